@@ -1,0 +1,28 @@
+cmake_minimum_required(VERSION 3.25)
+project(xprtrdma VERSION 0.1.0 DESCRIPTION "NFS and ONC RPC over RDMA for user space" LANGUAGES C CXX)
+
+option(BUILD_TESTING "Build the tests, which need Boost.Test and QEMU" ${PROJECT_IS_TOP_LEVEL})
+option(XPRTRDMA_BUILD_TOOLS "Build rpcbench, xprtrdma-run and the examples" ${PROJECT_IS_TOP_LEVEL})
+option(XPRTRDMA_WERROR "Treat warnings as errors" OFF)
+
+include(GNUInstallDirs)
+include(cmake/Layers.cmake)
+include(cmake/Rpcgen.cmake)
+
+find_package(PkgConfig REQUIRED)
+find_package(Threads REQUIRED)
+pkg_check_modules(tirpc REQUIRED IMPORTED_TARGET GLOBAL libtirpc)
+pkg_check_modules(rdma REQUIRED IMPORTED_TARGET GLOBAL librdmacm libibverbs)
+pkg_check_modules(isal REQUIRED IMPORTED_TARGET GLOBAL libisal)
+
+# From the bottom up: a layer includes only those before it.
+add_subdirectory(base)
+add_subdirectory(mr)
+add_subdirectory(xprt)
+
+include(cmake/Library.cmake)
+
+if(PROJECT_IS_TOP_LEVEL AND BUILD_TESTING)
+    enable_testing()
+    add_subdirectory(tests)
+endif()

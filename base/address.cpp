@@ -1,0 +1,106 @@
+#include "base/address.hpp"
+
+#include <netdb.h>
+#include <netinet/in.h>
+
+#include <array>
+#include <cerrno>
+#include <charconv>
+#include <cstring>
+#include <memory>
+
+#include "base/fault.hpp"
+#include "base/text.hpp"
+
+namespace xprtrdma {
+namespace {
+
+struct HostAndPort {
+    std::string host;
+    std::uint16_t port;
+};
+
+HostAndPort split(std::string_view name, std::uint16_t port) {
+    std::string_view host = name;
+    std::string_view rest;
+    if (const auto close = name.find(']'); name.starts_with('[') && close != name.npos) {
+        host = name.substr(1, close - 1);
+        rest = name.substr(close + 1);
+    } else if (const auto colon = name.find(':'); colon != name.npos && colon == name.rfind(':')) {
+        host = name.substr(0, colon);
+        rest = name.substr(colon);
+    }
+    bool valid = !host.empty();
+    if (!rest.empty()) {
+        const char* end = rest.data() + rest.size();
+        const auto parsed = std::from_chars(rest.data() + 1, end, port);
+        valid = valid && rest[0] == ':' && parsed.ec == std::errc() && parsed.ptr == end;
+    }
+    if (!valid) {
+        throw Error(EINVAL, "'%s' is not an address; write host, host:port or [IPv6]:port",
+                    std::string(name).c_str());
+    }
+    return {std::string(host), port};
+}
+
+}  // namespace
+
+Address::Address(const sockaddr* address) noexcept {
+    if (address->sa_family == AF_INET || address->sa_family == AF_INET6) {
+        storage_.ss_family = address->sa_family;
+        std::memcpy(&storage_, address, size());
+    }
+}
+
+socklen_t Address::size() const noexcept {
+    return family() == AF_INET6 ? sizeof(sockaddr_in6) : sizeof(sockaddr_in);
+}
+
+std::uint16_t Address::port() const noexcept {
+    static_assert(offsetof(sockaddr_in, sin_port) == offsetof(sockaddr_in6, sin6_port));
+    sockaddr_in address{};
+    std::memcpy(&address, &storage_, sizeof address);
+    return ntohs(address.sin_port);
+}
+
+bool Address::loopback() const noexcept {
+    if (family() == AF_INET) {
+        sockaddr_in address{};
+        std::memcpy(&address, &storage_, sizeof address);
+        return ntohl(address.sin_addr.s_addr) >> IN_CLASSA_NSHIFT == IN_LOOPBACKNET;
+    }
+    sockaddr_in6 address{};
+    std::memcpy(&address, &storage_, sizeof address);
+    const in6_addr& bits = address.sin6_addr;
+    return IN6_IS_ADDR_LOOPBACK(&bits) ||
+           (IN6_IS_ADDR_V4MAPPED(&bits) && bits.s6_addr[12] == IN_LOOPBACKNET);
+}
+
+std::string Address::text() const {
+    std::array<char, 96> host{};
+    if (getnameinfo(get(), size(), host.data(), host.size(), nullptr, 0, NI_NUMERICHOST) != 0) {
+        return "none";
+    }
+    const std::string name(host.data());
+    return (family() == AF_INET6 ? "[" + name + "]:" : name + ":") + std::to_string(port());
+}
+
+std::vector<Address> resolve(std::string_view name, std::uint16_t default_port) {
+    const auto [host, port] = split(trimmed(name), default_port);
+    addrinfo hints{};
+    hints.ai_socktype = SOCK_STREAM;
+    hints.ai_flags = AI_NUMERICSERV;
+    addrinfo* found = nullptr;
+    if (const int code = getaddrinfo(host.c_str(), std::to_string(port).c_str(), &hints, &found)) {
+        throw Error(ENXIO, "cannot resolve '%s': %s; check the name, or give an address",
+                    host.c_str(), gai_strerror(code));
+    }
+    const std::unique_ptr<addrinfo, decltype(&freeaddrinfo)> owner(found, freeaddrinfo);
+    std::vector<Address> addresses;
+    for (; found != nullptr; found = found->ai_next) {
+        addresses.emplace_back(found->ai_addr);
+    }
+    return addresses;
+}
+
+}  // namespace xprtrdma

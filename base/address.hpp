@@ -1,0 +1,38 @@
+#pragma once
+
+#include <sys/socket.h>
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace xprtrdma {
+
+/// An IPv4 or IPv6 address with a port, or none.
+class Address {
+public:
+    Address() = default;
+    /// Any other family gives none.
+    explicit Address(const sockaddr* address) noexcept;
+
+    [[nodiscard]] const sockaddr* get() const noexcept {
+        return reinterpret_cast<const sockaddr*>(&storage_);
+    }
+    [[nodiscard]] socklen_t size() const noexcept;
+    [[nodiscard]] int family() const noexcept { return storage_.ss_family; }
+    [[nodiscard]] std::uint16_t port() const noexcept;
+    [[nodiscard]] bool loopback() const noexcept;
+    explicit operator bool() const noexcept { return family() != AF_UNSPEC; }
+
+    /// "192.0.2.1:20049" or "[2001:db8::1]:20049".
+    [[nodiscard]] std::string text() const;
+
+private:
+    sockaddr_storage storage_{};
+};
+
+/// The addresses of "host", "host:port", "v6" or "[v6]:port"; at least one. Throws Error.
+std::vector<Address> resolve(std::string_view name, std::uint16_t default_port);
+
+}  // namespace xprtrdma

@@ -1,0 +1,39 @@
+#include "base/alarm.hpp"
+
+#include <sys/timerfd.h>
+
+#include <cerrno>
+
+#include "base/fault.hpp"
+
+namespace xprtrdma {
+namespace {
+
+Descriptor open_timer() {
+    Descriptor timer(timerfd_create(CLOCK_MONOTONIC, TFD_NONBLOCK | TFD_CLOEXEC));
+    if (!timer) {
+        throw Error(errno, "cannot create a timer: %s; check ulimit -n", describe(errno));
+    }
+    return timer;
+}
+
+}  // namespace
+
+SystemAlarm::SystemAlarm(Poller& poller) : timer_(open_timer()), watch_(poller, timer_.get()) {}
+
+void SystemAlarm::set(Time when) noexcept {
+    // A zero would unset the timer.
+    const auto since_boot = std::max(when.time_since_epoch(), Duration(1));
+    const auto seconds = std::chrono::floor<std::chrono::seconds>(since_boot);
+    itimerspec setting{};
+    setting.it_value.tv_sec = seconds.count();
+    setting.it_value.tv_nsec = std::chrono::nanoseconds(since_boot - seconds).count();
+    timerfd_settime(timer_.get(), TFD_TIMER_ABSTIME, &setting, nullptr);
+}
+
+bool SystemAlarm::expired() noexcept {
+    std::uint64_t rings = 0;
+    return watch_.take() && ::read(timer_.get(), &rings, sizeof rings) > 0;
+}
+
+}  // namespace xprtrdma

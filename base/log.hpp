@@ -1,0 +1,25 @@
+#pragma once
+
+namespace xprtrdma {
+
+enum class Level { off, error, warning, info, debug };
+
+/// Says what happens to connections and failed calls; never used for a call that succeeds.
+class Log {
+public:
+    using Sink = void (*)(void* context, int level, const char* text);
+
+    /// Messages up to `printed` also go to standard error.
+    explicit Log(Level printed = Level::off) noexcept : printed_(printed) {}
+
+    [[gnu::cold, gnu::format(printf, 3, 4)]] void say(Level level, const char* format,
+                                                      ...) const noexcept;
+
+    /// Sets the process's sink. When it returns, the previous sink is no longer running.
+    static void set_sink(Level level, Sink sink, void* context) noexcept;
+
+private:
+    Level printed_;
+};
+
+}  // namespace xprtrdma

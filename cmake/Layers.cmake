@@ -1,0 +1,35 @@
+# How the project's own code is compiled, and the layers that make up the library.
+
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_C_STANDARD 99)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_CXX_VISIBILITY_PRESET hidden)
+set(CMAKE_VISIBILITY_INLINES_HIDDEN ON)
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
+set(CMAKE_ARCHIVE_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
+
+function(xprtrdma_strict target)
+    target_compile_options(${target} PRIVATE
+        -Wall -Wextra -Wpedantic -Wshadow -Wconversion -Wsign-conversion -Wformat=2 -Wvla
+        -Wimplicit-fallthrough -Wundef
+        $<$<COMPILE_LANGUAGE:CXX>:-Wold-style-cast -Woverloaded-virtual>
+        $<$<BOOL:${XPRTRDMA_WERROR}>:-Werror>)
+endfunction()
+
+# xprtrdma_layer(NAME SOURCES ... [USES ...] [SMALL_FRAMES]) makes the target xprtrdma_NAME.
+# SMALL_FRAMES holds its functions to 1 KiB of stack in release builds.
+function(xprtrdma_layer name)
+    cmake_parse_arguments(PARSE_ARGV 1 arg SMALL_FRAMES "" "SOURCES;USES")
+    set(target xprtrdma_${name})
+    add_library(${target} OBJECT ${arg_SOURCES})
+    target_include_directories(${target} PUBLIC ${PROJECT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/include)
+    target_link_libraries(${target} PUBLIC ${arg_USES})
+    xprtrdma_strict(${target})
+    if(arg_SMALL_FRAMES)
+        target_compile_options(${target} PRIVATE $<$<CONFIG:Release>:-Wframe-larger-than=1024>)
+    endif()
+    set_property(GLOBAL APPEND PROPERTY XPRTRDMA_OBJECTS $<TARGET_OBJECTS:${target}>)
+endfunction()

@@ -1,0 +1,1 @@
+# xprtrdma_layer(mr)

@@ -1,0 +1,54 @@
+find_package(Boost 1.74 REQUIRED COMPONENTS unit_test_framework)
+
+set(XPRTRDMA_LAB ${CMAKE_CURRENT_SOURCE_DIR}/lab/lab)
+
+# Test code is not optimised: compiling it costs far more than running it.
+add_library(test_main OBJECT support/main.cpp)
+target_compile_options(test_main PUBLIC -O0 -Wall -Wextra $<$<BOOL:${XPRTRDMA_WERROR}>:-Werror>)
+target_compile_definitions(test_main PUBLIC XPRTRDMA_LAB="${XPRTRDMA_LAB}"
+    XPRTRDMA_SOURCE_DIR="${PROJECT_SOURCE_DIR}" XPRTRDMA_BINARY_DIR="${PROJECT_BINARY_DIR}")
+target_include_directories(test_main PUBLIC ${PROJECT_SOURCE_DIR})
+target_link_libraries(test_main PUBLIC Boost::unit_test_framework xprtrdma_static Threads::Threads)
+
+add_library(test_headers OBJECT support/headers.cpp)
+target_link_libraries(test_headers PRIVATE test_main)
+target_precompile_headers(test_headers PRIVATE <boost/test/unit_test.hpp> <functional> <thread>)
+
+# xprtrdma_suite(NAME SOURCES ... [USES ...]) builds the Boost.Test program bin/test_NAME.
+function(xprtrdma_suite name)
+    cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "SOURCES;USES")
+    add_executable(test_${name} ${arg_SOURCES})
+    target_link_libraries(test_${name} PRIVATE test_main ${arg_USES})
+    target_precompile_headers(test_${name} REUSE_FROM test_headers)
+endfunction()
+
+# xprtrdma_test(NAME native|guest|host COMMAND ... [TIMEOUT seconds] [ENVIRONMENT K=V ...])
+#   native: needs no lab, and also runs under the sanitizers
+#   guest:  runs inside the lab, one test at a time
+#   host:   runs here while the lab is up, one test at a time
+# A command that exits with 77 is reported as skipped.
+function(xprtrdma_test name place)
+    cmake_parse_arguments(PARSE_ARGV 2 arg "" TIMEOUT "COMMAND;ENVIRONMENT")
+    if(NOT arg_TIMEOUT)
+        set(arg_TIMEOUT 600)
+    endif()
+    list(POP_FRONT arg_COMMAND program)
+    if(TARGET ${program})
+        set(program $<TARGET_FILE:${program}>)
+    endif()
+    set(command env ${arg_ENVIRONMENT} ${program} ${arg_COMMAND})
+    if(place STREQUAL guest)
+        list(PREPEND command ${XPRTRDMA_LAB} run --)
+    endif()
+    add_test(NAME ${name} COMMAND ${command})
+    set_tests_properties(${name} PROPERTIES LABELS ${place} TIMEOUT ${arg_TIMEOUT} SKIP_RETURN_CODE 77)
+    if(NOT place STREQUAL native)
+        set_tests_properties(${name} PROPERTIES FIXTURES_REQUIRED lab RESOURCE_LOCK lab)
+    endif()
+endfunction()
+
+add_test(NAME lab.up COMMAND ${XPRTRDMA_LAB} up)
+add_test(NAME lab.down COMMAND ${XPRTRDMA_LAB} down)
+set_tests_properties(lab.up PROPERTIES FIXTURES_SETUP lab TIMEOUT 1200)
+set_tests_properties(lab.down PROPERTIES FIXTURES_CLEANUP lab)
+

@@ -1,0 +1,1 @@
+// Gives the precompiled header, which every suite reuses, a target to belong to.

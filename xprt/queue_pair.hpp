@@ -1,0 +1,161 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <utility>
+
+#include "base/address.hpp"
+#include "base/fault.hpp"
+#include "mr/device.hpp"
+
+namespace xprtrdma::xprt {
+
+struct QueueSizes {
+    std::uint32_t send = 0;
+    std::uint32_t receive = 0;
+    /// The longest Send that can be copied into its work request.
+    std::uint32_t inline_data = 0;
+};
+
+/// Memory inside a region of the queue pair's device.
+struct Local {
+    MutableBytes memory;
+    std::uint32_t lkey = 0;
+};
+
+/// The peer's memory.
+struct Remote {
+    std::uint32_t key = 0;
+    std::uint64_t offset = 0;
+};
+
+struct Send {
+    Local message;
+    /// Send with Invalidate.
+    std::optional<std::uint32_t> invalidate;
+    /// Only for messages within QueueSizes::inline_data. The memory stays valid until the flush.
+    bool inline_data = false;
+};
+
+/// A work request that succeeded. One that fails breaks the queue pair instead.
+struct Completion {
+    enum class Queue : std::uint8_t { send, receive };
+    Queue queue = Queue::send;
+    /// Receive: the peer invalidated `key`, and the device has stopped using its memory.
+    bool invalidated = false;
+    std::uint32_t key = 0;
+    /// Receive: the length of the message. Buffers are filled in the order of posting.
+    std::uint32_t length = 0;
+    /// Send queue: what `signal` was given. That request and all before it are done.
+    std::uint64_t id = 0;
+};
+
+/// One reliable connection, active or passive. Nothing here blocks or calls back, and once it is
+/// broken it stays so. Its descriptors are in the Poller that its provider was opened with.
+///
+///     resolving -> resolved -> create(), receive(), flush(), connect() -> connecting ->
+///     established
+///
+/// Teardown, from any state: disconnect(), free the windows, destroy(), deregister, destructor.
+class QueuePair : public mr::WindowQueue {
+public:
+    enum class State : std::uint8_t { resolving, resolved, connecting, established, broken };
+
+    /// Changes only inside the calls below.
+    [[nodiscard]] State state() const noexcept { return state_; }
+    /// Why it is broken. ENODEV: the device is gone. EOPNOTSUPP: it refused a bind or invalidate.
+    [[nodiscard]] const Fault& fault() const noexcept { return fault_; }
+
+    /// From `resolved` on. A provider's active queue pairs on one device share one Device, which
+    /// lives only as long as they do. Each passive one has its own.
+    [[nodiscard]] virtual mr::Device& device() noexcept = 0;
+    [[nodiscard]] virtual Address local_address() const noexcept = 0;
+    [[nodiscard]] virtual Address peer_address() const noexcept = 0;
+    /// Passive: from `resolved` on. Active: from `established` on.
+    [[nodiscard]] virtual Bytes peer_private_data() const noexcept = 0;
+
+    /// Allocates the queues and all their scratch. Returns what the device gave. Throws Error.
+    virtual QueueSizes create(QueueSizes wanted) = 0;
+    /// Connects an active queue pair, or accepts a passive one.
+    virtual void connect(Bytes private_data) noexcept = 0;
+
+    // Staging. The caller keeps staged and unfinished requests within the sizes of the queues.
+    // Send-queue requests need `established`, except that a passive side may also stage them once
+    // it has received a message.
+    virtual void receive(const Local& buffer) noexcept = 0;
+    virtual void send(const Send& send) noexcept = 0;
+    virtual void write(const Local& source, const Remote& sink) noexcept = 0;
+    virtual void read(const Local& sink, const Remote& source) noexcept = 0;
+    /// Asks for a completion of the send-queue request just staged. `id` is below 2^63.
+    virtual void signal(std::uint64_t id) noexcept = 0;
+    /// Posts what was staged: the receives, then the send queue's requests as one chain.
+    virtual void flush() noexcept = 0;
+
+    /// Makes progress and returns how many completions it stored; call again while it fills `out`.
+    /// With `spinning` it looks for work even if the Poller reported none.
+    /// Completions from before a break are still delivered after it.
+    virtual std::size_t poll(std::span<Completion> out, bool spinning) noexcept = 0;
+    /// Whether poll has work that no descriptor will announce. Ask after flush, before sleeping.
+    [[nodiscard]] virtual bool pending() const noexcept = 0;
+
+    /// Breaks the connection (or rejects the request) without waiting for the peer.
+    virtual void disconnect() noexcept = 0;
+    /// Frees the queues. Afterwards no memory is touched for this connection, and the Poller is
+    /// not woken for it. Only state(), fault() and device() may follow.
+    virtual void destroy() noexcept = 0;
+
+protected:
+    void enter(State state) noexcept {
+        if (state_ != State::broken) {
+            state_ = state;
+        }
+    }
+
+    /// Breaks it and returns the fault to set. Only the first cause is kept.
+    Fault& broken_by() noexcept {
+        return std::exchange(state_, State::broken) == State::broken ? later_fault_ : fault_;
+    }
+
+private:
+    State state_ = State::resolving;
+    Fault fault_;
+    Fault later_fault_;
+};
+
+class Listener : Immovable {
+public:
+    virtual ~Listener() = default;
+
+    /// With the port that was chosen.
+    [[nodiscard]] virtual Address address() const noexcept = 0;
+    /// The next client, or null; call until null. It is `resolving` until its request has arrived.
+    /// Disconnecting or destroying it before connect() rejects the client.
+    virtual std::unique_ptr<QueuePair> next() noexcept = 0;
+};
+
+struct Route {
+    Address server;
+    /// None: the routing table chooses.
+    Address source;
+};
+
+/// Makes the queue pairs of one transport or one responder. It outlives them. Both throw Error.
+class Provider : Immovable {
+public:
+    virtual ~Provider() = default;
+
+    virtual std::unique_ptr<QueuePair> connect(const Route& route) = 0;
+    virtual std::unique_ptr<Listener> listen(const Address& address) = 0;
+};
+
+/// What the options say to a provider.
+struct ProviderSettings {
+    enum class Crc : std::uint8_t { automatic, on, off };
+
+    /// iWARP: whether to ask for MPA's CRC. Automatic means yes, except on loopback.
+    Crc crc = Crc::automatic;
+    /// The IP type of service; 0 leaves the system's default.
+    std::uint8_t tos = 0;
+};
+
+}  // namespace xprtrdma::xprt
