@@ -2,6 +2,7 @@
 
 #include <memory>
 #include <optional>
+#include <string>
 #include <utility>
 
 #include "base/address.hpp"
@@ -146,6 +147,17 @@ public:
 
     virtual std::unique_ptr<QueuePair> connect(const Route& route) = 0;
     virtual std::unique_ptr<Listener> listen(const Address& address) = 0;
+};
+
+struct DeviceInfo {
+    std::string name;
+    /// "InfiniBand", "RoCE" or "iWARP".
+    const char* link = "";
+    bool active = false;
+    bool regions = false;
+    bool windows = false;
+    /// Why one of those is false.
+    std::string note;
 };
 
 /// What the options say to a provider.

@@ -1,0 +1,22 @@
+#pragma once
+
+#include <cstdint>
+
+#include "base/bytes.hpp"
+
+namespace xprtrdma::mr {
+
+enum class StrategyWanted : std::uint8_t { automatic, frwr, fmr };
+
+/// What the options say to mr/.
+struct Settings {
+    StrategyWanted strategy = StrategyWanted::automatic;
+    std::size_t max_payload = mib;
+    std::size_t max_pinned = 256 * mib;
+    /// Unregistered payloads up to this size are copied through the pool.
+    std::size_t frwr_copy = 256 * kib;
+    std::size_t fmr_copy = 0;
+    bool remote_invalidation = true;
+};
+
+}  // namespace xprtrdma::mr

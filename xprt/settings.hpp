@@ -1,0 +1,36 @@
+#pragma once
+
+#include "base/alarm.hpp"
+#include "base/log.hpp"
+#include "mr/settings.hpp"
+
+namespace xprtrdma::xprt {
+
+/// What the options say to a transport or a responder.
+struct Settings {
+    mr::Settings memory;
+    /// The size of send and receive buffers; a multiple of 1 KiB.
+    std::size_t inline_size = 4 * kib;
+    /// Credits: what a requester asks for on each connection, and what a responder grants.
+    std::uint32_t slots = 128;
+    Duration connect_timeout = std::chrono::seconds(10);
+    Level log = Level::off;
+
+    // Requester only.
+    /// Unfinished calls, sent or not.
+    std::uint32_t max_queue = 4096;
+    /// Chunks include their XDR pad, for servers that need it.
+    bool pad = false;
+    bool hard = true;
+    Duration timeo = std::chrono::seconds(60);
+    std::uint32_t retrans = 2;
+    /// Reverse credits, once a callback program is registered.
+    std::uint32_t callback_slots = 8;
+
+    // Responder only.
+    std::uint32_t max_connections = 256;
+    /// The longest RPC call or reply.
+    std::size_t max_message = 4 * mib + 4 * kib;
+};
+
+}  // namespace xprtrdma::xprt
