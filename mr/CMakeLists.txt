@@ -1,1 +1,13 @@
-# xprtrdma_layer(mr)
+xprtrdma_layer(mr SMALL_FRAMES USES xprtrdma_base SOURCES
+    buffer_pool.cpp
+    choice.cpp
+    domain.cpp
+    fmr.cpp
+    frwr.cpp
+    header_pool.cpp
+    lender.cpp
+    mw.cpp
+    mw_pool.cpp
+    pages.cpp
+    region_table.cpp
+)

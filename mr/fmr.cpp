@@ -1,0 +1,43 @@
+// FMR: mapping and unmapping are synchronous calls into the driver, and the send queue plays no
+// part. libibverbs has no FMR verb, so a map registers exactly the payload with the remote right,
+// and an unmap deregisters it. That works on every device. The peer must not invalidate such a key.
+
+#include "mr/domain.hpp"
+#include "mr/mw.hpp"
+#include "mr/strategy.hpp"
+
+namespace xprtrdma::mr {
+namespace {
+
+class Fmr final : public Strategy {
+public:
+    constexpr Fmr() : Strategy({"fmr", false, Access::none, &Settings::fmr_copy}) {}
+
+    void equip(Device& /*device*/, Mw& /*mw*/) const override {}
+
+    bool map(Domain& domain, Mw& mw) const noexcept override {
+        // Verbs allows remote writing only together with local writing.
+        const Access access =
+            mw.access == Access::remote_write ? mw.access | Access::local_write : mw.access;
+        if (!domain.pin(mw.memory(), access, Charge::library, mw.registration)) {
+            return false;
+        }
+        mw.key = mw.registration.region().rkey;
+        return true;
+    }
+
+    void post(Mw& /*mw*/, WindowQueue& /*queue*/) const noexcept override {}
+
+    Unmapped unmap(Mw& mw, WindowQueue& /*queue*/) const noexcept override {
+        return mw.registration.release() ? Unmapped::now : Unmapped::refused;
+    }
+};
+
+}  // namespace
+
+const Strategy& fmr() noexcept {
+    static constexpr Fmr strategy;
+    return strategy;
+}
+
+}  // namespace xprtrdma::mr

@@ -1,0 +1,65 @@
+// FRWR: mapping is a work request, chained ahead of the Send, and unmapping is an invalidation.
+// User space has no fast-register request, so each MW has a type 2 memory window, bound over the
+// payload inside a region that has no remote right of its own.
+//
+// Normally the server's Send with Invalidate ends the loan. Otherwise a LOCAL_INV does, once it
+// has completed. If the connection breaks first, a flushed request proves nothing, and the window
+// is freed instead: see MwPool::free_windows.
+
+#include <cerrno>
+
+#include "mr/domain.hpp"
+#include "mr/mw.hpp"
+#include "mr/strategy.hpp"
+
+namespace xprtrdma::mr {
+namespace {
+
+/// The device chooses the upper 24 bits.
+constexpr std::uint32_t next_key(std::uint32_t key) {
+    return (key & ~0xffU) | ((key + 1) & 0xffU);
+}
+
+class Frwr final : public Strategy {
+public:
+    constexpr Frwr()
+        : Strategy({"frwr", true, Access::local_write | Access::bind, &Settings::frwr_copy}) {}
+
+    void equip(Device& device, Mw& mw) const override {
+        if (const int code = device.allocate_window(mw.window)) {
+            mw.window = {};
+            throw Error(code, "cannot allocate a memory window on %s: %s; use strategy=fmr",
+                        device.name(), describe(code));
+        }
+    }
+
+    bool map(Domain& domain, Mw& mw) const noexcept override {
+        if (mw.backing == nullptr) {
+            if (!domain.back(mw.memory(), Charge::library, mw.registration)) {
+                return false;
+            }
+            mw.backing = &mw.registration.region();
+        }
+        mw.key = next_key(mw.window.key);
+        return true;
+    }
+
+    void post(Mw& mw, WindowQueue& queue) const noexcept override {
+        mw.window.key = mw.key;
+        queue.bind({mw.window, *mw.backing, mw.memory(), mw.access});
+    }
+
+    Unmapped unmap(Mw& mw, WindowQueue& queue) const noexcept override {
+        queue.invalidate(mw.key);
+        return Unmapped::on_completion;
+    }
+};
+
+}  // namespace
+
+const Strategy& frwr() noexcept {
+    static constexpr Frwr strategy;
+    return strategy;
+}
+
+}  // namespace xprtrdma::mr

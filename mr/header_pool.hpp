@@ -1,0 +1,50 @@
+#pragma once
+
+#include <memory>
+#include <vector>
+
+#include "base/list.hpp"
+#include "mr/pages.hpp"
+#include "mr/registration.hpp"
+
+namespace xprtrdma::mr {
+
+/// A buffer for one Send or one receive. Its address and key are read once, when its slab is made.
+struct Block : Linked {
+    MutableBytes memory;
+    std::uint32_t lkey = 0;
+    /// For whoever holds the block.
+    std::uint64_t sequence = 0;
+};
+
+/// Small equal blocks, grown a slab at a time, so that neither a deep queue nor a large inline
+/// threshold needs one large allocation, and an idle connection pins one slab.
+class HeaderPool : Immovable {
+public:
+    HeaderPool(Domain& domain, std::size_t block_size) noexcept
+        : domain_(domain), block_size_(block_size) {}
+
+    /// Null on failure, with the domain's fault set.
+    Block* take() noexcept { return !free_.empty() || grow() ? &free_.pop_front() : nullptr; }
+    /// The latest is reused first, while it is still in the cache.
+    void give_back(Block& block) noexcept { free_.push_front(block); }
+
+    /// Whether take() can do without growing.
+    [[nodiscard]] bool has_free() const noexcept { return !free_.empty(); }
+    /// Adds a slab. False on failure, with the domain's fault set.
+    bool grow() noexcept;
+
+private:
+    struct Slab {
+        Pages pages;
+        Registration registration;
+        std::vector<Block> blocks;
+    };
+
+    Domain& domain_;
+    std::size_t block_size_;
+    std::vector<std::unique_ptr<Slab>> slabs_;
+    List<Block> free_;
+};
+
+}  // namespace xprtrdma::mr

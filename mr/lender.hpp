@@ -1,0 +1,84 @@
+#pragma once
+
+#include "base/scatter.hpp"
+#include "mr/mw_pool.hpp"
+
+namespace xprtrdma::mr {
+
+/// What every NFS server must accept in one chunk (RFC 8267 §6.4.2).
+constexpr std::size_t max_segments = 16;
+
+/// One payload, lent to the peer in one direction for one call. It becomes one chunk on the wire.
+class Loan : Immovable {
+public:
+    [[nodiscard]] const List<Mw>& mws() const noexcept { return mws_; }
+    [[nodiscard]] std::size_t segments() const noexcept { return mws_.size(); }
+    /// Whether the peer has the application's own memory, and not a pool buffer.
+    [[nodiscard]] bool in_place() const noexcept { return !mws_.empty() && !buffer_; }
+
+    /// The pool buffer, if one was lent; else null. Read it only after Lender::take_back.
+    [[nodiscard]] std::byte* buffer() const noexcept {
+        return buffer_ ? buffer_->memory().data() : nullptr;
+    }
+    void return_buffer() noexcept { buffer_.reset(); }
+
+private:
+    friend class Lender;
+    List<Mw> mws_;
+    BufferPool::Lease buffer_;
+};
+
+/// Lends memory to the peer of one connection, and takes it back:
+///
+///     lend, post, (the reply), unmap, (the completion, if it says so), take_back, return_buffer
+///
+/// take_back may also follow lend directly, or follow revoke_all and the end of the queue pair.
+/// Functions that return false have set the domain's fault and left the loan empty.
+class Lender : Immovable {
+public:
+    /// Throws Error.
+    Lender(Domain& domain, const Strategy& strategy, const Settings& settings, Counters& counters);
+
+    [[nodiscard]] bool remote_invalidation() const noexcept { return remote_invalidation_; }
+
+    /// Lends `memory` in place, or a pool buffer of its length. For remote_read that buffer is a
+    /// copy; for remote_write the caller copies out what the peer wrote.
+    bool lend(Loan& loan, const Scatter& memory, Access access) noexcept;
+    /// Lends a pool buffer of `length` bytes.
+    bool lend_buffer(Loan& loan, std::size_t length, Access access) noexcept;
+
+    void post(Loan& loan, WindowQueue& queue) noexcept {
+        for (Mw& mw : loan.mws_) {
+            strategy_.post(mw, queue);
+            mw.live = true;
+        }
+    }
+
+    /// Notes that the peer invalidated `key`. False if that is no key of this loan that it may.
+    bool invalidated(Loan& loan, std::uint32_t key) const noexcept;
+    /// Revokes the keys that are still live, each once only, and adds their number to `count`.
+    Unmapped unmap(Loan& loan, WindowQueue& queue, std::uint64_t& count) noexcept;
+    void take_back(Loan& loan) noexcept {
+        while (!loan.mws_.empty()) {
+            retire(loan.mws_.pop_front());
+        }
+    }
+
+    /// The first step of the fence on a broken connection. No lend may follow.
+    void revoke_all() noexcept { pool_.free_windows(); }
+
+private:
+    [[nodiscard]] bool registered(const Scatter& memory) const noexcept;
+    bool gather(Loan& loan, Bytes piece, const Region* backing, Access access) noexcept;
+    bool map(Loan& loan) noexcept;
+    void retire(Mw& mw) noexcept;
+
+    Domain& domain_;
+    const Strategy& strategy_;
+    Counters& counters_;
+    std::size_t copy_limit_;
+    bool remote_invalidation_;
+    MwPool pool_;
+};
+
+}  // namespace xprtrdma::mr

@@ -1,0 +1,30 @@
+#pragma once
+
+#include <utility>
+
+#include "base/bytes.hpp"
+
+namespace xprtrdma::mr {
+
+std::size_t page_size() noexcept;
+
+/// Owns whole pages, which start zeroed and are shared with no other allocation.
+class Pages {
+public:
+    Pages() = default;
+    /// Throws std::bad_alloc.
+    explicit Pages(std::size_t length);
+    Pages(Pages&& other) noexcept : memory_(std::exchange(other.memory_, {})) {}
+    Pages& operator=(Pages&& other) noexcept {
+        std::swap(memory_, other.memory_);
+        return *this;
+    }
+    ~Pages();
+
+    [[nodiscard]] MutableBytes memory() const noexcept { return memory_; }
+
+private:
+    MutableBytes memory_;
+};
+
+}  // namespace xprtrdma::mr

@@ -1,0 +1,54 @@
+#pragma once
+
+#include "mr/device.hpp"
+#include "mr/settings.hpp"
+
+namespace xprtrdma::mr {
+
+class Domain;
+class Mw;
+
+enum class Unmapped : std::uint8_t {
+    /// The peer has lost access.
+    now,
+    /// It will have, once the send queue's requests so far have completed.
+    on_completion,
+    /// It may not have: only dropping the connection will do.
+    refused,
+};
+
+/// A way to give an MW a key and take it away. It keeps no state of its own.
+class Strategy {
+public:
+    struct Traits {
+        const char* name;
+        /// Whether the peer may invalidate its keys (the R flag of RFC 8797).
+        bool remote_invalidation;
+        /// See Domain.
+        Access backing;
+        std::size_t Settings::*copy_limit;
+    };
+
+    [[nodiscard]] const Traits& traits() const noexcept { return traits_; }
+
+    /// Gives a new MW what it keeps for life. Throws Error.
+    virtual void equip(Device& device, Mw& mw) const = 0;
+    /// Gives the MW its key. It can be undone by releasing the MW's registration, until post().
+    /// False sets the domain's fault.
+    virtual bool map(Domain& domain, Mw& mw) const noexcept = 0;
+    /// Stages whatever must run ahead of the Send that carries the key.
+    virtual void post(Mw& mw, WindowQueue& queue) const noexcept = 0;
+    virtual Unmapped unmap(Mw& mw, WindowQueue& queue) const noexcept = 0;
+
+protected:
+    explicit constexpr Strategy(const Traits& traits) : traits_(traits) {}
+    ~Strategy() = default;
+
+private:
+    Traits traits_;
+};
+
+const Strategy& fmr() noexcept;
+const Strategy& frwr() noexcept;
+
+}  // namespace xprtrdma::mr

@@ -1,0 +1,85 @@
+#pragma once
+
+#include "base/counters.hpp"
+#include "mr/header_pool.hpp"
+#include "xprt/queue_pair.hpp"
+
+namespace xprtrdma::xprt {
+
+/// The send queue of one connection: its room, its buffers, and which requests are signalled.
+///
+/// Requests are numbered from 1 and complete in order, so one completion retires all before it.
+/// A Send reads only a block of this ring, which is held until it is retired. No call's memory is
+/// gathered, so a reply that overtakes its Send's completion has nothing to wait for.
+class SendRing final : public mr::WindowQueue {
+public:
+    /// `reserve` is the most requests that the owner stages between two calls of send() or
+    /// signal(), that Send included. It must not exceed `sizes.send`.
+    SendRing(QueuePair& queue_pair, const QueueSizes& sizes, std::uint32_t reserve,
+             mr::Domain& domain, std::size_t block_size, Counters& counters) noexcept
+        : queue_pair_(queue_pair),
+          counters_(counters),
+          pool_(domain, block_size),
+          depth_(sizes.send),
+          inline_data_(sizes.inline_data),
+          reserve_(reserve) {}
+
+    /// Makes the first blocks. False sets the domain's fault.
+    bool prepare() noexcept { return pool_.grow(); }
+
+    /// Whether `reserve` more requests fit. If not, a completion is on its way.
+    [[nodiscard]] bool has_room() const noexcept { return staged_ - retired_ + reserve_ <= depth_; }
+    /// A block to build a Send in. Null sets the domain's fault; a completion is then on its way.
+    mr::Block* take() noexcept { return pool_.take(); }
+    void give_back(mr::Block& unsent) noexcept { pool_.give_back(unsent); }
+
+    /// Stages the first `length` bytes of a block, and takes the block.
+    void send(mr::Block& block, std::size_t length,
+              std::optional<std::uint32_t> invalidate = std::nullopt) noexcept;
+
+    void bind(const mr::Bind& bind) noexcept override {
+        queue_pair_.bind(bind);
+        ++staged_;
+    }
+    void invalidate(std::uint32_t key) noexcept override {
+        queue_pair_.invalidate(key);
+        ++staged_;
+    }
+    void write(const Local& source, const Remote& sink) noexcept {
+        queue_pair_.write(source, sink);
+        ++staged_;
+    }
+    void read(const Local& sink, const Remote& source) noexcept {
+        queue_pair_.read(sink, source);
+        ++staged_;
+    }
+
+    /// Asks for a completion of the request just staged, and returns its number.
+    std::uint64_t signal() noexcept;
+    [[nodiscard]] bool retired(std::uint64_t number) const noexcept { return number <= retired_; }
+    /// Takes the id of a send-queue completion.
+    void retire(std::uint64_t number) noexcept;
+
+    /// Whether anything was staged since the last call, which the owner must now flush.
+    bool take_staged() noexcept {
+        const bool staged = std::exchange(posted_, staged_) != staged_;
+        counters_.send_posts += staged ? 1 : 0;
+        return staged;
+    }
+
+private:
+    QueuePair& queue_pair_;
+    Counters& counters_;
+    mr::HeaderPool pool_;
+    List<mr::Block> sent_;
+    std::uint32_t depth_;
+    std::uint32_t inline_data_;
+    std::uint32_t reserve_;
+    std::uint32_t unsignalled_sends_ = 0;
+    std::uint64_t staged_ = 0;
+    std::uint64_t posted_ = 0;
+    std::uint64_t signalled_ = 0;
+    std::uint64_t retired_ = 0;
+};
+
+}  // namespace xprtrdma::xprt
