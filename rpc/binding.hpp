@@ -25,6 +25,8 @@ struct CallShape {
     /// Whether max_result is the length that this call asks for, so that a shorter destination is
     /// the caller's mistake. Otherwise it is only a ceiling, which a destination may lower.
     bool result_requested = false;
+    /// RPCSEC_GSS integrity, privacy or control: neither the arguments nor the results are plain.
+    bool gss_wrapped = false;
     /// The longest RPC reply, header included, without the bytes and pad of that item.
     /// None if there is no known bound.
     std::optional<std::size_t> max_reply;
@@ -52,6 +54,7 @@ std::size_t find_results(Bytes reply) noexcept;
 
 /// The eligible item in the reply to a call of this shape: where its bytes begin, and what its
 /// length word says. The bytes themselves need not be there. None if the reply holds no such item.
+/// Of several it gives the first, whatever max_result is: a responder must use an offered chunk.
 std::optional<Extent> find_result(const CallShape& shape, Bytes reply) noexcept;
 
 }  // namespace xprtrdma::rpc

@@ -1,0 +1,90 @@
+#include "rpc/binding.hpp"
+
+#include "rpc/binding_rules.hpp"
+#include "rpc/declared.hpp"
+
+namespace xprtrdma::rpc {
+namespace {
+
+// RFC 5531 §9.
+constexpr std::uint32_t call_message = 0;
+constexpr std::uint32_t reply_message = 1;
+constexpr std::uint32_t rpc_version = 2;
+constexpr std::uint32_t message_accepted = 0;
+constexpr std::uint32_t success = 0;
+
+// RFC 2203 §5. Versions 2 and 3 (RFC 5403, RFC 7861) keep the credential's layout.
+constexpr std::uint32_t rpcsec_gss = 6;
+constexpr std::uint32_t last_gss_version = 3;
+constexpr std::uint32_t gss_data = 0;
+constexpr std::uint32_t gss_service_none = 1;
+
+/// Takes a copy of the cursor, at the credential's body.
+bool gss_wraps(Cursor credential, std::uint32_t length) noexcept {
+    const auto [version, procedure, sequence, service] = credential.words<4>();
+    return length < 16 || version == 0 || version > last_gss_version || procedure != gss_data ||
+           service != gss_service_none;
+}
+
+bool seek_results(Cursor& reply) noexcept {
+    const auto [xid, type, status, flavor, length] = reply.words<5>();
+    if (type != reply_message || status != message_accepted || length > max_auth_bytes) {
+        return false;
+    }
+    reply.skip_padded(length);
+    return reply.word() == success && reply.ok();
+}
+
+}  // namespace
+
+bool Bindings::describe(const Scatter& message, CallShape& shape) noexcept {
+    Cursor call(message);
+    const auto [xid, type, rpc, program, version, procedure, flavor, length] = call.words<8>();
+    shape = {};
+    if (type != call_message || rpc != rpc_version || length > max_auth_bytes) {
+        return false;
+    }
+    const bool wrapped = flavor == rpcsec_gss && gss_wraps(call, length);
+    call.skip_padded(length);
+    const auto [verifier_flavor, verifier_length] = call.words<2>();
+    call.skip_padded(verifier_length);
+    if (!call.ok() || verifier_length > max_auth_bytes) {
+        return false;
+    }
+    shape.xid = xid;
+    shape.procedure = procedure;
+    shape.gss_wrapped = wrapped;
+
+    // A binding is never withdrawn, so only "undeclared" can go stale.
+    if (program != program_ || version != version_ ||
+        (last_ == nullptr && generation_ != declarations())) [[unlikely]] {
+        program_ = program;
+        version_ = version;
+        generation_ = declarations();
+        last_ = find_binding(program, version);
+    }
+    if (last_ != nullptr && last_->lists(procedure)) {
+        shape.binding = last_;
+        if (!wrapped) {
+            last_->describe(call, shape);
+        }
+    }
+    return true;
+}
+
+std::size_t find_results(Bytes reply) noexcept {
+    Cursor cursor(reply);
+    return seek_results(cursor) ? cursor.offset() : 0;
+}
+
+std::optional<Extent> find_result(const CallShape& shape, Bytes reply) noexcept {
+    Cursor cursor(reply);
+    if (shape.binding == nullptr || shape.gss_wrapped || !seek_results(cursor) ||
+        !shape.binding->seek_result(shape.procedure, cursor)) {
+        return std::nullopt;
+    }
+    const Extent item = cursor.item();
+    return cursor.ok() ? std::optional(item) : std::nullopt;
+}
+
+}  // namespace xprtrdma::rpc

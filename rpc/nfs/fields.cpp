@@ -1,0 +1,116 @@
+#include "rpc/nfs/fields.hpp"
+
+namespace xprtrdma::rpc::nfs {
+namespace {
+
+/// An arm of a union: some bytes, then perhaps one field of variable length.
+struct Arm {
+    std::uint16_t bytes = 0;
+    Kind then = Kind::end;
+};
+
+// Each is indexed by its discriminant.
+constexpr Arm locker_arms[] = {{20}, {32, Kind::opaque}};
+constexpr Arm create_mode_arms[] = {{0, Kind::fattr}, {0, Kind::fattr}, {8}, {8, Kind::fattr}};
+constexpr Arm claim_arms[] = {
+    {0, Kind::opaque}, {4}, {16, Kind::opaque}, {0, Kind::opaque}, {}, {16}, {}};
+constexpr Arm layout_return_arms[] = {{}, {32, Kind::opaque}, {}, {}};
+constexpr Arm read_delegation{32, Kind::opaque};
+constexpr Arm write_delegation{44, Kind::opaque};
+// The last two also delegate timestamps (RFC 9754).
+constexpr Arm delegation_arms[] = {{}, read_delegation, write_delegation,
+                                   {}, read_delegation, write_delegation};
+
+void skip_fattr(Cursor& cursor) noexcept {
+    cursor.skip_array(4);
+    cursor.skip_opaque();
+}
+
+/// Returns the discriminant.
+std::uint32_t skip_union(Cursor& cursor, std::span<const Arm> arms) noexcept {
+    const std::uint32_t which = cursor.word();
+    if (which >= arms.size()) {
+        cursor.fail();
+        return which;
+    }
+    cursor.skip(arms[which].bytes);
+    if (arms[which].then == Kind::opaque) {
+        cursor.skip_opaque();
+    } else if (arms[which].then == Kind::fattr) {
+        skip_fattr(cursor);
+    }
+    return which;
+}
+
+bool skip_optional(Cursor& cursor, std::uint16_t bytes) noexcept {
+    const Arm arms[] = {{}, {bytes}};
+    return skip_union(cursor, arms) == 1;
+}
+
+void skip_delegation(Cursor& cursor) noexcept {
+    constexpr std::uint32_t none_with_reason = 3;
+    constexpr std::uint32_t contention = 1;
+    constexpr std::uint32_t resource = 2;
+    if (skip_union(cursor, delegation_arms) == none_with_reason) {
+        const std::uint32_t why = cursor.word();
+        cursor.skip(why == contention || why == resource ? 4 : 0);
+    }
+}
+
+void skip_locations(Cursor& cursor) noexcept {
+    constexpr std::uint32_t network_address = 3;
+    for (std::uint32_t left = cursor.word(); left > 0 && cursor.ok(); --left) {
+        if (cursor.word() == network_address) {
+            cursor.skip_opaque();
+        }
+        cursor.skip_opaque();
+    }
+}
+
+}  // namespace
+
+void skip_field(Cursor& cursor, Field field) noexcept {
+    switch (field.kind) {
+    case Kind::fixed:
+        cursor.skip(field.size);
+        break;
+    case Kind::opaque:
+        cursor.skip_opaque();
+        break;
+    case Kind::array:
+        cursor.skip_array(field.size);
+        break;
+    case Kind::optional:
+        skip_optional(cursor, field.size);
+        break;
+    case Kind::fattr:
+        skip_fattr(cursor);
+        break;
+    case Kind::locker:
+        skip_union(cursor, locker_arms);
+        break;
+    case Kind::open_how:
+        if (skip_optional(cursor, 0)) {
+            skip_union(cursor, create_mode_arms);
+        }
+        break;
+    case Kind::open_claim:
+        skip_union(cursor, claim_arms);
+        break;
+    case Kind::layout_return:
+        skip_union(cursor, layout_return_arms);
+        break;
+    case Kind::locations:
+        skip_locations(cursor);
+        break;
+    case Kind::delegation:
+        skip_delegation(cursor);
+        break;
+    case Kind::denied:
+        break;
+    default:
+        cursor.fail();
+    }
+}
+
+}  // namespace xprtrdma::rpc::nfs

@@ -1,0 +1,12 @@
+#pragma once
+
+#include "rpc/cursor.hpp"
+#include "rpc/nfs/operations.hpp"
+
+namespace xprtrdma::rpc::nfs {
+
+/// Moves past a field whose content says nothing about chunks or the reply's length. Any other
+/// field, or an unknown arm of a union, fails the cursor.
+void skip_field(Cursor& cursor, Field field) noexcept;
+
+}  // namespace xprtrdma::rpc::nfs
