@@ -23,6 +23,10 @@ add_subdirectory(rpc)
 
 include(cmake/Library.cmake)
 
+if(XPRTRDMA_BUILD_TOOLS)
+    add_subdirectory(examples)
+endif()
+
 if(PROJECT_IS_TOP_LEVEL AND BUILD_TESTING)
     enable_testing()
     add_subdirectory(tests)

@@ -1,0 +1,1 @@
+xprtrdma_rpcgen(nfs3_stubs nfs3.x CLIENT)
