@@ -19,6 +19,7 @@ pkg_check_modules(isal REQUIRED IMPORTED_TARGET GLOBAL libisal)
 add_subdirectory(base)
 add_subdirectory(mr)
 add_subdirectory(xprt)
+add_subdirectory(xprt/iwarp)
 add_subdirectory(rpc)
 
 include(cmake/Library.cmake)

@@ -1,0 +1,12 @@
+xprtrdma_layer(iwarp SMALL_FRAMES USES xprtrdma_base PkgConfig::isal SOURCES
+    device.cpp
+    handshake.cpp
+    iwarp.cpp
+    listener.cpp
+    mpa.cpp
+    receiver.cpp
+    socket.cpp
+    stream.cpp
+    terminate.cpp
+    transmitter.cpp
+)

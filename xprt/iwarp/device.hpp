@@ -1,0 +1,131 @@
+#pragma once
+
+#include <array>
+#include <deque>
+#include <vector>
+
+#include "base/list.hpp"
+#include "xprt/queue_pair.hpp"
+
+namespace xprtrdma::xprt::iwarp {
+
+/// Tells the queue pairs of a device apart; never reused.
+using StreamId = std::uint64_t;
+
+/// What a key stands for: a region or a window.
+struct Grant : Linked {
+    std::uint32_t key = 0;
+    mr::Access access = mr::Access::none;
+    bool window = false;
+    MutableBytes memory;
+    /// Counts revocations, through every reuse of this object.
+    std::uint64_t epoch = 0;
+    /// A bound window: what it lies in, and who bound it.
+    Grant* region = nullptr;
+    StreamId stream = 0;
+    /// A region: how many windows are bound to it.
+    std::uint32_t windows = 0;
+};
+
+/// The right to go on with an access that was checked earlier. Whoever keeps a pointer to
+/// registered memory keeps its Lease too, and asks it before every use: that is the fence.
+class Lease {
+public:
+    /// For the provider's own memory, which nobody revokes.
+    Lease() = default;
+    explicit Lease(const Grant& grant) noexcept : grant_(&grant), epoch_(grant.epoch) {}
+
+    [[nodiscard]] bool revoked() const noexcept {
+        return grant_ != nullptr && grant_->epoch != epoch_;
+    }
+
+private:
+    const Grant* grant_ = nullptr;
+    std::uint64_t epoch_ = 0;
+};
+
+enum class Refusal : std::uint8_t { none, key, stream, access, wrap, bounds };
+
+/// The answer to a peer's access.
+struct Permit {
+    Refusal refusal = Refusal::none;
+    /// From the offset asked for to the end of what the key covers.
+    MutableBytes memory{};
+    Lease lease{};
+};
+
+/// A protection domain: the table of keys. It pins nothing, since only the processor moves data.
+class Device final : public mr::Device {
+public:
+    static constexpr const char* device_name = "tcp";
+
+    Device();
+
+    [[nodiscard]] const char* name() const noexcept override { return device_name; }
+    int register_region(MutableBytes memory, mr::Access access,
+                        mr::Region& region) noexcept override;
+    int deregister_region(const mr::Region& region) noexcept override;
+    int allocate_window(mr::Window& window) noexcept override;
+    void free_window(const mr::Window& window) noexcept override;
+
+    StreamId new_stream() noexcept { return ++streams_; }
+
+    /// Returns why not, or null.
+    const char* bind(const mr::Bind& bind, StreamId stream) noexcept;
+    /// Our own request may name a window that the peer has just invalidated.
+    bool invalidate_locally(std::uint32_t key, StreamId stream) noexcept;
+    bool invalidate_remotely(std::uint32_t key, StreamId stream) noexcept;
+
+    /// Checks a work request's buffer. `access` is none or local_write.
+    bool lease(const Local& buffer, mr::Access access, Lease& lease) const noexcept {
+        if (buffer.memory.empty()) {
+            lease = {};
+            return true;
+        }
+        const Grant* grant = find(buffer.lkey);
+        if (grant == nullptr || grant->window || !covers(*grant, buffer.memory) ||
+            (access != mr::Access::none && !allows(grant->access, access))) {
+            return false;
+        }
+        lease = Lease(*grant);
+        return true;
+    }
+
+    /// Checks the peer's access (RFC 5041 §7.1).
+    [[nodiscard]] Permit permit(const Remote& target, std::uint32_t length, mr::Access access,
+                                StreamId stream) const noexcept;
+
+private:
+    static bool covers(const Grant& grant, std::uint64_t address, std::size_t length) noexcept {
+        const std::uint64_t offset = address - address_of(grant.memory.data());
+        return offset <= grant.memory.size() && length <= grant.memory.size() - offset;
+    }
+    static bool covers(const Grant& grant, Bytes memory) noexcept {
+        return covers(grant, address_of(memory.data()), memory.size());
+    }
+
+    [[nodiscard]] std::size_t slot_of(std::uint32_t key) const noexcept {
+        return key >> 8 & (slots_.size() - 1);
+    }
+    [[nodiscard]] Grant* find(std::uint32_t key) const noexcept {
+        Grant* grant = slots_[slot_of(key)];
+        return grant != nullptr && grant->key == key ? grant : nullptr;
+    }
+
+    int allocate(Grant*& grant) noexcept;
+    void grow();
+    int draw_key(std::uint32_t& key) noexcept;
+    void release(Grant& grant) noexcept;
+
+    /// Indexed by some of a key's upper 24 bits. Keys are drawn at random until one falls on an
+    /// empty slot, so there are no collisions, and doubling the table makes none.
+    std::vector<Grant*> slots_;
+    /// Never shrinks, because leases point into it.
+    std::deque<Grant> grants_;
+    List<Grant> unused_;
+    std::array<std::uint32_t, 64> random_{};
+    std::size_t random_left_ = 0;
+    StreamId streams_ = 0;
+};
+
+}  // namespace xprtrdma::xprt::iwarp

@@ -1,0 +1,33 @@
+#pragma once
+
+#include <sys/uio.h>
+
+#include "base/descriptor.hpp"
+#include "xprt/queue_pair.hpp"
+
+// Non-blocking TCP sockets that raise no signal.
+namespace xprtrdma::xprt::iwarp {
+
+/// Bound to the route's source, and not yet connected. Throws Error.
+Descriptor open_socket(const Route& route, std::uint8_t tos);
+/// Accepted sockets inherit its options. Throws Error.
+Descriptor open_listening_socket(const Address& address, std::uint8_t tos);
+
+Address bound_address(const Descriptor& socket) noexcept;
+
+struct Transfer {
+    std::size_t count = 0;
+    /// An errno; ECONNRESET also stands for the end of the stream. Having to wait is no error.
+    int error = 0;
+};
+
+/// What is written next starts a new TCP segment if `boundary` is set.
+Transfer write_some(const Descriptor& socket, std::span<iovec> parts, bool boundary) noexcept;
+/// `first` may be empty; `second` is not.
+Transfer read_some(const Descriptor& socket, MutableBytes first, MutableBytes second) noexcept;
+
+/// If the peer has yet to acknowledge something, makes closing reset the connection. Otherwise
+/// the kernel would go on delivering old calls, perhaps after their resends and what followed.
+void abandon_backlog(const Descriptor& socket) noexcept;
+
+}  // namespace xprtrdma::xprt::iwarp

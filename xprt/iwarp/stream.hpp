@@ -1,0 +1,87 @@
+#pragma once
+
+#include "base/alarm.hpp"
+#include "xprt/iwarp/handshake.hpp"
+#include "xprt/iwarp/receiver.hpp"
+#include "xprt/iwarp/transmitter.hpp"
+
+namespace xprtrdma::xprt::iwarp {
+
+/// A queue pair on one TCP connection. The socket is closed as soon as it breaks.
+class Stream final : public QueuePair {
+public:
+    Stream(Role role, Descriptor socket, const Address& peer, std::shared_ptr<Device> device,
+           ProviderSettings::Crc crc, Poller& poller);
+    ~Stream() override { destroy(); }
+
+    [[nodiscard]] mr::Device& device() noexcept override { return *device_; }
+    [[nodiscard]] Address local_address() const noexcept override { return local_; }
+    [[nodiscard]] Address peer_address() const noexcept override { return peer_; }
+    [[nodiscard]] Bytes peer_private_data() const noexcept override {
+        return handshake_.peer_private_data();
+    }
+
+    QueueSizes create(QueueSizes wanted) override;
+    void connect(Bytes private_data) noexcept override;
+
+    void receive(const Local& buffer) noexcept override;
+    void send(const Send& send) noexcept override;
+    void write(const Local& source, const Remote& sink) noexcept override;
+    void read(const Local& sink, const Remote& source) noexcept override;
+    void bind(const mr::Bind& bind) noexcept override;
+    void invalidate(std::uint32_t key) noexcept override;
+    void signal(std::uint64_t id) noexcept override;
+    void flush() noexcept override;
+
+    std::size_t poll(std::span<Completion> out, bool spinning) noexcept override;
+    [[nodiscard]] bool pending() const noexcept override;
+
+    void disconnect() noexcept override;
+    void destroy() noexcept override;
+
+private:
+    struct Queues {
+        Queues(Device& device, StreamId stream, const QueueSizes& sizes)
+            : receiver(device, stream, reads, sizes.receive),
+              transmitter(device, stream, reads, sizes) {}
+
+        Reads reads;
+        Receiver receiver;
+        Transmitter transmitter;
+    };
+
+    [[nodiscard]] bool usable() const noexcept { return state() != State::broken && queues_; }
+    Request* stage(Request::Kind kind) noexcept;
+
+    void shake_hands(bool readable) noexcept;
+    void read_socket() noexcept;
+    void write_socket() noexcept;
+    void await_first_fpdu() noexcept;
+
+    [[gnu::cold]] void overflow(const char* queue) noexcept;
+    [[gnu::cold]] void terminate(const Termination& termination) noexcept;
+    [[gnu::cold]] void lose(int code) noexcept;
+    void close() noexcept;
+
+    Role role_;
+    Poller& poller_;
+    std::shared_ptr<Device> device_;
+    Address local_;
+    Address peer_;
+    std::string peer_name_;
+    Descriptor socket_;
+    std::optional<Watch> watch_;
+    Handshake handshake_;
+    std::unique_ptr<Queues> queues_;
+
+    bool crc_ = false;
+    /// The state changed outside poll.
+    bool news_ = true;
+    /// There is more to write, and the Poller will say when.
+    bool blocked_ = false;
+    bool heard_ = false;
+    std::optional<SystemAlarm> nudge_;
+    Duration nudge_delay_{};
+};
+
+}  // namespace xprtrdma::xprt::iwarp

@@ -1,0 +1,297 @@
+#include "xprt/iwarp/transmitter.hpp"
+
+#include <algorithm>
+#include <cerrno>
+
+#include "base/scatter.hpp"
+
+namespace xprtrdma::xprt::iwarp {
+
+using Kind = Request::Kind;
+
+Transmitter::Transmitter(Device& device, StreamId stream, Reads& reads, const QueueSizes& sizes)
+    : device_(device),
+      stream_(stream),
+      reads_(reads),
+      requests_(sizes.send),
+      completions_(sizes.send),
+      inline_size_(sizes.inline_data),
+      inline_data_(requests_.slots() * inline_size_) {}
+
+void Transmitter::keep_inline_data() noexcept {
+    const std::uint32_t waiting = std::min(posted_ - framed_, posted_ - kept_);
+    for (std::uint32_t number = posted_ - waiting; number != posted_; ++number) {
+        Request& request = requests_[number];
+        MutableBytes& memory = request.local.memory;
+        if (request.inline_data && !memory.empty() && memory.size() <= inline_size_) {
+            std::byte* copy = &inline_data_[requests_.slot_of(number) * inline_size_];
+            std::memcpy(copy, memory.data(), memory.size());
+            memory = {copy, memory.size()};
+        }
+    }
+    kept_ = posted_;
+}
+
+std::span<iovec> Transmitter::batch() noexcept {
+    if (drained() && !ended_) {
+        fill();
+    }
+    // Even a new batch may hold memory that one of its own requests invalidated.
+    if (batch_revoked()) {
+        fail_revoked();
+    }
+    if (ended_) {
+        return {};
+    }
+    return {&parts_[first_part_], part_count_ - first_part_};
+}
+
+void Transmitter::advance(std::size_t count) noexcept {
+    bytes_sent_ += count;
+    if (bytes_sent_ == bytes_framed_) {
+        first_part_ = part_count_;
+        return;
+    }
+    while (count >= parts_[first_part_].iov_len) {
+        count -= parts_[first_part_++].iov_len;
+    }
+    iovec& part = parts_[first_part_];
+    part = {static_cast<std::byte*>(part.iov_base) + count, part.iov_len - count};
+}
+
+void Transmitter::retire() noexcept {
+    while (requests_.head() != framed_ && !completions_.full()) {
+        const Request& request = requests_.front();
+        if (request.end > bytes_sent_) {
+            return;
+        }
+        if (request.kind == Kind::read) {
+            if (reads_retired_ == reads_.awaited.head()) {
+                return;
+            }
+            ++reads_retired_;
+        }
+        if (request.signalled) {
+            completions_.push() = request.id;
+        }
+        requests_.pop();
+    }
+}
+
+void Transmitter::frame_empty_write() noexcept {
+    reset_batch();
+    request_ = nullptr;
+    begin_tagged(Opcode::write, {}, {});
+    frame(0);
+    seal_scratch();
+}
+
+std::span<iovec> Transmitter::last_batch(const Termination& termination) noexcept {
+    if (!started_ || batch_revoked()) {
+        return {};
+    }
+    request_ = nullptr;
+    begin_untagged(Opcode::terminate, terminate_queue, encode_terminate(control_, termination));
+    frame(payload_.size());
+    seal_scratch();
+    return {&parts_[first_part_], part_count_ - first_part_};
+}
+
+inline void Transmitter::fill() noexcept {
+    reset_batch();
+    if (in_message_ && lease_.revoked()) {
+        fail_revoked();
+        return;
+    }
+    while (in_message_ ? has_room() : begin_next()) {
+        std::size_t length = std::min(payload_.size(), max_payload(segment_.tagged));
+        // siw computes a wrong CRC if TCP cuts a trailer in two. Cuts fall between words, so only
+        // a trailer with a pad is at risk. A long message's odd bytes therefore go first, in a
+        // short FPDU that starts a batch, and with it a TCP segment.
+        if (terms_.crc && payload_.size() % 4 != 0 && payload_.size() > max_copied) {
+            if (bytes_framed_ != bytes_sent_) {
+                break;
+            }
+            length = payload_.size() % 4;
+        }
+        frame(length);
+    }
+    seal_scratch();
+}
+
+inline bool Transmitter::has_room() const noexcept {
+    return part_count_ + 3 <= max_parts && scratch_used_ + max_frame <= scratch_size &&
+           bytes_framed_ - bytes_sent_ < batch_size;
+}
+
+// Messages are never interleaved, which siw could not take. Responses go first, since the peer's
+// queue waits on them.
+inline bool Transmitter::begin_next() noexcept {
+    if (!reads_.owed.empty()) {
+        if (!started_ || !has_room()) {
+            return false;
+        }
+        const OwedRead& read = reads_.owed.pop();
+        if (read.lease.revoked()) {
+            fail_revoked();
+            return false;
+        }
+        request_ = nullptr;
+        lease_ = read.lease;
+        begin_tagged(Opcode::read_response, read.sink, read.source);
+        return true;
+    }
+    while (framed_ != posted_) {
+        Request& request = requests_[framed_];
+        if (request.kind != Kind::bind && request.kind != Kind::invalidate) {
+            return started_ && has_room() && begin(request);
+        }
+        if (!run_locally(request)) {
+            break;
+        }
+    }
+    return false;
+}
+
+bool Transmitter::run_locally(Request& request) noexcept {
+    if (request.kind == Kind::bind) {
+        if (const char* reason = device_.bind(request.bind, stream_)) {
+            return fail(EOPNOTSUPP, reason);
+        }
+    } else if (!device_.invalidate_locally(request.remote.key, stream_)) {
+        return fail(EOPNOTSUPP, "an invalidation named no window of this connection");
+    }
+    request.end = 0;
+    ++framed_;
+    return true;
+}
+
+inline bool Transmitter::begin(Request& request) noexcept {
+    const Bytes memory = request.local.memory;
+    if (memory.size() > (request.inline_data ? inline_size_ : UINT32_MAX)) {
+        return fail(EMSGSIZE, "a work request is too long");
+    }
+    const auto access = request.kind == Kind::read ? mr::Access::local_write : mr::Access::none;
+    if (request.inline_data) {
+        lease_ = {};
+    } else if (!device_.lease(request.local, access, lease_)) {
+        return fail(EFAULT, "a local buffer is not in a region that allows its use");
+    }
+    request_ = &request;
+    if (request.kind == Kind::read) {
+        return begin_read(request);
+    }
+    if (request.kind == Kind::write) {
+        begin_tagged(Opcode::write, request.remote, memory);
+    } else if (request.kind == Kind::send) {
+        begin_untagged(Opcode::send, send_queue, memory);
+    } else {
+        begin_untagged(Opcode::send_invalidate, send_queue, memory);
+        segment_.stag = request.remote.key;
+    }
+    return true;
+}
+
+bool Transmitter::begin_read(const Request& request) noexcept {
+    if (terms_.reads == 0) {
+        return fail(EPROTO, "the peer accepts no RDMA Reads; raise its responder resources");
+    }
+    if (reads_.awaited.size() == terms_.reads) {
+        return false;
+    }
+    const Local& sink = reads_.awaited.push() = request.local;
+    encode_read_request(control_.data(), {{sink.lkey, address_of(sink.memory.data())},
+                                          static_cast<std::uint32_t>(sink.memory.size()),
+                                          request.remote});
+    begin_untagged(Opcode::read_request, read_queue, {control_.data(), read_request_size});
+    return true;
+}
+
+inline void Transmitter::begin_tagged(Opcode opcode, const Remote& sink, Bytes payload) noexcept {
+    segment_ = {.opcode = opcode, .tagged = true, .stag = sink.key, .offset = sink.offset};
+    payload_ = payload;
+    in_message_ = true;
+}
+
+inline void Transmitter::begin_untagged(Opcode opcode, std::uint32_t queue,
+                                        Bytes payload) noexcept {
+    segment_ = {.opcode = opcode, .queue = queue, .msn = ++msns_[queue]};
+    payload_ = payload;
+    in_message_ = true;
+}
+
+void Transmitter::frame(std::size_t length) noexcept {
+    const Bytes payload = payload_.first(length);
+    const std::size_t pad = pad_size(length);
+    payload_ = payload_.subspan(length);
+    segment_.length = static_cast<std::uint32_t>(length);
+    segment_.last = payload_.empty();
+
+    std::byte* const header = &scratch_[scratch_used_];
+    std::byte* at = encode_segment(header, segment_);
+    const auto size = static_cast<std::size_t>(at - header);
+    if (length > max_copied) {
+        scratch_used_ += size;
+        seal_scratch();
+        leases_[part_count_] = lease_;
+        parts_[part_count_++] = as_iovec(payload);
+    } else if (length != 0) {
+        std::memcpy(at, payload.data(), length);
+        at += length;
+    }
+    std::memset(at, 0, max_trailer_size);
+    if (terms_.crc) {
+        Crc crc;
+        if (length > max_copied) {
+            crc.add({header, size});
+            crc.add(payload);
+            crc.add({at, pad});
+        } else {
+            crc.add({header, at + pad});
+        }
+        store32(at + pad, crc.field());
+    }
+    scratch_used_ = static_cast<std::size_t>(at - scratch_.data()) + pad + crc_size;
+    bytes_framed_ += size + length + pad + crc_size;
+
+    segment_.offset += length;
+    in_message_ = !segment_.last;
+    if (segment_.last && request_ != nullptr) {
+        request_->end = bytes_framed_;
+        ++framed_;
+    }
+}
+
+inline void Transmitter::reset_batch() noexcept {
+    first_part_ = part_count_ = scratch_sealed_ = scratch_used_ = 0;
+}
+
+inline void Transmitter::seal_scratch() noexcept {
+    if (scratch_used_ != scratch_sealed_) {
+        leases_[part_count_] = {};
+        parts_[part_count_++] = {&scratch_[scratch_sealed_], scratch_used_ - scratch_sealed_};
+        scratch_sealed_ = scratch_used_;
+    }
+}
+
+inline bool Transmitter::batch_revoked() const noexcept {
+    for (std::size_t part = first_part_; part != part_count_; ++part) {
+        if (leases_[part].revoked()) {
+            return true;
+        }
+    }
+    return false;
+}
+
+bool Transmitter::fail(int code, const char* reason) noexcept {
+    if (!ended_) {
+        ended_ = {.code = code, .reason = reason};
+    }
+    return false;
+}
+
+void Transmitter::fail_revoked() noexcept {
+    fail(EFAULT, "memory was revoked before all of it was sent");
+}
+
+}  // namespace xprtrdma::xprt::iwarp
