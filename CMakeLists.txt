@@ -20,6 +20,8 @@ add_subdirectory(base)
 add_subdirectory(mr)
 add_subdirectory(xprt)
 add_subdirectory(xprt/iwarp)
+add_subdirectory(xprt/verbs)
+add_subdirectory(xprt/provider)
 add_subdirectory(rpc)
 
 include(cmake/Library.cmake)

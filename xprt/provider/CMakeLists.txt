@@ -1,0 +1,1 @@
+xprtrdma_layer(provider USES xprtrdma_base SOURCES providers.cpp)

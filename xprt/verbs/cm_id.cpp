@@ -1,0 +1,80 @@
+#include "xprt/verbs/cm_id.hpp"
+
+#include <unistd.h>
+
+#include <cerrno>
+#include <utility>
+
+#include "base/fault.hpp"
+
+namespace xprtrdma::xprt::verbs {
+
+Owned<rdma_event_channel> open_event_channel() {
+    Owned<rdma_event_channel> channel(rdma_create_event_channel());
+    if (channel) {
+        made_nonblocking(channel->fd);
+        return channel;
+    }
+    if (errno == EMFILE || errno == ENFILE) {
+        throw Error(errno, "cannot open the RDMA connection manager: %s; check ulimit -n",
+                    describe(errno));
+    }
+    // librdmacm says ENOENT whatever kept it from the file.
+    constexpr const char* path = "/dev/infiniband/rdma_cm";
+    if (faccessat(AT_FDCWD, path, R_OK | W_OK, AT_EACCESS) == 0) {
+        throw Error(ENODEV,
+                    "cannot open the RDMA connection manager: no device is usable; check "
+                    "rdma link, or use provider=iwarp");
+    }
+    if (errno == ENOENT) {
+        throw Error(ENODEV,
+                    "cannot open %s: it does not exist; run modprobe rdma_ucm (and pass "
+                    "/dev/infiniband into a container), or use provider=iwarp",
+                    path);
+    }
+    throw Error(errno,
+                "cannot open %s: %s; give this user read and write access to the files in "
+                "/dev/infiniband",
+                path, describe(errno));
+}
+
+CmId::CmId(Poller& poller, std::uint8_t tos) : channel_(open_event_channel()) {
+    rdma_cm_id* id = nullptr;
+    if (rdma_create_id(channel_.get(), &id, nullptr, RDMA_PS_TCP) != 0) {
+        throw Error(errno, "cannot create an RDMA connection id: %s; check rdma resource show",
+                    describe(errno));
+    }
+    id_.reset(id);
+    if (tos != 0 &&
+        rdma_set_option(id, RDMA_OPTION_ID, RDMA_OPTION_ID_TOS, &tos, sizeof tos) != 0) {
+        throw Error(errno, "cannot set type of service %u: %s; leave out the tos option", tos,
+                    describe(errno));
+    }
+    watch_.emplace(poller, channel_->fd);
+}
+
+CmId::CmId(Poller& poller, Owned<rdma_cm_id> request)
+    : channel_(open_event_channel()), id_(std::move(request)) {
+    if (rdma_migrate_id(id_.get(), channel_.get()) != 0) {
+        throw Error(errno, "cannot take over a connection request: %s", describe(errno));
+    }
+    watch_.emplace(poller, channel_->fd);
+}
+
+CmId::~CmId() {
+    id_.reset();
+    if (removal_suspected_) {
+        // librdmacm keeps a removed device open until it next lists the devices, and the kernel
+        // cannot finish removing a software device until it is closed.
+        if (ibv_context** contexts = rdma_get_devices(nullptr)) {
+            rdma_free_devices(contexts);
+        }
+    }
+}
+
+Owned<rdma_cm_event> CmId::next_event() noexcept {
+    rdma_cm_event* event = nullptr;
+    return Owned<rdma_cm_event>(rdma_get_cm_event(channel_.get(), &event) == 0 ? event : nullptr);
+}
+
+}  // namespace xprtrdma::xprt::verbs

@@ -1,0 +1,55 @@
+#include "xprt/verbs/completion_queue.hpp"
+
+#include <cerrno>
+
+#include "base/fault.hpp"
+
+namespace xprtrdma::xprt::verbs {
+namespace {
+
+Owned<ibv_comp_channel> make_channel(const Domain& domain) {
+    Owned<ibv_comp_channel> channel(ibv_create_comp_channel(domain.context()));
+    if (!channel) {
+        throw Error(errno, "cannot create a completion channel on %s: %s; check ulimit -n",
+                    domain.name(), describe(errno));
+    }
+    return channel;
+}
+
+Owned<ibv_cq> make_armed_queue(const Domain& domain, ibv_comp_channel& channel,
+                               std::uint32_t entries) {
+    // Descriptors differ between connections, which spreads them over the device's interrupts.
+    const int vectors = domain.context()->num_comp_vectors;
+    Owned<ibv_cq> cq(ibv_create_cq(domain.context(), static_cast<int>(entries), nullptr, &channel,
+                                   vectors > 1 ? channel.fd / 2 % vectors : 0));
+    if (const int code = cq ? ibv_req_notify_cq(cq.get(), 0) : errno; !cq || code != 0) {
+        domain.refuse_queue("completion queue", entries, code);
+    }
+    return cq;
+}
+
+}  // namespace
+
+CompletionQueue::CompletionQueue(const Domain& domain, Poller& poller, std::uint32_t entries)
+    : channel_(make_channel(domain)),
+      cq_(make_armed_queue(domain, *channel_, entries)),
+      watch_(poller, made_nonblocking(channel_->fd)) {}
+
+CompletionQueue::~CompletionQueue() {
+    // An acknowledgement takes a lock, and only ibv_destroy_cq waits for it, so one serves for all.
+    // The library's count wraps as this one does.
+    ibv_ack_cq_events(cq_.get(), unacknowledged_);
+}
+
+bool CompletionQueue::rearm() noexcept {
+    // Arming once yields one event, so there is no second to read.
+    ibv_cq* cq = nullptr;
+    void* context = nullptr;
+    if (ibv_get_cq_event(channel_.get(), &cq, &context) != 0) {
+        return errno == EAGAIN || errno == EINTR;
+    }
+    ++unacknowledged_;
+    return ibv_req_notify_cq(cq, 0) == 0;
+}
+
+}  // namespace xprtrdma::xprt::verbs

@@ -1,0 +1,92 @@
+#include "xprt/verbs/listener.hpp"
+
+#include <cerrno>
+
+#include "xprt/verbs/queue_pair.hpp"
+
+namespace xprtrdma::xprt::verbs {
+namespace {
+
+constexpr auto retry_interval = std::chrono::milliseconds(250);
+
+const char* remedy(int code) {
+    switch (code) {
+    case EADDRINUSE:
+        return "choose another port, or stop the server that has it";
+    case EACCES:
+        return "choose a port above 1023";
+    default:
+        return "choose the address of an interface in rdma link, or use provider=iwarp";
+    }
+}
+
+}  // namespace
+
+VerbsListener::VerbsListener(Poller& poller, const Address& address, std::uint8_t tos)
+    : poller_(poller), address_(address), tos_(tos), retry_(poller) {
+    listen();
+}
+
+void VerbsListener::listen() {
+    auto id = std::make_unique<CmId>(poller_, tos_);
+    if (rdma_bind_addr(id->get(), const_cast<sockaddr*>(address_.get())) != 0 ||
+        rdma_listen(id->get(), SOMAXCONN) != 0) {
+        const int code = errno;
+        id->suspect_removal();
+        throw Error(code, "cannot listen for RDMA on %s: %s; %s", address_.text().c_str(),
+                    describe(code), remedy(code));
+    }
+    address_ = Address(rdma_get_local_addr(id->get()));
+    id_ = std::move(id);
+}
+
+void VerbsListener::listen_again() noexcept {
+    id_.reset();
+    readable_ = false;
+    try {
+        listen();
+    } catch (...) {
+        retry_.ring_by(retry_.now() + retry_interval);
+    }
+}
+
+std::unique_ptr<QueuePair> VerbsListener::next() noexcept {
+    if (retry_.rang()) {
+        listen_again();
+    }
+    readable_ = id_ && (id_->fired() || readable_);
+    while (readable_) {
+        auto event = id_->next_event();
+        if (!event) {
+            readable_ = false;
+        } else if (event->event == RDMA_CM_EVENT_CONNECT_REQUEST) {
+            if (auto client = admit(std::move(event))) {
+                return client;
+            }
+        } else if (event->event == RDMA_CM_EVENT_DEVICE_REMOVAL ||
+                   event->event == RDMA_CM_EVENT_ADDR_CHANGE) {
+            event.reset();
+            id_->suspect_removal();
+            listen_again();
+        }
+    }
+    return nullptr;
+}
+
+/// Destroying a request rejects it.
+std::unique_ptr<QueuePair> VerbsListener::admit(Owned<rdma_cm_event> event) noexcept {
+    Owned<rdma_cm_id> request(event->id);
+    const PeerOffer offer(event->param.conn);
+    event.reset();
+    // The kernel takes a loopback address for a wildcard, and would let the whole fabric in.
+    if (address_.loopback() && !Address(rdma_get_local_addr(request.get())).loopback()) {
+        return nullptr;
+    }
+    try {
+        return std::make_unique<VerbsQueuePair>(poller_, std::move(request), offer);
+    } catch (...) {
+        return nullptr;
+    }
+}
+
+}  // namespace xprtrdma::xprt::verbs

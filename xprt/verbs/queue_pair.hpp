@@ -1,0 +1,111 @@
+#pragma once
+
+#include <array>
+#include <memory>
+#include <string>
+
+#include "xprt/queue_pair.hpp"
+#include "xprt/verbs/cm_id.hpp"
+#include "xprt/verbs/queues.hpp"
+
+namespace xprtrdma::xprt::verbs {
+
+/// What the peer sent with its request or its acceptance, copied out of the event.
+class PeerOffer {
+public:
+    PeerOffer() = default;
+    explicit PeerOffer(const rdma_conn_param& parameters) noexcept;
+
+    [[nodiscard]] Bytes private_data() const noexcept { return {data_.data(), length_}; }
+    /// How many of our RDMA Reads the peer can hold.
+    [[nodiscard]] std::uint8_t reads() const noexcept { return reads_; }
+
+private:
+    std::array<std::byte, UINT8_MAX> data_{};
+    std::uint8_t length_ = 0;
+    std::uint8_t reads_ = 0;
+};
+
+/// A reliable connection made by librdmacm. Only the passive side may issue RDMA Reads, as only a
+/// responder does (RFC 8166 §3.4).
+class VerbsQueuePair final : public QueuePair {
+public:
+    /// Active and passive. Both throw Error.
+    VerbsQueuePair(Poller& poller, SharedDomains& domains, const Route& route, std::uint8_t tos);
+    VerbsQueuePair(Poller& poller, Owned<rdma_cm_id> request, const PeerOffer& offer);
+    ~VerbsQueuePair() override;
+
+    [[nodiscard]] mr::Device& device() noexcept override { return *domain_; }
+    [[nodiscard]] Address local_address() const noexcept override;
+    [[nodiscard]] Address peer_address() const noexcept override { return peer_; }
+    [[nodiscard]] Bytes peer_private_data() const noexcept override {
+        return offer_.private_data();
+    }
+
+    QueueSizes create(QueueSizes wanted) override;
+    void connect(Bytes private_data) noexcept override;
+
+    void receive(const Local& buffer) noexcept override { requests().receive(buffer); }
+    void send(const Send& send) noexcept override { requests().send(send); }
+    void write(const Local& source, const Remote& sink) noexcept override {
+        requests().rdma(IBV_WR_RDMA_WRITE, source, sink);
+    }
+    void read(const Local& sink, const Remote& source) noexcept override {
+        requests().rdma(IBV_WR_RDMA_READ, sink, source);
+    }
+    void bind(const mr::Bind& bind) noexcept override { requests().bind(bind); }
+    void invalidate(std::uint32_t key) noexcept override { requests().invalidate(key); }
+    void signal(std::uint64_t id) noexcept override { requests().signal(id); }
+    void flush() noexcept override;
+
+    /// While `spinning` it leaves the completion channel alone, so the device raises no more
+    /// interrupts and the Poller stays ready until a call that is not spinning.
+    std::size_t poll(std::span<Completion> out, bool spinning) noexcept override;
+    [[nodiscard]] bool pending() const noexcept override { return pending_; }
+
+    void disconnect() noexcept override;
+    void destroy() noexcept override;
+
+private:
+    /// One failure shows in several ways, in any order. The most telling sign is the one kept.
+    enum class Sign : std::uint8_t { none, flush, hang_up, cause, removal };
+
+    WorkRequests& requests() noexcept { return queues_->requests(); }
+    [[nodiscard]] bool passive() const noexcept { return domains_ == nullptr; }
+
+    // Setting up and ending: connection.cpp.
+    void read_events() noexcept;
+    void handle(const rdma_cm_event& event) noexcept;
+    void unresolved(int code) noexcept;
+    void take_domain() noexcept;
+    [[gnu::cold]] void device_removed() noexcept;
+    /// Breaks it, and returns the fault to set unless a sign as telling came before.
+    [[gnu::cold]] Fault* broken(Sign sign) noexcept;
+
+    // The data path: queue_pair.cpp.
+    std::size_t collect(std::span<Completion> out) noexcept;
+    [[gnu::cold]] void post_failed(WorkRequests::Outcome outcome) noexcept;
+    [[gnu::cold]] void completion_failed(const ibv_wc& failed) noexcept;
+    [[gnu::cold]] void flushed() noexcept;
+
+    Poller& poller_;
+    SharedDomains* domains_ = nullptr;
+    Address peer_;
+    std::string peer_text_;
+    PeerOffer offer_;
+
+    CmId id_;
+    std::shared_ptr<Domain> domain_;
+    std::unique_ptr<Queues> queues_;
+
+    unsigned invalidation_flags_ = 0;
+    bool pending_ = false;
+    /// rdma_connect or rdma_accept has succeeded.
+    bool offered_ = false;
+    bool flushed_early_ = false;
+    bool disconnected_ = false;
+    Sign sign_ = Sign::none;
+    Fault* cause_ = nullptr;
+};
+
+}  // namespace xprtrdma::xprt::verbs

@@ -1,0 +1,48 @@
+#include "xprt/verbs/verbs.hpp"
+
+#include <cerrno>
+
+#include "xprt/verbs/listener.hpp"
+#include "xprt/verbs/queue_pair.hpp"
+
+namespace xprtrdma::xprt::verbs {
+namespace {
+
+class VerbsProvider final : public Provider {
+public:
+    VerbsProvider(const ProviderSettings& settings, Poller& poller)
+        : poller_(poller), tos_(settings.tos) {}
+
+    std::unique_ptr<QueuePair> connect(const Route& route) override {
+        return std::make_unique<VerbsQueuePair>(poller_, domains_, route, tos_);
+    }
+
+    std::unique_ptr<Listener> listen(const Address& address) override {
+        return std::make_unique<VerbsListener>(poller_, address, tos_);
+    }
+
+private:
+    Poller& poller_;
+    std::uint8_t tos_;
+    SharedDomains domains_;
+};
+
+}  // namespace
+
+std::unique_ptr<Provider> open(const ProviderSettings& settings, Poller& poller) {
+    const Owned<ibv_device*> list(ibv_get_device_list(nullptr));
+    if (!list && (errno == EMFILE || errno == ENFILE)) {
+        throw Error(errno, "cannot list the RDMA devices: %s; check ulimit -n", describe(errno));
+    }
+    if (!list || *list == nullptr) {
+        throw Error(ENODEV,
+                    "no RDMA device found; use provider=iwarp, which needs none, or add a "
+                    "software one with: rdma link add rxe0 type rxe netdev INTERFACE");
+    }
+    prepare_for_fork();
+    // A lack of permission is reported now, since connecting again would not cure it.
+    open_event_channel();
+    return std::make_unique<VerbsProvider>(settings, poller);
+}
+
+}  // namespace xprtrdma::xprt::verbs
