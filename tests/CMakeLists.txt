@@ -52,3 +52,4 @@ add_test(NAME lab.down COMMAND ${XPRTRDMA_LAB} down)
 set_tests_properties(lab.up PROPERTIES FIXTURES_SETUP lab TIMEOUT 1200)
 set_tests_properties(lab.down PROPERTIES FIXTURES_CLEANUP lab)
 
+add_subdirectory(rpc)
