@@ -12,6 +12,8 @@ target_link_libraries(test_main PUBLIC Boost::unit_test_framework xprtrdma_stati
 
 add_library(test_headers OBJECT support/headers.cpp)
 target_link_libraries(test_headers PRIVATE test_main)
+# A precompiled header serves only code compiled alike, and programs are built with -fPIE.
+target_compile_options(test_main PUBLIC -fPIC)
 target_precompile_headers(test_headers PRIVATE <boost/test/unit_test.hpp> <functional> <thread>)
 
 # xprtrdma_suite(NAME SOURCES ... [USES ...]) builds the Boost.Test program bin/test_NAME.
