@@ -55,3 +55,4 @@ set_tests_properties(lab.up PROPERTIES FIXTURES_SETUP lab TIMEOUT 1200)
 set_tests_properties(lab.down PROPERTIES FIXTURES_CLEANUP lab)
 
 add_subdirectory(rpc)
+add_subdirectory(iwarp)

@@ -168,7 +168,7 @@ void Stream::flush() noexcept {
     if (transmitter.idle()) {
         return;
     }
-    if (state() == State::established && !blocked_) {
+    if (state() == State::established) {
         write_socket();
     }
     transmitter.keep_inline_data();
@@ -235,7 +235,7 @@ void Stream::write_socket() noexcept {
     Transmitter& transmitter = queues_->transmitter;
     for (int turn = 1; !transmitter.idle(); ++turn) {
         const std::span<iovec> batch = transmitter.batch();
-        if (batch.empty()) {
+        if (batch.empty() || blocked_) {
             break;
         }
         const Transfer sent = write_some(socket_, batch, crc_);

@@ -33,6 +33,7 @@ void Transmitter::keep_inline_data() noexcept {
 }
 
 std::span<iovec> Transmitter::batch() noexcept {
+    run_local_requests();
     if (drained() && !ended_) {
         fill();
     }
@@ -81,7 +82,7 @@ void Transmitter::retire() noexcept {
 void Transmitter::frame_empty_write() noexcept {
     reset_batch();
     request_ = nullptr;
-    begin_tagged(Opcode::write, {}, {});
+    begin_tagged(Opcode::write, {.key = 1}, {});  // the key of siw's own empty Write
     frame(0);
     seal_scratch();
 }
@@ -115,6 +116,7 @@ inline void Transmitter::fill() noexcept {
             length = payload_.size() % 4;
         }
         frame(length);
+        run_local_requests();
     }
     seal_scratch();
 }
@@ -127,10 +129,10 @@ inline bool Transmitter::has_room() const noexcept {
 // Messages are never interleaved, which siw could not take. Responses go first, since the peer's
 // queue waits on them.
 inline bool Transmitter::begin_next() noexcept {
+    if (!started_ || ended_ || !has_room()) {
+        return false;
+    }
     if (!reads_.owed.empty()) {
-        if (!started_ || !has_room()) {
-            return false;
-        }
         const OwedRead& read = reads_.owed.pop();
         if (read.lease.revoked()) {
             fail_revoked();
@@ -141,29 +143,33 @@ inline bool Transmitter::begin_next() noexcept {
         begin_tagged(Opcode::read_response, read.sink, read.source);
         return true;
     }
-    while (framed_ != posted_) {
-        Request& request = requests_[framed_];
-        if (request.kind != Kind::bind && request.kind != Kind::invalidate) {
-            return started_ && has_room() && begin(request);
-        }
-        if (!run_locally(request)) {
-            break;
-        }
-    }
-    return false;
+    return framed_ != posted_ && begin(requests_[framed_]);
 }
 
-bool Transmitter::run_locally(Request& request) noexcept {
-    if (request.kind == Kind::bind) {
-        if (const char* reason = device_.bind(request.bind, stream_)) {
-            return fail(EOPNOTSUPP, reason);
+// These need no room in the stream, so a peer that stalls a Read Response cannot delay them.
+inline void Transmitter::run_local_requests() noexcept {
+    while (framed_ != posted_ && !ended_) {
+        Request& request = requests_[framed_];
+        if (request.kind != Kind::bind && request.kind != Kind::invalidate) {
+            return;
         }
+        run_locally(request);
+    }
+}
+
+void Transmitter::run_locally(Request& request) noexcept {
+    const char* reason = nullptr;
+    if (request.kind == Kind::bind) {
+        reason = device_.bind(request.bind, stream_);
     } else if (!device_.invalidate_locally(request.remote.key, stream_)) {
-        return fail(EOPNOTSUPP, "an invalidation named no window of this connection");
+        reason = "an invalidation named no window of this connection";
+    }
+    if (reason != nullptr) {
+        fail(EOPNOTSUPP, reason);
+        return;
     }
     request.end = 0;
     ++framed_;
-    return true;
 }
 
 inline bool Transmitter::begin(Request& request) noexcept {

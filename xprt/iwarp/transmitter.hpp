@@ -66,7 +66,8 @@ public:
     [[nodiscard]] bool in_message() const noexcept { return in_message_; }
     [[nodiscard]] bool has_sent() const noexcept { return bytes_sent_ != 0; }
 
-    /// Empty if nothing can be sent now. No key may be revoked between this and the write.
+    /// Runs the binds and invalidations whose turn it is, and returns what can be sent now.
+    /// No key may be revoked between this and the write.
     std::span<iovec> batch() noexcept;
     void advance(std::size_t count) noexcept;
 
@@ -104,7 +105,8 @@ private:
     bool begin_read(const Request& request) noexcept;
     void begin_tagged(Opcode opcode, const Remote& sink, Bytes payload) noexcept;
     void begin_untagged(Opcode opcode, std::uint32_t queue, Bytes payload) noexcept;
-    bool run_locally(Request& request) noexcept;
+    void run_local_requests() noexcept;
+    void run_locally(Request& request) noexcept;
     void frame(std::size_t length) noexcept;
     void reset_batch() noexcept;
     void seal_scratch() noexcept;
