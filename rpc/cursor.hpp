@@ -95,9 +95,11 @@ private:
     void copy_across(MutableBytes target) noexcept;
     void skip_across(std::uint64_t length) noexcept;
 
+    static constexpr std::byte nothing{};
+
     /// What remains of the current piece, and the offset in the message at which it ends.
-    const std::byte* at_ = nullptr;
-    const std::byte* end_ = nullptr;
+    const std::byte* at_ = &nothing;
+    const std::byte* end_ = &nothing;
     std::size_t piece_end_ = 0;
     /// Null if there is only one piece.
     const Scatter* message_ = nullptr;
