@@ -33,6 +33,11 @@ inline std::byte* pointer_to(std::uint64_t address) {
     return reinterpret_cast<std::byte*>(address);  // NOLINT(performance-no-int-to-ptr)
 }
 
+inline bool overlap(Bytes a, Bytes b) {
+    return address_of(a.data()) < address_of(b.data()) + b.size() &&
+           address_of(b.data()) < address_of(a.data()) + a.size();
+}
+
 // Big-endian integers at any alignment.
 
 inline std::uint32_t load32(const std::byte* at) {

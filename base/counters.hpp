@@ -19,6 +19,7 @@ namespace xprtrdma {
     ROW(callbacks)             \
     ROW(read_chunk_bytes)      \
     ROW(placed_bytes)          \
+    ROW(long_reply_bytes)      \
     ROW(copied_bytes)          \
     ROW(registrations)         \
     ROW(remote_invalidations)  \
@@ -30,6 +31,9 @@ namespace xprtrdma {
     ROW(receive_posts)         \
     ROW(signalled_sends)       \
     ROW(inline_sends)          \
+    ROW(full_send_queues)      \
+    ROW(in_flight_sum)         \
+    ROW(queued_sum)            \
     ROW(connects)              \
     ROW(reconnects)            \
     ROW(resends)               \

@@ -2,6 +2,7 @@ xprtrdma_layer(mr SMALL_FRAMES USES xprtrdma_base SOURCES
     buffer_pool.cpp
     choice.cpp
     domain.cpp
+    domains.cpp
     fmr.cpp
     frwr.cpp
     header_pool.cpp

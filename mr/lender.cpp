@@ -10,7 +10,7 @@ Lender::Lender(Domain& domain, const Strategy& strategy, const Settings& setting
       strategy_(strategy),
       counters_(counters),
       copy_limit_(settings.*strategy.traits().copy_limit),
-      remote_invalidation_(settings.remote_invalidation && strategy.traits().remote_invalidation),
+      remote_invalidation_(remote_invalidation(strategy, settings)),
       pool_(domain, strategy, settings.max_payload, counters) {
     if (!pool_.grow()) {
         throw Error(domain.fault());

@@ -39,7 +39,10 @@ public:
     /// Throws Error.
     Lender(Domain& domain, const Strategy& strategy, const Settings& settings, Counters& counters);
 
-    [[nodiscard]] bool remote_invalidation() const noexcept { return remote_invalidation_; }
+    /// Whether the peer is told that it may invalidate keys.
+    static bool remote_invalidation(const Strategy& strategy, const Settings& settings) noexcept {
+        return settings.remote_invalidation && strategy.traits().remote_invalidation;
+    }
 
     /// Lends `memory` in place, or a pool buffer of its length. For remote_read that buffer is a
     /// copy; for remote_write the caller copies out what the peer wrote.

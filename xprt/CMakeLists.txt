@@ -1,6 +1,13 @@
 xprtrdma_layer(xprt SMALL_FRAMES USES xprtrdma_mr SOURCES
+    connection.cpp
+    connection_callback.cpp
+    connection_receive.cpp
+    connection_send.cpp
     header.cpp
+    path.cpp
     private_data.cpp
     receive_ring.cpp
     send_ring.cpp
+    transport.cpp
+    transport_recovery.cpp
 )

@@ -54,6 +54,8 @@ public:
         ++staged_;
     }
 
+    /// The number of the request just staged.
+    [[nodiscard]] std::uint64_t staged() const noexcept { return staged_; }
     /// Asks for a completion of the request just staged, and returns its number.
     std::uint64_t signal() noexcept;
     [[nodiscard]] bool retired(std::uint64_t number) const noexcept { return number <= retired_; }

@@ -1,0 +1,74 @@
+#include "mr/domains.hpp"
+
+#include <cerrno>
+
+namespace xprtrdma::mr {
+
+std::shared_ptr<Domain> Domains::on(Device& device, const Strategy& strategy) {
+    std::erase_if(domains_, [](const auto& domain) { return domain.expired(); });
+    for (const auto& known : domains_) {
+        if (auto domain = known.lock(); &domain->device() == &device) {
+            return domain;
+        }
+    }
+    auto domain = std::make_shared<Domain>(device, strategy.traits().backing, budget_, counters_);
+    domains_.push_back(domain);
+    return domain;
+}
+
+void Domains::restore(Domain& domain, const Log& log) noexcept {
+    for (const auto& [start, memory] : registered_) {
+        try {
+            domain.regions().add(memory);
+        } catch (const std::exception& error) {
+            log.say(Level::warning, "registered memory is now used as plain memory: %s",
+                    error.what());
+        }
+    }
+}
+
+void Domains::add(MutableBytes memory) {
+    const auto next = registered_.lower_bound(memory.data());
+    if ((next != registered_.end() && overlap(next->second, memory)) ||
+        (next != registered_.begin() && overlap(std::prev(next)->second, memory))) {
+        throw Error(EEXIST, "cannot register %s at %p: part of it is registered already",
+                    SizeText(memory.size()).c_str(), static_cast<void*>(memory.data()));
+    }
+    registered_.emplace(memory.data(), memory);
+    try {
+        for (const auto& known : domains_) {
+            if (const auto domain = known.lock()) {
+                domain->regions().add(memory);
+            }
+        }
+    } catch (...) {
+        remove(memory.data());
+        throw;
+    }
+}
+
+MutableBytes Domains::find(const std::byte* start) const noexcept {
+    const auto found = registered_.find(start);
+    return found != registered_.end() ? found->second : MutableBytes{};
+}
+
+void Domains::remove(const std::byte* start) noexcept {
+    registered_.erase(start);
+    for (const auto& known : domains_) {
+        if (const auto domain = known.lock()) {
+            domain->regions().remove(start);
+        }
+    }
+}
+
+bool Domains::trim() noexcept {
+    bool freed = false;
+    for (const auto& known : domains_) {
+        if (const auto domain = known.lock()) {
+            freed = domain->buffers().trim() || freed;
+        }
+    }
+    return freed;
+}
+
+}  // namespace xprtrdma::mr

@@ -1,0 +1,40 @@
+#pragma once
+
+#include <memory>
+#include <vector>
+
+#include "base/log.hpp"
+#include "mr/domain.hpp"
+#include "mr/strategy.hpp"
+
+namespace xprtrdma::mr {
+
+/// The domains of one transport: one per device in use, shared by its connections on that device
+/// and gone with the last of them. What the application registered outlives them all.
+class Domains : Immovable {
+public:
+    Domains(std::size_t max_pinned, Counters& counters) noexcept
+        : budget_{max_pinned}, counters_(counters) {}
+
+    std::shared_ptr<Domain> on(Device& device, const Strategy& strategy);
+    /// Registers the application's memory in a domain that has just come into use. What cannot be
+    /// registered is logged, and from then on handled like any other memory.
+    void restore(Domain& domain, const Log& log) noexcept;
+
+    /// Throws Error.
+    void add(MutableBytes memory);
+    /// What was added at `start`; empty if nothing was.
+    [[nodiscard]] MutableBytes find(const std::byte* start) const noexcept;
+    void remove(const std::byte* start) noexcept;
+
+    /// Frees idle pool buffers; false if there were none.
+    bool trim() noexcept;
+
+private:
+    Budget budget_;
+    Counters& counters_;
+    std::vector<std::weak_ptr<Domain>> domains_;
+    std::map<const std::byte*, MutableBytes> registered_;
+};
+
+}  // namespace xprtrdma::mr

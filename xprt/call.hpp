@@ -1,0 +1,106 @@
+#pragma once
+
+#include "base/alarm.hpp"
+#include "mr/header_pool.hpp"
+#include "mr/lender.hpp"
+#include "xprt/header.hpp"
+
+namespace xprtrdma::xprt {
+
+class Connection;
+
+/// What the upper layer asks for. Its memory stays valid until the call is completed.
+struct Request {
+    std::uint32_t xid = 0;
+    /// The whole RPC call.
+    Scatter message;
+    /// The eligible item within it, which its pad follows; none if its length is 0.
+    Extent item;
+    /// Where the eligible result may be placed; empty if it may not.
+    Scatter destination;
+    /// The longest RPC reply, without a result that has a destination. 0 means inline only.
+    std::size_t max_reply = 0;
+    /// The total deadline; zero for none.
+    Duration timeout{};
+    /// Whether it is sent again after its connection is lost.
+    bool resend = false;
+    /// Whether `timeo` without a reply means that the server has gone silent.
+    bool watched = true;
+};
+
+/// How a call ended. The memory is valid while the upper layer is being told.
+struct Outcome {
+    Fault fault;
+    /// Whether a server may have seen the call.
+    bool sent = false;
+    /// The RPC reply, without what was placed.
+    MutableBytes reply;
+    /// Whether a Write chunk was offered, and how many bytes the destination got through it.
+    bool offered = false;
+    std::size_t placed = 0;
+};
+
+/// One RPC, from submit until it is recycled. It outlives connections. The upper layer provides
+/// the storage, and fills in `request`; all the rest belongs to the transport.
+struct Call : Linked, Immovable {
+    enum class State : std::uint8_t {
+        /// On the transport's queue, holding nothing.
+        queued,
+        /// It holds a credit, and the peer holds its keys.
+        sent,
+        /// The reply is here, but keys are still live.
+        replied,
+        /// Their invalidation is on the send queue.
+        unmapping,
+        /// Past the fence, on the transport's list of calls to complete.
+        done,
+    };
+
+    Request request;
+    Outcome outcome;
+
+    State state = State::queued;
+    /// It was completed early, by a cancel, and only waits to give up its credit and buffers.
+    bool abandoned = false;
+    /// Connections that broke while this was the only call that they had carried.
+    std::uint8_t strikes = 0;
+    /// How often `timeo` has passed.
+    std::uint32_t silences = 0;
+    Time deadline = never;
+    Time silent_at = never;
+    Call* next_with_hash = nullptr;
+
+    // These belong to one connection, and are given up before the call goes to another.
+    Connection* connection = nullptr;
+    mr::Loan read_chunk;
+    mr::Loan write_chunk;
+    mr::Loan reply_chunk;
+    mr::Block* received = nullptr;
+    std::size_t long_reply = 0;
+    /// The send-queue request whose completion ends `unmapping`.
+    std::uint64_t fence = 0;
+
+    [[nodiscard]] bool lends_in_place() const noexcept {
+        return read_chunk.in_place() || write_chunk.in_place();
+    }
+};
+
+inline Segment segment_of(const mr::Mw& mw) {
+    const Bytes memory = mw.memory();
+    return {mw.key, static_cast<std::uint32_t>(memory.size()), address_of(memory.data())};
+}
+
+/// The layer above a transport.
+class Upper : Immovable {
+public:
+    virtual ~Upper() = default;
+
+    /// Runs once per call, after the fence. It may submit and cancel.
+    virtual void complete(Call& call) noexcept = 0;
+    /// The transport has finished with the call's storage.
+    virtual void recycle(Call& call) noexcept = 0;
+    /// Writes the RPC reply to a call from the server, and returns its length; 0 for no reply.
+    virtual std::size_t answer(Bytes call, MutableBytes reply) noexcept = 0;
+};
+
+}  // namespace xprtrdma::xprt

@@ -1,0 +1,162 @@
+#pragma once
+
+#include <array>
+#include <optional>
+
+#include "mr/choice.hpp"
+#include "mr/domains.hpp"
+#include "xprt/call_table.hpp"
+#include "xprt/plan.hpp"
+#include "xprt/receive_ring.hpp"
+#include "xprt/send_ring.hpp"
+#include "xprt/settings.hpp"
+
+namespace xprtrdma::xprt {
+
+/// What the connections of one transport have in common.
+struct Common : Immovable {
+    explicit Common(const Settings& given)
+        : settings(given),
+          log(given.log),
+          choice(given.memory.strategy),
+          domains(given.memory.max_pinned, counters) {}
+
+    const Settings settings;
+    const Log log;
+    /// What no single connection accounts for.
+    Counters counters;
+    mr::Choice choice;
+    mr::Domains domains;
+    CallTable calls;
+    /// Calls that are past the fence, in the order in which they got there.
+    List<Call> done;
+    /// What the server is granted for calls of its own; 0 while there is no callback program.
+    std::uint32_t callback_credits = 0;
+};
+
+/// One queue pair's life as a requester: its keys, credits and thresholds. It is never reopened.
+/// It calls nothing above it, except to answer a callback; finished calls go on Common::done.
+class Connection : Immovable {
+public:
+    enum class State : std::uint8_t {
+        resolving,
+        connecting,
+        /// Mapping and unmapping once, to prove the strategy.
+        probing,
+        ready,
+        /// It has a fault, and waits for close().
+        broken,
+        closed,
+    };
+
+    enum class Sent : std::uint8_t {
+        yes,
+        /// The send queue is full; a completion is on its way.
+        later,
+        /// See memory_fault().
+        no_memory,
+    };
+
+    Connection(std::unique_ptr<QueuePair> queue_pair, Common& common, Counters& counters) noexcept
+        : common_(common), counters_(counters), queue_pair_(std::move(queue_pair)) {}
+    ~Connection();
+
+    [[nodiscard]] State state() const noexcept { return state_; }
+    /// EAGAIN means that the strategy has changed and a new connection should be tried at once.
+    [[nodiscard]] const Fault& fault() const noexcept { return fault_; }
+
+    /// Takes completions, and moves set-up and replies along.
+    void process(bool spinning) noexcept;
+    /// Posts what has been staged.
+    void flush() noexcept;
+    /// Whether process() has work that no descriptor will announce.
+    [[nodiscard]] bool pending() const noexcept {
+        return state_ == State::broken || queue_pair_->pending();
+    }
+
+    /// How many more calls the credits allow.
+    [[nodiscard]] std::size_t room() const noexcept {
+        return state_ == State::ready && credits_ > sent_.size() ? credits_ - sent_.size() : 0;
+    }
+    /// Lends the call's memory and stages its Send. Needs room(). On `yes` it has taken the call
+    /// from `queue`; otherwise the call holds nothing.
+    Sent send(Call& call, List<Call>& queue) noexcept;
+    [[nodiscard]] const Fault& memory_fault() const noexcept { return domain_->fault(); }
+    /// Takes back the buffers of a call that is done.
+    void release(Call& call) noexcept;
+
+    [[nodiscard]] bool has_callbacks() const noexcept { return !callbacks_.empty(); }
+    void answer_callbacks(Upper& upper) noexcept;
+
+    /// The fence, without the peer's help. Calls whose reply had arrived are done; the others are
+    /// put on `lost`, in the order of sending.
+    void close(List<Call>& lost) noexcept;
+
+    [[nodiscard]] bool answered() const noexcept { return answered_; }
+    [[nodiscard]] std::uint32_t credits() const noexcept { return credits_; }
+    [[nodiscard]] std::size_t in_flight() const noexcept { return sent_.size(); }
+    [[nodiscard]] const Thresholds& thresholds() const noexcept { return thresholds_; }
+    /// Once it is past `resolving`.
+    [[nodiscard]] const char* device_name() const noexcept { return queue_pair_->device().name(); }
+
+private:
+    /// A call's three chunks at their largest, each key bound or invalidated, and the Send.
+    static constexpr std::uint32_t max_requests_per_call = 3 * mr::max_segments + 1;
+
+    // connection.cpp: set-up and teardown.
+    void set_up() noexcept;
+    void connect();
+    void probe();
+    void finish_probe() noexcept;
+    void adopt_fault() noexcept;
+    Fault& broken_by() noexcept;
+
+    // connection_send.cpp
+    bool lend_for_reply(Call& call) noexcept;
+    std::optional<Form> lend_for_call(Call& call) noexcept;
+    std::size_t encode(const Call& call, Form form, std::byte* start) noexcept;
+    void post(Call& call, Form form) noexcept;
+    void take_back(Call& call) noexcept;
+
+    // connection_receive.cpp
+    void take_completions(bool spinning) noexcept;
+    void receive(const Completion& completion) noexcept;
+    void note_invalidation(Call* call, std::uint32_t key) noexcept;
+    void accept_reply(Call& call, Parsed parsed, const Header& header,
+                      MutableBytes message) noexcept;
+    void reject_reply(Call& call, const char* why) noexcept;
+    void unmap_replied() noexcept;
+    void finish(Call& call) noexcept;
+
+    // connection_callback.cpp
+    [[nodiscard]] bool is_callback(const Header& header, Bytes message) const noexcept;
+    bool keep_callback(mr::Block& block, std::size_t length) noexcept;
+
+    Common& common_;
+    Counters& counters_;
+    State state_ = State::resolving;
+    bool answered_ = false;
+    /// One, until the first reply says otherwise (RFC 8166 §3.3.3).
+    std::uint32_t credits_ = 1;
+    std::uint32_t slots_ = 0;
+    Thresholds thresholds_;
+
+    // Destroyed from the bottom up: memory before its domain, the domain before its device.
+    std::unique_ptr<QueuePair> queue_pair_;
+    std::shared_ptr<mr::Domain> domain_;
+    std::optional<ReceiveRing> receives_;
+    std::optional<SendRing> sends_;
+    std::optional<mr::Lender> lender_;
+    const mr::Strategy* strategy_ = nullptr;
+    mr::Loan probe_;
+    std::uint64_t probe_fence_ = 0;
+
+    List<Call> sent_;
+    List<Call> replied_;
+    List<Call> unmapping_;
+    List<mr::Block> callbacks_;
+    std::array<Completion, 32> completions_;
+    Fault fault_;
+};
+
+}  // namespace xprtrdma::xprt

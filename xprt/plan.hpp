@@ -1,0 +1,85 @@
+#pragma once
+
+// The chunk planner (RFC 8166 §3.5): which form a call takes, and what a reply may say about the
+// chunks that were offered. Pure functions. A threshold covers the transport header too, so each
+// decision takes the segment counts of the ones before it: Write chunk, Reply chunk, then the call.
+
+#include <optional>
+
+#include "base/scatter.hpp"
+#include "xprt/header.hpp"
+
+namespace xprtrdma::xprt {
+
+struct Thresholds {
+    std::size_t call = 0;
+    std::size_t reply = 0;
+};
+
+/// `max_reply` leaves out the eligible result, which is at most `max_result` long.
+constexpr bool needs_write_chunk(const Thresholds& limit, std::size_t max_reply,
+                                 std::size_t max_result) {
+    return max_result > 0 && min_header_size + max_reply + padded(max_result) > limit.reply;
+}
+
+constexpr bool needs_reply_chunk(const Thresholds& limit, std::size_t max_reply,
+                                 std::size_t write_segments) {
+    return header_size(0, write_segments, 0) + max_reply > limit.reply;
+}
+
+enum class Form : std::uint8_t {
+    /// RDMA_MSG with the whole call.
+    whole,
+    /// RDMA_MSG with the eligible item in a Read chunk.
+    reduced,
+    /// RDMA_NOMSG with the whole call in a position-zero Read chunk.
+    position_zero,
+};
+
+struct SegmentCounts {
+    std::size_t read = 0;
+    std::size_t write = 0;
+    std::size_t reply = 0;
+};
+
+/// `segments.read` is what the item's chunk has, or would have.
+constexpr Form choose_form(const Thresholds& limit, std::size_t length, const Extent& item,
+                           const SegmentCounts& segments) {
+    if (header_size(0, segments.write, segments.reply) + length <= limit.call) {
+        return Form::whole;
+    }
+    const std::size_t header = header_size(segments.read, segments.write, segments.reply);
+    return item.length > 0 && header + length - padded(item.length) <= limit.call
+               ? Form::reduced
+               : Form::position_zero;
+}
+
+/// How many bytes the responder says that it wrote into a chunk. None unless they fill the offered
+/// segments in order, without a gap. `segment_of` gives the Segment for each member of `offered`.
+template <typename Range, typename SegmentOf>
+std::optional<std::size_t> bytes_written(const std::optional<Chunk>& echo, const Range& offered,
+                                         SegmentOf segment_of) {
+    if (!echo) {
+        return 0;
+    }
+    const std::size_t count = echo->size();
+    if (count > offered.size()) {
+        return std::nullopt;
+    }
+    std::size_t total = 0;
+    std::size_t index = 0;
+    bool open = true;
+    for (auto at = offered.begin(); index < count; ++at, ++index) {
+        const Segment ours = segment_of(*at);
+        const Segment theirs = (*echo)[index];
+        if (theirs.length > 0 && (!open || theirs.length > ours.length ||
+                                  theirs.handle != ours.handle || theirs.offset != ours.offset)) {
+            return std::nullopt;
+        }
+        open = theirs.length == ours.length;
+        total += theirs.length;
+    }
+    return total;
+}
+
+}  // namespace xprtrdma::xprt

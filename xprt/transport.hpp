@@ -1,0 +1,117 @@
+#pragma once
+
+#include <deque>
+
+#include "xprt/path.hpp"
+
+namespace xprtrdma::xprt {
+
+/// The requester: calls, their timers, and the connections that carry them.
+///
+/// It is a state machine with one owner and no thread. The owner waits on the Poller that the
+/// provider and the alarm report to, and then calls process(). Calls are completed only inside
+/// process(), cancel() and close(), and never while a connection is being worked on.
+class Transport : Immovable {
+public:
+    enum class State : std::uint8_t {
+        /// Trying each path in turn. One at a time, so that the first to work settles the strategy.
+        opening,
+        open,
+        /// No path worked, or close() was called.
+        closed,
+    };
+
+    /// One path for each member of `paths`. The provider, the alarm and `upper` outlive it.
+    Transport(const Settings& settings, const std::vector<std::vector<Route>>& paths,
+              Provider& provider, Alarm& alarm, Upper& upper);
+
+    [[nodiscard]] State state() const noexcept { return state_; }
+
+    /// Takes a call, or returns an errno: EAGAIN at maxqueue, EEXIST for an XID in use, ESHUTDOWN.
+    /// With `more`, posting waits for the next submit, flush() or process().
+    int submit(Call& call, bool more) noexcept;
+    /// Returns how many calls it completed.
+    std::size_t process(bool spinning) noexcept;
+    /// Posts what submit() held back. The owner calls it before sleeping.
+    void flush() noexcept;
+    /// Completes a call now, with ECANCELED. False if there is none with this XID.
+    bool cancel(std::uint32_t xid) noexcept;
+    /// Completes every call. It must precede destruction if any is unfinished.
+    void close() noexcept;
+
+    /// Both throw Error.
+    void register_memory(MutableBytes memory) { common_.domains.add(memory); }
+    void deregister_memory(const std::byte* start);
+
+    /// Posts receives for calls from the server, on this and every later connection.
+    void accept_callbacks() noexcept;
+
+    [[nodiscard]] const std::deque<Path>& paths() const noexcept { return paths_; }
+    [[nodiscard]] const Call* find(std::uint32_t xid) const noexcept {
+        return common_.calls.find(xid);
+    }
+    [[nodiscard]] std::size_t queued() const noexcept { return queue_.size(); }
+    [[nodiscard]] const char* strategy() const noexcept {
+        return common_.choice.current().traits().name;
+    }
+    /// The counts that belong to no path, and the sum of all.
+    [[nodiscard]] Counters& own_counters() noexcept { return common_.counters; }
+    [[nodiscard]] Counters counters() const noexcept;
+    /// The latest failure of a call or a connection.
+    [[nodiscard]] const Fault& last_fault() const noexcept { return last_fault_; }
+    /// Counts and logs a call's failure. Upper::complete uses it for those that it finds itself.
+    void report_failure(const Call& call) noexcept;
+    /// When a call was last sent.
+    [[nodiscard]] Time last_send() const noexcept { return last_send_; }
+
+private:
+    /// After this long without a call, idle pool buffers are freed.
+    static constexpr Duration idle_time = std::chrono::seconds(5);
+
+    // transport.cpp: the flow of calls.
+    void dispatch() noexcept;
+    Connection* roomiest() noexcept;
+    bool wait_for_memory(Call& call, const Fault& fault) noexcept;
+    bool post() noexcept;
+    std::size_t complete_done() noexcept;
+    void complete(Call& call) noexcept;
+    void end_queued(Call& call) noexcept;
+
+    // transport_recovery.cpp: connections that come and go, and time.
+    void follow(Path& path) noexcept;
+    void connect(Path& path, Time now) noexcept;
+    void note_end(Path& path) noexcept;
+    void drop(Path& path, bool our_choice) noexcept;
+    void drop_carrier(const Call& call) noexcept;
+    void requeue(Call& call, bool blamed) noexcept;
+    void on_alarm() noexcept;
+    void expire(Call& call, Time now) noexcept;
+    void time_out(Call& call, const char* detail) noexcept;
+    void tend_paths(Time now) noexcept;
+    [[nodiscard]] Duration patience(const Call& call) const noexcept;
+    [[nodiscard]] bool any_up() const noexcept;
+
+    Provider& provider_;
+    Alarm& alarm_;
+    Upper& upper_;
+    Common common_;
+    std::deque<Path> paths_;
+    /// Closed connections whose buffers hold replies that are yet to be completed.
+    std::vector<std::unique_ptr<Connection>> closed_;
+    List<Call> queue_;
+
+    State state_ = State::opening;
+    bool processing_ = false;
+    bool unposted_ = false;
+    /// Where the search for room begins, so that equal connections take turns.
+    std::size_t turn_ = 0;
+    Time last_send_;
+    /// Since when the first queued call has lacked memory that no other call could give back.
+    Time starved_since_ = never;
+    bool waiting_for_memory_ = false;
+    /// Why a connection last ended, or could not be made.
+    Fault connection_fault_;
+    Fault last_fault_;
+};
+
+}  // namespace xprtrdma::xprt
