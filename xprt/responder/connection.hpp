@@ -1,0 +1,48 @@
+#pragma once
+
+#include <array>
+
+#include "xprt/responder/pipeline.hpp"
+
+namespace xprtrdma::xprt::responder {
+
+/// One client's queue pair, from its request to its teardown, and the time that it is given.
+class Connection : public Linked, Immovable {
+public:
+    Connection(std::unique_ptr<QueuePair> queue_pair, Shared& shared, Time now) noexcept;
+    ~Connection();
+
+    /// Takes completions and stages what they allow.
+    void poll() noexcept;
+    /// Posts what was staged. True if work is left that no descriptor will announce.
+    bool flush() noexcept;
+
+    /// When to give up on the peer, or never. Ask after each flush: a wait is timed from then.
+    Time deadline(const Alarm& clock) noexcept;
+    void time_out() noexcept;
+
+    [[nodiscard]] bool broken() const noexcept {
+        return queue_pair_->state() == QueuePair::State::broken;
+    }
+    [[nodiscard]] bool accepted() const noexcept { return pipeline_ != nullptr; }
+    [[nodiscard]] bool ready() const noexcept { return accepted() && pipeline_->ready(); }
+
+    // Once accepted.
+    [[nodiscard]] Pipeline& pipeline() noexcept { return *pipeline_; }
+    [[nodiscard]] const Address& peer() const noexcept { return peer_; }
+
+private:
+    void accept() noexcept;
+    void post() noexcept;
+    void say(Level level, const char* what, const char* why) const noexcept;
+
+    Shared& shared_;
+    std::unique_ptr<QueuePair> queue_pair_;
+    std::unique_ptr<Pipeline> pipeline_;
+    Address peer_;
+    Time handshake_deadline_;
+    Time waiting_since_ = never;
+    std::array<Completion, 32> completions_;
+};
+
+}  // namespace xprtrdma::xprt::responder

@@ -1,0 +1,72 @@
+#pragma once
+
+#include <algorithm>
+
+#include "mr/domain.hpp"
+#include "xprt/receive_ring.hpp"
+
+namespace xprtrdma::xprt::responder {
+
+/// One connection's receives, and the credits that they stand behind (RFC 8166 §3.3.1).
+///
+/// Posted receives and messages in hand together cover the highest grant so far, and exceed it by
+/// at most a batch. A requester that overruns its grant therefore runs out of receives, which ends
+/// its connection.
+class Inbox : Immovable {
+public:
+    Inbox(QueuePair& queue_pair, const QueueSizes& sizes, mr::Domain& domain,
+          std::size_t block_size, std::uint32_t slots, Counters& counters) noexcept
+        : ring_(queue_pair, sizes, domain, block_size, counters),
+          ceiling_(std::min(slots, sizes.receive)) {}
+
+    /// Covers the one credit that a connection starts with. False sets the domain's fault.
+    bool prepare() noexcept { return cover(granted_); }
+
+    void arrived(std::uint32_t length) noexcept {
+        mr::Block& block = ring_.filled();
+        block.sequence = length;
+        unread_.push_back(block);
+        ++in_hand_;
+    }
+
+    [[nodiscard]] bool empty() const noexcept { return unread_.empty(); }
+    [[nodiscard]] Bytes peek() const noexcept {
+        return unread_.front().memory.first(unread_.front().sequence);
+    }
+    /// The message stays in hand until its block is given back.
+    mr::Block& take() noexcept { return unread_.pop_front(); }
+    void give_back(mr::Block& block) noexcept {
+        ring_.give_back(block);
+        --in_hand_;
+        cover(granted_);  // cannot fail: every block that backed the grant still exists
+    }
+
+    /// The credits for a reply. Their receives are posted by the flush that posts that reply.
+    std::uint32_t grant(std::uint32_t asked, const mr::Budget& budget) noexcept {
+        const std::uint32_t wanted = std::clamp(asked, 1U, ceiling_);
+        if (wanted > granted_) {
+            // Receives stay pinned for as long as the connection lasts, so they leave half of the
+            // budget to payloads and to new clients.
+            const bool refused = budget.used <= budget.limit / 2 && !cover(wanted);
+            granted_ = std::min(wanted, static_cast<std::uint32_t>(ring_.posted()) + in_hand_);
+            ceiling_ = refused ? granted_ : ceiling_;
+        }
+        return std::min(wanted, granted_);
+    }
+
+    bool take_staged() noexcept { return ring_.take_staged(); }
+
+private:
+    bool cover(std::uint32_t credits) noexcept {
+        return credits <= in_hand_ || ring_.ensure(credits - in_hand_);
+    }
+
+    ReceiveRing ring_;
+    /// A block's `sequence` is the length of its message.
+    List<mr::Block> unread_;
+    std::uint32_t ceiling_;
+    std::uint32_t granted_ = 1;
+    std::uint32_t in_hand_ = 0;
+};
+
+}  // namespace xprtrdma::xprt::responder

@@ -1,0 +1,259 @@
+#include "xprt/responder/pipeline.hpp"
+
+namespace xprtrdma::xprt::responder {
+
+Pipeline::Pipeline(QueuePair& queue_pair, const QueueSizes& sizes, const PrivateData& peer,
+                   Shared& shared)
+    : shared_(shared),
+      reply_threshold_(std::min(shared.settings.inline_size, peer.receive_size)),
+      remote_invalidation_(shared.settings.memory.remote_invalidation && peer.remote_invalidation),
+      domain_(queue_pair.device(), mr::Access::local_write, shared.reservoir.budget(),
+              shared.counters),
+      stock_(shared.reservoir, domain_, shared.counters),
+      inbox_(queue_pair, sizes, domain_, shared.settings.inline_size, shared.settings.slots,
+             shared.counters),
+      sends_(queue_pair, sizes, 1, domain_, reply_threshold_, shared.counters),
+      planner_(shared.settings.inline_size),
+      exchanges_(std::min(shared.settings.slots, sizes.send)) {
+    for (Exchange& exchange : exchanges_) {
+        idle_.push_back(exchange);
+    }
+    const auto with_room = [&](auto& ring) {
+        if (!ring.prepare()) {
+            shared.reservoir.trim();
+            if (!ring.prepare()) {
+                throw Error(domain_.fault());
+            }
+        }
+    };
+    with_room(sends_);
+    // Last, so that no receive is staged in memory that a failure frees.
+    with_room(inbox_);
+}
+
+void Pipeline::complete(const Completion& completion) noexcept {
+    if (completion.queue == Completion::Queue::receive) {
+        inbox_.arrived(completion.length);
+        return;
+    }
+    sends_.retire(completion.id);
+    while (!draining_.empty() && sends_.retired(draining_.front().last_request)) {
+        Exchange& exchange = draining_.pop_front();
+        stock_.give_back(exchange.buffers.reply);
+        idle_.push_front(exchange);
+    }
+}
+
+bool Pipeline::take_staged() noexcept {
+    const bool receives = inbox_.take_staged();
+    return sends_.take_staged() || receives;
+}
+
+bool Pipeline::waits_for_peer() const noexcept {
+    return !draining_.empty() || !sends_.has_room() || out_of_blocks_ ||
+           (!admitted_.empty() && !sends_.retired(admitted_.front().last_request));
+}
+
+void Pipeline::advance() noexcept {
+    // While a call is ready the send queue's room is kept for its reply.
+    while (!ready_ && stage_backlog()) {
+        if (first_can_be_answered()) {
+            Exchange& first = admitted_.front();
+            if (first.refusal || !planner_.agrees(first.header, first.call.message)) {
+                refuse(first.refusal.value_or(RdmaError::chunk));
+                continue;
+            }
+            if (!first.buffers.reply) {
+                first.call.room = send_block_->memory.subspan(reply_header_size(first.header));
+            }
+            first.call.room = first.call.room.first(
+                std::min(first.call.room.size(), shared_.settings.max_message));
+            ++shared_.counters.calls;
+            ready_ = true;
+        } else if (!admit()) {
+            return;
+        }
+    }
+}
+
+bool Pipeline::first_can_be_answered() noexcept {
+    if (admitted_.empty() || !sends_.retired(admitted_.front().last_request) ||
+        !sends_.has_room()) {
+        return false;
+    }
+    if (send_block_ == nullptr) {
+        send_block_ = sends_.take();
+    }
+    out_of_blocks_ = send_block_ == nullptr;
+    return !out_of_blocks_;
+}
+
+/// Takes one message from the inbox, if it can.
+bool Pipeline::admit() noexcept {
+    if (inbox_.empty() || idle_.empty() || !sends_.has_room()) {
+        return false;
+    }
+    Exchange& exchange = idle_.front();
+    Header& header = exchange.header;
+    const Bytes message = inbox_.peek();
+    const Parsed parsed = parse_header(message, header);
+    exchange.refusal.reset();
+    exchange.last_request = 0;
+
+    // RFC 8166 §4.5. An error is never answered, whatever its version: two peers could loop.
+    if (parsed == Parsed::runt || header.proc == Proc::error ||
+        (header.proc == Proc::done && parsed != Parsed::wrong_version)) {
+        ++shared_.counters.dropped_messages;
+        inbox_.give_back(inbox_.take());
+        return true;
+    }
+    if (parsed != Parsed::ok) {
+        exchange.refusal = parsed == Parsed::wrong_version ? RdmaError::version : RdmaError::chunk;
+    } else if (!reserve(exchange, message.subspan(header.size))) {
+        return false;
+    }
+    exchange.received = &inbox_.take();
+    admitted_.push_back(idle_.pop_front());
+    return true;
+}
+
+/// Gives a call its buffers and plans its Reads, or else a refusal. False if it must wait.
+bool Pipeline::reserve(Exchange& exchange, Bytes body) noexcept {
+    const Header& header = exchange.header;
+    const std::size_t limit = shared_.settings.max_message;
+    const std::optional<std::uint64_t> length = planner_.measure_call(header, body);
+    if (!length || *length > limit || reply_header_size(header) > reply_threshold_) {
+        if (length > limit) {
+            shared_.log.say(Level::warning, "refused a call of %s: maxmsg is %s; raise that option",
+                            SizeText(length.value_or(0)).c_str(), SizeText(limit).c_str());
+        }
+        exchange.refusal = RdmaError::chunk;
+        return true;
+    }
+
+    const std::size_t inline_room = reply_threshold_ - reply_header_size(header);
+    const std::uint64_t room = offered_room(header, inline_room);
+    switch (stock_.take(header.reads.size() > 0 ? *length : 0,
+                        room > inline_room ? std::min<std::uint64_t>(room, limit) : 0,
+                        exchange.buffers)) {
+    case Stock::Outcome::later:
+        return false;
+    case Stock::Outcome::impossible:
+        shared_.log.say(Level::error, "refused a call: %s", domain_.fault().text());
+        exchange.refusal = RdmaError::chunk;
+        return true;
+    case Stock::Outcome::taken:
+        break;
+    }
+
+    exchange.call = {body, {}, header.write_chunks > 0};
+    if (exchange.buffers.reply) {
+        exchange.call.room = exchange.buffers.reply->memory();
+    }
+    if (exchange.buffers.call) {
+        const MutableBytes call = exchange.buffers.call->memory().first(*length);
+        planner_.plan_call(header, body, call);
+        exchange.call.message = call;
+        ++(header.proc == Proc::nomsg ? shared_.counters.long_calls : shared_.counters.read_chunks);
+        if (!planner_.transfers().empty()) {
+            backlog_ = {&exchange, 0, 0, std::nullopt};
+        }
+    }
+    return true;
+}
+
+/// True once the planner is free for another message.
+bool Pipeline::stage_backlog() noexcept {
+    if (backlog_.exchange == nullptr) {
+        return true;
+    }
+    Exchange& exchange = *backlog_.exchange;
+    const bool reading = backlog_.send_length == 0;
+    const mr::Buffer& buffer = reading ? *exchange.buffers.call : *exchange.buffers.reply;
+    for (const auto& [at, segment] : planner_.transfers().subspan(backlog_.staged)) {
+        if (!sends_.has_room()) {
+            return false;
+        }
+        const Local local{buffer.memory().subspan(at, segment.length), buffer.region().lkey};
+        if (reading) {
+            sends_.read(local, {segment.handle, segment.offset});
+            shared_.counters.read_chunk_bytes += segment.length;
+        } else {
+            sends_.write(local, {segment.handle, segment.offset});
+            shared_.counters.placed_bytes += segment.length;
+        }
+        ++backlog_.staged;
+        if (!sends_.has_room()) {
+            sends_.signal();
+        }
+    }
+    if (!reading) {
+        if (!sends_.has_room()) {
+            return false;
+        }
+        sends_.send(*std::exchange(send_block_, nullptr), backlog_.send_length,
+                    backlog_.invalidate);
+        draining_.push_back(exchange);
+    }
+    exchange.last_request = sends_.signal();
+    backlog_ = {};
+    return true;
+}
+
+bool Pipeline::reply(std::size_t length, std::optional<Extent> item) noexcept {
+    Exchange& exchange = admitted_.front();
+    const std::optional<std::size_t> send_length =
+        planner_.plan_reply(exchange.header, grant(exchange),
+                            {exchange.call.room.first(length), item}, send_block_->memory);
+    if (!send_length) {
+        refuse(RdmaError::chunk);
+        return false;
+    }
+    const auto invalidate = remote_invalidation_ ? sole_handle(exchange.header) : std::nullopt;
+    ++shared_.counters.replies;
+    shared_.counters.remote_invalidations += invalidate ? 1U : 0U;
+    end_call();
+    if (planner_.transfers().empty()) {
+        sends_.send(*std::exchange(send_block_, nullptr), *send_length, invalidate);
+        recycle_unused(exchange);
+    } else {
+        backlog_ = {&exchange, 0, *send_length, invalidate};
+    }
+    return true;
+}
+
+void Pipeline::refuse(RdmaError error) noexcept {
+    const Exchange& exchange = admitted_.front();
+    std::byte* start = send_block_->memory.data();
+    HeaderWriter out(start, exchange.header.xid, grant(exchange), Proc::error,
+                     exchange.header.version);
+    out.error(error);
+    sends_.send(*std::exchange(send_block_, nullptr), static_cast<std::size_t>(out.end() - start));
+    ++shared_.counters.rdma_errors;
+    recycle_unused(end_call());
+}
+
+void Pipeline::drop() noexcept {
+    recycle_unused(end_call());
+}
+
+std::uint32_t Pipeline::grant(const Exchange& exchange) noexcept {
+    return inbox_.grant(exchange.header.credit, shared_.reservoir.budget());
+}
+
+/// Lets go of the first call's message, and so of its header's views.
+Pipeline::Exchange& Pipeline::end_call() noexcept {
+    Exchange& exchange = admitted_.pop_front();
+    inbox_.give_back(*exchange.received);
+    stock_.give_back(exchange.buffers.call);
+    ready_ = false;
+    return exchange;
+}
+
+/// For an exchange from whose reply buffer nothing is written.
+void Pipeline::recycle_unused(Exchange& exchange) noexcept {
+    stock_.keep_spare(exchange.buffers.reply);
+    idle_.push_front(exchange);
+}
+
+}  // namespace xprtrdma::xprt::responder

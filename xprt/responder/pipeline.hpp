@@ -1,0 +1,97 @@
+#pragma once
+
+#include "xprt/private_data.hpp"
+#include "xprt/responder/inbox.hpp"
+#include "xprt/responder/planner.hpp"
+#include "xprt/responder/shared.hpp"
+#include "xprt/send_ring.hpp"
+
+namespace xprtrdma::xprt::responder {
+
+/// A whole RPC call, and where to write its reply. Both are aligned for XDR.
+struct Call {
+    Bytes message;
+    MutableBytes room;
+    /// If not, there is no use in looking for the reply's eligible item.
+    bool offers_write_chunk = false;
+};
+
+/// Carries one connection's calls from their receive to their reply, in the order of arrival.
+///
+///     inbox -> admitted (buffers taken, Read chunks fetched) -> served -> draining (RDMA Writes)
+///
+/// A call is served only when its reply needs nothing that could run out. Until then it waits in
+/// its receive buffer, and holds its credit: that is the back-pressure.
+class Pipeline : Immovable {
+public:
+    /// Stages the first receives. Throws Error.
+    Pipeline(QueuePair& queue_pair, const QueueSizes& sizes, const PrivateData& peer,
+             Shared& shared);
+
+    void complete(const Completion& completion) noexcept;
+    /// Stages all that can be done without serving a call.
+    void advance() noexcept;
+    /// Whether anything was staged since the last call, which the owner must now flush.
+    bool take_staged() noexcept;
+
+    /// Whether call() has one. It stays the same until one of the three functions after it ends it.
+    [[nodiscard]] bool ready() const noexcept { return ready_; }
+    [[nodiscard]] const Call& call() const noexcept { return admitted_.front().call; }
+    /// The reply is the first `length` bytes of the call's room. False: ERR_CHUNK went instead.
+    bool reply(std::size_t length, std::optional<Extent> item) noexcept;
+    void refuse(RdmaError error) noexcept;
+    void drop() noexcept;
+
+    /// Whether something here goes on only once the peer has read or answered.
+    [[nodiscard]] bool waits_for_peer() const noexcept;
+    [[nodiscard]] bool in_the_way() const noexcept { return stock_.in_the_way(); }
+
+private:
+    struct Exchange : Linked {
+        /// Its views point into `received`.
+        Header header;
+        mr::Block* received = nullptr;
+        std::optional<RdmaError> refusal;
+        Call call;
+        Stock::Buffers buffers;
+        /// The send-queue request that it waits for: its last Read, and later its Send.
+        std::uint64_t last_request = 0;
+    };
+
+    /// The planner's transfers, while the send queue has not taken them all.
+    struct Backlog {
+        Exchange* exchange = nullptr;
+        std::size_t staged = 0;
+        /// The length of the Send that follows Writes; 0 for Reads.
+        std::size_t send_length = 0;
+        std::optional<std::uint32_t> invalidate;
+    };
+
+    bool admit() noexcept;
+    bool reserve(Exchange& exchange, Bytes body) noexcept;
+    bool stage_backlog() noexcept;
+    bool first_can_be_answered() noexcept;
+    std::uint32_t grant(const Exchange& exchange) noexcept;
+    Exchange& end_call() noexcept;
+    void recycle_unused(Exchange& exchange) noexcept;
+
+    Shared& shared_;
+    std::size_t reply_threshold_;
+    bool remote_invalidation_;
+    mr::Domain domain_;
+    Stock stock_;
+    Inbox inbox_;
+    SendRing sends_;
+    Planner planner_;
+    std::vector<Exchange> exchanges_;
+    List<Exchange> idle_;
+    List<Exchange> admitted_;
+    List<Exchange> draining_;
+    Backlog backlog_;
+    /// For the next reply.
+    mr::Block* send_block_ = nullptr;
+    bool out_of_blocks_ = false;
+    bool ready_ = false;
+};
+
+}  // namespace xprtrdma::xprt::responder

@@ -1,0 +1,139 @@
+#include "xprt/responder/responder.hpp"
+
+namespace xprtrdma::xprt {
+namespace {
+
+// A round ends at whichever comes first, so that its replies leave and the owner's other
+// descriptors get their turn.
+constexpr std::uint32_t max_calls_in_round = 256;
+constexpr Duration max_round_time = std::chrono::milliseconds(10);
+constexpr int max_accepts_in_round = 32;
+
+}  // namespace
+
+Responder::Responder(Provider& provider, Alarm& alarm, const Address& address,
+                     const Settings& settings)
+    : alarm_(alarm), shared_(settings), listener_(provider.listen(address)) {}
+
+template <typename Step>
+void Responder::run(Connection& connection, Step step) noexcept {
+    const bool was_ready = connection.ready();
+    step();
+    if (!was_ready && connection.ready()) {
+        ready_.push_back(connection);
+    }
+}
+
+void Responder::begin_round() noexcept {
+    calls_left_ = max_calls_in_round;
+    round_began_ = alarm_.now();
+    const bool rang = alarm_.rang();
+    for (const auto& connection : connections_) {
+        run(*connection, [&] { connection->poll(); });
+        if (rang && connection->deadline(alarm_) <= round_began_) {
+            connection->time_out();
+        }
+    }
+    // Calls from a lost connection are not served: their client may have sent them again and gone
+    // on to later ones.
+    reap();
+    accept_clients();
+}
+
+void Responder::accept_clients() noexcept {
+    for (int i = 0; i < max_accepts_in_round; ++i) {
+        std::unique_ptr<QueuePair> queue_pair = listener_->next();
+        if (!queue_pair) {
+            return;
+        }
+        if (!make_room()) {
+            ++shared_.counters.connect_failures;
+            shared_.log.say(Level::warning, "refused a client: maxconn is %u; raise that option",
+                            shared_.settings.max_connections);
+            continue;
+        }
+        try {
+            Connection& connection = *connections_.emplace_back(
+                std::make_unique<Connection>(std::move(queue_pair), shared_, round_began_));
+            run(connection, [&] { connection.poll(); });
+        } catch (const std::bad_alloc&) {
+            ++shared_.counters.connect_failures;
+            shared_.log.say(Level::error, "refused a client: out of memory");
+        }
+    }
+    alarm_.ring_now();
+}
+
+/// At the limit, the oldest client that has yet to send its request gives way to a new one.
+bool Responder::make_room() noexcept {
+    if (connections_.size() < shared_.settings.max_connections) {
+        return true;
+    }
+    const auto silent = std::find_if(connections_.begin(), connections_.end(),
+                                     [](const auto& other) { return !other->accepted(); });
+    if (silent == connections_.end()) {
+        return false;
+    }
+    ++shared_.counters.connect_failures;
+    connections_.erase(silent);
+    return true;
+}
+
+void Responder::reap() noexcept {
+    std::erase_if(connections_, [&](const auto& connection) {
+        if (connection->broken() && connection->ready()) {
+            ready_.remove(*connection);
+        }
+        return connection->broken();
+    });
+}
+
+bool Responder::has_next() const noexcept {
+    return !ready_.empty() && calls_left_ > 0;
+}
+
+Responder::Request Responder::next() noexcept {
+    --calls_left_;
+    serving_ = &ready_.pop_front();
+    return {serving_->pipeline().call(), serving_->peer()};
+}
+
+bool Responder::reply(std::size_t length, std::optional<Extent> item) noexcept {
+    const bool carried = serving_->pipeline().reply(length, item);
+    end_call();
+    return carried;
+}
+
+void Responder::refuse() noexcept {
+    serving_->pipeline().refuse(RdmaError::chunk);
+    end_call();
+}
+
+void Responder::drop() noexcept {
+    serving_->pipeline().drop();
+    end_call();
+}
+
+void Responder::end_call() noexcept {
+    Connection& connection = *std::exchange(serving_, nullptr);
+    run(connection, [&] { connection.pipeline().advance(); });
+    if (has_next() && alarm_.now() - round_began_ >= max_round_time) {
+        calls_left_ = 0;
+    }
+}
+
+void Responder::end_round() noexcept {
+    bool unannounced = false;
+    for (const auto& connection : connections_) {
+        run(*connection, [&] { unannounced = connection->flush() || unannounced; });
+    }
+    reap();
+    if (shared_.reservoir.take_news() || unannounced || !ready_.empty()) {
+        alarm_.ring_now();
+    }
+    for (const auto& connection : connections_) {
+        alarm_.ring_by(connection->deadline(alarm_));
+    }
+}
+
+}  // namespace xprtrdma::xprt

@@ -1,0 +1,70 @@
+#pragma once
+
+#include "xprt/responder/connection.hpp"
+
+namespace xprtrdma::xprt {
+
+/// The server's side of RPC-over-RDMA: whole calls come out and whole replies go in. It has no
+/// thread and never blocks. Whenever the Poller of its provider and its alarm is readable, the
+/// owner polls that and runs one round:
+///
+///     begin_round();
+///     while (has_next()) { next(); reply(), refuse() or drop(); }
+///     end_round();
+class Responder : Immovable {
+public:
+    struct Request {
+        /// Valid until the call is ended.
+        responder::Call call;
+        const Address& client;
+    };
+
+    /// Listens. Throws Error.
+    Responder(Provider& provider, Alarm& alarm, const Address& address, const Settings& settings);
+
+    [[nodiscard]] Address address() const noexcept { return listener_->address(); }
+    [[nodiscard]] const Counters& counters() const noexcept { return shared_.counters; }
+    [[nodiscard]] std::size_t connections() const noexcept { return connections_.size(); }
+
+    void begin_round() noexcept;
+    /// False also once the round has had its share of the thread.
+    [[nodiscard]] bool has_next() const noexcept;
+    /// Clients take turns, a call each.
+    Request next() noexcept;
+    /// Posts the round's replies. If work is left, the alarm rings at once.
+    void end_round() noexcept;
+
+    /// Whether the call from next() has yet to be ended by one of the three functions below.
+    [[nodiscard]] bool serving() const noexcept { return serving_ != nullptr; }
+    /// The reply is the first `length` bytes of the call's room, and `item` may travel in a Write
+    /// chunk. False if the call's chunks cannot carry it, and ERR_CHUNK went instead.
+    bool reply(std::size_t length, std::optional<Extent> item) noexcept;
+    /// Answers ERR_CHUNK.
+    void refuse() noexcept;
+    /// Answers nothing.
+    void drop() noexcept;
+
+private:
+    using Connection = responder::Connection;
+
+    void accept_clients() noexcept;
+    bool make_room() noexcept;
+    void reap() noexcept;
+    void end_call() noexcept;
+    /// Runs `step` on a connection that is not being served, and keeps `ready_` true to it.
+    template <typename Step>
+    void run(Connection& connection, Step step) noexcept;
+
+    Alarm& alarm_;
+    responder::Shared shared_;
+    std::unique_ptr<Listener> listener_;
+    /// Oldest first.
+    std::vector<std::unique_ptr<Connection>> connections_;
+    /// Every connection that is ready, except the one being served.
+    List<Connection> ready_;
+    Connection* serving_ = nullptr;
+    std::uint32_t calls_left_ = 0;
+    Time round_began_;
+};
+
+}  // namespace xprtrdma::xprt

@@ -1,0 +1,19 @@
+#pragma once
+
+#include "xprt/responder/stock.hpp"
+#include "xprt/settings.hpp"
+
+namespace xprtrdma::xprt::responder {
+
+/// What the connections of one responder have in common.
+struct Shared {
+    explicit Shared(const Settings& given) noexcept
+        : settings(given), log(given.log), reservoir(given.memory.max_pinned) {}
+
+    Settings settings;
+    Log log;
+    Counters counters;
+    Reservoir reservoir;
+};
+
+}  // namespace xprtrdma::xprt::responder

@@ -1,0 +1,76 @@
+#pragma once
+
+#include <vector>
+
+#include "mr/domain.hpp"
+
+namespace xprtrdma::xprt::responder {
+
+class Stock;
+
+/// The pinned memory that a responder's connections share. When it runs out they take turns.
+class Reservoir : Immovable {
+public:
+    explicit Reservoir(std::size_t limit) noexcept : budget_{limit} {}
+
+    [[nodiscard]] mr::Budget& budget() noexcept { return budget_; }
+    /// Whether a call waits for memory that another call holds.
+    [[nodiscard]] bool exhausted() const noexcept { return !queue_.empty(); }
+    /// Whether a waiting call should try again; true once for each reason.
+    bool take_news() noexcept { return std::exchange(news_, false) && exhausted(); }
+    /// Frees every connection's idle buffers.
+    void trim() noexcept;
+
+private:
+    friend class Stock;
+    mr::Budget budget_;
+    std::vector<Stock*> stocks_;
+    List<Stock> queue_;
+    std::size_t leased_ = 0;
+    bool news_ = false;
+};
+
+/// One connection's buffers for calls and replies that do not travel inline.
+class Stock : public Linked, Immovable {
+public:
+    using Lease = mr::BufferPool::Lease;
+    enum class Outcome : std::uint8_t { taken, later, impossible };
+
+    struct Buffers {
+        Lease call;
+        Lease reply;
+    };
+
+    Stock(Reservoir& reservoir, mr::Domain& domain, Counters& counters);
+    ~Stock();
+
+    /// Takes both or neither, so that a call that holds memory never waits for more. A size of 0
+    /// takes none. The reply's buffer is shorter than asked if no wait could make room for it.
+    /// `impossible` sets the domain's fault.
+    Outcome take(std::size_t call_size, std::size_t reply_size, Buffers& buffers) noexcept;
+    void give_back(Lease& buffer) noexcept;
+    /// For a reply buffer that went unused. It becomes the spare, which the next call is received
+    /// or answered in, whatever size class that would have drawn on.
+    void keep_spare(Lease& unused) noexcept;
+
+    /// Whether other connections' calls may be waiting on this one.
+    [[nodiscard]] bool in_the_way() const noexcept {
+        return reservoir_.exhausted() && (leased_ > 0 || queued_);
+    }
+
+private:
+    friend class Reservoir;
+    bool take_both(std::size_t call_size, std::size_t reply_size, Buffers& buffers) noexcept;
+    bool take_one(std::size_t size, Lease& buffer) noexcept;
+    Lease end_lease(Lease& buffer) noexcept;
+    void set_queued(bool queued) noexcept;
+
+    Reservoir& reservoir_;
+    mr::Domain& domain_;
+    Counters& counters_;
+    Lease spare_;
+    std::size_t leased_ = 0;
+    bool queued_ = false;
+};
+
+}  // namespace xprtrdma::xprt::responder
