@@ -56,3 +56,4 @@ set_tests_properties(lab.down PROPERTIES FIXTURES_CLEANUP lab)
 
 add_subdirectory(rpc)
 add_subdirectory(iwarp)
+add_subdirectory(responder)

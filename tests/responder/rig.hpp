@@ -1,0 +1,329 @@
+#pragma once
+
+// A responder, and requesters that send whatever words a test gives them, over iWARP on one thread.
+
+#include <boost/test/unit_test.hpp>
+#include <deque>
+#include <functional>
+
+#include "rpc/options.hpp"
+#include "xprt/responder/responder.hpp"
+
+namespace xprtrdma::xprt::test {
+
+using Data = std::vector<std::byte>;
+using Segments = std::vector<Segment>;
+
+inline Data words(std::initializer_list<std::uint32_t> values) {
+    Data data(values.size() * 4);
+    for (std::size_t i = 0; i < values.size(); ++i) {
+        store32(&data[i * 4], values.begin()[i]);
+    }
+    return data;
+}
+
+inline Data operator+(Data left, const Data& right) {
+    left.insert(left.end(), right.begin(), right.end());
+    return left;
+}
+
+/// Holds no zero, and does not repeat at any power of two.
+inline Data pattern(std::size_t size, std::size_t seed = 0) {
+    Data data(size);
+    std::byte* bytes = data.data();
+    for (std::size_t i = 0; i < size; ++i) {
+        bytes[i] = static_cast<std::byte>((i + seed) % 251 + 1);
+    }
+    return data;
+}
+
+inline Data length_word(const Data& item) {
+    return words({static_cast<std::uint32_t>(item.size())});
+}
+
+inline Data opaque(const Data& item) {
+    return length_word(item) + item + Data((4 - item.size() % 4) % 4);
+}
+
+inline Data encode(const Segment& segment) {
+    return words({segment.handle, segment.length, static_cast<std::uint32_t>(segment.offset >> 32),
+                  static_cast<std::uint32_t>(segment.offset)});
+}
+
+/// A header as RFC 8166 §4.1.2 lays it out.
+struct Wire {
+    std::uint32_t xid = 7;
+    std::uint32_t credit = 8;
+    std::uint32_t proc = 0;
+    std::vector<std::pair<std::uint32_t, Segment>> reads{};
+    std::vector<Segments> writes{};
+    std::optional<Segments> reply{};
+
+    Wire& read(std::uint32_t position, const Segments& chunk) {
+        for (const Segment& segment : chunk) {
+            reads.emplace_back(position, segment);
+        }
+        return *this;
+    }
+
+    [[nodiscard]] Data bytes() const {
+        Data data = words({xid, 1, credit, proc});
+        const auto add = [&](const Data& more) { data = std::move(data) + more; };
+        const auto add_chunk = [&](const Segments& chunk) {
+            add(words({1, static_cast<std::uint32_t>(chunk.size())}));
+            for (const Segment& segment : chunk) {
+                add(encode(segment));
+            }
+        };
+        for (const auto& [position, segment] : reads) {
+            add(words({1, position}) + encode(segment));
+        }
+        add(words({0}));
+        for (const Segments& chunk : writes) {
+            add_chunk(chunk);
+        }
+        add(words({0}));
+        reply ? add_chunk(*reply) : add(words({0}));
+        return data;
+    }
+};
+
+/// Cuts a segment into pieces of `size` bytes, and a shorter last one.
+inline Segments cut(Segment whole, std::uint32_t size) {
+    Segments pieces;
+    for (std::uint32_t at = 0; at < whole.length; at += size) {
+        pieces.push_back({whole.handle, std::min(size, whole.length - at), whole.offset + at});
+    }
+    return pieces;
+}
+
+/// The chunk as a reply echoes it, once `length` bytes have been written to it.
+inline Segments filled(Segments chunk, std::size_t length) {
+    for (Segment& segment : chunk) {
+        segment.length = static_cast<std::uint32_t>(std::min<std::size_t>(segment.length, length));
+        length -= segment.length;
+    }
+    return chunk;
+}
+
+inline Data contents(const Segment& segment) {
+    return {pointer_to(segment.offset), pointer_to(segment.offset) + segment.length};
+}
+
+class Requester {
+public:
+    struct Received {
+        Data message;
+        std::optional<std::uint32_t> invalidated;
+    };
+
+    Requester(const Address& server, const PrivateData& ours)
+        : provider_(open_provider(ProviderKind::iwarp, {}, poller_)),
+          queue_pair_(provider_->connect({server, {}})),
+          receive_size_(ours.receive_size) {
+        queue_pair_->create({1024, receives, 0});
+        receive_memory_ = keep(Data(receives * receive_size_), mr::Access::local_write);
+        for (std::size_t i = 0; i < receives; ++i) {
+            queue_pair_->receive(receive_buffer(i));
+        }
+        queue_pair_->flush();
+        queue_pair_->connect(ours.encode());
+    }
+    ~Requester() { queue_pair_->destroy(); }
+
+    [[nodiscard]] bool connected() const {
+        return queue_pair_->state() == QueuePair::State::established;
+    }
+    [[nodiscard]] bool broken() const { return queue_pair_->state() == QueuePair::State::broken; }
+
+    /// Memory that the responder may read and write, under a key that it cannot invalidate.
+    Segment lend(Data data) {
+        const Kept kept = keep(std::move(data), mr::Access::local_write | remote);
+        return {kept.region.rkey, kept.length(), address_of(kept.memory.data())};
+    }
+    Segment lend_window(Data data) {
+        const Kept kept = keep(std::move(data), mr::Access::local_write | mr::Access::bind);
+        mr::Window window;
+        BOOST_REQUIRE_EQUAL(queue_pair_->device().allocate_window(window), 0);
+        queue_pair_->bind({window, kept.region, kept.memory, remote});
+        return {window.key, kept.length(), address_of(kept.memory.data())};
+    }
+
+    void stage(Data message) {
+        const Kept kept = keep(std::move(message), mr::Access::local_write);
+        queue_pair_->send({{kept.memory, kept.region.lkey}, std::nullopt, false});
+    }
+    void send(Data message) {
+        stage(std::move(message));
+        queue_pair_->signal(++signals_);
+        queue_pair_->flush();
+    }
+
+    /// Answers RDMA Reads and takes replies.
+    void run() {
+        poller_.poll(0);
+        std::array<Completion, 64> completions;
+        for (const Completion& done :
+             std::span(completions).first(queue_pair_->poll(completions, false))) {
+            if (done.queue == Completion::Queue::receive) {
+                const Local buffer = receive_buffer(next_receive_++ % receives);
+                received.push_back({Data(buffer.memory.data(), buffer.memory.data() + done.length),
+                                    done.invalidated ? std::optional(done.key) : std::nullopt});
+                queue_pair_->receive(buffer);
+            }
+        }
+        queue_pair_->flush();
+    }
+
+    std::deque<Received> received;
+    /// The rig does not run it.
+    bool stalled = false;
+
+private:
+    static constexpr std::uint32_t receives = 256;
+    static constexpr mr::Access remote = mr::Access::remote_read | mr::Access::remote_write;
+
+    struct Kept {
+        MutableBytes memory;
+        mr::Region region;
+        [[nodiscard]] std::uint32_t length() const {
+            return static_cast<std::uint32_t>(memory.size());
+        }
+    };
+
+    Kept keep(Data data, mr::Access access) {
+        const std::size_t size = data.size();
+        Data& memory = memory_.emplace_back(std::move(data));
+        // A region cannot be empty.
+        memory.resize(std::max<std::size_t>(size, 1));
+        Kept kept{MutableBytes(memory).first(size), {}};
+        if (queue_pair_->device().register_region(memory, access, kept.region) != 0) {
+            BOOST_FAIL("cannot register");
+        }
+        return kept;
+    }
+    Local receive_buffer(std::size_t index) {
+        return {receive_memory_.memory.subspan(index * receive_size_, receive_size_),
+                receive_memory_.region.lkey};
+    }
+
+    std::deque<Data> memory_;
+    Poller poller_;
+    std::unique_ptr<Provider> provider_;
+    std::unique_ptr<QueuePair> queue_pair_;
+    std::size_t receive_size_;
+    Kept receive_memory_;
+    std::size_t next_receive_ = 0;
+    std::uint64_t signals_ = 0;
+};
+
+/// Its time passes only when a test says so.
+class ManualAlarm final : public Alarm {
+public:
+    [[nodiscard]] Time now() const noexcept override { return time; }
+    [[nodiscard]] bool due() const { return when_ <= time; }
+
+    Time time{std::chrono::hours(1)};
+
+private:
+    void set(Time when) noexcept override { when_ = when; }
+    bool expired() noexcept override { return due() && std::exchange(when_, never) != never; }
+
+    Time when_ = never;
+};
+
+class Rig {
+public:
+    explicit Rig(const char* options = "")
+        : provider_(open_provider(ProviderKind::iwarp, {}, poller_)),
+          responder(*provider_, alarm, resolve("127.0.0.1", 0).front(),
+                    rpc::parse_options(options).transport) {}
+
+    /// Returns once the responder has accepted or refused it.
+    Requester& connect(const PrivateData& ours = {false, 4 * kib, 4 * kib}) {
+        Requester& requester = requesters.emplace_back(responder.address(), ours);
+        until([&] { return requester.connected() || requester.broken(); });
+        return requester;
+    }
+
+    /// A round, but only if something would have woken the responder's owner.
+    void serve() {
+        Poller::Events events;
+        poller_.wait(events, 0);
+        if (events.count == 0 && !alarm.due()) {
+            return;
+        }
+        poller_.mark(events);
+        responder.begin_round();
+        while (responder.has_next()) {
+            answer(responder.next().call);
+        }
+        responder.end_round();
+    }
+
+    void until(const std::function<bool()>& done) {
+        const Time limit = std::chrono::steady_clock::now() + std::chrono::seconds(30);
+        while (!done()) {
+            serve();
+            for (Requester& requester : requesters) {
+                if (!requester.stalled) {
+                    requester.run();
+                }
+            }
+            if (std::chrono::steady_clock::now() > limit) {
+                BOOST_FAIL("nothing more happens");
+            }
+        }
+    }
+
+    /// The next message that a requester gets.
+    Data await(Requester& requester) {
+        until([&] { return !requester.received.empty() || requester.broken(); });
+        BOOST_REQUIRE(!requester.received.empty());
+        Requester::Received first = std::move(requester.received.front());
+        requester.received.pop_front();
+        invalidated = first.invalidated;
+        return std::move(first.message);
+    }
+    Data ask(Requester& requester, Data message) {
+        requester.send(std::move(message));
+        return await(requester);
+    }
+
+    /// What the service answers: the call's XID and then these bytes. None: nothing.
+    std::optional<Data> results = Data{};
+    std::optional<Extent> item;
+    /// How long each call takes.
+    Duration work{};
+    /// The latest call, and the XIDs of all.
+    Data served;
+    std::vector<std::uint32_t> xids;
+    /// By the latest message that await() returned.
+    std::optional<std::uint32_t> invalidated;
+
+private:
+    void answer(const responder::Call& call) {
+        served.assign(call.message.begin(), call.message.end());
+        xids.push_back(load32(served.data()));
+        alarm.time += work;
+        if (!results) {
+            responder.drop();
+        } else if (4 + results->size() > call.room.size()) {
+            responder.refuse();
+        } else {
+            store32(call.room.data(), xids.back());
+            std::copy(results->begin(), results->end(), call.room.data() + 4);
+            responder.reply(4 + results->size(), item);
+        }
+    }
+
+    Poller poller_;
+    std::unique_ptr<Provider> provider_;
+
+public:
+    ManualAlarm alarm;
+    Responder responder;
+    std::deque<Requester> requesters;
+};
+
+}  // namespace xprtrdma::xprt::test
