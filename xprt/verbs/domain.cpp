@@ -42,7 +42,9 @@ int Domain::register_region(MutableBytes memory, mr::Access access, mr::Region& 
 }
 
 int Domain::deregister_region(const mr::Region& region) noexcept {
-    return ibv_dereg_mr(static_cast<ibv_mr*>(region.handle));
+    // EIO: the device was removed, and the kernel has already taken the memory from it.
+    const int code = ibv_dereg_mr(static_cast<ibv_mr*>(region.handle));
+    return code == EIO ? 0 : code;
 }
 
 int Domain::allocate_window(mr::Window& window) noexcept {
