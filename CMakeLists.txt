@@ -24,6 +24,7 @@ add_subdirectory(xprt/iwarp)
 add_subdirectory(xprt/verbs)
 add_subdirectory(xprt/provider)
 add_subdirectory(rpc)
+add_subdirectory(rpc/tirpc)
 
 include(cmake/Library.cmake)
 

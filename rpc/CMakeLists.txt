@@ -1,5 +1,11 @@
 xprtrdma_layer(rpc USES xprtrdma_xprt SOURCES
+    api_calls.cpp
+    api_status.cpp
     binding.cpp
+    birthplace.cpp
+    boundary.cpp
+    callback_programs.cpp
+    client.cpp
     cursor.cpp
     declared.cpp
     nfs/fields.cpp
@@ -8,4 +14,7 @@ xprtrdma_layer(rpc USES xprtrdma_xprt SOURCES
     nfs/version4.cpp
     option_table.cpp
     options.cpp
+    record.cpp
+    routes.cpp
+    sharing.cpp
 )

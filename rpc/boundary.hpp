@@ -1,0 +1,55 @@
+#pragma once
+
+// The C boundary: where exceptions and faults become an errno and this thread's last error.
+
+#include <cerrno>
+#include <type_traits>
+
+#include "base/fault.hpp"
+
+namespace xprtrdma::rpc {
+
+/// What xprtrdma_last_error() reads.
+Fault& last_error() noexcept;
+
+/// Sets errno from last_error(), and returns it negated.
+[[gnu::cold]] int failure() noexcept;
+
+/// Runs `body`, and returns its int, or 0 if it has none, or a negative errno if it throws.
+template <typename Body>
+int guarded(Body body) noexcept {
+    try {
+        if constexpr (std::is_void_v<decltype(body())>) {
+            body();
+            return 0;
+        } else {
+            return body();
+        }
+    } catch (...) {
+        last_error().capture();
+        return failure();
+    }
+}
+
+/// Throws Error if a pointer that the caller must give is null.
+template <typename Pointer>
+Pointer required(Pointer pointer, const char* what) {
+    if (pointer == nullptr) {
+        throw Error(EINVAL, "%s is NULL", what);
+    }
+    return pointer;
+}
+
+[[gnu::cold]] void check_odd_size(const void* given, std::size_t size, std::size_t ours,
+                                  const char* what);
+
+/// Checks a size-prefixed struct. One from a later header will do if it asks for nothing new.
+template <typename Struct>
+const Struct& sized(const Struct* given, const char* what) {
+    if (required(given, what)->size != sizeof(Struct)) {
+        check_odd_size(given, given->size, sizeof(Struct), what);
+    }
+    return *given;
+}
+
+}  // namespace xprtrdma::rpc

@@ -1,0 +1,137 @@
+#include "rpc/record.hpp"
+
+#include <cerrno>
+
+#include "rpc/boundary.hpp"
+
+namespace xprtrdma::rpc {
+namespace {
+
+/// What a message may hold beside the largest payload.
+constexpr std::size_t header_allowance = 4 * kib;
+
+Scatter keep(const iovec* parts, std::size_t count, std::vector<iovec>& copy, const char* what) {
+    if (count > UIO_MAXIOV) {
+        throw Error(EINVAL, "%s has %zu parts, and the limit is %d", what, count, UIO_MAXIOV);
+    }
+    required(parts, what);
+    copy.assign(parts, parts + count);
+    for (const iovec& part : copy) {
+        if (part.iov_len > UINT32_MAX || (part.iov_base == nullptr && part.iov_len > 0)) {
+            throw Error(EINVAL, "%s has a part of %zu bytes at %p", what, part.iov_len,
+                        part.iov_base);
+        }
+    }
+    return Scatter(copy);
+}
+
+[[noreturn]] void too_large(std::size_t size, std::size_t max_payload) {
+    throw Error(EMSGSIZE,
+                "cannot carry %zu bytes in one call: maxpayload is %s; raise it or ask for less",
+                size, SizeText(max_payload).c_str());
+}
+
+}  // namespace
+
+void Record::prepare(const xprtrdma_call& given, Bindings& bindings, const Options& options) {
+    const std::size_t max_payload = options.transport.memory.max_payload;
+    request.message = keep(given.message, given.message_count, message_, "the call's message");
+    const std::size_t length = request.message.length();
+    if (length % 4 != 0 || !bindings.describe(request.message, shape) ||
+        shape.item.offset + padded(shape.item.length) > length) {
+        throw Error(EINVAL,
+                    "the %zu bytes submitted are not a whole RPC call; begin with the XID, not a "
+                    "record mark, and include every XDR pad",
+                    length);
+    }
+    if (shape.item.length > max_payload) {
+        too_large(shape.item.length, max_payload);
+    }
+    if (length > max_payload + header_allowance) {
+        too_large(length, max_payload);
+    }
+    request.xid = shape.xid;
+    request.item = shape.item;
+    plan_reply(given, options);
+
+    const bool repeatable = shape.binding != nullptr || options.resend;
+    request.resend = repeatable && (given.flags & XPRTRDMA_NO_RESEND) == 0;
+    request.timeout = std::chrono::milliseconds(given.timeout_ms);
+    // Nothing says how long an undeclared procedure takes, and a timeo could only make it fail.
+    request.watched = repeatable || given.timeout_ms == 0;
+    done = required(given.done, "the call's done function");
+    context = given.context;
+}
+
+void Record::plan_reply(const xprtrdma_call& given, const Options& options) {
+    const std::size_t max_payload = options.transport.memory.max_payload;
+    if (shape.result_requested && shape.max_result > max_payload) {
+        too_large(shape.max_result, max_payload);
+    }
+    std::size_t result = std::min(shape.max_result, max_payload);
+    request.destination = {};
+    if (given.destination_count > 0 && result > 0) {
+        const Scatter whole = keep(given.destination, given.destination_count, destination_,
+                                   "the call's destination");
+        if (shape.result_requested && whole.length() < result) {
+            throw Error(EINVAL, "the call asks for %zu bytes, but its destination holds only %zu",
+                        result, whole.length());
+        }
+        request.destination = whole.slice(0, std::min(whole.length(), result));
+        result = whole.length() > 0 ? 0 : result;
+    }
+    const std::size_t wanted =
+        shape.max_reply ? *shape.max_reply + padded(result) : options.max_reply;
+    // A count in the call, such as READDIR's, can allow far more than any server sends.
+    const std::size_t ceiling = std::max(options.max_reply, max_payload + header_allowance);
+    request.max_reply = std::min({wanted, ceiling, mr::max_segments * max_payload});
+}
+
+xprtrdma_reply Record::conclude(std::uint64_t& copied) noexcept {
+    xprtrdma_reply reply{};
+    reply.size = sizeof reply;
+    reply.xid = request.xid;
+    const bool has_destination = !outcome.fault && request.destination.length() > 0;
+    const Extent placed = has_destination ? place_result(copied) : Extent{};
+    reply.error = outcome.fault.code();
+    reply.error_text = outcome.fault.text();
+    reply.may_have_run = outcome.sent ? 1 : 0;
+    if (!outcome.fault) {
+        reply.message = outcome.reply.data();
+        reply.length = outcome.reply.size();
+        reply.results = find_results(outcome.reply);
+        reply.placed = placed.length;
+        reply.position = placed.offset;
+    }
+    return reply;
+}
+
+Extent Record::place_result(std::uint64_t& copied) noexcept {
+    const std::optional<Extent> item = find_result(shape, outcome.reply);
+    if (!item) {
+        return {};
+    }
+    const std::size_t room = request.destination.length();
+    const std::size_t end = item->offset + padded(item->length);
+    // Some servers count the pad in the Write chunk, though RFC 8166 §3.4.6.2 forbids it.
+    const bool arrived =
+        outcome.offered ? outcome.placed >= item->length && outcome.placed <= padded(item->length)
+                        : end <= outcome.reply.size();
+    if (item->length > room || !arrived) {
+        outcome.fault.set(EPROTO,
+                          "the server's reply to XID %#x cannot be used: it claims a result of %zu "
+                          "bytes, for a destination of %zu, and %zu were placed",
+                          request.xid, item->length, room, outcome.placed);
+        return {};
+    }
+    if (!outcome.offered) {
+        std::byte* const start = outcome.reply.data() + item->offset;
+        request.destination.slice(0, item->length).fill_from(start);
+        copied += item->length;
+        std::memmove(start, outcome.reply.data() + end, outcome.reply.size() - end);
+        outcome.reply = outcome.reply.first(outcome.reply.size() - padded(item->length));
+    }
+    return *item;
+}
+
+}  // namespace xprtrdma::rpc

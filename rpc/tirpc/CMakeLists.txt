@@ -1,0 +1,7 @@
+xprtrdma_layer(tirpc USES xprtrdma_rpc PkgConfig::tirpc SOURCES
+    call_encoder.cpp
+    caller.cpp
+    clnt.cpp
+    exchange.cpp
+    reply_decoder.cpp
+)

@@ -1,0 +1,253 @@
+#include "rpc/tirpc/caller.hpp"
+
+#include <algorithm>
+
+namespace xprtrdma::rpc::tirpc {
+namespace {
+
+using namespace std::chrono_literals;
+
+/// As libtirpc's own clients do.
+constexpr int max_refreshes = 2;
+/// How many lost connections end an RPCSEC_GSS call, as they do any call that keeps breaking them.
+constexpr unsigned max_losses = 8;
+/// Nothing runs between calls. After this long, see first what has become of the connection.
+constexpr Duration stale_after = 100ms;
+/// How long clnt_destroy waits for calls that were sent without waiting.
+constexpr Duration linger = 2s;
+
+bool valid(const timeval& time) {
+    constexpr long longest = 100'000'000;
+    return time.tv_sec >= 0 && time.tv_sec <= longest && time.tv_usec >= 0 &&
+           time.tv_usec <= 1'000'000;
+}
+
+bool is_zero(const timeval& time) {
+    return time.tv_sec == 0 && time.tv_usec == 0;
+}
+
+template <typename T>
+bool get(void* info, const T& value) {
+    std::memcpy(info, &value, sizeof value);
+    return true;
+}
+
+template <typename T>
+bool set(const void* info, T& value) {
+    std::memcpy(&value, info, sizeof value);
+    return true;
+}
+
+}  // namespace
+
+Caller::Caller(const char* host, std::uint32_t program, std::uint32_t version, const char* options)
+    : program_(program),
+      version_(version),
+      client_(Client::open(host, options, Client::Threads::many)) {
+    for (const xprt::Path& path : client_->transport().paths()) {
+        if (path.was_up() && !server_) {
+            server_ = path.route().server;
+        }
+    }
+}
+
+Caller::~Caller() {
+    guarded([&] {
+        const Client::Use use(*client_);
+        Sharing::Waiter waiter;
+        client_->wait(waiter, client_->now() + linger, [&] {
+            return std::none_of(detached_.begin(), detached_.end(),
+                                [](const Exchange* one) { return one->pending(); });
+        });
+    });
+}
+
+rpc_err Caller::call(Invocation& invocation, const timeval& timeout) {
+    const Time start = client_->now();
+    std::unique_lock<std::recursive_timed_mutex> gss_turn;
+    if (is_gss(invocation.auth)) {
+        gss_turn = take_gss_turn(timeout);
+    }
+    for (int refreshes = 0;; ++refreshes) {
+        rpc_msg refusal;
+        {
+            const Client::Use use(*client_);
+            client_->check_may_wait();
+            const Time deadline = start + time_allowed(timeout);
+            const Time now = refreshes == 0 && !gss_turn ? start : client_->now();
+            invocation.program = program_;
+            invocation.version = version_;
+            if (now > client_->transport().last_send() + stale_after) {
+                client_->process(0);
+            }
+
+            Exchange& current = idle_exchange();
+            if (is_zero(timeout)) {
+                return last_result_ = send_only(invocation, current, now, deadline);
+            }
+            last_result_ = exchange(invocation, current, now, deadline);
+            idle_.push_back(&current);
+            if (last_result_.re_status != RPC_AUTHERROR || current.refusal() == nullptr ||
+                refreshes == max_refreshes) {
+                return last_result_;
+            }
+            refusal = *current.refusal();
+        }
+        // Without the lock: a refresh may call on this CLIENT.
+        if (AUTH_REFRESH(invocation.auth, &refusal) == 0) {
+            rpc_err error{};
+            _seterr_reply(&refusal, &error);
+            return error;
+        }
+    }
+}
+
+/// A timeout set by clnt_control overrides the call's own; a call with none keeps the last.
+Duration Caller::time_allowed(const timeval& timeout) noexcept {
+    if (!timeout_fixed_ && valid(timeout) && !is_zero(timeout)) {
+        timeout_ = timeout;
+    }
+    return std::chrono::seconds(timeout_.tv_sec) + std::chrono::microseconds(timeout_.tv_usec);
+}
+
+std::unique_lock<std::recursive_timed_mutex> Caller::take_gss_turn(const timeval& timeout) {
+    auto until = std::chrono::system_clock::now();
+    {
+        const Client::Use use(*client_);
+        client_->check_may_wait();
+        until += time_allowed(timeout);
+    }
+    std::unique_lock turn(gss_turn_, until);
+    if (!turn) {
+        throw Error(ETIMEDOUT,
+                    "the call timed out and was never sent: RPCSEC_GSS allows one "
+                    "call at a time; give each thread its own CLIENT");
+    }
+    return turn;
+}
+
+rpc_err Caller::exchange(const Invocation& invocation, Exchange& exchange, Time now,
+                         Time deadline) {
+    const xprt::Settings& settings = client_->options().transport;
+    const std::uint32_t xid = next_xid();
+    unsigned losses = 0;
+    unsigned silences = 0;
+    bool remade = false;
+    for (;; remade = true) {
+        exchange.start(invocation, xid, now, deadline, false);
+        client_->wait(exchange, never, [&] { return !exchange.pending(); });
+        if (!exchange.fault()) {
+            return exchange.error();
+        }
+        // A server drops a sequence number that it has seen, so RPCSEC_GSS is marshalled and
+        // wrapped again for each connection, under the same XID (RFC 2203 §5.3.3.1).
+        const bool again = exchange.fault().code() == ECONNRESET
+                               ? ++losses < max_losses
+                               : exchange.error().re_status == RPC_TIMEDOUT &&
+                                     (settings.hard || silences++ < settings.retrans);
+        now = client_->now();
+        if (!again || now >= deadline || !exchange.to_be_remade()) {
+            break;
+        }
+    }
+    last_error() = exchange.fault();
+    rpc_err error = exchange.error();
+    if (error.re_status == RPC_CANTSEND && remade) {
+        error.re_status = error.re_errno == ETIMEDOUT ? RPC_TIMEDOUT : RPC_CANTRECV;
+        last_error().set(error.re_errno, "an earlier try may have run; then %s",
+                         exchange.fault().text());
+    }
+    return error;
+}
+
+/// A zero timeout: send the call and return. With no routine for results it is batching.
+rpc_err Caller::send_only(const Invocation& invocation, Exchange& exchange, Time now,
+                          Time deadline) {
+    const std::uint32_t xid = next_xid();
+    exchange.start(invocation, xid, now, deadline, true);
+    exchange.watches_all = true;
+    client_->wait(exchange, never, [&] {
+        return !exchange.pending() || client_->transport().find(xid)->outcome.sent;
+    });
+    exchange.watches_all = false;
+    detached_.push_back(&exchange);
+
+    rpc_err error = exchange.error();
+    if (exchange.fault()) {
+        last_error() = exchange.fault();
+    } else if (error.re_status == RPC_SUCCESS && invocation.decode != nullptr) {
+        error.re_status = RPC_TIMEDOUT;
+    }
+    return error;
+}
+
+Exchange& Caller::idle_exchange() {
+    if (idle_.empty()) {
+        std::erase_if(detached_, [&](Exchange* one) {
+            if (!one->pending()) {
+                idle_.push_back(one);
+            }
+            return !one->pending();
+        });
+    }
+    if (idle_.empty()) {
+        // Room is made now, so that giving one back cannot fail.
+        idle_.reserve(exchanges_.size() + 1);
+        detached_.reserve(exchanges_.size() + 1);
+        return exchanges_.emplace_back(*client_);
+    }
+    Exchange& exchange = *idle_.back();
+    idle_.pop_back();
+    return exchange;
+}
+
+rpc_err Caller::last_result() {
+    const Client::Use use(*client_);
+    return last_result_;
+}
+
+bool Caller::control(unsigned request, void* info) {
+    if (request == CLSET_FD_CLOSE || request == CLSET_FD_NCLOSE) {
+        // The descriptor is never the application's.
+        return true;
+    }
+    if (info == nullptr) {
+        return false;
+    }
+    const Client::Use use(*client_);
+    switch (request) {
+    case CLSET_TIMEOUT:
+        if (!valid(*static_cast<const timeval*>(info))) {
+            return false;
+        }
+        timeout_fixed_ = true;
+        return set(info, timeout_);
+    case CLGET_TIMEOUT:
+        return get(info, timeout_);
+    case CLGET_SERVER_ADDR:
+        std::memcpy(info, server_.get(), server_.size());
+        return true;
+    case CLGET_SVC_ADDR:
+        return get(info,
+                   netbuf{server_.size(), server_.size(), const_cast<sockaddr*>(server_.get())});
+    case CLGET_FD:
+        return get(info, client_->fd());
+    case CLGET_XID:
+        return get(info, last_xid_);
+    case CLSET_XID:
+        client_->set_next_xid(*static_cast<const std::uint32_t*>(info));
+        return true;
+    case CLGET_VERS:
+        return get(info, version_);
+    case CLSET_VERS:
+        return set(info, version_);
+    case CLGET_PROG:
+        return get(info, program_);
+    case CLSET_PROG:
+        return set(info, program_);
+    default:
+        return false;
+    }
+}
+
+}  // namespace xprtrdma::rpc::tirpc

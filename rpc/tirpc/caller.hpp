@@ -1,0 +1,52 @@
+#pragma once
+
+#include "rpc/tirpc/exchange.hpp"
+
+namespace xprtrdma::rpc::tirpc {
+
+/// What stands behind a CLIENT: blocking calls, from any number of threads.
+class Caller : Immovable {
+public:
+    /// Throws Error.
+    Caller(const char* host, std::uint32_t program, std::uint32_t version, const char* options);
+    ~Caller();
+
+    /// The program and version in `invocation` are filled in here. A failure of the transport also
+    /// becomes this thread's last error. Throws Error after fork, and inside a callback.
+    rpc_err call(Invocation& invocation, const timeval& timeout);
+    /// As clnt_control. Throws Error after fork.
+    bool control(unsigned request, void* info);
+
+    /// The result of the latest call from any thread.
+    [[nodiscard]] rpc_err last_result();
+    [[nodiscard]] Client& client() noexcept { return *client_; }
+    [[nodiscard]] const Address& server() const noexcept { return server_; }
+
+private:
+    Duration time_allowed(const timeval& timeout) noexcept;
+    std::unique_lock<std::recursive_timed_mutex> take_gss_turn(const timeval& timeout);
+    rpc_err exchange(const Invocation& invocation, Exchange& exchange, Time now, Time deadline);
+    rpc_err send_only(const Invocation& invocation, Exchange& exchange, Time now, Time deadline);
+    std::uint32_t next_xid() noexcept { return last_xid_ = client_->next_xid(); }
+    Exchange& idle_exchange();
+
+    /// Held for a whole RPCSEC_GSS call, whose refresh calls on the same CLIENT again.
+    std::recursive_timed_mutex gss_turn_;
+
+    // The rest is under the client's lock.
+    std::uint32_t program_;
+    std::uint32_t version_;
+    std::uint32_t last_xid_ = 0;
+    timeval timeout_{25, 0};
+    bool timeout_fixed_ = false;
+    rpc_err last_result_{};
+    Address server_;
+    std::deque<Exchange> exchanges_;
+    std::vector<Exchange*> idle_;
+    /// Calls that nobody waits for. They hold a credit and buffers until they end.
+    std::vector<Exchange*> detached_;
+    /// Last, so that closing it can still end their calls.
+    Client::Owner client_;
+};
+
+}  // namespace xprtrdma::rpc::tirpc

@@ -1,0 +1,40 @@
+#pragma once
+
+#include <rpc/rpc.h>
+
+#include <array>
+
+#include "base/bytes.hpp"
+#include "base/immovable.hpp"
+#include "xprtrdma/xprtrdma.h"
+
+namespace xprtrdma::rpc::tirpc {
+
+/// An XDR stream over a reply, with its placed item and that item's pad back in their places.
+/// Asked to decode the item to where it already is, it copies nothing.
+class ReplyDecoder : Immovable {
+public:
+    ReplyDecoder(const xprtrdma_reply& reply, const std::byte* destination) noexcept;
+
+    [[nodiscard]] XDR* stream() noexcept { return &xdr_; }
+    /// How many bytes of the placed item were copied all the same.
+    [[nodiscard]] std::size_t copied() const noexcept { return copied_; }
+
+private:
+    static const struct XDR::xdr_ops operations;
+    static ReplyDecoder& of(XDR* xdr) { return *static_cast<ReplyDecoder*>(xdr->x_private); }
+
+    bool get(MutableBytes out) noexcept;
+    [[nodiscard]] std::size_t position() const noexcept;
+    bool seek(std::size_t position) noexcept;
+
+    XDR xdr_{};
+    /// Before the item, the item, its pad, and after it.
+    std::array<Bytes, 4> parts_;
+    std::size_t part_ = 0;
+    /// What is left of that part.
+    Bytes rest_;
+    std::size_t copied_ = 0;
+};
+
+}  // namespace xprtrdma::rpc::tirpc
