@@ -4,4 +4,5 @@ xprtrdma_layer(tirpc USES xprtrdma_rpc PkgConfig::tirpc SOURCES
     clnt.cpp
     exchange.cpp
     reply_decoder.cpp
+    svc.cpp
 )

@@ -1,0 +1,234 @@
+// One SVCXPRT for all the clients of a responder. libtirpc calls recv, the dispatch routine and
+// stat in turn for as long as stat says XPRT_MOREREQS; that is one round of the responder.
+
+#include <xprtrdma/tirpc.h>
+
+#include <rpc/svc_mt.h>
+
+#include "rpc/binding.hpp"
+#include "rpc/boundary.hpp"
+#include "rpc/options.hpp"
+#include "xprt/responder/responder.hpp"
+
+namespace xprtrdma::rpc {
+namespace {
+
+XDR memory_stream(Bytes memory, xdr_op direction) {
+    XDR stream{};
+    xdrmem_create(&stream, static_cast<char*>(as_iovec(memory).iov_base),
+                  static_cast<u_int>(memory.size()), direction);
+    return stream;
+}
+
+netbuf as_netbuf(Address& address) {
+    return {sizeof(sockaddr_storage), address.size(), const_cast<sockaddr*>(address.get())};
+}
+
+bool_t no_results(XDR* /*stream*/, ...) {
+    return TRUE;
+}
+
+class Service : Immovable {
+public:
+    Service(const Address& address, const Options& options);
+
+    static Service& of(SVCXPRT* handle) { return *static_cast<Service*>(handle->xp_p1); }
+    SVCXPRT* handle() { return &handle_; }
+
+    bool receive(rpc_msg& message) noexcept;
+    bool get_arguments(xdrproc_t decode, void* arguments);
+    bool reply(rpc_msg message);
+    xprt_stat status() noexcept;
+    bool control(u_int request, void* value) noexcept;
+
+private:
+    void set_caller(const Address& client) noexcept;
+    [[nodiscard]] std::optional<Extent> eligible_item(Bytes reply) noexcept;
+
+    Poller poller_;
+    SystemAlarm alarm_{poller_};
+    std::unique_ptr<xprt::Provider> provider_;
+    xprt::Responder responder_;
+    Bindings bindings_;
+    bool in_round_ = false;
+
+    xprt::responder::Call call_;
+    XDR arguments_{};
+
+    SVCXPRT handle_{};
+    SVCXPRT_EXT extension_{};
+    Address local_;
+    Address caller_;
+    std::string netid_;
+    std::array<char, MAX_AUTH_BYTES> verifier_{};
+};
+
+constexpr struct SVCXPRT::xp_ops operations = {
+    [](SVCXPRT* handle, rpc_msg* message) -> bool_t {
+        return Service::of(handle).receive(*message);
+    },
+    [](SVCXPRT* handle) { return Service::of(handle).status(); },
+    [](SVCXPRT* handle, xdrproc_t decode, void* arguments) -> bool_t {
+        return Service::of(handle).get_arguments(decode, arguments);
+    },
+    [](SVCXPRT* handle, rpc_msg* message) -> bool_t { return Service::of(handle).reply(*message); },
+    [](SVCXPRT* /*handle*/, xdrproc_t release, void* arguments) -> bool_t {
+        XDR stream = memory_stream({}, XDR_FREE);
+        return release(&stream, arguments);
+    },
+    [](SVCXPRT* handle) {
+        xprt_unregister(handle);
+        delete &Service::of(handle);
+    },
+};
+
+constexpr struct SVCXPRT::xp_ops2 more_operations = {
+    [](SVCXPRT* handle, u_int request, void* value) -> bool_t {
+        return Service::of(handle).control(request, value);
+    },
+};
+
+Service::Service(const Address& address, const Options& options)
+    : provider_(xprt::open_provider(options.provider, options.provider_settings, poller_)),
+      responder_(*provider_, alarm_, address, options.transport),
+      local_(responder_.address()),
+      netid_(address.family() == AF_INET6 ? "rdma6" : "rdma") {
+    handle_.xp_fd = poller_.fd();
+    handle_.xp_port = local_.port();
+    handle_.xp_ops = &operations;
+    handle_.xp_ops2 = &more_operations;
+    handle_.xp_netid = netid_.data();
+    handle_.xp_ltaddr = as_netbuf(local_);
+    handle_.xp_verf.oa_base = verifier_.data();
+    handle_.xp_p1 = this;
+    handle_.xp_p3 = &extension_;
+}
+
+bool Service::receive(rpc_msg& message) noexcept {
+    if (responder_.serving()) {
+        responder_.drop();
+    }
+    if (!std::exchange(in_round_, true)) {
+        poller_.poll(0);
+        responder_.begin_round();
+    }
+    if (!responder_.has_next()) {
+        return false;
+    }
+    const xprt::Responder::Request request = responder_.next();
+    call_ = request.call;
+    set_caller(request.client);
+    arguments_ = memory_stream(call_.message, XDR_DECODE);
+    if (xdr_callmsg(&arguments_, &message) != FALSE) {
+        return true;
+    }
+    // An answer returns the credit of a call that RPC cannot read. A stray reply holds none.
+    if (call_.message.size() >= 8 && load32(&call_.message[4]) == REPLY) {
+        responder_.drop();
+    } else {
+        responder_.refuse();
+    }
+    return false;
+}
+
+void Service::set_caller(const Address& client) noexcept {
+    caller_ = client;
+    handle_.xp_rtaddr = as_netbuf(caller_);
+    handle_.xp_addrlen = static_cast<int>(caller_.size());
+    std::memcpy(&handle_.xp_raddr, caller_.get(), sizeof handle_.xp_raddr);
+}
+
+bool Service::get_arguments(xdrproc_t decode, void* arguments) {
+    return responder_.serving() && SVCAUTH_UNWRAP(&extension_.xp_auth, &arguments_, decode,
+                                                  static_cast<caddr_t>(arguments)) != FALSE;
+}
+
+bool Service::reply(rpc_msg message) {
+    if (!responder_.serving()) {
+        return false;
+    }
+    message.rm_xid = load32(call_.message.data());
+    xdrproc_t encode = nullptr;
+    caddr_t results = nullptr;
+    if (message.rm_reply.rp_stat == MSG_ACCEPTED && message.acpted_rply.ar_stat == SUCCESS) {
+        encode = std::exchange(message.acpted_rply.ar_results.proc, no_results);
+        results = message.acpted_rply.ar_results.where;
+    }
+    XDR stream = memory_stream(call_.room, XDR_ENCODE);
+    const bool began = xdr_replymsg(&stream, &message) != FALSE;
+    if (began && (encode == nullptr ||
+                  SVCAUTH_WRAP(&extension_.xp_auth, &stream, encode, results) != FALSE)) {
+        const std::size_t length = XDR_GETPOS(&stream);
+        return responder_.reply(length, eligible_item(call_.room.first(length)));
+    }
+    // Results that could be encoded lacked room. Others leave the call open for svcerr_systemerr.
+    if (!began || xdr_sizeof(encode, results) > 0) {
+        responder_.refuse();
+    }
+    return false;
+}
+
+std::optional<Extent> Service::eligible_item(Bytes reply) noexcept {
+    const iovec call = as_iovec(call_.message);
+    CallShape shape;
+    if (!call_.offers_write_chunk || !bindings_.describe(Scatter({&call, 1}), shape)) {
+        return std::nullopt;
+    }
+    return find_result(shape, reply);
+}
+
+xprt_stat Service::status() noexcept {
+    if (responder_.serving()) {
+        responder_.drop();
+    }
+    if (in_round_ && responder_.has_next()) {
+        return XPRT_MOREREQS;
+    }
+    in_round_ = false;
+    responder_.end_round();
+    return XPRT_IDLE;
+}
+
+bool Service::control(u_int request, void* value) noexcept {
+    if (value == nullptr || (request != SVCGET_VERSQUIET && request != SVCSET_VERSQUIET)) {
+        return false;
+    }
+    int& quiet = *static_cast<int*>(value);
+    if (request == SVCSET_VERSQUIET) {
+        extension_.flags = (extension_.flags & ~SVC_VERSQUIET) | (quiet != 0 ? SVC_VERSQUIET : 0);
+    } else {
+        quiet = extension_.flags & SVC_VERSQUIET;
+    }
+    return true;
+}
+
+/// Listens on the first address of `name` that allows it.
+SVCXPRT* create_service(const char* name, const char* option_text) {
+    const Options options = parse_options(option_text);
+    Fault first;
+    for (const Address& address : resolve(name, options.port)) {
+        try {
+            SVCXPRT* handle = (new Service(address, options))->handle();
+            xprt_register(handle);
+            return handle;
+        } catch (const Error& error) {
+            first = first ? first : error.fault();
+        }
+    }
+    throw Error(first);
+}
+
+}  // namespace
+}  // namespace xprtrdma::rpc
+
+SVCXPRT* svc_rdma_create(const char* address, const char* options) {
+    using namespace xprtrdma::rpc;
+    SVCXPRT* handle = nullptr;
+    const int status =
+        guarded([&] { handle = create_service(required(address, "the address"), options); });
+    if (status < 0) {
+        rpc_createerr.cf_stat = RPC_SYSTEMERROR;
+        rpc_createerr.cf_error.re_errno = -status;
+    }
+    return handle;
+}
