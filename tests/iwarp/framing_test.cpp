@@ -60,6 +60,7 @@ BOOST_AUTO_TEST_CASE(input_cut_anywhere_gives_the_same_result) {
         engine.expect(10, 6);
         engine.expect(17, 1);
         engine.expect(20, 4);
+        engine.expect(25, 3);
         engine.post(Kind::read, engine.local(30, 5), {9, 9});
         engine.take();
         const std::uint32_t sink = engine.region.lkey;
@@ -69,7 +70,8 @@ BOOST_AUTO_TEST_CASE(input_cut_anywhere_gives_the_same_result) {
             untagged(0x4143, 0, 0, 1, 1, "ijklm") + wire::send(2, "") +
             read_request(1, source, engine.at(1), 3) + read_request(2, 0, 0, 0) +
             tagged(0x8142, sink, engine.at(30), "no") + tagged(0xc142, sink, engine.at(32), "pqr") +
-            untagged(0x4146, key, 0, 3, 0, "st") + tagged(0xc140, key, engine.at(1), "late");
+            untagged(0x4146, key, 0, 3, 0, "st") + wire::send(4, "uvw") +
+            tagged(0xc140, key, engine.at(1), "late");
         size = input.size();
         if (cut == 0) {
             for (const char& byte : input) {
@@ -79,8 +81,8 @@ BOOST_AUTO_TEST_CASE(input_cut_anywhere_gives_the_same_result) {
             engine.feed(input.substr(0, cut));
             engine.feed(input.substr(cut));
         }
-        BOOST_REQUIRE_EQUAL(engine.memory, ".abcdefg..hijklm....st........nopqr.....");
-        BOOST_REQUIRE_EQUAL(engine.completions(), "#1 6 0 2!");
+        BOOST_REQUIRE_EQUAL(engine.memory, ".abcdefg..hijklm....st...uvw..nopqr.....");
+        BOOST_REQUIRE_EQUAL(engine.completions(), "#1 6 0 2! 3");
         BOOST_REQUIRE_EQUAL(engine.refusal(), 0x1100);
         BOOST_REQUIRE_EQUAL(engine.take().substr(0, 19),
                             tagged(0xc142, sink_stag, sink_offset, "abc").substr(0, 19));
@@ -116,6 +118,19 @@ BOOST_AUTO_TEST_CASE(a_mebibyte_takes_one_write_and_is_not_copied) {
     BOOST_CHECK_LT(to.staged, 2 * kib);
     BOOST_CHECK_EQUAL(to.completions(), "8");
     BOOST_CHECK(to.memory.starts_with(from.memory));
+}
+
+BOOST_AUTO_TEST_CASE(many_small_sends_share_a_write_and_few_reads) {
+    Engine engine;
+    std::string expected;
+    for (std::uint32_t msn = 1; msn <= 64; ++msn) {
+        engine.post(Kind::send, engine.local(0, 99));
+        engine.expect(100, 99);
+        expected += wire::send(msn, std::string(99, '.'));
+    }
+    BOOST_CHECK(engine.take() == expected);
+    BOOST_CHECK_EQUAL(engine.feed(expected), 3);
+    BOOST_CHECK_EQUAL(engine.refusal(), -1);
 }
 
 BOOST_AUTO_TEST_CASE(odd_bytes_lead_a_batch_when_the_crc_is_on) {
@@ -209,6 +224,7 @@ BOOST_AUTO_TEST_CASE(bad_messages_deliver_nothing) {
         {wire::send(1, "123456789"), 0x1205},
         {untagged(0x4143, 0, 0, 1, 1, "a"), 0x1204},
         {untagged(0x0143, 0, 0, 1, 0, "....") + untagged(0x4143, 0, 0, 1, 4, "12345"), 0x1205},
+        {untagged(0x0143, 0, 0, 1, 0, "....") + wire::send(1, "a"), 0x1204},
         {untagged(0x4143, 0, 3, 1, 0, "a"), 0x1201},
         {untagged(0x4243, 0, 0, 1, 0, "a"), 0x1206},
         {tagged(0xc040, 0, 0, ""), 0x1104},
@@ -233,11 +249,12 @@ BOOST_AUTO_TEST_CASE(bad_messages_deliver_nothing) {
 }
 
 BOOST_AUTO_TEST_CASE(a_flipped_bit_delivers_and_invalidates_nothing) {
-    for (std::size_t bit = 0; bit < std::size_t{32} * 8; ++bit) {
+    for (std::size_t round = 0; round < std::size_t{2} * 32 * 8; ++round) {
+        const std::size_t bit = round / 2;
         Engine engine;
         const std::uint32_t key = engine.lend(8, 8).key;
         engine.expect(0, 8);
-        std::string input = untagged(0x4144, key, 0, 1, 0, "hello");
+        std::string input = untagged(round % 2 == 0 ? 0x4143 : 0x4144, key, 0, 1, 0, "hello");
         input.at(bit / 8) = static_cast<char>(input.at(bit / 8) ^ 1 << bit % 8);
         engine.feed(input + std::string(8, '\0'));
         BOOST_REQUIRE(bit / 8 < 20 ? engine.refusal() != -1 : engine.refusal() == 0x2002);
@@ -248,7 +265,7 @@ BOOST_AUTO_TEST_CASE(a_flipped_bit_delivers_and_invalidates_nothing) {
 BOOST_AUTO_TEST_CASE(a_send_needs_a_posted_buffer_in_a_writable_region) {
     Engine unposted;
     unposted.receiver.stage(unposted.local(0, 8));
-    unposted.feed(wire::send(1, ""));
+    unposted.feed(wire::send(1, "a"));
     BOOST_CHECK_EQUAL(unposted.refusal(), 0x1202);
 
     Engine engine;

@@ -82,6 +82,9 @@ constexpr std::size_t pad_size(std::size_t payload) {
 /// The first word of an FPDU tells how long its header is.
 constexpr std::size_t prefix_size = 4;
 
+/// The two bytes after the length, for a plain Send's last segment.
+constexpr std::uint16_t whole_send_control = 0x4143;
+
 inline bool is_tagged(const std::byte* header) {
     return (header[length_size] & std::byte{0x80}) != std::byte{};
 }
@@ -157,6 +160,12 @@ inline void encode_read_request(std::byte* body, const ReadRequest& request) {
 /// The CRC32c of one FPDU, from its length through its pad (RFC 5044 §4.4).
 class Crc {
 public:
+    static std::uint32_t of(Bytes bytes) noexcept {
+        Crc crc;
+        crc.add(bytes);
+        return crc.field();
+    }
+
     void add(Bytes bytes) noexcept {
         // ISA-L only reads the buffer, but does not say so.
         auto* data = reinterpret_cast<unsigned char*>(const_cast<std::byte*>(bytes.data()));

@@ -60,14 +60,53 @@ void Receiver::advance(std::size_t count) noexcept {
     if (count == lookahead_) {
         lookahead_ = std::min(2 * lookahead_, max_lookahead);
     }
-    Bytes input(staging_.data(), kept_ + count);
-    while ((part_ != Part::header || take_header(input)) &&
-           (part_ != Part::payload || take_payload(input)) && take_trailer(input)) {
+    Bytes input(staging_.data(), std::exchange(kept_, 0) + count);
+    while (!input.empty()) {
+        if (const std::size_t size = take_whole_send(input)) {
+            input = input.subspan(size);
+        } else if (Bytes rest = input; take_fpdu(rest)) {
+            input = rest;
+        } else {
+            kept_ = ended_ ? 0 : rest.size();
+            std::memmove(staging_.data(), rest.data(), kept_);
+            return;
+        }
     }
-    kept_ = ended_ ? 0 : input.size();
-    if (kept_ != 0) {
-        std::memmove(staging_.data(), input.data(), kept_);
+}
+
+// A short cut for the commonest FPDU: a plain Send in one segment, all here and all in order.
+// Returns its size, or 0 to leave it, and every refusal, to take_fpdu.
+inline std::size_t Receiver::take_whole_send(Bytes input) noexcept {
+    if (part_ != Part::header || input.size() < untagged_header_size ||
+        load16(&input[length_size]) != whole_send_control || !holds_its_header(input.data())) {
+        return 0;
     }
+    const Segment segment = decode_segment(input.data());
+    const std::size_t crc_offset = untagged_header_size + padded(segment.length);
+    Position& expected = positions_[send_queue];
+    if (input.size() < crc_offset + crc_size || segment.queue != send_queue ||
+        segment.msn != expected.msn || segment.offset != 0 || expected.offset != 0 ||
+        filled_ == posted_ || terms_.ready_by_send) {
+        return 0;
+    }
+    Buffer& buffer = buffers_[filled_];
+    Lease lease;
+    if (segment.length == 0 || segment.length > buffer.local.memory.size() ||
+        !device_.lease(buffer.local, mr::Access::local_write, lease) ||
+        (terms_.crc && Crc::of(input.first(crc_offset)) != load32(&input[crc_offset]))) {
+        return 0;
+    }
+    ++expected.msn;
+    ++filled_;
+    heard_ = true;
+    buffer.completion = {.queue = Completion::Queue::receive, .length = segment.length};
+    std::memcpy(buffer.local.memory.data(), &input[untagged_header_size], segment.length);
+    return crc_offset + crc_size;
+}
+
+[[gnu::noinline]] bool Receiver::take_fpdu(Bytes& input) noexcept {
+    return (part_ != Part::header || take_header(input)) &&
+           (part_ != Part::payload || take_payload(input)) && take_trailer(input);
 }
 
 inline bool Receiver::take_header(Bytes& input) noexcept {

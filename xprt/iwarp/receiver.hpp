@@ -71,7 +71,9 @@ private:
     static constexpr std::size_t max_lookahead = 16 * kib;
     static constexpr std::size_t bulk_size = 2 * kib;
 
+    std::size_t take_whole_send(Bytes input) noexcept;
     // Each of these returns false to stop: for want of bytes, or because the stream has ended.
+    bool take_fpdu(Bytes& input) noexcept;
     bool take_header(Bytes& input) noexcept;
     bool take_payload(Bytes& input) noexcept;
     bool take_trailer(Bytes& input) noexcept;

@@ -18,7 +18,7 @@ Transmitter::Transmitter(Device& device, StreamId stream, Reads& reads, const Qu
       inline_size_(sizes.inline_data),
       inline_data_(requests_.slots() * inline_size_) {}
 
-void Transmitter::keep_inline_data() noexcept {
+void Transmitter::copy_inline_data() noexcept {
     const std::uint32_t waiting = std::min(posted_ - framed_, posted_ - kept_);
     for (std::uint32_t number = posted_ - waiting; number != posted_; ++number) {
         Request& request = requests_[number];
@@ -29,13 +29,21 @@ void Transmitter::keep_inline_data() noexcept {
             memory = {copy, memory.size()};
         }
     }
-    kept_ = posted_;
 }
 
 std::span<iovec> Transmitter::batch() noexcept {
-    run_local_requests();
     if (drained() && !ended_) {
+        reset_batch();
+        if (started_ && !in_message_ && reads_.owed.empty()) {
+            frame_small_sends();
+            if (framed_ == posted_) {
+                seal_scratch();
+                return {parts_.data(), part_count_};
+            }
+        }
         fill();
+    } else {
+        run_local_requests();
     }
     // Even a new batch may hold memory that one of its own requests invalidated.
     if (batch_revoked()) {
@@ -45,6 +53,27 @@ std::span<iovec> Transmitter::batch() noexcept {
         return {};
     }
     return {&parts_[first_part_], part_count_ - first_part_};
+}
+
+// A short cut for the commonest requests. It leaves all others, and every failure, to fill.
+inline void Transmitter::frame_small_sends() noexcept {
+    while (framed_ != posted_ && scratch_used_ + max_frame <= scratch_size) {
+        Request& request = requests_[framed_];
+        const Bytes payload = request.local.memory;
+        Lease lease;
+        if (request.kind != Kind::send || payload.size() > max_copied ||
+            (request.inline_data ? payload.size() > inline_size_
+                                 : !device_.lease(request.local, mr::Access::none, lease))) {
+            return;
+        }
+        frame_copy({.opcode = Opcode::send,
+                    .last = true,
+                    .msn = ++msns_[send_queue],
+                    .length = static_cast<std::uint32_t>(payload.size())},
+                   payload);
+        request.end = bytes_framed_;
+        ++framed_;
+    }
 }
 
 void Transmitter::advance(std::size_t count) noexcept {
@@ -60,7 +89,7 @@ void Transmitter::advance(std::size_t count) noexcept {
     part = {static_cast<std::byte*>(part.iov_base) + count, part.iov_len - count};
 }
 
-void Transmitter::retire() noexcept {
+void Transmitter::retire_framed() noexcept {
     while (requests_.head() != framed_ && !completions_.full()) {
         const Request& request = requests_.front();
         if (request.end > bytes_sent_) {
@@ -98,8 +127,8 @@ std::span<iovec> Transmitter::last_batch(const Termination& termination) noexcep
     return {&parts_[first_part_], part_count_ - first_part_};
 }
 
-inline void Transmitter::fill() noexcept {
-    reset_batch();
+[[gnu::noinline]] void Transmitter::fill() noexcept {
+    run_local_requests();
     if (in_message_ && lease_.revoked()) {
         fail_revoked();
         return;
@@ -226,40 +255,52 @@ inline void Transmitter::begin_untagged(Opcode opcode, std::uint32_t queue,
     in_message_ = true;
 }
 
+[[gnu::always_inline]] inline void Transmitter::frame_copy(const Segment& segment,
+                                                           Bytes payload) noexcept {
+    std::byte* const header = &scratch_[scratch_used_];
+    std::byte* const body = encode_segment(header, segment);
+    const std::size_t crc_offset = header_size(segment.tagged) + padded(payload.size());
+    scratch_used_ += crc_offset + crc_size;
+    bytes_framed_ += crc_offset + crc_size;
+    std::memset(body + payload.size(), 0, max_trailer_size);
+    if (!payload.empty()) {
+        std::memcpy(body, payload.data(), payload.size());
+    }
+    if (terms_.crc) {
+        store32(header + crc_offset, Crc::of({header, crc_offset}));
+    }
+}
+
+inline void Transmitter::frame_in_place(Bytes payload) noexcept {
+    std::byte* const header = &scratch_[scratch_used_];
+    std::byte* const trailer = encode_segment(header, segment_);
+    const std::size_t pad = pad_size(payload.size());
+    std::memset(trailer, 0, max_trailer_size);
+    if (terms_.crc) {
+        Crc crc;
+        crc.add({header, trailer});
+        crc.add(payload);
+        crc.add({trailer, pad});
+        store32(trailer + pad, crc.field());
+    }
+    scratch_used_ += header_size(segment_.tagged);
+    seal_scratch();
+    leases_[part_count_] = lease_;
+    parts_[part_count_++] = as_iovec(payload);
+    scratch_used_ += pad + crc_size;
+    bytes_framed_ += header_size(segment_.tagged) + payload.size() + pad + crc_size;
+}
+
 void Transmitter::frame(std::size_t length) noexcept {
     const Bytes payload = payload_.first(length);
-    const std::size_t pad = pad_size(length);
     payload_ = payload_.subspan(length);
     segment_.length = static_cast<std::uint32_t>(length);
     segment_.last = payload_.empty();
-
-    std::byte* const header = &scratch_[scratch_used_];
-    std::byte* at = encode_segment(header, segment_);
-    const auto size = static_cast<std::size_t>(at - header);
     if (length > max_copied) {
-        scratch_used_ += size;
-        seal_scratch();
-        leases_[part_count_] = lease_;
-        parts_[part_count_++] = as_iovec(payload);
-    } else if (length != 0) {
-        std::memcpy(at, payload.data(), length);
-        at += length;
+        frame_in_place(payload);
+    } else {
+        frame_copy(segment_, payload);
     }
-    std::memset(at, 0, max_trailer_size);
-    if (terms_.crc) {
-        Crc crc;
-        if (length > max_copied) {
-            crc.add({header, size});
-            crc.add(payload);
-            crc.add({at, pad});
-        } else {
-            crc.add({header, at + pad});
-        }
-        store32(at + pad, crc.field());
-    }
-    scratch_used_ = static_cast<std::size_t>(at - scratch_.data()) + pad + crc_size;
-    bytes_framed_ += size + length + pad + crc_size;
-
     segment_.offset += length;
     in_message_ = !segment_.last;
     if (segment_.last && request_ != nullptr) {

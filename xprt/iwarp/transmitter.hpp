@@ -57,7 +57,12 @@ public:
     }
     void post() noexcept { posted_ = requests_.tail(); }
     /// Copies the inline Sends that were posted and are still waiting.
-    void keep_inline_data() noexcept;
+    void keep_inline_data() noexcept {
+        if (framed_ != posted_) {
+            copy_inline_data();
+        }
+        kept_ = posted_;
+    }
 
     [[nodiscard]] bool idle() const noexcept {
         return framed_ == posted_ && reads_.owed.empty() && drained() && !in_message_;
@@ -78,7 +83,11 @@ public:
     std::span<iovec> last_batch(const Termination& termination) noexcept;
 
     /// Finds the requests that are done. Call it after progress in either direction.
-    void retire() noexcept;
+    void retire() noexcept {
+        if (requests_.head() != framed_) {
+            retire_framed();
+        }
+    }
     [[nodiscard]] bool has_completions() const noexcept { return !completions_.empty(); }
     std::size_t reap(std::span<Completion> out) noexcept {
         std::size_t count = 0;
@@ -98,6 +107,9 @@ private:
     /// A batch ends with the FPDU that passes this: 1 MiB and its reply share a system call.
     static constexpr std::size_t batch_size = mib + 64 * kib;
 
+    void retire_framed() noexcept;
+    void copy_inline_data() noexcept;
+    void frame_small_sends() noexcept;
     void fill() noexcept;
     [[nodiscard]] bool has_room() const noexcept;
     bool begin_next() noexcept;
@@ -108,6 +120,8 @@ private:
     void run_local_requests() noexcept;
     void run_locally(Request& request) noexcept;
     void frame(std::size_t length) noexcept;
+    void frame_copy(const Segment& segment, Bytes payload) noexcept;
+    void frame_in_place(Bytes payload) noexcept;
     void reset_batch() noexcept;
     void seal_scratch() noexcept;
     [[nodiscard]] bool batch_revoked() const noexcept;
