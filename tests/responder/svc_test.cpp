@@ -45,6 +45,10 @@ bool echoes(const Client& client, decltype(mirror_whole_1) stub, std::size_t siz
     std::string bytes = pattern(size);
     blob sent{static_cast<u_int>(size), bytes.data()};
     blob got{};
+    std::string destination(size, '\0');
+    if (stub == mirror_placed_1 && clnt_rdma_transport(client.get()) != nullptr) {
+        clnt_rdma_set_destination(client.get(), destination.data(), size);
+    }
     const bool same = stub(&sent, &got, client.get()) == RPC_SUCCESS &&
                       std::string_view(got.blob_val, got.blob_len) == bytes;
     xdr_free(routine(xdr_blob), &got);
