@@ -30,6 +30,7 @@ include(cmake/Library.cmake)
 
 if(XPRTRDMA_BUILD_TOOLS)
     add_subdirectory(examples)
+    add_subdirectory(bench)
 endif()
 
 if(PROJECT_IS_TOP_LEVEL AND BUILD_TESTING)

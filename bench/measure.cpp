@@ -1,0 +1,190 @@
+#include "bench/measure.hpp"
+
+#include <sys/mman.h>
+#include <sys/resource.h>
+#include <unistd.h>
+
+#include <cerrno>
+#include <cstring>
+
+#include "bench/client.hpp"
+#include "bench/driver.hpp"
+#include "bench/pattern.hpp"
+
+namespace rpcbench {
+namespace {
+
+/// One buffer for each slot, each on pages of its own.
+class Buffers {
+public:
+    explicit Buffers(const Workload& workload) : size_(workload.size) {
+        const auto page = static_cast<std::size_t>(sysconf(_SC_PAGESIZE));
+        stride_ = std::max<std::size_t>((size_ + page - 1) / page, 1) * page;
+        length_ = stride_ * workload.depth;
+        if (length_ / page > static_cast<std::size_t>(sysconf(_SC_PHYS_PAGES)) / 2) {
+            throw Failure("{} of buffers is over half of all memory; lower --size or --depth",
+                          size_text(length_));
+        }
+        start_ = mmap(nullptr, length_, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+        if (start_ == MAP_FAILED) {
+            throw Failure("cannot allocate {} of buffers: {}; lower --size or --depth",
+                          size_text(length_), std::strerror(errno));
+        }
+    }
+    Buffers(const Buffers&) = delete;
+    Buffers& operator=(const Buffers&) = delete;
+    ~Buffers() { munmap(start_, length_); }
+
+    std::span<char> operator[](std::size_t index) const {
+        return {static_cast<char*>(start_) + index * stride_, size_};
+    }
+
+    void register_with(xprtrdma_transport* transport) const {
+        const int result = xprtrdma_register(transport, start_, length_);
+        if (result == -ENOMEM) {
+            throw PinFailure("{}", xprtrdma_last_error());
+        }
+        if (result < 0) {
+            throw Failure("{}", xprtrdma_last_error());
+        }
+    }
+
+private:
+    std::size_t size_;
+    std::size_t stride_;
+    std::size_t length_;
+    void* start_;
+};
+
+using Counters = decltype(Result::counters);
+
+/// All 0 without a transport.
+Counters read_counters(xprtrdma_transport* transport) {
+    Counters counters;
+    while (const char* name = xprtrdma_counter_name(counters.size())) {
+        std::uint64_t value = 0;
+        if (transport != nullptr &&
+            xprtrdma_get_counter(transport, XPRTRDMA_ALL, name, &value) < 0) {
+            throw Failure("{}", xprtrdma_last_error());
+        }
+        counters.emplace_back(name, value);
+    }
+    return counters;
+}
+
+Counters counters_since(const Counters& before, xprtrdma_transport* transport, const Meter& meter) {
+    Counters counters = read_counters(transport);
+    for (std::size_t index = 0; index < counters.size(); ++index) {
+        auto& [name, value] = counters[index];
+        if (transport == nullptr && name == "calls") {
+            value = meter.totals().calls;
+        } else if (name != "pinned_bytes") {
+            value -= before[index].second;
+        }
+    }
+    return counters;
+}
+
+double cpu_seconds() {
+    timespec used{};
+    clock_gettime(CLOCK_PROCESS_CPUTIME_ID, &used);
+    return static_cast<double>(used.tv_sec) + static_cast<double>(used.tv_nsec) / 1e9;
+}
+
+std::uint64_t peak_rss_bytes() {
+    rusage usage{};
+    getrusage(RUSAGE_SELF, &usage);
+    return static_cast<std::uint64_t>(usage.ru_maxrss) * kib;
+}
+
+void add_errors(Result& result, const Meter& meter) {
+    if (result.errors == 0) {
+        result.first_error = meter.totals().first_error;
+    }
+    result.errors += meter.errors();
+}
+
+void add_times(Result& result, const Meter& meter) {
+    const auto microseconds = [](auto nanoseconds) {
+        return static_cast<double>(nanoseconds) / 1e3;
+    };
+    const Histogram& latency = meter.totals().latency;
+    result.ops = latency.count();
+    result.seconds = std::chrono::duration<double>(meter.elapsed()).count();
+    result.p50_us = microseconds(latency.quantile(0.50));
+    result.p99_us = microseconds(latency.quantile(0.99));
+    result.max_us = microseconds(latency.largest());
+    result.max_gap_us = microseconds(meter.totals().longest_gap.count());
+}
+
+/// Runs calls that are not measured.
+void prepare(Driver& driver, std::span<Slot> slots, Slot::Phase phase, std::uint64_t count,
+             Result& result) {
+    const bool filling = phase == Slot::Phase::fill;
+    Meter meter(result.workload, {.count = count}, filling ? "filling for" : "warming up");
+    driver.run(slots, meter, phase);
+    if (meter.totals().pin_failed) {
+        throw PinFailure("{}", meter.totals().first_error);
+    }
+    if (filling && meter.errors() != 0) {
+        throw Failure("cannot fill the scratch file: {}", meter.totals().first_error);
+    }
+    add_errors(result, meter);
+}
+
+}  // namespace
+
+void require_payload(std::uint32_t size, std::uint32_t max_payload) {
+    if (size > max_payload) {
+        throw Failure("--size {} is more than maxpayload, which is {}; raise that with -o",
+                      size_text(size), size_text(max_payload));
+    }
+}
+
+Result measure(const Target& target, const std::string& options, const File& file,
+               const Workload& workload, Limit limit) {
+    Result result;
+    result.workload = workload;
+    const Buffers buffers(workload);
+    const std::uint64_t seed = random_word() / 2 + 1;
+    std::vector<Slot> slots;
+    slots.reserve(workload.depth);
+    for (std::uint32_t index = 0; index < workload.depth; ++index) {
+        slots.emplace_back(workload, file, index, buffers[index], seed);
+    }
+
+    const auto driver =
+        (workload.api == Api::async ? open_async : open_tirpc)(target, options, file);
+    xprtrdma_transport* transport = driver->transport();
+    if (transport != nullptr) {
+        const xprtrdma_status status = status_of(transport);
+        result.strategy = status.strategy;
+        result.provider = status.provider;
+        result.device = status.device;
+        require_payload(workload.size, status.max_payload);
+        if (workload.memory == Memory::registered && workload.size != 0) {
+            buffers.register_with(transport);
+        }
+    }
+
+    const std::uint32_t blocks = Slot::blocks * workload.depth;
+    if (workload.op == Op::read && !file.synthetic) {
+        prepare(*driver, slots, Slot::Phase::fill, blocks, result);
+    }
+    // A count and not a time, so that two runs differ only by their measured calls.
+    prepare(*driver, slots, Slot::Phase::run,
+            std::max(blocks, workload.size <= 64 * kib ? 32U : 0U), result);
+
+    Meter meter(workload, limit, "measuring");
+    const Counters before = read_counters(transport);
+    const double cpu_before = cpu_seconds();
+    driver->run(slots, meter, Slot::Phase::run);
+    result.cpu_seconds = cpu_seconds() - cpu_before;
+    result.counters = counters_since(before, transport, meter);
+    result.peak_rss_bytes = peak_rss_bytes();
+    add_times(result, meter);
+    add_errors(result, meter);
+    return result;
+}
+
+}  // namespace rpcbench

@@ -1,0 +1,32 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+
+namespace rpcbench {
+
+struct Endpoint {
+    std::string host;
+    std::optional<std::uint16_t> port;
+
+    /// "host", "host:port" or "[IPv6]:port". Throws UsageError.
+    static Endpoint parse(std::string_view text);
+    [[nodiscard]] std::string text() const;
+};
+
+enum class Scheme : std::uint8_t { nfs, rdma, tcp };
+
+struct Target {
+    Scheme scheme = Scheme::rdma;
+    Endpoint server;
+    /// Only with nfs://.
+    std::string directory;
+
+    /// Throws UsageError.
+    static Target parse(std::string_view text);
+    [[nodiscard]] std::string text() const;
+};
+
+}  // namespace rpcbench

@@ -1,0 +1,50 @@
+#pragma once
+
+#include <cstdint>
+#include <initializer_list>
+#include <optional>
+#include <stdexcept>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include <fmt/core.h>
+
+namespace rpcbench {
+
+/// One sentence for the user: the operation, the cause and the remedy.
+struct Failure : std::runtime_error {
+    template <typename... Values>
+    explicit Failure(fmt::format_string<Values...> format, Values&&... values)
+        : std::runtime_error(fmt::format(format, std::forward<Values>(values)...)) {}
+};
+
+/// A mistake on the command line.
+struct UsageError : Failure {
+    using Failure::Failure;
+};
+
+/// Prints on standard error, after the program's name.
+void say(std::string_view sentence);
+
+/// Prints on standard output at once. Throws Failure if that cannot be written.
+void print_line(std::string_view line);
+
+std::string_view trim(std::string_view text);
+std::string lower(std::string_view text);
+
+/// The trimmed, non-empty items of a comma list.
+std::vector<std::string> split_list(std::string_view text);
+
+struct Unit {
+    std::string_view name;
+    double factor;
+};
+
+/// A decimal number, perhaps followed by one of `units` in any case.
+std::optional<double> parse_quantity(std::string_view text, std::initializer_list<Unit> units = {});
+
+/// "4k", "1m" or "4097": exact, and accepted by --size.
+std::string size_text(std::uint64_t bytes);
+
+}  // namespace rpcbench

@@ -1,0 +1,60 @@
+#pragma once
+
+#include <array>
+#include <chrono>
+#include <cstdint>
+#include <string>
+#include <string_view>
+
+namespace rpcbench {
+
+using Clock = std::chrono::steady_clock;
+
+constexpr std::uint32_t kib = 1024;
+constexpr std::uint32_t mib = 1024 * kib;
+/// The top of the maxpayload option's range.
+constexpr std::uint32_t largest_size = 4 * mib;
+
+enum class Op : std::uint8_t { null, read, write };
+enum class Api : std::uint8_t { async, tirpc };
+enum class Memory : std::uint8_t { registered, plain };
+
+/// The words for each value, on the command line and in reports.
+template <typename Enum>
+inline constexpr std::array<std::string_view, 0> names{};
+template <>
+inline constexpr std::array<std::string_view, 3> names<Op>{"null", "read", "write"};
+template <>
+inline constexpr std::array<std::string_view, 2> names<Api>{"async", "tirpc"};
+template <>
+inline constexpr std::array<std::string_view, 2> names<Memory>{"registered", "plain"};
+
+template <typename Enum>
+std::string_view name_of(Enum value) {
+    return names<Enum>.at(static_cast<std::size_t>(value));
+}
+
+/// One row of a sweep.
+struct Workload {
+    Op op = Op::read;
+    std::uint32_t size = 0;
+    std::uint32_t depth = 1;
+    Api api = Api::async;
+    Memory memory = Memory::registered;
+    bool verify = false;
+};
+
+/// A run ends at whichever comes first.
+struct Limit {
+    std::uint64_t count = UINT64_MAX;
+    Clock::duration time = Clock::duration::max();
+};
+
+/// What READ and WRITE name.
+struct File {
+    std::string handle = std::string(sizeof(std::uint64_t), '\0');
+    /// The file of rpcbench serve, whose handle is the stamp of its pattern, or 0 for none.
+    bool synthetic = true;
+};
+
+}  // namespace rpcbench
