@@ -153,7 +153,8 @@ bool sweep(Plan plan) {
         const std::string provider = plan.option("provider");
         say(fmt::format("no target, so using its own server at {} with provider {}{}",
                         targets.rdma.text(), provider,
-                        provider == "iwarp" ? " (RDMA in software, over a TCP socket)" : ""));
+                        provider == "iwarp" ? " (RDMA in software, over a TCP socket)"
+                                            : " (--listen gives it the address of a device)"));
         return Sweep(plan, {}).run(&targets.rdma, beside_tcp ? &targets.tcp : nullptr);
     }
     const Target& target = *plan.target;

@@ -1,3 +1,6 @@
+xprtrdma_suite(histogram SOURCES histogram.cpp)
+xprtrdma_test(bench.histogram native COMMAND test_histogram)
+
 add_executable(quirky_server quirky_server.cpp)
 target_include_directories(quirky_server PRIVATE ${PROJECT_SOURCE_DIR})
 target_link_libraries(quirky_server PRIVATE xprtrdma nfs3_stubs)

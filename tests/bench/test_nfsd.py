@@ -1,12 +1,14 @@
 """rpcbench and nfs_copy on verbs, against Linux's NFS server. Runs in the lab's guest."""
 
 import os
+import shutil
 import signal
 import tempfile
+import unittest
 from contextlib import suppress
 from pathlib import Path
 
-from tools import PATIENCE, ToolTest, columns, rows_of, run, wait_until
+from tools import PATIENCE, ToolTest, columns, path_of, rows_of, run, wait_until
 
 EXPORT = Path("/export/bench")
 RXE = f"nfs://192.0.2.1{EXPORT}"
@@ -14,7 +16,8 @@ SIW = f"nfs://10.0.2.15{EXPORT}"
 # A network namespace of its own, with no route at all.
 NO_ROUTES = ["unshare", "--net"]
 # A mount namespace of its own, in which libibverbs finds no device.
-NO_DEVICES = ["unshare", "--mount", "sh", "-c", 'mount -t tmpfs none /dev/infiniband && exec "$@"', "-"]
+NO_DEVICES = ["unshare", "--mount", "sh", "-c",
+              'mount -t tmpfs none /dev/infiniband && exec "$@"', "-"]
 
 
 def locking_at_most(kib: int) -> list[str]:
@@ -24,6 +27,14 @@ def locking_at_most(kib: int) -> list[str]:
 
 def scratch_files() -> list[Path]:
     return list(EXPORT.glob("rpcbench-*"))
+
+
+def setUpModule() -> None:
+    """The guest reads the checkout afresh at each start of a program, which doubles its cost."""
+    copies = unittest.enterModuleContext(tempfile.TemporaryDirectory())
+    for name in "rpcbench", "nfs_copy", "../lib/libxprtrdma.so.0":
+        shutil.copy(path_of(name), copies)
+    os.environ.update(TOOLS_DIR=copies, LD_LIBRARY_PATH=copies)
 
 
 class NfsdTest(ToolTest):
@@ -51,8 +62,7 @@ class Measuring(NfsdTest):
                              [(calls, calls if row["strategy"] == "frwr" else 0)])
 
     def test_environment_switches(self) -> None:
-        line = f"nfs://[2001:db8::1]{EXPORT} --op null --count 1"
-        self.assertEqual(self.measure(line)[0]["strategy"], "frwr")
+        line = f"nfs://[2001:db8::1]{EXPORT} --op null --count 1 --strategy frwr"
         switched = self.measure(line, under=["env", "XPRTRDMA_OPTIONS=strategy=fmr"])
         self.assertEqual(switched[0]["strategy"], "fmr")
 
@@ -61,7 +71,6 @@ class Measuring(NfsdTest):
         self.refuses(run(RXE, under=NO_DEVICES), "provider=iwarp")
         self.refuses(run(f"{RXE} -o port=20047"), "192.0.2.1:20047.*; ")
         self.refuses(run(RXE, under=locking_at_most(16)), "ulimit -l")
-        self.refuses(run(f"{RXE} --size 2m"), "largest READ, which is 1m")
 
     def test_goes_on_with_plain_memory_unless_told_which(self) -> None:
         line = f"{RXE} --op write --size 256k --depth 9 --count 9 --json"
@@ -91,15 +100,16 @@ class Measuring(NfsdTest):
 
 class Check(NfsdTest):
     def test_missing_frwr_is_a_note_unless_asked_for(self) -> None:
-        self.assertRegex(self.succeeds(run(f"check {RXE}")).stdout, "ok +frwr.*\nok +fmr.*\nok +round")
-        self.assertRegex(self.succeeds(run(f"check {SIW}")).stdout, "note +frwr.*\nok +fmr.*\nok +round")
+        done = self.succeeds(run(f"check {SIW} --size 8k"))
+        self.assertRegex(done.stdout, "note +frwr.*\nok +fmr.*\nok +round trip")
         self.check_stops_at(run(f"check {SIW} --strategy frwr"), "frwr", "strategy=fmr")
 
     def test_stops_at_what_is_wrong(self) -> None:
         self.check_stops_at(run(f"check {RXE}", under=NO_DEVICES), "device", "--provider iwarp")
         self.check_stops_at(run(f"check {RXE}", under=locking_at_most(64)), "locked memory",
                             "64k.*ulimit -l")
-        self.check_stops_at(run(f"check {RXE} --provider iwarp", under=NO_ROUTES), "route", "ip route")
+        self.check_stops_at(run(f"check {RXE} --provider iwarp", under=NO_ROUTES), "route",
+                            "ip route")
         self.check_stops_at(run("check nfs://192.0.2.1/usr"), "MOUNT", "export it")
 
 

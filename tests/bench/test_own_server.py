@@ -2,8 +2,9 @@
 
 import os
 import pty
-import re
 import signal
+import socket
+import struct
 import subprocess
 from contextlib import suppress
 from itertools import product
@@ -149,9 +150,26 @@ class Serve(ToolTest):
                          [("iwarp",)] * 3)
         self.assertEqual(columns(self.measure(f"{tcp.upper()} {work}"), "provider", "api"),
                          [("tcp", "tirpc")] * 3)
-        self.refuses(run(f"serve --provider iwarp --listen {rdma.removeprefix('rdma://')}"), "in use")
+        taken = rdma.removeprefix("rdma://")
+        self.refuses(run(f"serve --provider iwarp --listen {taken}"), "in use")
+
+    def test_write_must_carry_the_pattern_that_its_handle_names(self) -> None:
+        port = int(self.serve("127.0.0.1:0")[2].rpartition(":")[2])
+        peer = self.enterContext(socket.create_connection(("127.0.0.1", port), PATIENCE))
+
+        def call(procedure: int, stamp: int, offset: int, rest: bytes = b"") -> bytes:
+            """The results of a READ or WRITE of 12 bytes (RFC 5531 sections 9 and 11)."""
+            body = struct.pack(">6I16xIQQI", 1, 0, 2, 100003, 3, procedure, 8, stamp, offset, 12)
+            peer.sendall(struct.pack(">I", 2**31 + len(body + rest)) + body + rest)
+            length = int.from_bytes(peer.recv(4, socket.MSG_WAITALL)) - 2**31
+            return peer.recv(length, socket.MSG_WAITALL)[24:]
+
+        data = struct.pack(">II", 0, 12) + call(6, 7, 4096)[-12:]
+        flipped = data[:-1] + bytes([data[-1] ^ 1])
+        writes = (7, 4096, data), (7, 4096, flipped), (8, 4096, data), (7, 0, data)
+        self.assertEqual([int.from_bytes(call(7, *write)[:4]) for write in writes], [0, 5, 5, 5])
 
     def test_devices_has_the_software_provider(self) -> None:
         devices = rows_of(self.succeeds(run("devices --json")).stdout)
         self.assertIn(("iwarp", True, True), columns(devices, "provider", "frwr", "fmr"))
-        self.assertTrue(re.search(r"iwarp +iWARP +up +frwr,fmr", run("devices").stdout))
+        self.assertRegex(run("devices").stdout, "iwarp +iWARP +up +frwr,fmr")

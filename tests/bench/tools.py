@@ -9,11 +9,8 @@ import subprocess
 import time
 import unittest
 from collections.abc import Callable, Sequence
-from pathlib import Path
 from typing import Any
 
-TOOLS = Path(os.environ["TOOLS_DIR"])
-RPCBENCH = str(TOOLS / "rpcbench")
 # Only a hang reaches this.
 PATIENCE = 120
 
@@ -21,8 +18,12 @@ Row = dict[str, Any]
 Finished = subprocess.CompletedProcess[str]
 
 
+def path_of(tool: str) -> str:
+    return f"{os.environ['TOOLS_DIR']}/{tool}"
+
+
 def run(line: str, tool: str = "rpcbench", under: Sequence[str] = ()) -> Finished:
-    return subprocess.run([*under, str(TOOLS / tool), *shlex.split(line)], capture_output=True,
+    return subprocess.run([*under, path_of(tool), *shlex.split(line)], capture_output=True,
                           text=True, timeout=PATIENCE, check=False)
 
 
@@ -47,7 +48,7 @@ class ToolTest(unittest.TestCase):
         """The process is ended with the test, at the latest."""
         more = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, **more}
         process = self.enterContext(
-            subprocess.Popen([str(TOOLS / tool), *shlex.split(line)], text=True, **more))
+            subprocess.Popen([path_of(tool), *shlex.split(line)], text=True, **more))
         self.addCleanup(process.kill)
         return process
 
