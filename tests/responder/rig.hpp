@@ -29,10 +29,13 @@ inline Data operator+(Data left, const Data& right) {
 
 /// Holds no zero, and does not repeat at any power of two.
 inline Data pattern(std::size_t size, std::size_t seed = 0) {
+    constexpr std::size_t period = 251;
     Data data(size);
-    std::byte* bytes = data.data();
-    for (std::size_t i = 0; i < size; ++i) {
-        bytes[i] = static_cast<std::byte>((i + seed) % 251 + 1);
+    for (std::size_t i = 0; i < std::min(size, period); ++i) {
+        data[i] = static_cast<std::byte>((i + seed) % period + 1);
+    }
+    for (std::size_t done = period; done < size; done *= 2) {
+        std::memcpy(&data[done], data.data(), std::min(done, size - done));
     }
     return data;
 }

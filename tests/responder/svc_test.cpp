@@ -8,6 +8,8 @@
 #include <boost/test/unit_test.hpp>
 #include <thread>
 
+#include "tests/responder/rig.hpp"
+
 extern "C" void mirror_program_1(svc_req* request, SVCXPRT* transport);
 
 namespace {
@@ -27,30 +29,22 @@ std::string argument(int index, const char* otherwise) {
     return index < suite.argc ? suite.argv[index] : otherwise;
 }
 
-std::string pattern(std::size_t size) {
-    std::string bytes(size, '\0');
-    char* at = bytes.data();
-    for (std::size_t i = 0; i < size; ++i) {
-        at[i] = static_cast<char>((i + size) % 251 + 1);
-    }
-    return bytes;
-}
-
 struct Destroy {
     void operator()(CLIENT* client) const { clnt_destroy(client); }
 };
 using Client = std::unique_ptr<CLIENT, Destroy>;
 
 bool echoes(const Client& client, decltype(mirror_whole_1) stub, std::size_t size) {
-    std::string bytes = pattern(size);
-    blob sent{static_cast<u_int>(size), bytes.data()};
+    auto bytes = xprtrdma::xprt::test::pattern(size, size);
+    blob sent{static_cast<u_int>(size), reinterpret_cast<char*>(bytes.data())};
     blob got{};
     std::string destination(size, '\0');
     if (stub == mirror_placed_1 && clnt_rdma_transport(client.get()) != nullptr) {
         clnt_rdma_set_destination(client.get(), destination.data(), size);
     }
-    const bool same = stub(&sent, &got, client.get()) == RPC_SUCCESS &&
-                      std::string_view(got.blob_val, got.blob_len) == bytes;
+    const bool same =
+        stub(&sent, &got, client.get()) == RPC_SUCCESS &&
+        std::string_view(got.blob_val, got.blob_len) == std::string_view(sent.blob_val, size);
     xdr_free(routine(xdr_blob), &got);
     return same;
 }
@@ -306,6 +300,27 @@ BOOST_AUTO_TEST_CASE(bad_address_or_option_says_what_is_wrong, *boost::unit_test
     BOOST_CHECK(svc_rdma_create(target().c_str(), "provider=iwarp") == nullptr &&
                 errno == EADDRINUSE);
     BOOST_CHECK_EQUAL(rpc_createerr.cf_stat, RPC_SYSTEMERROR);
+}
+
+BOOST_AUTO_TEST_CASE(unreadable_call_gets_err_chunk_and_a_stray_reply_nothing,
+                     *boost::unit_test::label("iwarp")) {
+    using namespace xprtrdma::xprt::test;
+    Rig rig;
+    Requester& raw = rig.requesters.emplace_back(xprtrdma::resolve(target(), 0).front(),
+                                                 xprtrdma::xprt::PrivateData{});
+    rig.until([&] { return raw.connected(); });
+    const Data header = Wire{}.bytes();
+    const Data chunk_error = words({7, 1, 8, 4, 2});
+    const Data call = words({7, 0, 2, MIRROR_PROGRAM, 1, 0, 0, 0, 0, 0});
+    for (std::size_t size = 0; size < call.size(); ++size) {
+        BOOST_CHECK(rig.ask(raw, header + Data(call.data(), call.data() + size)) == chunk_error);
+    }
+    BOOST_CHECK(rig.ask(raw, header + words({7, 0, 3, MIRROR_PROGRAM, 1, 0, 0, 0, 0, 0})) ==
+                chunk_error);
+    BOOST_CHECK(rig.ask(raw, header + words({7, 0, 2, MIRROR_PROGRAM, 1, 0, 1, ~0U, 0, 0})) ==
+                chunk_error);
+    raw.send(header + words({7, 1, 0, 0, 0, 0}));
+    BOOST_CHECK(rig.ask(raw, header + call) == header + words({7, 1, 0, 0, 0, 0}));
 }
 
 // One to find the connection, one to receive and one to send. The poll in svc_run is a fourth.
