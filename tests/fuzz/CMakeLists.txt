@@ -1,0 +1,31 @@
+# libFuzzer targets, in the asan preset only. scripts/fuzz runs them for longer.
+if(NOT XPRTRDMA_SANITIZER STREQUAL address)
+    return()
+endif()
+
+# Only the parsers report coverage, so that the other tests do not pay for it.
+function(guide_by layer)
+    list(TRANSFORM ARGN PREPEND ${PROJECT_SOURCE_DIR}/)
+    set_property(SOURCE ${ARGN} TARGET_DIRECTORY xprtrdma_${layer}
+        APPEND PROPERTY COMPILE_OPTIONS -fsanitize=fuzzer-no-link)
+endfunction()
+guide_by(xprt xprt/header.cpp xprt/private_data.cpp)
+guide_by(iwarp xprt/iwarp/device.cpp xprt/iwarp/mpa.cpp xprt/iwarp/receiver.cpp xprt/iwarp/terminate.cpp)
+guide_by(rpc rpc/binding.cpp rpc/cursor.cpp rpc/nfs/fields.cpp rpc/nfs/operations.cpp
+    rpc/nfs/version3.cpp rpc/nfs/version4.cpp rpc/options.cpp)
+
+foreach(name header private_data iwarp bindings options)
+    add_executable(fuzz_${name} ${name}.cpp)
+    target_compile_options(fuzz_${name} PRIVATE -fsanitize=fuzzer)
+    target_link_options(fuzz_${name} PRIVATE -fsanitize=fuzzer)
+    target_include_directories(fuzz_${name} PRIVATE ${PROJECT_SOURCE_DIR})
+    target_link_libraries(fuzz_${name} PRIVATE xprtrdma_static PkgConfig::isal)
+    xprtrdma_strict(fuzz_${name})
+    # The seeds are kept as text, one to a line.
+    add_custom_command(TARGET fuzz_${name} POST_BUILD COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/sow
+        ${name} ${CMAKE_CURRENT_BINARY_DIR}/seeds/${name})
+    xprtrdma_test(fuzz.${name} native COMMAND fuzz_${name} -seed=1 -runs=10000 -max_len=2048
+        -verbosity=0 -seed_inputs=@${CMAKE_CURRENT_BINARY_DIR}/seeds/${name}.list)
+endforeach()
+# Tracing the comparisons of its own bit-by-bit CRC would take most of its time.
+target_compile_options(fuzz_iwarp PRIVATE -fno-sanitize-coverage=trace-cmp)
