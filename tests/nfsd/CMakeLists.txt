@@ -1,0 +1,34 @@
+# It replaces malloc to count allocations, which the sanitizers also do.
+if(XPRTRDMA_SANITIZER)
+    return()
+endif()
+
+xprtrdma_suite(nfsd USES nfs3_stubs
+    SOURCES server.cpp nfs3_test.cpp nfs4_test.cpp faults_test.cpp kerberos_test.cpp)
+
+function(nfsd_test name device strategy options cases)
+    set(place guest)
+    if(device STREQUAL iwarp)
+        set(place host)
+    endif()
+    xprtrdma_test(nfsd.${name} ${place} COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/run ${device} ${strategy}
+        ${options} $<TARGET_FILE:test_nfsd> --run_test=${cases})
+endfunction()
+
+set(callbacks delegations_*)
+nfsd_test(rxe.frwr rxe frwr strategy=auto interop:counts:warm_*:${callbacks})
+nfsd_test(rxe.fmr rxe fmr strategy=fmr interop:counts:${callbacks})
+nfsd_test(siw.fmr siw fmr strategy=auto interop:counts)
+nfsd_test(rxe.ipv6 rxe6 frwr strategy=frwr counts)
+nfsd_test(siw.ipv6 siw6 fmr strategy=fmr counts)
+nfsd_test(rxe.busy_poll rxe frwr busy_poll=200 counts)
+foreach(strategy frwr fmr)
+    foreach(crc on off)
+        nfsd_test(iwarp.${strategy}.crc_${crc} iwarp ${strategy} strategy=${strategy},crc=${crc}
+            interop:counts)
+    endforeach()
+    nfsd_test(faults.${strategy} rxe ${strategy} strategy=${strategy} restarts:faults)
+    nfsd_test(unprivileged.${strategy} rxe ${strategy} strategy=${strategy} an_unprivileged_*)
+endforeach()
+nfsd_test(faults.siw siw fmr strategy=fmr restarts)
+nfsd_test(kerberos rxe frwr strategy=frwr kerberos)

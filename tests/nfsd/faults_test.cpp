@@ -1,0 +1,202 @@
+// Verified I/O while the lab's server, network and devices fail. These run inside the guest.
+
+#include <sys/resource.h>
+#include <unistd.h>
+
+#include "tests/nfsd/load.hpp"
+
+using namespace test;
+
+namespace {
+
+constexpr const char* wire = "198.51.100.2";
+constexpr const char* impatient = "timeo=10,connect_timeout=2";
+
+/// Runs a command when a test ends, however it does, so that the next finds the lab whole.
+struct Mend {
+    std::string command;
+    ~Mend() {
+        try {
+            labctl(command);
+        } catch (const std::exception& error) {
+            BOOST_ERROR(error.what());
+        }
+    }
+};
+
+/// Device numbers change when a device is added again, and the order with them.
+std::string rdma_resources() {
+    return shell("rdma resource show | cut -d' ' -f2- | sort");
+}
+
+/// Carries a load through `fault`, then checks the file, and that everything has been given back.
+void ride_through(const std::string& host, const std::string& options, const std::string& exported,
+                  const std::function<void(Load&, xprtrdma_transport*)>& fault) {
+    Scratch scratch(exported);
+    const Handle file = scratch.create("file");
+    // librdmacm opens a device once, and keeps it.
+    open_transport(options, host).reset();
+    std::string resources = rdma_resources();
+    // The server lets go of its half in its own time.
+    for (std::string earlier; earlier != resources; resources = rdma_resources()) {
+        earlier = resources;
+    }
+    const auto descriptors = open_descriptors();
+    {
+        const Transport transport = open_transport(options, host);
+        Load load(transport.get(), file, 32, 16 * kib + 1);
+        load.register_memory();
+        load.run(200);
+        fault(load, transport.get());
+        load.run(200);
+        const Data expected = load.finish();
+        BOOST_CHECK(expected == scratch.own_copy("file", file));
+        BOOST_CHECK_EQUAL(counter(transport.get(), "failed_calls"), 0U);
+        BOOST_CHECK_GT(counter(transport.get(), "reconnects"), 0U);
+        BOOST_CHECK_GT(counter(transport.get(), "resends"), 0U);
+    }
+    for (int tries = 0; tries < 100 && rdma_resources() != resources; ++tries) {
+        usleep(200'000);
+    }
+    BOOST_CHECK_EQUAL(rdma_resources(), resources);
+    BOOST_CHECK_EQUAL(open_descriptors(), descriptors);
+}
+
+void run_until_more(Load& load, xprtrdma_transport* transport, const char* name) {
+    const std::uint64_t before = counter(transport, name);
+    load.run_until([&] { return counter(transport, name) > before; });
+}
+
+}  // namespace
+
+BOOST_AUTO_TEST_SUITE(restarts)
+
+BOOST_AUTO_TEST_CASE(io_rides_through_server_restarts) {
+    const Mend mend{"nfsd-start"};
+    ride_through(setting("SERVER"), "", "/export", [](Load& load, xprtrdma_transport* transport) {
+        for (int i = 0; i < 2; ++i) {
+            load.run_during("nfsd-stop");
+            run_until_more(load, transport, "connect_failures");
+            load.run_during("nfsd-start");
+            load.run(100);
+        }
+    });
+}
+
+BOOST_AUTO_TEST_SUITE_END()
+
+BOOST_AUTO_TEST_SUITE(faults)
+
+BOOST_AUTO_TEST_CASE(io_rides_through_a_frozen_export) {
+    labctl("disk-up");
+    ride_through(setting("SERVER"), impatient, "/export/disk",
+                 [](Load& load, xprtrdma_transport* transport) {
+                     const Mend mend{"thaw"};
+                     load.run_during("freeze");
+                     load.run_until([&] { return counter(transport, "timeouts") > 0; });
+                     load.run_during("thaw");
+                 });
+}
+
+BOOST_AUTO_TEST_CASE(io_rides_through_a_black_hole) {
+    labctl("wire-up");
+    ride_through(wire, impatient, "/export", [](Load& load, xprtrdma_transport* transport) {
+        const Mend mend{"blackhole-off"};
+        load.run_during("blackhole-on");
+        run_until_more(load, transport, "connect_failures");
+        load.run_during("blackhole-off");
+    });
+}
+
+BOOST_AUTO_TEST_CASE(io_rides_through_deleting_and_adding_the_device) {
+    const Mend mend{"rxe-add"};
+    ride_through(setting("SERVER"), "", "/export", [](Load& load, xprtrdma_transport* transport) {
+        load.run_during("rxe-delete");
+        run_until_more(load, transport, "connect_failures");
+        load.run_during("rxe-add");
+    });
+}
+
+BOOST_AUTO_TEST_CASE(traffic_leaves_a_cut_path_and_returns_with_it) {
+    labctl("wire-up");
+    const std::string options = std::string(impatient) + ",tos=0x68,addr=192.0.2.1+" + wire +
+                                ",srcaddr=192.0.2.1+198.51.100.1";
+    ride_through(
+        "unused.invalid", options, "/export", [](Load& load, xprtrdma_transport* transport) {
+            const auto carries = [&](int path) {
+                const std::uint64_t before = counter(transport, "replies", path);
+                load.run_until([&] { return counter(transport, "replies", path) > before + 50; });
+            };
+            const Mend mend{"blackhole-off"};
+            carries(1);
+            BOOST_CHECK_EQUAL(status_of(transport, 0).device, "rxe0");
+            BOOST_CHECK_EQUAL(status_of(transport, 1).device, "rxea");
+            load.run_during("blackhole-on");
+            load.run_until([&] { return status_of(transport, 1).connected == 0; });
+            carries(0);
+            BOOST_CHECK_EQUAL(status_of(transport, 1).connected, 0U);
+            load.run_during("blackhole-off");
+            carries(1);
+        });
+}
+
+BOOST_AUTO_TEST_CASE(a_timed_out_read_is_never_written_late) {
+    labctl("wire-up");
+    Scratch scratch;
+    const Handle file = scratch.create("file");
+    const Clnt client = connect(std::string("connect_timeout=2,frwr_copy=0,addr=") + wire);
+    const Data data = pattern(64 * kib, 1);
+    write(client.get(), file, 0, data);
+
+    Data in(data.size());
+    {
+        // The device would send the call again once the hole closed, and the server would answer.
+        const Mend mend{"blackhole-off"};
+        labctl("blackhole-on");
+        clnt_rdma_set_destination(client.get(), in.data(), in.size());
+        const Routine arguments = [&](XDR* xdr) {
+            return put_opaque(xdr, file.bytes) && put(xdr, {0, 0, 64 * kib});
+        };
+        BOOST_CHECK_EQUAL(call(client.get(), NFSPROC3_READ, arguments, {}, {0, 200'000}),
+                          RPC_TIMEDOUT);
+        BOOST_CHECK(contains(xprtrdma_last_error(), "may have run"));
+        BOOST_CHECK_EQUAL(call(client.get(), NFSPROC3_NULL, {}, {}, {0, 200'000}), RPC_CANTSEND);
+        BOOST_CHECK(contains(xprtrdma_last_error(), "never sent"));
+        std::fill(in.begin(), in.end(), 'g');
+    }
+    Data other(data.size());
+    read(client.get(), file, 0, other);
+    BOOST_CHECK(other == data);
+    BOOST_CHECK(in == Data(data.size(), 'g'));
+}
+
+BOOST_AUTO_TEST_SUITE_END()
+
+// Alone in its process, which it leaves unprivileged.
+BOOST_AUTO_TEST_CASE(an_unprivileged_user_with_8_mib_does_1_mib_io_at_depth_32) {
+    rlimit limit{8 * mib, 8 * mib};
+    BOOST_REQUIRE_EQUAL(setrlimit(RLIMIT_MEMLOCK, &limit), 0);
+    BOOST_REQUIRE(setgid(65534) == 0 && setuid(65534) == 0);
+    Scratch scratch;
+    const Handle file = scratch.create("file");
+    const Transport transport = open_transport();
+    {
+        Load load(transport.get(), file, 32, mib);
+        load.run(1);
+        const Data expected = load.finish();
+        BOOST_CHECK(expected == scratch.own_copy("file", file));
+        BOOST_CHECK_GT(counter(transport.get(), "memory_waits"), 0U);
+    }
+
+    const Clnt client = connect();
+    limit.rlim_cur = mib;
+    BOOST_REQUIRE_EQUAL(setrlimit(RLIMIT_MEMLOCK, &limit), 0);
+    const Routine too_large = [&](XDR* xdr) {
+        return put_opaque(xdr, file.bytes) && put(xdr, {0, 0, mib});
+    };
+    BOOST_CHECK_EQUAL(call(client.get(), NFSPROC3_READ, too_large, {}), RPC_CANTSEND);
+    BOOST_CHECK_EQUAL(
+        xprtrdma_last_error(),
+        "cannot pin 1.0 MiB on rxe0: locked-memory limit is 1.0 MiB; raise it with ulimit -l");
+    BOOST_CHECK_EQUAL(call(client.get(), NFSPROC3_NULL, {}, {}), RPC_SUCCESS);
+}
