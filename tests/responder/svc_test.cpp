@@ -274,7 +274,8 @@ BOOST_AUTO_TEST_CASE(stalled_client_holds_up_neither_rdma_nor_tcp_clients) {
     const std::array clients{connect(), connect(), connect()};
     std::atomic<int> echoed = 0;
     const auto work = [&](const Client& client) {
-        for (std::size_t size = 1; size < 30000; size += 3001) {
+        // No pads: libtirpc decodes every thread's pad into one static buffer, which TSan reports.
+        for (std::size_t size = 4; size < 30000; size += 3004) {
             echoed += echoes(client, mirror_placed_1, size) ? 1 : 0;
         }
     };
