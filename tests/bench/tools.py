@@ -13,6 +13,8 @@ from typing import Any
 
 # Only a hang reaches this.
 PATIENCE = 120
+# Otherwise each of the many short runs sleeps for a second.
+os.environ["TSAN_OPTIONS"] = "atexit_sleep_ms=0:" + os.environ.get("TSAN_OPTIONS", "")
 
 Row = dict[str, Any]
 Finished = subprocess.CompletedProcess[str]
