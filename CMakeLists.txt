@@ -1,8 +1,15 @@
 cmake_minimum_required(VERSION 3.25)
 project(xprtrdma VERSION 0.1.0 DESCRIPTION "NFS and ONC RPC over RDMA for user space" LANGUAGES C CXX)
 
-option(BUILD_TESTING "Build the tests, which need Boost.Test and QEMU" ${PROJECT_IS_TOP_LEVEL})
+# These two belong to the enclosing project, if there is one.
+if(PROJECT_IS_TOP_LEVEL)
+    option(BUILD_TESTING "Build the tests, which need Boost.Test and QEMU" ON)
+    if(NOT CMAKE_BUILD_TYPE)
+        set(CMAKE_BUILD_TYPE Release CACHE STRING "The type of build" FORCE)
+    endif()
+endif()
 option(XPRTRDMA_BUILD_TOOLS "Build rpcbench, xprtrdma-run and the examples" ${PROJECT_IS_TOP_LEVEL})
+option(XPRTRDMA_INSTALL "Install the library, its headers and its manual" ${PROJECT_IS_TOP_LEVEL})
 option(XPRTRDMA_WERROR "Treat warnings as errors" OFF)
 
 include(GNUInstallDirs)
@@ -31,6 +38,14 @@ include(cmake/Library.cmake)
 if(XPRTRDMA_BUILD_TOOLS)
     add_subdirectory(examples)
     add_subdirectory(bench)
+endif()
+
+if(XPRTRDMA_INSTALL)
+    include(cmake/Install.cmake)
+endif()
+
+if(PROJECT_IS_TOP_LEVEL)
+    include(cmake/Package.cmake)
 endif()
 
 if(PROJECT_IS_TOP_LEVEL AND BUILD_TESTING)

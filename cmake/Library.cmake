@@ -15,4 +15,14 @@ foreach(library xprtrdma xprtrdma_static)
         PUBLIC PkgConfig::tirpc
         PRIVATE PkgConfig::rdma PkgConfig::isal Threads::Threads)
 endforeach()
-set_target_properties(xprtrdma PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION 0)
+
+# A project that enables only C does not link the C++ runtime by itself.
+set(XPRTRDMA_CXX_RUNTIME ${CMAKE_CXX_IMPLICIT_LINK_LIBRARIES})
+list(REMOVE_ITEM XPRTRDMA_CXX_RUNTIME ${CMAKE_C_IMPLICIT_LINK_LIBRARIES})
+target_link_libraries(xprtrdma_static INTERFACE "$<INSTALL_INTERFACE:${XPRTRDMA_CXX_RUNTIME}>")
+set_target_properties(xprtrdma_static PROPERTIES EXPORT_NAME static)
+
+set(version_script ${CMAKE_CURRENT_LIST_DIR}/xprtrdma.map)
+set_target_properties(xprtrdma PROPERTIES
+    VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR} LINK_DEPENDS ${version_script})
+target_link_options(xprtrdma PRIVATE LINKER:--version-script=${version_script})
