@@ -32,10 +32,12 @@ add_subdirectory(xprt/verbs)
 add_subdirectory(xprt/provider)
 add_subdirectory(rpc)
 add_subdirectory(rpc/tirpc)
+add_subdirectory(rpc/libnfs)
 
 include(cmake/Library.cmake)
 
 if(XPRTRDMA_BUILD_TOOLS)
+    add_subdirectory(rpc/libnfs/run)
     add_subdirectory(examples)
     add_subdirectory(bench)
 endif()

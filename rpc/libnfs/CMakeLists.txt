@@ -1,0 +1,12 @@
+xprtrdma_layer(libnfs USES xprtrdma_rpc SOURCES
+    api.cpp
+    attachment.cpp
+    channel.cpp
+    channel_calls.cpp
+    exchange.cpp
+    hint_hooks.cpp
+    import_table.cpp
+    loaded.cpp
+    socket_hooks.cpp
+    waker.cpp
+)

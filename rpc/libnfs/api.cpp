@@ -1,0 +1,64 @@
+// The public functions of <xprtrdma/libnfs.h>.
+
+#include <dlfcn.h>
+
+#include "rpc/libnfs/attachment.hpp"
+#include "rpc/libnfs/hooks.hpp"
+#include "xprtrdma/libnfs.h"
+
+using namespace xprtrdma;
+using namespace xprtrdma::libnfs;
+
+namespace {
+
+std::atomic<bool> hooked = false;
+
+bool install_hooks() {
+    const Loaded& libnfs = Loaded::get();
+    // The slots point into this object from now on, so it must never be unloaded.
+    if (Dl_info self{}; dladdr(&hooked, &self) != 0) {
+        dlopen(self.dli_fname, RTLD_LAZY | RTLD_NOLOAD | RTLD_NODELETE);
+    }
+    const ImportTable table(libnfs.image());
+    hook_sockets(table);
+    hook_hints(table, libnfs);
+    return hooked = true;
+}
+
+Attachment* attachment_of(nfs_context* nfs) {
+    return hooked && nfs != nullptr ? Attachment::of(Loaded::get().context_of(nfs)) : nullptr;
+}
+
+}  // namespace
+
+int xprtrdma_nfs_attach(nfs_context* nfs, const char* options) {
+    return rpc::guarded([&] {
+        rpc::required(nfs, "the context");
+        [[maybe_unused]] static const bool once = install_hooks();
+        Attachment::create(nfs, options);
+    });
+}
+
+void xprtrdma_nfs_detach(nfs_context* nfs) {
+    rpc::guarded([&] {
+        Attachment* const attachment = attachment_of(nfs);
+        if (attachment != nullptr && !attachment->channel().inherited()) {
+            attachment->channel().shut();
+        }
+    });
+}
+
+xprtrdma_transport* xprtrdma_nfs_transport(nfs_context* nfs) {
+    xprtrdma_transport* transport = nullptr;
+    rpc::guarded([&] {
+        Attachment* const attachment = attachment_of(rpc::required(nfs, "the context"));
+        if (attachment == nullptr) {
+            throw Error(ENOENT, "the context is not attached, so its NFS calls use TCP");
+        }
+        transport = attachment->channel().inherited() ? nullptr : attachment->channel().client();
+        if (transport == nullptr) {
+            throw Error(ENOTCONN, "the context has no transport in this process; mount it first");
+        }
+    });
+    return transport;
+}

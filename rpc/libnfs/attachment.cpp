@@ -1,0 +1,147 @@
+#include "rpc/libnfs/attachment.hpp"
+
+#include <fcntl.h>
+#include <malloc.h>
+
+#include "rpc/libnfs/index.hpp"
+#include "rpc/libnfs/loaded.hpp"
+
+namespace xprtrdma::libnfs {
+namespace {
+
+constinit Index<Attachment> by_context;
+constinit Index<Attachment> by_socket;
+
+/// The least that the allocator has given for an rpc_context, whose layout is private.
+std::atomic<std::size_t> context_size = SIZE_MAX;
+
+void note_size(rpc_context* rpc) noexcept {
+    const std::size_t size = malloc_usable_size(rpc);
+    std::size_t least = context_size;
+    while (size < least && !context_size.compare_exchange_weak(least, size)) {
+    }
+}
+
+std::uint64_t key_of(int fd) noexcept {
+    return static_cast<std::uint64_t>(fd);
+}
+
+}  // namespace
+
+Attachment::Attachment(nfs_context* nfs, const char* options)
+    : nfs_(nfs),
+      get_timeout_(Loaded::get().need<int(nfs_context*)>("nfs_get_timeout")),
+      channel_(options) {}
+
+void Attachment::create(nfs_context* nfs, const char* options) {
+    const Loaded& libnfs = Loaded::get();
+    rpc_context* const rpc = libnfs.context_of(nfs);
+    if (of(rpc) != nullptr) {
+        throw Error(EALREADY, "cannot attach a context twice");
+    }
+    if (libnfs.need<int(nfs_context*)>("nfs_get_fd")(nfs) >= 0) {
+        throw Error(EISCONN, "cannot attach a context that has connected; attach before the mount");
+    }
+    std::unique_ptr<Attachment> attachment(new Attachment(nfs, options));
+    // libnfs then asks portmap for no NFS port, and the port tells its NFS connection from others.
+    libnfs.set_port(nfs, "nfsport", attachment->channel_.options().port);
+    note_size(rpc);
+    by_context.insert(address_of(rpc), *attachment);
+    std::ignore = attachment.release();
+}
+
+void Attachment::on_free(const void* memory) noexcept {
+    Attachment* const attachment = by_context.take(address_of(memory));
+    if (attachment == nullptr) {
+        return;
+    }
+    attachment->on_close();
+    if (!attachment->channel_.inherited()) {
+        delete attachment;
+    }
+}
+
+Attachment* Attachment::of(const rpc_context* rpc) noexcept {
+    return by_context.find(address_of(rpc));
+}
+
+Attachment* Attachment::of_socket(int fd) noexcept {
+    return by_socket.find(key_of(fd));
+}
+
+Attachment* Attachment::of_peer(const sockaddr* peer) noexcept {
+    return by_context.find_below(address_of(peer), context_size);
+}
+
+bool Attachment::connect(int fd, const Address& peer) {
+    // A reconnect keeps the descriptor's number, without closing it.
+    if (fd != fd_) {
+        by_socket.take(key_of(std::exchange(fd_, -1)));
+        by_socket.insert(key_of(fd), *this);
+        fd_ = fd;
+    }
+    if (refused_tcp_) {
+        refuse_tcp();
+    }
+    if (peer.port() != channel_.options().port) {
+        on_channel_ = false;
+        return false;
+    }
+    check_process();
+    if (dup3(channel_.open(peer.text()), fd, O_CLOEXEC) < 0) {
+        throw Error(errno, "cannot replace libnfs's socket: %s", describe(errno));
+    }
+    on_channel_ = true;
+    return true;
+}
+
+void Attachment::on_close() noexcept {
+    by_socket.take(key_of(std::exchange(fd_, -1)));
+    if (on_channel_.exchange(false) && !channel_.inherited()) {
+        channel_.hang_up();
+    }
+}
+
+void Attachment::on_failure() noexcept {
+    channel_.report();
+    // Unless a version is set, libnfs 6 follows a failed NFSv3 mount with an NFSv4 one. That would
+    // fail for the same reason, and 6.0.2 would then free the root file handle twice.
+    const auto get = Loaded::get().find<int(nfs_context*)>("nfs_get_version");
+    const auto set = Loaded::get().find<int(nfs_context*, int)>("nfs_set_version");
+    if (get != nullptr && set != nullptr) {
+        set(nfs_, get(nfs_));
+    }
+}
+
+std::size_t Attachment::send(const Scatter& bytes) {
+    check_process();
+    return channel_.send(bytes, std::chrono::milliseconds(get_timeout_(nfs_)));
+}
+
+ssize_t Attachment::receive(const Scatter& room) {
+    check_process();
+    return channel_.receive(room);
+}
+
+// The first write on a socket begins a record, and none gets further if that one is refused.
+void Attachment::check_tcp(const Scatter& bytes) {
+    if (bytes.length() > mark_size &&
+        CallHeader(bytes.slice(mark_size, bytes.length() - mark_size)).program == nfs_program) {
+        refused_tcp_ = true;
+        refuse_tcp();
+    }
+}
+
+void Attachment::refuse_tcp() {
+    throw Error(EPROTONOSUPPORT,
+                "refusing NFS over TCP on an attached context: its NFS port was changed after "
+                "xprtrdma_nfs_attach; parse the URL first, and give the RDMA port as port=");
+}
+
+void Attachment::check_process() const {
+    if (channel_.inherited()) {
+        throw Error(EPERM, "a mounted context cannot be used after fork; mount anew in the child");
+    }
+}
+
+}  // namespace xprtrdma::libnfs

@@ -1,0 +1,253 @@
+// What becomes of a call, from libnfs's first sending of it until its reply is ready to be read.
+
+#include "rpc/libnfs/channel.hpp"
+
+namespace xprtrdma::libnfs {
+namespace {
+
+using namespace std::chrono_literals;
+
+/// A call that has lost this many connections in a row travels alone, so that the blame is clear.
+constexpr unsigned suspect_losses = 3;
+/// As many again as the transport allows a call that it resends itself.
+constexpr unsigned max_losses = suspect_losses + 8;
+
+/// libnfs resends as soon as it has reconnected, so it no longer wants a call parked for this long.
+constexpr Duration parking_limit = 10s;
+/// How often libnfs 6 looks for calls that have timed out.
+constexpr Duration timeout_scan = 1s;
+
+Time after(Time now, Duration timeout) noexcept {
+    return timeout > Duration::zero() ? now + timeout : never;
+}
+
+bool suspect(const Exchange& exchange) noexcept {
+    return exchange.losses >= suspect_losses;
+}
+
+}  // namespace
+
+void Channel::accept(const Scatter& message, Duration timeout) {
+    const CallHeader header(message);
+    const Time now = std::chrono::steady_clock::now();
+    auto known = by_xid_.find(header.xid);
+    if (known == by_xid_.end()) {
+        known = by_xid_.emplace(header.xid, &allocate()).first;
+    }
+    Exchange& exchange = *known->second;
+    if (exchange.list != nullptr || &exchange == replaying_) {
+        repeat(exchange, now, timeout);
+        return;
+    }
+    while (!lost_ && !parked_.empty() && now > parked_.front().parked_at + parking_limit) {
+        retire(parked_.front());
+    }
+
+    const xprt::Settings& settings = options_.transport;
+    exchange.header = header;
+    exchange.awaited = true;
+    exchange.replied = false;
+    exchange.losses = 0;
+    exchange.deadline = settings.hard ? never : now + settings.timeo * (settings.retrans + 1);
+    exchange.stale_at = after(now, timeout);
+    try {
+        if (client_) {
+            exchange.take_call(message, *client_);
+            exchange.pin(*client_, pin_allowance_);
+        }
+        move(exchange, &waiting_);
+    } catch (...) {
+        report();
+        fail(exchange);
+    }
+}
+
+/// libnfs has sent again a call that is here already.
+void Channel::repeat(Exchange& exchange, Time now, Duration timeout) noexcept {
+    // Its own retransmission restarts its timer, and a reconnection does not.
+    exchange.stale_at = std::exchange(exchange.awaited, true)
+                            ? after(now, timeout)
+                            : std::max(exchange.stale_at, now + timeout_scan);
+    if (exchange.list != &parked_) {
+        return;
+    }
+    if (exchange.replied) {
+        offer(exchange);
+    } else {
+        move(exchange, &waiting_);
+    }
+}
+
+void Channel::submit_waiting() noexcept {
+    if (waiting_.empty()) {
+        return;
+    }
+    const Time now = std::chrono::steady_clock::now();
+    withdraw_stale(now);
+    while (!waiting_.empty()) {
+        Exchange& next = waiting_.front();
+        const bool crowded = !submitted_.empty() && (suspect(next) || suspect(submitted_.front()));
+        if (crowded || !submit(next, now)) {
+            break;
+        }
+    }
+    if (client_) {
+        client_->transport().flush();
+    }
+}
+
+/// False if the transport has no room.
+bool Channel::submit(Exchange& exchange, Time now) noexcept {
+    if (now >= exchange.stale_at) {
+        lose(exchange);
+        return true;
+    }
+    xprtrdma_call call = exchange.call();
+    call.flags = XPRTRDMA_NO_RESEND | XPRTRDMA_MORE;
+    if (exchange.deadline != never) {
+        const auto left = std::chrono::ceil<std::chrono::milliseconds>(exchange.deadline - now);
+        call.timeout_ms =
+            static_cast<unsigned>(std::clamp<std::int64_t>(left.count(), 1, INT32_MAX));
+    }
+    call.context = &exchange;
+    call.done = [](void* context, const xprtrdma_reply* reply) {
+        auto& done = *static_cast<Exchange*>(context);
+        done.channel.complete(done, *reply);
+    };
+    try {
+        if (!client_) {
+            throw Error(ESHUTDOWN, "cannot make a call: the context has been detached");
+        }
+        if (!client_->submit(call)) {
+            return false;
+        }
+        move(exchange, &submitted_);
+        first_stale_ = std::min(first_stale_, exchange.stale_at);
+    } catch (...) {
+        report();
+        fail(exchange);
+    }
+    return true;
+}
+
+// libnfs does not tell its socket that a call has timed out. One that is still unsent by then must
+// not reach the server later, where it could undo what the application has done since. So it is
+// treated as lost, and libnfs sends it again if it does still want it.
+void Channel::withdraw_stale(Time now) noexcept {
+    if (now < first_stale_) {
+        return;
+    }
+    first_stale_ = never;
+    for (Exchange& exchange : submitted_) {
+        if (client_->transport().find(exchange.header.xid)->state != xprt::Call::State::queued) {
+            continue;
+        }
+        if (now < exchange.stale_at) {
+            first_stale_ = std::min(first_stale_, exchange.stale_at);
+        } else {
+            withdraw(exchange);
+            lose(exchange);
+        }
+    }
+}
+
+void Channel::complete(Exchange& exchange, const xprtrdma_reply& reply) noexcept {
+    if (exchange.list != &submitted_) {
+        return;  // It is being withdrawn.
+    }
+    try {
+        conclude(exchange, reply);
+    } catch (...) {
+        report();
+        fail(exchange);
+    }
+}
+
+void Channel::conclude(Exchange& exchange, const xprtrdma_reply& reply) {
+    if (reply.error == 0 && client_) {
+        exchange.take_reply(reply, *client_);
+        offer(exchange);
+        return;
+    }
+    exchange.losses = reply.error == ECONNRESET ? exchange.losses + 1 : 0;
+    if (exchange.losses == max_losses) {
+        throw Error(
+            ECONNABORTED,
+            "call %#x broke %u connections in a row, and may have run; see the server's log",
+            reply.xid, max_losses);
+    }
+    if ((reply.error == ECONNRESET || reply.error == ETIMEDOUT) && client_ &&
+        client_->now() < exchange.deadline) {
+        lose(exchange);
+        return;
+    }
+    // The transport has logged it.
+    rpc::last_error().set(reply.error != 0 ? reply.error : ECANCELED, "%s", reply.error_text);
+    fail(exchange);
+}
+
+void Channel::lose(Exchange& exchange) noexcept {
+    park(exchange);
+    lost_ = true;
+    bell_->ring();
+}
+
+void Channel::fail(Exchange& exchange) noexcept {
+    exchange.take_failure();
+    offer(exchange);
+}
+
+void Channel::offer(Exchange& exchange) noexcept {
+    exchange.replied = true;
+    if (exchange.awaited) {
+        move(exchange, &ready_);
+        bell_->ring();
+    } else {
+        park(exchange);
+    }
+}
+
+void Channel::park(Exchange& exchange) noexcept {
+    exchange.parked_at = std::chrono::steady_clock::now();
+    move(exchange, &parked_);
+}
+
+/// Takes a call out of wherever it is, the transport included.
+void Channel::withdraw(Exchange& exchange) noexcept {
+    const bool submitted = exchange.list == &submitted_;
+    move(exchange, nullptr);
+    if (submitted) {
+        client_->cancel(exchange.header.xid);
+    }
+}
+
+/// Withdraws a call, and frees it unless libnfs can still come back to it.
+void Channel::retire(Exchange& exchange) noexcept {
+    withdraw(exchange);
+    if (exchange.hint.watched || &exchange == replaying_) {
+        return;
+    }
+    const auto known = by_xid_.find(exchange.header.xid);
+    if (known != by_xid_.end() && known->second == &exchange) {
+        by_xid_.erase(known);
+    }
+    exchange.hint.lent = exchange.hint.by_pointer = exchange.replied = false;
+    // The most recent first, so that only as many buffers are touched as the load needs.
+    free_.push_front(exchange);
+}
+
+Exchange& Channel::allocate() {
+    return free_.empty() ? exchanges_.emplace_back(*this) : free_.pop_front();
+}
+
+void Channel::move(Exchange& exchange, List<Exchange>* list) noexcept {
+    if (exchange.list != nullptr) {
+        exchange.list->remove(exchange);
+    }
+    exchange.list = list;
+    if (list != nullptr) {
+        list->push_back(exchange);
+    }
+}
+
+}  // namespace xprtrdma::libnfs

@@ -1,0 +1,116 @@
+#pragma once
+
+#include <vector>
+
+#include "base/list.hpp"
+#include "mr/pages.hpp"
+#include "rpc/client.hpp"
+
+struct rpc_context;
+
+namespace xprtrdma::libnfs {
+
+class Channel;
+
+constexpr std::uint32_t nfs_program = 100003;
+/// The record mark of RPC over a byte stream (RFC 5531 §11).
+constexpr std::size_t mark_size = 4;
+constexpr std::uint32_t last_fragment = 0x80000000;
+
+/// The fixed words that begin a call (RFC 5531 §9); all 0 if it is shorter than they are.
+struct CallHeader {
+    CallHeader() = default;
+    explicit CallHeader(const Scatter& message) noexcept;
+
+    std::uint32_t xid = 0;
+    std::uint32_t program = 0;
+    std::uint32_t version = 0;
+    std::uint32_t procedure = 0;
+    std::uint32_t flavor = 0;
+};
+
+/// What is known of a READ or a WRITE from having seen libnfs start it. Without one, a call's
+/// bytes are copied.
+struct Hint {
+    using Callback = void(rpc_context* rpc, int status, void* result, void* context);
+
+    /// Whether libnfs still has the call, and so may yet run the callback.
+    bool watched = false;
+    /// Whether the call's message and `destination` may be used in place: until the callback.
+    bool lent = false;
+    /// Whether the callback takes a pointer to the data, which then need not pass through libnfs.
+    bool by_pointer = false;
+    std::vector<iovec> destination;
+    Callback* callback = nullptr;
+    void* context = nullptr;
+};
+
+/// One of libnfs's calls: its message on the way out, and its reply as a record on the way back.
+/// Its arrays and its buffer are kept from one use to the next.
+class Exchange : public Linked, Immovable {
+public:
+    explicit Exchange(Channel& owner) noexcept : channel(owner) {}
+
+    /// Takes the message, and chooses where a READ's data goes. Throws Error.
+    void take_call(const Scatter& message, rpc::Client& client);
+    /// Registers its own buffer for good, if the call needs much of it and `allowance` has room.
+    void pin(rpc::Client& client, std::size_t& allowance) noexcept;
+    void unpinned() noexcept { pinned_ = false; }
+    [[nodiscard]] xprtrdma_call call() const noexcept;
+
+    /// Throws std::bad_alloc.
+    void take_reply(const xprtrdma_reply& reply, rpc::Client& client);
+    /// Makes up the reply of a server that had an I/O error.
+    void take_failure() noexcept;
+
+    [[nodiscard]] std::size_t record_size() const noexcept {
+        return record_.size() + data_.length();
+    }
+    /// Gives libnfs the record's bytes from `offset` on, and returns how many had to be copied.
+    std::size_t replay(std::size_t offset, const Scatter& room) const noexcept;
+    /// The data that a by_pointer record left out.
+    [[nodiscard]] MutableBytes withheld() const noexcept {
+        return replied ? withheld_ : MutableBytes();
+    }
+    /// Lets go of the memory that the hint lent.
+    void end_loan() noexcept;
+
+    Channel& channel;
+    CallHeader header;
+    Hint hint;
+
+    // The rest is the channel's.
+    List<Exchange>* list = nullptr;
+    /// Whether libnfs has sent it since it last saw the connection end.
+    bool awaited = false;
+    bool replied = false;
+    /// Connections in a row that ended under it.
+    unsigned losses = 0;
+    /// When `soft` fails it.
+    Time deadline = never;
+    /// When libnfs may have given up on it.
+    Time stale_at = never;
+    Time parked_at;
+
+private:
+    void copy_call(const Scatter& message, rpc::Client& client);
+    void choose_destination(std::size_t length, std::size_t max_payload);
+    void limit_transfers(std::size_t results, std::size_t max_payload) noexcept;
+    void mark_record() noexcept;
+
+    std::vector<iovec> message_;
+    std::vector<std::byte> copy_;
+    Scatter destination_;
+    mr::Pages buffer_;
+    iovec buffer_part_{};
+    bool pinned_ = false;
+
+    /// The record is record_ with data_ put in at data_at_. It has room for a failure.
+    std::vector<std::byte> record_ = std::vector<std::byte>(64);
+    Scatter data_;
+    std::size_t data_at_ = 0;
+    bool data_gone_ = false;
+    MutableBytes withheld_;
+};
+
+}  // namespace xprtrdma::libnfs

@@ -1,0 +1,18 @@
+#pragma once
+
+// The functions that libnfs is made to call instead. For a context that is not attached, each
+// passes its arguments on.
+
+#include "rpc/libnfs/import_table.hpp"
+#include "rpc/libnfs/loaded.hpp"
+
+namespace xprtrdma::libnfs {
+
+/// The C library's functions. These are all that correct operation needs. Throws Error.
+void hook_sockets(const ImportTable& table);
+
+/// libnfs's own functions, which show where payloads live and so save copying them. It does
+/// nothing for a libnfs that calls them directly, as one linked with -Bsymbolic does. Throws Error.
+void hook_hints(const ImportTable& table, const Loaded& libnfs);
+
+}  // namespace xprtrdma::libnfs

@@ -1,0 +1,93 @@
+#include "rpc/libnfs/import_table.hpp"
+
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+#include <atomic>
+#include <cerrno>
+
+#include "base/bytes.hpp"
+#include "base/fault.hpp"
+
+namespace xprtrdma::libnfs {
+namespace {
+
+/// A call goes through a JUMP_SLOT, or with -fno-plt through a GLOB_DAT. On other processors no
+/// slot is found, and attaching fails.
+bool fills_a_slot([[maybe_unused]] std::uint64_t type) {
+#if defined(__x86_64__)
+    return type == R_X86_64_JUMP_SLOT || type == R_X86_64_GLOB_DAT;
+#elif defined(__aarch64__)
+    return type == R_AARCH64_JUMP_SLOT || type == R_AARCH64_GLOB_DAT;
+#else
+    return false;
+#endif
+}
+
+}  // namespace
+
+ImportTable::ImportTable(const dl_phdr_info& image) {
+    const std::uint64_t base = image.dlpi_addr;
+    std::array<std::uint64_t, DT_NUM> dynamic{};
+    for (const auto& header : std::span(image.dlpi_phdr, image.dlpi_phnum)) {
+        const std::uint64_t start = base + header.p_vaddr;
+        if (header.p_type == PT_GNU_RELRO) {
+            // The loader rounds both ends down.
+            const std::uint64_t mask = ~(static_cast<std::uint64_t>(getpagesize()) - 1);
+            sealed_ = {pointer_to(start & mask), pointer_to((start + header.p_memsz) & mask)};
+        } else if (header.p_type == PT_DYNAMIC) {
+            for (auto* entry = reinterpret_cast<const ElfW(Dyn)*>(pointer_to(start));
+                 entry->d_tag != DT_NULL; ++entry) {
+                if (entry->d_tag > 0 && entry->d_tag < DT_NUM) {
+                    dynamic[static_cast<std::size_t>(entry->d_tag)] = entry->d_un.d_val;
+                }
+            }
+        }
+    }
+    // glibc has added the base to these addresses already, and other loaders have not.
+    const auto at = [&](std::size_t tag) {
+        return pointer_to(dynamic[tag] < base ? base + dynamic[tag] : dynamic[tag]);
+    };
+    const auto* symbols = reinterpret_cast<const Elf64_Sym*>(at(DT_SYMTAB));
+    const auto* names = reinterpret_cast<const char*>(at(DT_STRTAB));
+    const auto collect = [&](std::size_t table, std::size_t size) {
+        for (const Elf64_Rela& entry : std::span(reinterpret_cast<const Elf64_Rela*>(at(table)),
+                                                 dynamic[size] / sizeof(Elf64_Rela))) {
+            if (fills_a_slot(ELF64_R_TYPE(entry.r_info))) {
+                slots_.push_back({names + symbols[ELF64_R_SYM(entry.r_info)].st_name,
+                                  reinterpret_cast<void**>(pointer_to(base + entry.r_offset))});
+            }
+        }
+    };
+    collect(DT_JMPREL, DT_PLTRELSZ);
+    collect(DT_RELA, DT_RELASZ);
+}
+
+bool ImportTable::has(std::string_view name) const noexcept {
+    return std::any_of(slots_.begin(), slots_.end(),
+                       [&](const Slot& slot) { return slot.name == name; });
+}
+
+void ImportTable::redirect(std::span<const Hook> hooks) const {
+    protect(PROT_READ | PROT_WRITE);
+    for (const Hook& hook : hooks) {
+        for (const Slot& slot : slots_) {
+            if (slot.name == hook.name) {
+                // Other threads may be calling through it, for contexts of their own.
+                std::atomic_ref(*slot.address).store(hook.replacement);
+            }
+        }
+    }
+    protect(PROT_READ);
+}
+
+void ImportTable::protect(int protection) const {
+    if (!sealed_.empty() && mprotect(sealed_.data(), sealed_.size(), protection) != 0) {
+        throw Error(errno, "cannot attach: libnfs's import table cannot be changed: %s",
+                    describe(errno));
+    }
+}
+
+}  // namespace xprtrdma::libnfs

@@ -1,0 +1,139 @@
+#include <sys/socket.h>
+
+#include <cstdlib>
+
+#include "rpc/libnfs/attachment.hpp"
+#include "rpc/libnfs/hooks.hpp"
+
+namespace xprtrdma::libnfs {
+namespace {
+
+/// Whether this thread's last error is what libnfs is about to look up the words for.
+thread_local bool explaining = false;
+
+/// Runs `body`, and fails as a system call does if it throws.
+template <typename Body>
+ssize_t as_system_call(Attachment& attachment, Body body) noexcept {
+    try {
+        return body();
+    } catch (...) {
+        attachment.on_failure();
+        // libnfs would take these to mean that it should wait and carry on.
+        const int code = rpc::last_error().code();
+        errno = code == EAGAIN || code == EINTR || code == EINPROGRESS ? EIO : code;
+        return -1;
+    }
+}
+
+Scatter scatter(const iovec* parts, int count) noexcept {
+    return Scatter({parts, static_cast<std::size_t>(count)});
+}
+
+template <typename Real>
+ssize_t transmit(int fd, const iovec* parts, int count, Real real) noexcept {
+    Attachment* const attachment = Attachment::of_socket(fd);
+    if (attachment == nullptr) {
+        return real();
+    }
+    return as_system_call(*attachment, [&] {
+        if (attachment->on_channel()) {
+            return static_cast<ssize_t>(attachment->send(scatter(parts, count)));
+        }
+        attachment->check_tcp(scatter(parts, count));
+        return real();
+    });
+}
+
+template <typename Real>
+ssize_t receive(int fd, const iovec* parts, int count, Real real) noexcept {
+    Attachment* const attachment = Attachment::of_socket(fd);
+    if (attachment == nullptr || !attachment->on_channel()) {
+        return real();
+    }
+    return as_system_call(*attachment, [&] { return attachment->receive(scatter(parts, count)); });
+}
+
+ssize_t on_send(int fd, const void* bytes, std::size_t length, int flags) {
+    const iovec part{const_cast<void*>(bytes), length};
+    return transmit(fd, &part, 1, [&] { return ::send(fd, bytes, length, flags); });
+}
+
+ssize_t on_writev(int fd, const iovec* parts, int count) {
+    return transmit(fd, parts, count, [&] { return ::writev(fd, parts, count); });
+}
+
+ssize_t on_recv(int fd, void* room, std::size_t length, int flags) {
+    const iovec part{room, length};
+    return receive(fd, &part, 1, [&] { return ::recv(fd, room, length, flags); });
+}
+
+ssize_t on_readv(int fd, const iovec* parts, int count) {
+    return receive(fd, parts, count, [&] { return ::readv(fd, parts, count); });
+}
+
+int on_connect(int fd, const sockaddr* peer, socklen_t size) {
+    Attachment* const attachment = Attachment::of_peer(peer);
+    if (attachment != nullptr) {
+        const ssize_t taken = as_system_call(*attachment, [&]() -> ssize_t {
+            return attachment->connect(fd, Address(peer)) ? 1 : 0;
+        });
+        explaining = taken < 0;
+        if (taken != 0) {
+            return taken < 0 ? -1 : 0;
+        }
+    }
+    return ::connect(fd, peer, size);
+}
+
+/// Puts the cause and the remedy of a failed connect into libnfs's own error text.
+const char* on_strerror(int code) {
+    return std::exchange(explaining, false) ? rpc::last_error().text() : std::strerror(code);
+}
+
+int on_getsockopt(int fd, int level, int name, void* value, socklen_t* size) {
+    const Attachment* attachment = Attachment::of_socket(fd);
+    if (attachment == nullptr || !attachment->on_channel() || level != SOL_SOCKET ||
+        (name != SO_ERROR && name != SO_TYPE)) {
+        return ::getsockopt(fd, level, name, value, size);
+    }
+    const int answer = name == SO_TYPE ? SOCK_STREAM : 0;
+    *size = std::min<socklen_t>(*size, sizeof answer);
+    std::memcpy(value, &answer, *size);
+    return 0;
+}
+
+int on_close(int fd) {
+    if (Attachment* attachment = Attachment::of_socket(fd)) {
+        attachment->on_close();
+    }
+    return ::close(fd);
+}
+
+/// The one sign of a context's end that every build of libnfs gives.
+void on_free(void* memory) {
+    Attachment::on_free(memory);
+    std::free(memory);
+}
+
+}  // namespace
+
+void hook_sockets(const ImportTable& table) {
+    const auto require = [&](const char* name) {
+        if (!table.has(name)) {
+            throw Error(ENOTSUP, "cannot attach: this libnfs has no import slot for %s", name);
+        }
+    };
+    for (const char* name : {"connect", "getsockopt", "close", "free", "recv"}) {
+        require(name);
+    }
+    require(table.has("readv") ? "writev" : "send");
+    const std::initializer_list<ImportTable::Hook> hooks{
+        {"free", on_free},        {"close", on_close},
+        {"send", on_send},        {"writev", on_writev},
+        {"recv", on_recv},        {"readv", on_readv},
+        {"connect", on_connect},  {"getsockopt", on_getsockopt},
+        {"strerror", on_strerror}};
+    table.redirect(hooks);
+}
+
+}  // namespace xprtrdma::libnfs

@@ -1,0 +1,134 @@
+#include "rpc/libnfs/waker.hpp"
+
+#include <poll.h>
+#include <sys/eventfd.h>
+#include <sys/syscall.h>
+
+#include <array>
+#include <cerrno>
+#include <csignal>
+
+#include "base/fault.hpp"
+
+namespace xprtrdma::libnfs {
+namespace {
+
+Descriptor make_event() {
+    Descriptor event(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK));
+    if (!event) {
+        throw Error(errno, "cannot make an eventfd: %s", describe(errno));
+    }
+    return event;
+}
+
+void drain(int event) noexcept {
+    eventfd_t count = 0;
+    eventfd_read(event, &count);
+}
+
+/// A thread started meanwhile takes none of the application's signals.
+class SignalsBlocked : Immovable {
+public:
+    SignalsBlocked() noexcept {
+        sigset_t all;
+        sigfillset(&all);
+        pthread_sigmask(SIG_SETMASK, &all, &before_);
+    }
+    ~SignalsBlocked() { pthread_sigmask(SIG_SETMASK, &before_, nullptr); }
+
+private:
+    sigset_t before_{};
+};
+
+}  // namespace
+
+Bell::Bell() : event_(make_event()) {}
+
+void Bell::ring() noexcept {
+    if (!std::exchange(rung_, true)) {
+        eventfd_write(fd(), 1);
+    }
+}
+
+void Bell::clear() noexcept {
+    rung_ = false;
+    drain(fd());
+}
+
+Waker::Waker(int watched, Bell& bell) noexcept : watched_(watched), bell_(bell) {
+    // A refusal leaves aio_ at 0.
+    syscall(SYS_io_setup, 1, &aio_);
+    arm();
+}
+
+Waker::~Waker() {
+    stop_aio();
+    if (thread_.joinable()) {
+        stopping_ = true;
+        eventfd_write(nudge_.get(), 1);
+        thread_.join();
+    }
+}
+
+void Waker::arm() noexcept {
+    if (aio_ != 0 && arm_aio()) {
+        return;
+    }
+    stop_aio();
+    try {
+        if (!thread_.joinable()) {
+            start_thread();
+        }
+        if (!armed_.exchange(true)) {
+            eventfd_write(nudge_.get(), 1);
+        }
+    } catch (...) {
+        // libnfs then asks again at once, which is better than never.
+        bell_.ring();
+    }
+}
+
+bool Waker::arm_aio() noexcept {
+    io_event event{};
+    timespec no_wait{};
+    if (polling_ && syscall(SYS_io_getevents, aio_, 0L, 1L, &event, &no_wait) == 0) {
+        return true;
+    }
+    iocb request{};
+    request.aio_lio_opcode = IOCB_CMD_POLL;
+    request.aio_fildes = static_cast<std::uint32_t>(watched_);
+    request.aio_buf = POLLIN;
+    request.aio_flags = IOCB_FLAG_RESFD;
+    request.aio_resfd = static_cast<std::uint32_t>(bell_.fd());
+    iocb* requests = &request;
+    polling_ = syscall(SYS_io_submit, aio_, 1L, &requests) == 1;
+    return polling_;
+}
+
+void Waker::stop_aio() noexcept {
+    if (aio_ != 0) {
+        syscall(SYS_io_destroy, std::exchange(aio_, 0));
+    }
+}
+
+void Waker::start_thread() {
+    nudge_ = make_event();
+    const SignalsBlocked blocked;
+    thread_ = std::thread([this] { relay(); });
+}
+
+void Waker::relay() noexcept {
+    while (!stopping_) {
+        std::array<pollfd, 2> waits{{{nudge_.get(), POLLIN, 0}, {watched_, POLLIN, 0}}};
+        poll(waits.data(), armed_ ? 2 : 1, -1);
+        if (waits[0].revents != 0) {
+            drain(nudge_.get());
+        }
+        if (waits[1].revents != 0) {
+            armed_ = false;
+            eventfd_write(bell_.fd(), 1);
+        }
+    }
+}
+
+}  // namespace xprtrdma::libnfs
