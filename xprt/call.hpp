@@ -62,7 +62,7 @@ struct Call : Linked, Immovable {
     State state = State::queued;
     /// It was completed early, by a cancel, and only waits to give up its credit and buffers.
     bool abandoned = false;
-    /// Connections that broke while this was the only call that they had carried.
+    /// Connections that broke while this was the oldest call that they carried.
     std::uint8_t strikes = 0;
     /// How often `timeo` has passed.
     std::uint32_t silences = 0;
@@ -80,6 +80,8 @@ struct Call : Linked, Immovable {
     /// The send-queue request whose completion ends `unmapping`.
     std::uint64_t fence = 0;
 
+    /// Any break strikes some call, so only a second strike says something about it.
+    [[nodiscard]] bool suspect() const noexcept { return strikes > 1; }
     [[nodiscard]] bool lends_in_place() const noexcept {
         return read_chunk.in_place() || write_chunk.in_place();
     }

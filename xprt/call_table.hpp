@@ -11,6 +11,7 @@ class CallTable {
 public:
     [[nodiscard]] std::size_t size() const noexcept { return size_; }
 
+    /// Of several with one XID, the one inserted last.
     [[nodiscard]] Call* find(std::uint32_t xid) const noexcept {
         Call* call = buckets_[index(xid)];
         while (call != nullptr && call->request.xid != xid) {

@@ -136,7 +136,8 @@ void Connection::adopt_fault() noexcept {
     if (!strategy_failed) {
         fault = cause;
     } else if (common_.choice.retreat(queue_pair_->device(), cause.text(), fault)) {
-        fault.set(EAGAIN, "%s", cause.text());
+        fault = cause;
+        retreated_ = true;
     }
 }
 

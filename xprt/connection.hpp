@@ -62,8 +62,9 @@ public:
     ~Connection();
 
     [[nodiscard]] State state() const noexcept { return state_; }
-    /// EAGAIN means that the strategy has changed and a new connection should be tried at once.
     [[nodiscard]] const Fault& fault() const noexcept { return fault_; }
+    /// Whether it broke because the strategy has changed, so that a new one can be tried at once.
+    [[nodiscard]] bool retreated() const noexcept { return retreated_; }
 
     /// Takes completions, and moves set-up and replies along.
     void process(bool spinning) noexcept;
@@ -74,9 +75,10 @@ public:
         return state_ == State::broken || queue_pair_->pending();
     }
 
-    /// How many more calls the credits allow.
+    /// How many more calls the credits allow. None may follow a suspect, and share its blame.
     [[nodiscard]] std::size_t room() const noexcept {
-        return state_ == State::ready && credits_ > sent_.size() ? credits_ - sent_.size() : 0;
+        const bool open = state_ == State::ready && (sent_.empty() || !sent_.back().suspect());
+        return open && credits_ > sent_.size() ? credits_ - sent_.size() : 0;
     }
     /// Lends the call's memory and stages its Send. Needs room(). On `yes` it has taken the call
     /// from `queue`; otherwise the call holds nothing.
@@ -136,6 +138,7 @@ private:
     Counters& counters_;
     State state_ = State::resolving;
     bool answered_ = false;
+    bool retreated_ = false;
     /// One, until the first reply says otherwise (RFC 8166 §3.3.3).
     std::uint32_t credits_ = 1;
     std::uint32_t slots_ = 0;

@@ -98,14 +98,18 @@ void Connection::accept_reply(Call& call, Parsed parsed, const Header& header,
     XPRTRDMA_PROBE(reply, header.xid, message.size());
     call.state = Call::State::replied;
     replied_.push_back(sent_.remove(call));
+    if (parsed == Parsed::ok) {
+        ++counters_.replies;
+        answered_ = true;
+        // A grant of 0 is forbidden, and would stop the connection for good.
+        credits_ = std::clamp(header.credit, 1U, slots_);
+    }
+    if (call.abandoned) {
+        return;
+    }
     if (parsed != Parsed::ok) {
         return reject_reply(call, "its chunk lists are malformed");
     }
-    ++counters_.replies;
-    answered_ = true;
-    // A grant of 0 is forbidden, and would stop the connection for good.
-    credits_ = std::clamp(header.credit, 1U, slots_);
-
     if (header.proc == Proc::error) {
         ++counters_.rdma_errors;
         return explain_error(header, call);

@@ -41,12 +41,12 @@ int Transport::submit(Call& call, bool more) noexcept {
         if (!twin->abandoned) {
             return EEXIST;
         }
-        // Its reply could not be told from this call's.
+        // Its reply could not be told from this call's. It is recycled later, by process(), since
+        // this may be its own completion.
         if (twin->state != Call::State::done) {
             connection_fault_.set(ECONNRESET, "the XID of a cancelled call was used again");
             drop_carrier(*twin);
         }
-        complete(common_.done.remove(*twin));
     }
     if (common_.calls.size() >= settings.max_queue) {
         ++common_.counters.full_queues;
@@ -70,6 +70,10 @@ int Transport::submit(Call& call, bool more) noexcept {
     }
     call.state = Call::State::queued;
     common_.calls.insert(call);
+    if (queue_.empty()) {
+        starved_since_ = never;
+        waiting_for_memory_ = false;
+    }
     queue_.push_back(call);
 
     unposted_ = true;
@@ -186,7 +190,8 @@ Connection* Transport::roomiest() noexcept {
 
 /// Whether the first queued call is to wait. If not, it has been failed.
 bool Transport::wait_for_memory(Call& call, const Fault& fault) noexcept {
-    if (fault.code() == ENOMEM) {
+    // A device that is being removed fails in any way at all, before its connections hear of it.
+    if (fault.code() != EMSGSIZE) {
         if (!std::exchange(waiting_for_memory_, true)) {
             ++common_.counters.memory_waits;
             common_.log.say(Level::debug, "calls are waiting: %s", fault.text());

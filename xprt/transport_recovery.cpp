@@ -11,8 +11,8 @@ namespace {
 
 using namespace std::chrono_literals;
 
-/// A new connection carries one call until it is answered, so a break then is that call's doing,
-/// or bad luck. This many in a row are not luck.
+/// A break is the doing of the oldest call that was unanswered, or its bad luck. It is resent
+/// first, and soon with nothing behind it, so this many breaks are not luck.
 constexpr std::uint8_t max_strikes = 8;
 
 /// Where the kernel's linear back-off stops too; see nfs(5).
@@ -29,7 +29,7 @@ void Transport::follow(Path& path) noexcept {
     const Connection& connection = *path.connection;
     if (connection.state() == Connection::State::broken) {
         connection_fault_ = connection.fault();
-        drop(path, connection_fault_.code() == EAGAIN);
+        drop(path, connection.retreated());
     } else if (!path.up() && connection.state() == Connection::State::ready) {
         const Time now = alarm_.now();
         path.connected(now);
@@ -84,10 +84,12 @@ void Transport::drop(Path& path, bool our_choice) noexcept {
         note_end(path);
     }
 
-    const bool blamed = !our_choice && !connection.answered() && connection_fault_.code() != ENODEV;
+    const bool blamed = !our_choice && connection_fault_.code() != ENODEV;
     while (!lost.empty()) {
-        requeue(lost.pop_back(), blamed);
+        Call& call = lost.pop_back();
+        requeue(call, blamed && lost.empty());
     }
+    starved_since_ = never;
     path.ended(alarm_.now(), our_choice || connection.answered());
     if (!processing_) {
         alarm_.ring_now();
@@ -106,7 +108,9 @@ void Transport::requeue(Call& call, bool blamed) noexcept {
     if (state_ == State::closed) {
         return;
     }
-    if (call.abandoned || !call.request.resend) {
+    if (call.abandoned) {
+        end_queued(call);
+    } else if (!call.request.resend) {
         call.outcome.fault.set(ECONNRESET,
                                "the connection ended before the reply came, so the call may have "
                                "run, and it is not one to resend (see the resend option): %s",
