@@ -1,0 +1,229 @@
+#pragma once
+
+// A provider, a device and a clock that do only what a test tells them, and that hold their user to
+// the contracts of xprt/queue_pair.hpp and mr/device.hpp.
+
+#include <deque>
+#include <functional>
+#include <map>
+#include <vector>
+
+#include "base/alarm.hpp"
+#include "xprt/queue_pair.hpp"
+
+/// Aborts, since most promises are checked inside noexcept functions.
+#define MUST(promise) ((promise) ? void() : ::model::breach(__FILE__, __LINE__, #promise))
+
+namespace model {
+
+using namespace xprtrdma;
+using namespace std::chrono_literals;
+using Data = std::vector<std::byte>;
+
+[[noreturn]] void breach(const char* file, int line, const char* promise);
+
+class Clock final : public Alarm {
+public:
+    [[nodiscard]] Time now() const noexcept override { return time; }
+
+    Time time{1h};
+    Time due = never;
+
+private:
+    void set(Time when) noexcept override { due = when; }
+    bool expired() noexcept override { return due <= time && std::exchange(due, never) != never; }
+};
+
+class Fabric;
+class Link;
+
+/// A protection domain's key table.
+class Nic final : public mr::Device {
+public:
+    struct Entry {
+        std::uint32_t key = 0;
+        bool window = false;
+        MutableBytes memory{};
+        mr::Access access = mr::Access::none;
+        /// A bound window's region and queue pair.
+        std::uint32_t region = 0;
+        const Link* link = nullptr;
+
+        [[nodiscard]] bool remote() const {
+            return allows(access, mr::Access::remote_read | mr::Access::remote_write);
+        }
+        [[nodiscard]] bool covers(std::uint64_t address, std::size_t length) const {
+            const std::uint64_t offset = address - address_of(memory.data());
+            return offset <= memory.size() && length <= memory.size() - offset;
+        }
+    };
+
+    explicit Nic(Fabric& fabric) : fabric_(fabric) {}
+    ~Nic() override { MUST(entries_.empty()); }
+
+    [[nodiscard]] const char* name() const noexcept override { return "model0"; }
+    int register_region(MutableBytes memory, mr::Access access,
+                        mr::Region& region) noexcept override;
+    int deregister_region(const mr::Region& region) noexcept override;
+    int allocate_window(mr::Window& window) noexcept override;
+    void free_window(const mr::Window& window) noexcept override;
+
+    void bind(const mr::Bind& bind, const Link& link);
+    /// False unless `key` is that of a window bound on `link`.
+    bool invalidate(std::uint32_t key, const Link& link);
+    [[nodiscard]] const Entry* find(std::uint32_t key) const;
+    void check_local(const xprt::Local& buffer) const;
+
+    bool removed = false;
+
+private:
+    void unbind(Entry& window);
+
+    Fabric& fabric_;
+    /// By the upper 24 bits of the key, which no two entries of a fabric ever share.
+    std::map<std::uint32_t, Entry> entries_;
+};
+
+/// What is at the far end of every link.
+class Remote {
+public:
+    virtual void staged(Link& link, Bytes message) = 0;
+    virtual void flushed(Link& link) = 0;
+    virtual void delivered(Link& link, Bytes message) = 0;
+    /// The requester has polled the completion of this message of ours.
+    virtual void seen(Link& link, Bytes message) = 0;
+    virtual void destroyed(Link& link) = 0;
+
+protected:
+    ~Remote() = default;
+};
+
+/// A queue pair. Nothing happens on it but by work(), acknowledge() and the peer's operations.
+class Link final : public xprt::QueuePair {
+public:
+    Link(Fabric& fabric, const xprt::Route& route);
+    ~Link() override;
+
+    // The requester's side.
+    [[nodiscard]] mr::Device& device() noexcept override;
+    [[nodiscard]] Address local_address() const noexcept override { return {}; }
+    [[nodiscard]] Address peer_address() const noexcept override { return {}; }
+    [[nodiscard]] Bytes peer_private_data() const noexcept override;
+    xprt::QueueSizes create(xprt::QueueSizes wanted) override;
+    void connect(Bytes private_data) noexcept override;
+    void receive(const xprt::Local& buffer) noexcept override;
+    void send(const xprt::Send& send) noexcept override;
+    void bind(const mr::Bind& bind) noexcept override;
+    void invalidate(std::uint32_t key) noexcept override;
+    void write(const xprt::Local&, const xprt::Remote&) noexcept override { MUST(false); }
+    void read(const xprt::Local&, const xprt::Remote&) noexcept override { MUST(false); }
+    void signal(std::uint64_t id) noexcept override;
+    void flush() noexcept override;
+    std::size_t poll(std::span<xprt::Completion> out, bool spinning) noexcept override;
+    [[nodiscard]] bool pending() const noexcept override { return pending_; }
+    void disconnect() noexcept override;
+    void destroy() noexcept override;
+
+    // The device's side. Each returns false if it had nothing to do.
+    /// Takes one step of set-up, or runs one request.
+    bool work();
+    /// Reports the next signalled request that has run.
+    bool acknowledge();
+    void cut(int code = ECONNRESET);
+
+    // The peer's side. What the device refuses cuts the link.
+    bool deliver(Bytes message, std::optional<std::uint32_t> invalidate = {});
+    /// Null if refused.
+    std::byte* reach(std::uint32_t key, std::uint64_t address, std::size_t length,
+                     mr::Access access);
+
+    [[nodiscard]] bool alive() const { return far_state_ == State::established; }
+    [[nodiscard]] bool readable() const { return fired_; }
+    /// Receives whose completion has not been polled.
+    [[nodiscard]] std::size_t receives() const { return receives_.size() + received_.size(); }
+    [[nodiscard]] bool uses(std::uint32_t region) const;
+
+    /// Which of the transport's paths it is.
+    const unsigned port;
+    const unsigned serial;
+    std::shared_ptr<Nic> nic;
+    Data our_data;
+    Data their_data;
+    /// The peer has broken the protocol, so the requester may find a key or a credit gone.
+    bool abused = false;
+
+private:
+    struct Request {
+        char kind = 0;
+        mr::Bind bind{};
+        std::uint32_t key = 0;
+        xprt::Send send{};
+        Data contents{};
+        std::optional<std::uint64_t> id{};
+    };
+
+    void stage(Request request);
+    void become(State state);
+    void run(const Request& request);
+    xprt::Completion retire();
+
+    Fabric& fabric_;
+    /// What poll() will next report.
+    State far_state_ = State::resolving;
+    int cause_ = 0;
+    bool fired_ = false;
+    bool pending_ = false;
+    bool destroyed_ = false;
+    xprt::QueueSizes sizes_;
+
+    /// In order: acknowledged, run, posted, staged. These count from its front.
+    std::deque<Request> requests_;
+    std::size_t acknowledged_ = 0;
+    std::size_t run_ = 0;
+    std::size_t posted_ = 0;
+    std::vector<xprt::Local> staged_receives_;
+    std::deque<xprt::Local> receives_;
+    std::deque<std::pair<xprt::Completion, Bytes>> received_;
+};
+
+enum class Step : std::uint8_t { dial, resolve, create, connect, post, bind, pin, window };
+
+class Fabric final : public xprt::Provider {
+public:
+    explicit Fabric(Remote& far) : remote(far) {}
+    ~Fabric() override { MUST(links.empty() && pinned == 0 && exposed.empty()); }
+
+    std::unique_ptr<xprt::QueuePair> connect(const xprt::Route& route) override;
+    std::unique_ptr<xprt::Listener> listen(const Address&) override { return nullptr; }
+
+    /// Its operations fail from now on. Each of its links learns why at its next work().
+    void remove_device(unsigned index);
+
+    Remote& remote;
+    /// An errno with which to fail a step, or 0. `port` is 0 for steps of the device.
+    std::function<int(Step, unsigned port)> fail = [](Step, unsigned) { return 0; };
+    /// Which of a link's two queues the next completion is taken from.
+    std::function<bool()> sends_first = [] { return false; };
+    xprt::QueueSizes limits{1024, 1024, 256};
+    std::size_t pin_limit = SIZE_MAX;
+    /// Connection requests get no answer.
+    bool black_hole = false;
+    /// What the peer says when it accepts.
+    Data private_data;
+    /// Paths take turns among these.
+    std::vector<std::weak_ptr<Nic>> devices{1};
+
+    std::vector<Link*> links;
+    /// What a peer can reach now, by key.
+    std::map<std::uint32_t, const Nic::Entry*> exposed;
+    std::size_t pinned = 0;
+    std::uint32_t last_index = 0;
+    unsigned attempts = 0;
+    unsigned registrations = 0;
+    /// One word for each post to a send queue: b binds, i invalidates, s sends, n sends inline, and
+    /// a capital is signalled.
+    std::string posts;
+    unsigned receive_posts = 0;
+};
+
+}  // namespace model

@@ -1,0 +1,252 @@
+#include <algorithm>
+
+#include "tests/xprt/fabric.hpp"
+
+namespace model {
+
+using xprt::Completion;
+
+Link::Link(Fabric& fabric, const xprt::Route& route)
+    : port(route.server.port()), serial(fabric.attempts), fabric_(fabric) {
+    fabric_.links.push_back(this);
+}
+
+Link::~Link() {
+    MUST(destroyed_);
+}
+
+mr::Device& Link::device() noexcept {
+    MUST(nic && state() != State::resolving);
+    return *nic;
+}
+
+Bytes Link::peer_private_data() const noexcept {
+    MUST(state() == State::established);
+    return their_data;
+}
+
+xprt::QueueSizes Link::create(xprt::QueueSizes wanted) {
+    MUST(state() == State::resolved && sizes_.send == 0);
+    if (const int code = fabric_.fail(Step::create, port)) {
+        throw Error(code, "cannot create");
+    }
+    const xprt::QueueSizes& most = fabric_.limits;
+    return sizes_ = {std::min(wanted.send, most.send), std::min(wanted.receive, most.receive),
+                     std::min(wanted.inline_data, most.inline_data)};
+}
+
+void Link::connect(Bytes private_data) noexcept {
+    if (state() != State::broken) {
+        MUST(state() == State::resolved && !receives_.empty());
+        our_data.assign(private_data.begin(), private_data.end());
+        enter(State::connecting);
+        far_state_ = far_state_ == State::broken ? far_state_ : State::connecting;
+    }
+}
+
+void Link::receive(const xprt::Local& buffer) noexcept {
+    MUST(!destroyed_ && receives() + staged_receives_.size() < sizes_.receive);
+    nic->check_local(buffer);
+    staged_receives_.push_back(buffer);
+}
+
+void Link::stage(Request request) {
+    MUST(!destroyed_ && (state() == State::established || state() == State::broken));
+    MUST(requests_.size() < sizes_.send);
+    requests_.push_back(std::move(request));
+}
+
+void Link::send(const xprt::Send& send) noexcept {
+    const Bytes message = send.message.memory;
+    MUST(!send.invalidate && (!send.inline_data || message.size() <= sizes_.inline_data));
+    nic->check_local(send.message);
+    stage({.kind = send.inline_data ? 'n' : 's',
+           .send = send,
+           .contents = {message.begin(), message.end()}});
+    fabric_.remote.staged(*this, message);
+}
+
+void Link::bind(const mr::Bind& bind) noexcept {
+    stage({.kind = 'b', .bind = bind});
+}
+
+void Link::invalidate(std::uint32_t key) noexcept {
+    stage({.kind = 'i', .key = key});
+}
+
+void Link::signal(std::uint64_t id) noexcept {
+    MUST(requests_.size() > posted_ && !requests_.back().id);
+    requests_.back().id = id;
+}
+
+void Link::flush() noexcept {
+    MUST(!destroyed_);
+    if (const int code = fabric_.fail(Step::post, port)) {
+        // No descriptor announces this.
+        broken_by().set(code, "cannot post");
+        far_state_ = State::broken;
+    }
+    fabric_.receive_posts += staged_receives_.empty() ? 0 : 1;
+    receives_.insert(receives_.end(), staged_receives_.begin(), staged_receives_.end());
+    staged_receives_.clear();
+    if (posted_ < requests_.size() && !fabric_.posts.empty()) {
+        fabric_.posts += ' ';
+    }
+    for (; posted_ < requests_.size(); ++posted_) {
+        const Request& request = requests_[posted_];
+        fabric_.posts += static_cast<char>(request.id ? request.kind - 'a' + 'A' : request.kind);
+    }
+    fabric_.remote.flushed(*this);
+}
+
+std::size_t Link::poll(std::span<Completion> out, bool spinning) noexcept {
+    MUST(!destroyed_);
+    if (!std::exchange(fired_, false) && !pending_ && !spinning) {
+        return 0;
+    }
+    if (far_state_ == State::broken) {
+        broken_by().set(cause_, "the link was cut");
+    } else {
+        enter(far_state_);
+    }
+    std::size_t count = 0;
+    for (; count < out.size() && (acknowledged_ > 0 || !received_.empty()); ++count) {
+        if (received_.empty() || (acknowledged_ > 0 && fabric_.sends_first())) {
+            out[count] = retire();
+        } else {
+            out[count] = received_.front().first;
+            fabric_.remote.seen(*this, received_.front().second);
+            received_.pop_front();
+        }
+    }
+    pending_ = count == out.size();
+    return count;
+}
+
+Completion Link::retire() {
+    for (;;) {
+        const Request request = std::move(requests_.front());
+        requests_.pop_front();
+        --acknowledged_, --run_, --posted_;
+        // Until now the device may have read it again, to retransmit.
+        MUST(request.kind != 's' ||
+             std::ranges::equal(request.contents, request.send.message.memory));
+        if (request.id) {
+            return {.id = *request.id};
+        }
+    }
+}
+
+void Link::disconnect() noexcept {
+    MUST(!destroyed_);
+    broken_by().set(ECONNRESET, "disconnected");
+    far_state_ = State::broken;
+}
+
+void Link::destroy() noexcept {
+    MUST(!destroyed_ && state() == State::broken);
+    for (const auto& [key, entry] : fabric_.exposed) {
+        MUST(entry->link != this);
+    }
+    destroyed_ = true;
+    std::erase(fabric_.links, this);
+    fabric_.remote.destroyed(*this);
+}
+
+void Link::become(State state) {
+    far_state_ = state;
+    fired_ = true;
+}
+
+void Link::cut(int code) {
+    if (far_state_ != State::broken) {
+        cause_ = code;
+        become(State::broken);
+    }
+}
+
+bool Link::work() {
+    if (far_state_ != State::broken && nic && nic->removed) {
+        cut(ENODEV);
+    } else if (far_state_ == State::resolving) {
+        std::weak_ptr<Nic>& shared = fabric_.devices[port % fabric_.devices.size()];
+        shared = nic = shared.expired() ? std::make_shared<Nic>(fabric_) : shared.lock();
+        const int code = fabric_.fail(Step::resolve, port);
+        code != 0 ? cut(code) : become(State::resolved);
+    } else if (far_state_ == State::connecting && !fabric_.black_hole) {
+        their_data = fabric_.private_data;
+        const int code = fabric_.fail(Step::connect, port);
+        code != 0 ? cut(code) : become(State::established);
+    } else if (alive() && run_ < posted_) {
+        run(requests_[run_]);
+        run_ += alive() ? 1 : 0;
+    } else {
+        return false;
+    }
+    return true;
+}
+
+void Link::run(const Request& request) {
+    if (request.kind == 'b') {
+        const int code = fabric_.fail(Step::bind, port);
+        code != 0 ? cut(code) : nic->bind(request.bind, *this);
+    } else if (request.kind != 'i') {
+        fabric_.remote.delivered(*this, request.contents);
+    } else if (!nic->invalidate(request.key, *this)) {
+        MUST(abused);
+        cut(EOPNOTSUPP);
+    }
+}
+
+bool Link::acknowledge() {
+    for (std::size_t next = acknowledged_; alive() && next < run_; ++next) {
+        if (requests_[next].id) {
+            acknowledged_ = next + 1;
+            return fired_ = true;
+        }
+    }
+    return false;
+}
+
+bool Link::deliver(Bytes message, std::optional<std::uint32_t> invalidate) {
+    if (!alive()) {
+        return false;
+    }
+    if (receives_.empty() || message.size() > receives_.front().memory.size() ||
+        (invalidate && !nic->invalidate(*invalidate, *this))) {
+        MUST(abused);
+        cut(EPROTO);
+        return false;
+    }
+    const MutableBytes buffer = receives_.front().memory.first(message.size());
+    receives_.pop_front();
+    std::ranges::copy(message, buffer.begin());
+    received_.emplace_back(
+        Completion{Completion::Queue::receive, invalidate.has_value(), invalidate.value_or(0),
+                   static_cast<std::uint32_t>(message.size())},
+        buffer);
+    return fired_ = true;
+}
+
+std::byte* Link::reach(std::uint32_t key, std::uint64_t address, std::size_t length,
+                       mr::Access access) {
+    const Nic::Entry* entry = alive() ? nic->find(key) : nullptr;
+    if (entry == nullptr || !allows(entry->access, access) || !entry->covers(address, length) ||
+        (entry->window && entry->link != this)) {
+        cut(EACCES);
+        return nullptr;
+    }
+    return pointer_to(address);
+}
+
+bool Link::uses(std::uint32_t region) const {
+    const auto needs = [&](const Request& request) {
+        return request.send.message.lkey == region || request.bind.region.lkey == region;
+    };
+    // A bind that has run is judged by its window.
+    return std::any_of(requests_.begin() + static_cast<std::ptrdiff_t>(run_), requests_.end(),
+                       needs) ||
+           std::ranges::any_of(receives_, [&](const auto& each) { return each.lkey == region; });
+}
+
+}  // namespace model

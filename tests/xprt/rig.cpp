@@ -1,0 +1,328 @@
+#include "tests/xprt/rig.hpp"
+
+#include <netinet/in.h>
+
+#include <algorithm>
+
+namespace model {
+namespace {
+
+constexpr std::byte filler{0xdd};
+
+bool untouched(Bytes memory) {
+    return memory.empty() ||
+           (memory[0] == filler && std::memcmp(memory.data(), &memory[1], memory.size() - 1) == 0);
+}
+
+std::vector<iovec> cut_up(std::byte*& at, std::size_t length, const Order& order) {
+    std::vector<iovec> parts;
+    for (std::size_t i = 0; i < order.pieces; ++i) {
+        const std::size_t size = length * (i + 1) / order.pieces - length * i / order.pieces;
+        parts.push_back({at, size});
+        at += size + order.gap;
+    }
+    return parts;
+}
+
+void lay_out(Job& job) {
+    const Order& order = job.order;
+    const Data call = order.shape.call_bytes(job.xid);
+    const std::size_t size = order.offset + call.size() + order.destination +
+                             std::size_t{2} * order.pieces * order.gap + 8;
+    // Page-aligned, so that what is pinned does not depend on the allocator.
+    void* start = nullptr;
+    MUST(posix_memalign(&start, mr::page_size(), size) == 0);
+    job.storage.reset(static_cast<std::byte*>(start));
+    job.memory = {job.storage.get(), size};
+    std::ranges::fill(job.memory, filler);
+    std::byte* at = job.memory.data() + order.offset;
+    job.message = cut_up(at, call.size(), order);
+    job.destination = cut_up(at, order.destination, order);
+    Scatter(job.message).fill_from(call.data());
+}
+
+/// Returns the contents, and leaves filler.
+Data take(const Scatter& memory) {
+    Data contents(memory.length());
+    memory.copy_to(contents.data());
+    memory.fill_from(Data(memory.length(), filler).data());
+    return contents;
+}
+
+void check_reply(const Job& job, const xprt::Outcome& outcome, const Data& placed, bool honest) {
+    MUST(outcome.placed <= placed.size());
+    MUST(outcome.reply.size() >= 8 && load32(outcome.reply.data()) == job.xid);
+    if (!honest) {
+        return;
+    }
+    const Shape& shape = job.order.shape;
+    MUST(Data(outcome.reply.begin(), outcome.reply.end()) ==
+         shape.reply_bytes(job.xid, !outcome.offered));
+    Data result = outcome.offered ? shape.result_bytes(job.xid) : Data{};
+    MUST(outcome.placed >= result.size() && outcome.placed <= padded(result.size()));
+    result.resize(outcome.placed);
+    result.resize(placed.size(), filler);
+    // An earlier connection, with a lower threshold, may have had a Write chunk.
+    MUST(placed == result || (!outcome.offered && job.sends > 1));
+}
+
+}  // namespace
+
+Rig::Rig() {
+    fabric.private_data = Server::private_data(4, 4);
+    server.on_call = [this](const Link& on, const Message& message) { note_call(on, message); };
+}
+
+Rig::~Rig() {
+    if (transport) {
+        close();
+        MUST(counters().pinned_bytes == 0);
+    }
+}
+
+void Rig::start(unsigned paths) {
+    std::vector<std::vector<xprt::Route>> routes;
+    for (std::uint16_t port = 1; port <= paths; ++port) {
+        const sockaddr_in address{AF_INET, htons(port), {htonl(INADDR_LOOPBACK)}, {}};
+        routes.push_back({{Address(reinterpret_cast<const sockaddr*>(&address)), {}}});
+    }
+    server.pads = settings.pad;
+    transport.emplace(settings, routes, fabric, clock, static_cast<xprt::Upper&>(*this));
+}
+
+void Rig::open(unsigned paths) {
+    start(paths);
+    settle();
+    for (unsigned i = 0; i < paths; ++i) {
+        submit();
+    }
+    serve();
+    MUST(unfinished.empty() && fabric.links.size() == paths);
+    fabric.posts.clear();
+}
+
+Job& Rig::submit(const Order& order) {
+    Job& job = jobs.emplace_back();
+    job.order = order;
+    job.order.destination = std::max(order.destination, order.shape.result);
+    job.order.max_reply = order.max_reply > 0 ? order.max_reply : order.shape.reply;
+    job.xid = order.xid != 0 ? order.xid : next_xid_ += next_xid_ == UINT32_MAX ? 2 : 1;
+    job.submitted = clock.time;
+    lay_out(job);
+    if (order.registered) {
+        try {
+            transport->register_memory(job.memory);
+        } catch (const Error&) {
+            job.order.registered = false;
+        }
+    }
+    if (free_records_.empty()) {
+        free_records_.push_back(&records_.emplace_back());
+    }
+    Record& record = *free_records_.back();
+    free_records_.pop_back();
+    record.job = &job;
+    record.request = {job.xid,
+                      Scatter(job.message),
+                      {order.shape.head, order.shape.item},
+                      Scatter(job.destination),
+                      job.order.max_reply,
+                      order.timeout,
+                      order.resend,
+                      order.watched};
+    const bool in_use =
+        std::ranges::any_of(unfinished, [&](const Job* other) { return other->xid == job.xid; });
+    if (!in_use) {
+        server.answered.erase(job.xid);
+    }
+    unfinished.push_back(&job);
+    held_.push_back(&job);
+    if (const int code = transport->submit(record, order.more)) {
+        MUST(code == (closed_ ? ESHUTDOWN : in_use ? EEXIST : EAGAIN));
+        job.code = code;
+        std::erase(unfinished, &job);
+        std::erase(held_, &job);
+        give_up_memory(job);
+        free_records_.push_back(&record);
+        transport->flush();
+    } else {
+        MUST(!in_use && held_.size() <= settings.max_queue + completing_);
+    }
+    return job;
+}
+
+void Rig::cancel(Job& job) {
+    job.cancelled = true;
+    MUST(transport->cancel(job.xid) && job.code == ECANCELED);
+}
+
+void Rig::accept_callbacks() {
+    server.callback_credits = settings.callback_slots;
+    transport->accept_callbacks();
+}
+
+void Rig::close() {
+    closed_ = true;
+    transport->close();
+    MUST(held_.empty() && fabric.links.empty() && fabric.pinned == 0);
+}
+
+void Rig::note_call(const Link& on, const Message& message) {
+    const auto found = std::ranges::find(unfinished, message.xid, &Job::xid);
+    MUST(found != unfinished.end());
+    Job& job = **found;
+    MUST(++job.sends == 1 || job.order.resend);
+    MUST(job.links.insert(on.serial).second);
+    for (const Piece& piece : message.pieces()) {
+        MUST(std::ranges::count(job.keys, piece.handle) == 0);
+        job.keys.push_back(piece.handle);
+    }
+    const std::size_t room = job.order.destination;
+    MUST(message.writes.empty() ||
+         total(message.writes[0]) == (settings.pad ? padded(room) : room));
+    MUST(!message.reply || total(*message.reply) == job.order.max_reply);
+}
+
+void Rig::check_fence(const Job& job, const xprt::Outcome& outcome) const {
+    for (const auto& [key, entry] : fabric.exposed) {
+        MUST(!overlap(entry->memory, job.memory));
+        MUST(outcome.fault || !overlap(entry->memory, outcome.reply));
+        // A cancelled call may leave pool memory with the peer, until it is recycled.
+        MUST(job.cancelled || std::ranges::count(job.keys, key) == 0);
+    }
+}
+
+/// A call fails only for a reason that it was open to.
+void Rig::check_failure(const Job& job) const {
+    const Order& order = job.order;
+    const Duration waited = clock.time - job.submitted;
+    const bool lied_to = server.lied_about.contains(job.xid);
+    MUST(!job.text.empty());
+    switch (job.code) {
+    case ECANCELED:
+        return MUST(job.cancelled || closed_);
+    case ETIMEDOUT:
+        MUST(job.says(job.sends > 0 ? "may have run" : "never sent"));
+        return MUST((order.timeout > 0s && waited >= order.timeout) ||
+                    (!settings.hard && waited >= settings.timeo * (settings.retrans + 1)) ||
+                    (!order.resend && order.watched && waited >= settings.timeo));
+    case ECONNRESET:
+        return MUST(!order.resend && job.sends == 1);
+    case ECONNABORTED:
+        return MUST(job.sends >= 8);
+    case EMSGSIZE:
+        return MUST(lied_to || order.shape.reply > order.max_reply);
+    case EPROTO:
+        return MUST(lied_to);
+    default:
+        return MUST(counters().memory_waits > 0 && job.says("model0"));
+    }
+}
+
+void Rig::complete(xprt::Call& call) noexcept {
+    Job& job = *static_cast<Record&>(call).job;
+    const xprt::Outcome& outcome = call.outcome;
+    MUST(std::erase(unfinished, &job) == 1);
+    job.code = outcome.fault.code();
+    job.text = outcome.fault.text();
+    job.ended = clock.time;
+    MUST(outcome.sent == (job.sends > 0));
+    check_fence(job, outcome);
+
+    MUST(take(Scatter(job.message)) == job.order.shape.call_bytes(job.xid));
+    const Data placed = take(Scatter(job.destination));
+    MUST(untouched(job.memory));
+    give_up_memory(job);
+    const bool honest = !server.lied_about.contains(job.xid);
+    // The reply must outlast whatever the upper layer does.
+    ++completing_;
+    inside(&job);
+    --completing_;
+    MUST(outcome.fault.code() == job.code && outcome.fault.text() == job.text);
+    job.code == 0 ? check_reply(job, outcome, placed, honest) : check_failure(job);
+}
+
+void Rig::give_up_memory(Job& job) {
+    if (job.order.registered) {
+        transport->deregister_memory(job.memory.data());
+    }
+    // Whatever still follows these pointers crashes.
+    std::ranges::fill(job.message, iovec{nullptr, SIZE_MAX});
+    std::ranges::fill(job.destination, iovec{nullptr, SIZE_MAX});
+    job.storage.reset();
+}
+
+void Rig::recycle(xprt::Call& call) noexcept {
+    auto& record = static_cast<Record&>(call);
+    const Job& job = *record.job;
+    MUST(job.code != Job::unfinished && std::erase(held_, record.job) == 1);
+    for (const std::uint32_t key : job.keys) {
+        MUST(!fabric.exposed.contains(key));
+    }
+    free_records_.push_back(&record);
+}
+
+/// The reply is the call, with REPLY for CALL.
+std::size_t Rig::answer(Bytes call, MutableBytes reply) noexcept {
+    inside(nullptr);
+    const std::size_t length = std::min(call.size() / 4 * 4, reply.size());
+    std::memcpy(reply.data(), call.data(), length);
+    store32(&reply[4], 1);
+    return length;
+}
+
+bool Rig::wake() {
+    transport->flush();
+    if (clock.due > clock.time && std::ranges::none_of(fabric.links, &Link::readable)) {
+        return false;
+    }
+    ++wakes;
+    transport->process(false);
+    check();
+    return true;
+}
+
+void Rig::settle() {
+    unsigned rounds = 0;
+    do {
+        MUST(++rounds < 1000);
+        transport->flush();
+        for (Link* each : fabric.links) {
+            while (each->work() || (acknowledges && each->acknowledge())) {
+            }
+        }
+    } while (wake());
+}
+
+void Rig::serve() {
+    for (settle(); !server.calls.empty(); settle()) {
+        while (!server.calls.empty()) {
+            server.answer(server.take());
+        }
+    }
+}
+
+void Rig::pass(Duration time, const std::function<void()>& each) {
+    const Time end = clock.time + time;
+    for (;;) {
+        settle();
+        each();
+        settle();
+        if (clock.time == end) {
+            return;
+        }
+        clock.time = std::min(end, clock.due);
+    }
+}
+
+void Rig::check() const {
+    for (const auto& [key, entry] : fabric.exposed) {
+        const auto owns = [wanted = key](const Job* job) {
+            return std::ranges::find(job->keys, wanted) != job->keys.end();
+        };
+        // A connection's trial lends one byte, under a key that it tells nobody.
+        MUST(entry->memory.size() == 1 || std::ranges::any_of(held_, owns));
+    }
+}
+
+}  // namespace model

@@ -1,0 +1,122 @@
+#pragma once
+
+// A transport between the model's server and an upper layer that checks how every call ends.
+
+#include "tests/xprt/server.hpp"
+#include "xprt/transport.hpp"
+
+namespace model {
+
+/// What a test asks of one call.
+struct Order {
+    Shape shape{};
+    /// Room for the result, and for the rest of the reply; 0 for just what the shape needs.
+    std::uint32_t destination = 0;
+    std::uint32_t max_reply = 0;
+    /// The message and the destination are each cut into this many pieces, `gap` bytes apart. The
+    /// first lies `offset` bytes into a page.
+    std::uint32_t pieces = 1;
+    std::uint32_t gap = 8;
+    std::uint32_t offset = 0;
+    bool registered = false;
+    Duration timeout{};
+    bool resend = true;
+    bool watched = true;
+    bool more = false;
+    /// 0 for a new one.
+    std::uint32_t xid = 0;
+};
+
+struct Job {
+    static constexpr int unfinished = -1;
+
+    Order order;
+    std::uint32_t xid = 0;
+    Time submitted;
+    Time ended;
+    /// The errno of submit, or of the completion.
+    int code = unfinished;
+    std::string text;
+    bool cancelled = false;
+    unsigned sends = 0;
+    std::set<unsigned> links;
+    /// Every key that a Send has named for it.
+    std::vector<std::uint32_t> keys;
+
+    std::unique_ptr<std::byte, void (*)(void*)> storage{nullptr, std::free};
+    MutableBytes memory;
+    std::vector<iovec> message;
+    std::vector<iovec> destination;
+
+    [[nodiscard]] bool says(const char* words) const { return text.find(words) != text.npos; }
+};
+
+class Rig : xprt::Upper {
+public:
+    Rig();
+    ~Rig() override;
+
+    /// Makes the transport from `settings`, without running it.
+    void start(unsigned paths = 1);
+    /// Starts it, and has one call answered on each path, so that the grants are known.
+    void open(unsigned paths = 1);
+    Job& submit(const Order& order = {});
+    void cancel(Job& job);
+    void accept_callbacks();
+    void close();
+
+    /// Calls process() if a descriptor or the alarm would have woken the owner.
+    bool wake();
+    /// Runs the devices and the owner until neither has work. The server and the clock stand still.
+    void settle();
+    /// Also answers calls, until none is left to answer.
+    void serve();
+    /// Moves the clock from alarm to alarm, settling and then calling `each` at every stop.
+    void pass(
+        Duration time, const std::function<void()>& each = [] {});
+    /// What must hold between any two steps.
+    void check() const;
+
+    [[nodiscard]] Link& link(std::size_t index = 0) const { return *fabric.links.at(index); }
+    [[nodiscard]] Counters counters() const { return transport->counters(); }
+
+    xprt::Settings settings;
+    Clock clock;
+    Server server;
+    Fabric fabric{server};
+    std::optional<xprt::Transport> transport;
+
+    /// Whether settle() reports send-queue completions.
+    bool acknowledges = true;
+    /// Runs inside each completion and, with null, inside each callback from the server.
+    std::function<void(Job*)> inside = [](Job*) {};
+    std::deque<Job> jobs;
+    /// Submitted and not yet completed.
+    std::vector<Job*> unfinished;
+    unsigned wakes = 0;
+
+private:
+    /// Reused, as the real upper layer's are.
+    struct Record : xprt::Call {
+        Job* job = nullptr;
+    };
+
+    void complete(xprt::Call& call) noexcept override;
+    void recycle(xprt::Call& call) noexcept override;
+    std::size_t answer(Bytes call, MutableBytes reply) noexcept override;
+
+    void note_call(const Link& on, const Message& message);
+    void check_fence(const Job& job, const xprt::Outcome& outcome) const;
+    void check_failure(const Job& job) const;
+    void give_up_memory(Job& job);
+
+    std::deque<Record> records_;
+    std::vector<Record*> free_records_;
+    /// Submitted and not yet recycled.
+    std::vector<Job*> held_;
+    std::uint32_t next_xid_ = 0xfffffff0;
+    unsigned completing_ = 0;
+    bool closed_ = false;
+};
+
+}  // namespace model

@@ -1,0 +1,122 @@
+#pragma once
+
+// A responder that moves only when told to. It is written from RFC 8166, without the library's
+// codec, and checks each call against what the call says of itself.
+
+#include <set>
+
+#include "tests/xprt/fabric.hpp"
+
+namespace model {
+
+Data words(std::initializer_list<std::uint32_t> list);
+
+struct Piece {
+    std::uint32_t handle = 0;
+    std::uint32_t length = 0;
+    std::uint64_t offset = 0;
+    /// In a Read list.
+    std::uint32_t position = 0;
+};
+using Pieces = std::vector<Piece>;
+
+std::size_t total(const Pieces& chunk);
+
+enum : std::uint32_t { rdma_msg = 0, rdma_nomsg = 1, rdma_error = 4 };
+
+struct Message {
+    std::uint32_t xid = 0;
+    std::uint32_t version = 1;
+    std::uint32_t credit = 1;
+    std::uint32_t proc = rdma_msg;
+    Pieces reads{};
+    std::vector<Pieces> writes{};
+    std::optional<Pieces> reply{};
+    /// What follows the lists; RDMA_ERROR has none.
+    Data body{};
+
+    [[nodiscard]] Data encode() const;
+    static Message decode(Bytes bytes);
+    [[nodiscard]] Pieces pieces() const;
+    [[nodiscard]] bool is_call() const;
+};
+
+/// An RPC, in bytes. The call begins with its XID, CALL and these, and the rest is a pattern.
+struct Shape {
+    /// The call: a head, the eligible item with its pad, and a tail.
+    std::uint32_t head = 40;
+    std::uint32_t item = 0;
+    std::uint32_t tail = 0;
+    /// The eligible result, and the rest of the reply.
+    std::uint32_t result = 0;
+    std::uint32_t reply = 24;
+
+    [[nodiscard]] Data call_bytes(std::uint32_t xid) const;
+    [[nodiscard]] Data result_bytes(std::uint32_t xid) const;
+    /// An inline result comes after the first two words.
+    [[nodiscard]] Data reply_bytes(std::uint32_t xid, bool with_result) const;
+};
+
+class Server final : public Remote {
+public:
+    struct Call : Message {
+        Link* link = nullptr;
+    };
+
+    /// What it says on later connections. The sizes are in KiB.
+    static Data private_data(unsigned send, unsigned receive, bool invalidates = true);
+
+    /// Takes a call from `calls`.
+    Call take(std::size_t index = 0);
+    /// Reads the call's chunks, writes the results, and returns the message that is to follow.
+    Message run(const Call& call);
+    /// The key that the reply to this call may invalidate, if any.
+    [[nodiscard]] std::optional<std::uint32_t> key_to_invalidate(const Call& call) const;
+    void answer(const Call& call);
+    /// Sends anything at all. The call that it names can then end in any way.
+    void lie(Link& link, const Data& message, std::optional<std::uint32_t> invalidate = {});
+    /// Sends a call of its own, if its reverse credits allow.
+    bool call_back(Link& link, Message message);
+    [[nodiscard]] std::size_t unanswered_callbacks(Link& link) {
+        return sessions_[&link].callbacks;
+    }
+
+    std::uint32_t grant = 128;
+    bool invalidates = true;
+    /// Uses a Reply chunk even for a reply that would fit inline, as Linux does.
+    bool prefers_reply_chunk = true;
+    /// Needs the pad in a Read chunk, and writes it into a Write chunk.
+    bool pads = false;
+    /// The reverse credits that the requester has agreed to.
+    std::uint32_t callback_credits = 0;
+
+    std::deque<Call> calls;
+    std::vector<Message> callback_replies;
+    /// XIDs that a lie has named, and those of calls whose true reply has been sent.
+    std::set<std::uint32_t> lied_about;
+    std::map<std::uint32_t, Link*> answered;
+    /// Told of each call as the requester stages it.
+    std::function<void(const Link&, const Message&)> on_call;
+
+private:
+    /// One connection, as the requester can know it.
+    struct Session {
+        std::set<std::uint32_t> in_flight;
+        std::uint32_t credits = 1;
+        std::uint32_t callbacks = 0;
+        /// The reverse credits for which receives have been posted.
+        std::uint32_t callback_credits = 0;
+    };
+
+    void staged(Link& link, Bytes bytes) override;
+    void flushed(Link& link) override;
+    void delivered(Link& link, Bytes bytes) override;
+    void seen(Link& link, Bytes bytes) override;
+    void destroyed(Link& link) override;
+
+    std::optional<Data> assemble(const Call& call) const;
+
+    std::map<Link*, Session> sessions_;
+};
+
+}  // namespace model
