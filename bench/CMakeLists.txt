@@ -2,14 +2,23 @@ find_package(CLI11 2.1 REQUIRED)
 find_package(fmt 9 REQUIRED)
 find_package(nlohmann_json 3.9 REQUIRED)
 
+# What reaches a server and makes a scratch file there.
+add_library(rpcbench_setup OBJECT
+    child.cpp client.cpp nfs.cpp pattern.cpp scratch.cpp target.cpp text.cpp)
+target_include_directories(rpcbench_setup PUBLIC ${PROJECT_SOURCE_DIR})
+target_link_libraries(rpcbench_setup PUBLIC xprtrdma nfs3_stubs fmt::fmt)
+xprtrdma_strict(rpcbench_setup)
+
 add_executable(rpcbench
-    async_driver.cpp check.cpp child.cpp client.cpp command_line.cpp devices.cpp json.cpp main.cpp
-    measure.cpp meter.cpp nfs.cpp pattern.cpp plan.cpp scratch.cpp server.cpp service.cpp slot.cpp
-    sweep.cpp table.cpp target.cpp text.cpp tirpc_driver.cpp)
-target_include_directories(rpcbench PRIVATE ${PROJECT_SOURCE_DIR})
+    async_driver.cpp check.cpp command_line.cpp devices.cpp json.cpp main.cpp measure.cpp meter.cpp
+    plan.cpp server.cpp service.cpp slot.cpp sweep.cpp table.cpp tirpc_driver.cpp)
 target_link_libraries(rpcbench PRIVATE
-    xprtrdma nfs3_stubs CLI11::CLI11 fmt::fmt nlohmann_json::nlohmann_json Threads::Threads)
+    rpcbench_setup CLI11::CLI11 nlohmann_json::nlohmann_json Threads::Threads)
 xprtrdma_strict(rpcbench)
+
+add_executable(bare_verbs bare/link.cpp bare/main.cpp)
+target_link_libraries(bare_verbs PRIVATE rpcbench_setup PkgConfig::rdma)
+xprtrdma_strict(bare_verbs)
 
 # Optimising these two takes far longer than they ever run.
 set_source_files_properties(command_line.cpp json.cpp PROPERTIES COMPILE_OPTIONS -O0)
