@@ -47,6 +47,12 @@ void add_client_options(CLI::App& app, Arguments& arguments) {
     add(app, "--mount-port", "N", arguments.mount_port, "MOUNT's TCP port; else rpcbind is asked");
 }
 
+void add_row_options(CLI::App& app, Arguments& arguments) {
+    add(app, "--seconds", "S", arguments.seconds, "How long each row runs");
+    add(app, "--count", "N", arguments.count, "Or how many operations it makes");
+    app.add_flag("--json", arguments.json, "Print one JSON object for each row");
+}
+
 }  // namespace
 
 Arguments read_command_line(int count, char** words) {
@@ -58,11 +64,9 @@ Arguments read_command_line(int count, char** words) {
     add_client_options(app, arguments);
     add_list(app, "--api", arguments.api, "async, or tirpc: a thread for each call in flight");
     add_list(app, "--memory", arguments.memory, "registered or plain");
-    add(app, "--seconds", "S", arguments.seconds, "How long each row runs");
-    add(app, "--count", "N", arguments.count, "Or how many operations it makes");
+    add_row_options(app, arguments);
     add(app, "--listen", "ADDRESS", arguments.listen, "With no target: where its server listens");
     app.add_flag("--verify", arguments.verify, "Check every byte, and read back every WRITE");
-    app.add_flag("--json", arguments.json, "Print one JSON object for each row");
 
     CLI::App* serve = app.add_subcommand("serve", "Serve rdma:// and tcp:// targets");
     add(*serve, "--listen", "ADDRESS:PORT", arguments.listen,
@@ -75,14 +79,20 @@ Arguments read_command_line(int count, char** words) {
     CLI::App* check = app.add_subcommand("check", "Find what keeps nfs://host/dir from working");
     add_client_options(*check, arguments);
 
+    CLI::App* crossover =
+        app.add_subcommand("crossover", "Find the best frwr_copy and fmr_copy for a device");
+    add_client_options(*crossover, arguments);
+    add_row_options(*crossover, arguments);
+
     app.require_subcommand(0, 1);
     app.footer(targets);
     try {
         app.parse(count, words);
-        arguments.command = *serve     ? Command::serve
-                            : *devices ? Command::devices
-                            : *check   ? Command::check
-                                       : Command::run;
+        arguments.command = *serve       ? Command::serve
+                            : *devices   ? Command::devices
+                            : *check     ? Command::check
+                            : *crossover ? Command::crossover
+                                         : Command::run;
     } catch (const CLI::Success& help) {
         app.exit(help);
         arguments = {};

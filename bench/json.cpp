@@ -21,7 +21,7 @@ std::string json_row(const Result& result) {
     for (const auto& [name, value] : result.counters) {
         counters[std::string(name)] = value;
     }
-    return line_of({
+    Json row{
         {"op", name_of(result.workload.op)},
         {"size", result.workload.size},
         {"depth", result.workload.depth},
@@ -44,7 +44,11 @@ std::string json_row(const Result& result) {
         {"errors", result.errors},
         {"first_error", result.first_error},
         {"counters", counters},
-    });
+    };
+    if (!result.way.empty()) {
+        row["way"] = result.way;
+    }
+    return line_of(row);
 }
 
 std::string json_row(const Device& device) {

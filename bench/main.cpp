@@ -28,6 +28,7 @@ void print_devices(bool json) {
 bool carry_out(const Plan& plan) {
     switch (plan.command) {
     case Command::run:
+    case Command::crossover:
         return sweep(plan);
     case Command::check:
         return check(plan);

@@ -16,6 +16,8 @@ struct Result {
     std::string strategy = "none";
     std::string provider = "tcp";
     std::string device;
+    /// Only from rpcbench crossover: how the payload was lent.
+    std::string_view way;
 
     std::uint64_t ops = 0;
     double seconds = 0;

@@ -9,7 +9,7 @@
 
 namespace rpcbench {
 
-enum class Command : std::uint8_t { none, run, serve, devices, check };
+enum class Command : std::uint8_t { none, run, serve, devices, check, crossover };
 
 /// What the user asked for. An empty list means that its option was not given.
 struct Plan {

@@ -29,6 +29,9 @@ std::uint32_t largest_of(const Plan& plan) {
 }
 
 void fill_in_defaults(Plan& plan) {
+    if (plan.command == Command::crossover) {
+        default_to(plan.sizes, {4 * kib, 16 * kib, 64 * kib, 256 * kib, mib});
+    }
     if (!plan.target && plan.ops.empty() && plan.sizes.empty() && plan.depths.empty()) {
         // A tour of 30 rows.
         plan.ops = {Op::null, Op::read, Op::write};
@@ -62,6 +65,14 @@ public:
         if (largest_of(plan_) > largest_size) {
             throw UsageError("--size {} is more than one call can carry; the most is {}",
                              size_text(largest_of(plan_)), size_text(largest_size));
+        }
+        if (plan_.command == Command::crossover) {
+            if (rdma == nullptr) {
+                throw UsageError(
+                    "TCP registers no memory; give crossover an nfs:// or rdma:// target");
+            }
+            crossover(plan_, *rdma, file_);
+            return true;
         }
         for (const Op op : plan_.ops) {
             for (const std::uint32_t size : op == Op::null ? std::vector{0U} : plan_.sizes) {

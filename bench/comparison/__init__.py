@@ -1,0 +1,1 @@
+"""The parts of bench/compare: one module for each section of docs/performance.md."""
