@@ -329,7 +329,7 @@ BOOST_AUTO_TEST_CASE(headers_come_from_small_slabs_that_grow_with_the_depth) {
         submit();
     }
     BOOST_CHECK_GT(fabric.registrations, registrations);
-    BOOST_CHECK_EQUAL(fabric.pinned - pinned, (fabric.registrations - registrations) * 128 * kib);
+    BOOST_CHECK_EQUAL(fabric.pinned - pinned, 128 * kib * (fabric.registrations - registrations));
 }
 
 BOOST_AUTO_TEST_CASE(short_reply_frees_its_large_buffer_still_registered_before_completing) {

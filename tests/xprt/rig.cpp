@@ -82,8 +82,9 @@ Rig::~Rig() {
 
 void Rig::start(unsigned paths) {
     std::vector<std::vector<xprt::Route>> routes;
-    for (std::uint16_t port = 1; port <= paths; ++port) {
-        const sockaddr_in address{AF_INET, htons(port), {htonl(INADDR_LOOPBACK)}, {}};
+    for (unsigned port = 1; port <= paths; ++port) {
+        const sockaddr_in address{
+            AF_INET, htons(static_cast<std::uint16_t>(port)), {htonl(INADDR_LOOPBACK)}, {}};
         routes.push_back({{Address(reinterpret_cast<const sockaddr*>(&address)), {}}});
     }
     server.pads = settings.pad;

@@ -190,7 +190,7 @@ void Server::lie(Link& link, const Data& message, std::optional<std::uint32_t> i
     link.deliver(message, invalidate);
 }
 
-bool Server::call_back(Link& link, Message message) {
+bool Server::call_back(Link& link, const Message& message) {
     Session& session = sessions_[&link];
     if (link.receives() >= session.in_flight.size() + callback_credits) {
         session.callback_credits = callback_credits;

@@ -76,7 +76,7 @@ public:
     /// Sends anything at all. The call that it names can then end in any way.
     void lie(Link& link, const Data& message, std::optional<std::uint32_t> invalidate = {});
     /// Sends a call of its own, if its reverse credits allow.
-    bool call_back(Link& link, Message message);
+    bool call_back(Link& link, const Message& message);
     [[nodiscard]] std::size_t unanswered_callbacks(Link& link) {
         return sessions_[&link].callbacks;
     }
