@@ -44,6 +44,7 @@ endif()
 
 if(XPRTRDMA_INSTALL)
     include(cmake/Install.cmake)
+    add_subdirectory(man)
 endif()
 
 if(PROJECT_IS_TOP_LEVEL)

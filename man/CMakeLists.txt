@@ -1,0 +1,28 @@
+# The options come from docs/options.md, which a test holds to the library's table.
+set(table ${PROJECT_SOURCE_DIR}/docs/options.md)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${table})
+file(READ ${table} text)
+string(REGEX MATCH "(\n\\| `[^\n]*)+" rows "${text}")
+string(REGEX REPLACE "\n\\| `([^`]+)` \\| ([^|]+) \\| ([^|]+) \\| ([^|]+) \\|"
+    "\n.TP\n.BR \\1 \" (\\2; default \\3)\"\n\\4" OPTIONS "${rows}")
+string(STRIP "${OPTIONS}" OPTIONS)
+
+# page(NAME SECTION [ALIAS ...])
+function(page name section)
+    set(file ${name}.${section})
+    configure_file(${file}.in ${file} @ONLY)
+    set(files ${CMAKE_CURRENT_BINARY_DIR}/${file})
+    foreach(alias IN LISTS ARGN)
+        file(CONFIGURE OUTPUT aliases/${alias}.${section} CONTENT ".so man${section}/${file}\n")
+        list(APPEND files ${CMAKE_CURRENT_BINARY_DIR}/aliases/${alias}.${section})
+    endforeach()
+    install(FILES ${files} DESTINATION ${CMAKE_INSTALL_MANDIR}/man${section})
+endfunction()
+
+page(clnt_rdma_create 3 clnt_rdma_set_destination clnt_rdma_transport svc_rdma_create)
+page(xprtrdma_nfs_attach 3 xprtrdma_nfs_detach xprtrdma_nfs_transport)
+page(xprtrdma 7)
+if(XPRTRDMA_BUILD_TOOLS)
+    page(rpcbench 1)
+    page(xprtrdma-run 1)
+endif()
