@@ -1,0 +1,24 @@
+if(XPRTRDMA_SANITIZER)
+    return()
+endif()
+
+# abidw reads the interface from the files that define the public functions.
+function(describe_interface layer)
+    get_target_property(folder xprtrdma_${layer} SOURCE_DIR)
+    list(TRANSFORM ARGN PREPEND ${folder}/)
+    set_property(SOURCE ${ARGN} TARGET_DIRECTORY xprtrdma_${layer} APPEND PROPERTY COMPILE_OPTIONS -g)
+endfunction()
+describe_interface(rpc api_calls.cpp api_status.cpp)
+describe_interface(tirpc clnt.cpp svc.cpp)
+describe_interface(libnfs api.cpp)
+
+function(package_test name place)
+    xprtrdma_test(package.${name} ${place} COMMAND python3 -BS -m unittest -v test_${name}
+        TIMEOUT 1200 ENVIRONMENT BUILD_DIR=${PROJECT_BINARY_DIR} PYTHONPATH=${CMAKE_CURRENT_SOURCE_DIR})
+endfunction()
+
+package_test(interface native)
+package_test(manual native)
+package_test(installed native)
+package_test(fetched native)
+package_test(debian host)
