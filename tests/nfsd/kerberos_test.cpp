@@ -24,7 +24,8 @@ struct Kerberos {
         AUTH* auth = rpc_gss_seccreate(client.get(), principal.data(), mechanism.data(), service,
                                        nullptr, nullptr, nullptr);
         BOOST_REQUIRE(auth != nullptr);
-        auth_destroy(std::exchange(client->cl_auth, auth));
+        auth_destroy(client->cl_auth);
+        client->cl_auth = auth;
     }
 
     void round_trip(std::size_t size) {

@@ -1,0 +1,307 @@
+// The non-blocking interface, and what it shows of itself.
+
+#include <poll.h>
+
+#include <cstring>
+#include <deque>
+#include <iterator>
+#include <sstream>
+
+#include "rpc/callback_programs.hpp"
+#include "tests/client/echo_server.hpp"
+
+using namespace test;
+
+namespace {
+
+/// An echo call whose payload and destination are each in two pieces.
+struct Echo {
+    Echo(std::uint32_t id, std::size_t size, Procedure procedure = echo)
+        : xid(id), out(pattern(size, id)), in(size) {
+        const auto length = static_cast<std::uint32_t>(size);
+        head = encoded([&](XDR* xdr) {
+            return put(xdr,
+                       {xid, CALL, 2, declared_program, 1, procedure, 0, 0, 0, 0, xid, length});
+        });
+    }
+
+    int submit(xprtrdma_transport* transport, unsigned flags = 0, unsigned timeout_ms = 0) {
+        static char pad[3];
+        const std::size_t half = out.size() / 2;
+        const iovec message[] = {{head.data(), head.size()},
+                                 {out.data(), half},
+                                 {out.data() + half, out.size() - half},
+                                 {pad, (4 - out.size() % 4) % 4}};
+        const iovec destination[] = {{in.data(), half}, {in.data() + half, in.size() - half}};
+        const xprtrdma_call call{sizeof call, message, 4,    destination, 2,
+                                 timeout_ms,  flags,   done, this};
+        return xprtrdma_submit(transport, &call);
+    }
+
+    static void done(void* context, const xprtrdma_reply* reply) {
+        Echo& self = *static_cast<Echo*>(context);
+        ++self.ends;
+        self.reply = *reply;
+        if (self.then) {
+            self.then();
+        }
+    }
+
+    [[nodiscard]] bool good() const {
+        // The reply's header, the word and the length are all that is left in the message.
+        return ends == 1 && reply.error == 0 && reply.xid == xid && reply.results == 24 &&
+               reply.position == 32 && reply.length == 32 && reply.placed == out.size() &&
+               in == out;
+    }
+
+    std::uint32_t xid;
+    Data head;
+    Data out;
+    Data in;
+    int ends = 0;
+    xprtrdma_reply reply{};
+    std::function<void()> then;
+};
+
+struct Async {
+    Async() { open(""); }
+    void open(const std::string& options) {
+        owner.reset(xprtrdma_open(server.address().c_str(), ("provider=iwarp," + options).c_str()));
+        transport = owner.get();
+        BOOST_REQUIRE_MESSAGE(transport != nullptr, xprtrdma_last_error());
+    }
+    Echo& make_call(std::size_t size, Procedure procedure = echo) {
+        return calls.emplace_back(xprtrdma_next_xid(transport), size, procedure);
+    }
+    Echo& start(std::size_t size, unsigned flags = 0, unsigned timeout_ms = 0) {
+        BOOST_REQUIRE_EQUAL(make_call(size).submit(transport, flags, timeout_ms), 0);
+        return calls.back();
+    }
+    /// As an application's own event loop would: only when the descriptor says so.
+    const Echo& finish(const Echo& call) const {
+        while (call.ends == 0) {
+            pollfd watched{xprtrdma_fd(transport), POLLIN, 0};
+            BOOST_REQUIRE_EQUAL(poll(&watched, 1, 60'000), 1);
+            BOOST_REQUIRE_GE(xprtrdma_process(transport, 0), 0);
+        }
+        return call;
+    }
+    [[nodiscard]] bool all_good() const {
+        return std::all_of(calls.begin(), calls.end(),
+                           [&](const Echo& call) { return finish(call).good(); });
+    }
+
+    EchoServer server;
+    std::deque<Echo> calls;
+    Transport owner;
+    xprtrdma_transport* transport = nullptr;
+};
+
+}  // namespace
+
+BOOST_FIXTURE_TEST_SUITE(async, Async)
+
+BOOST_AUTO_TEST_CASE(a_result_reaches_its_destination_inline_or_by_chunk) {
+    for (const char* options : {"", "strategy=fmr", "pad", "busy_poll=50"}) {
+        open(options);
+        for (const std::size_t size : {1, 2, 3, 4, 3001, 5001, 300002}) {
+            start(size);
+        }
+        BOOST_CHECK(all_good());
+        BOOST_CHECK_EQUAL(counter(transport, "write_chunks"), 2U);
+    }
+}
+
+BOOST_AUTO_TEST_CASE(a_batch_of_128_calls_is_one_post_and_all_in_flight) {
+    finish(start(1));
+    server.pause();
+    const Change change(transport);
+    for (int i = 0; i < 130; ++i) {
+        start(5000, i < 129 ? XPRTRDMA_MORE : 0);
+    }
+    BOOST_CHECK_EQUAL(change["send_posts"], 1U);
+    BOOST_CHECK_EQUAL(status_of(transport).in_flight, 128U);
+    BOOST_CHECK_EQUAL(status_of(transport).queued, 2U);
+    server.resume();
+    BOOST_CHECK(all_good());
+}
+
+BOOST_AUTO_TEST_CASE(a_full_queue_pushes_back_and_an_xid_is_used_once) {
+    open("maxqueue=2");
+    Echo& first = start(1);
+    BOOST_CHECK_EQUAL(first.submit(transport), -EEXIST);
+    start(1);
+    Echo& third = make_call(1);
+    BOOST_CHECK_EQUAL(third.submit(transport), -EAGAIN);
+    BOOST_CHECK(contains(xprtrdma_last_error(), "maxqueue"));
+    first.then = [&] { BOOST_CHECK_EQUAL(third.submit(transport), 0); };
+    BOOST_CHECK(all_good());
+}
+
+BOOST_AUTO_TEST_CASE(calls_queue_at_maxpinned_and_one_that_never_fits_fails) {
+    open("maxpinned=1m");
+    for (int i = 0; i < 8; ++i) {
+        start(300 * kib);
+    }
+    BOOST_CHECK(all_good());
+    BOOST_CHECK_GT(counter(transport, "memory_waits"), 0U);
+    const Echo& large = finish(start(mib));
+    BOOST_CHECK(large.reply.error == ENOMEM && large.reply.may_have_run == 0);
+    BOOST_CHECK(contains(status_of(transport).last_error, "maxpinned is 1.0 MiB; raise"));
+    BOOST_CHECK(finish(start(300 * kib)).good());
+}
+
+BOOST_AUTO_TEST_CASE(after_a_cancel_or_a_timeout_a_late_server_changes_nothing) {
+    for (const std::size_t size : {5000UL, mib}) {
+        for (const bool cancel : {true, false}) {
+            finish(start(1));
+            server.pause();
+            Echo& call = start(size, 0, cancel ? 0 : 20);
+            if (cancel) {
+                BOOST_CHECK_EQUAL(xprtrdma_cancel(transport, call.xid), 0);
+                BOOST_CHECK_EQUAL(call.ends, 1);
+            }
+            BOOST_CHECK_EQUAL(finish(call).reply.error, cancel ? ECANCELED : ETIMEDOUT);
+            BOOST_CHECK_EQUAL(call.reply.may_have_run, 1);
+            BOOST_CHECK_EQUAL(xprtrdma_cancel(transport, call.xid), -ENOENT);
+            // Freed, so that a sanitizer sees any late read.
+            Data().swap(call.out);
+            server.resume();
+            BOOST_CHECK(finish(start(size)).good());
+            BOOST_CHECK(call.ends == 1 && call.in == Data(size));
+        }
+    }
+    // Only a cancel of pool memory keeps its connection.
+    BOOST_CHECK_EQUAL(counter(transport, "reconnects"), 3U);
+}
+
+BOOST_AUTO_TEST_CASE(closing_ends_every_call_once) {
+    server.pause();
+    const Echo& sent = start(mib);
+    Echo& queued = start(1);
+    Echo& late = make_call(1);
+    queued.then = [&] {
+        BOOST_CHECK_EQUAL(late.submit(transport), -ESHUTDOWN);
+        BOOST_CHECK_EQUAL(xprtrdma_process(transport, 0), -EDEADLK);
+    };
+    owner.reset();
+    BOOST_CHECK(sent.ends == 1 && sent.reply.error == ECANCELED && sent.reply.may_have_run == 1);
+    BOOST_CHECK(queued.ends == 1 && queued.reply.error == ECANCELED &&
+                queued.reply.may_have_run == 0);
+    BOOST_CHECK_EQUAL(late.ends, 0);
+}
+
+BOOST_AUTO_TEST_CASE(registered_memory_is_busy_during_a_call_and_survives_a_restart) {
+    Echo& call = make_call(9000);
+    BOOST_REQUIRE_EQUAL(xprtrdma_register(transport, call.out.data(), 9000), 0);
+    BOOST_REQUIRE_EQUAL(xprtrdma_register(transport, call.in.data(), 9000), 0);
+    BOOST_CHECK_EQUAL(xprtrdma_register(transport, call.in.data() + 1, 1), -EEXIST);
+    server.stop();
+    BOOST_REQUIRE_EQUAL(call.submit(transport), 0);
+    BOOST_CHECK_EQUAL(xprtrdma_deregister(transport, call.in.data()), -EBUSY);
+    server.start("inline=1k");
+    BOOST_CHECK(finish(call).good());
+    BOOST_CHECK_EQUAL(counter(transport, "copied_bytes"), 0U);
+    BOOST_CHECK_EQUAL(status_of(transport).call_threshold, kib);
+    BOOST_CHECK_EQUAL(xprtrdma_deregister(transport, call.in.data()), 0);
+    BOOST_CHECK_EQUAL(xprtrdma_deregister(transport, call.in.data()), -ENOENT);
+}
+
+BOOST_AUTO_TEST_CASE(bad_arguments_are_refused_in_words) {
+    Echo& echo = make_call(8);
+    const iovec parts[] = {{echo.head.data(), echo.head.size()}, {echo.out.data(), 8}};
+    struct {
+        xprtrdma_call call;
+        std::uint64_t later_field;
+    } given{};
+    const auto tries = [&](const std::function<void(xprtrdma_call&)>& spoil, int code,
+                           const char* words) {
+        given = {{sizeof given.call, parts, 2, nullptr, 0, 0, 0, Echo::done, &echo}, 0};
+        spoil(given.call);
+        BOOST_CHECK_EQUAL(xprtrdma_submit(transport, &given.call), -code);
+        BOOST_CHECK_MESSAGE(contains(xprtrdma_last_error(), words), xprtrdma_last_error());
+    };
+    tries([](xprtrdma_call& call) { call.size = 0; }, EINVAL, "sizeof");
+    tries([&](xprtrdma_call& call) { call.size = sizeof given, given.later_field = 1; }, E2BIG,
+          "upgrade");
+    tries([](xprtrdma_call& call) { call.flags = 4; }, EINVAL, "flags");
+    tries([](xprtrdma_call& call) { call.done = nullptr; }, EINVAL, "done");
+    tries([](xprtrdma_call& call) { call.message = nullptr; }, EINVAL, "message is NULL");
+    tries([](xprtrdma_call& call) { call.destination_count = 1; }, EINVAL, "destination is NULL");
+    tries([](xprtrdma_call& call) { call.message_count = 1; }, EINVAL, "not a whole RPC call");
+    BOOST_CHECK_EQUAL(xprtrdma_submit(nullptr, &given.call), -EINVAL);
+    BOOST_CHECK_EQUAL(xprtrdma_register(transport, nullptr, 1), -EINVAL);
+    std::uint64_t value = 0;
+    BOOST_CHECK_EQUAL(xprtrdma_get_counter(transport, XPRTRDMA_ALL, "%n", &value), -ENOENT);
+    BOOST_CHECK(contains(xprtrdma_last_error(), "'%n'"));
+    BOOST_CHECK_EQUAL(xprtrdma_get_counter(transport, 1, "calls", &value), -ERANGE);
+    BOOST_CHECK_EQUAL(counter(transport, "calls"), 0U);
+
+    given = {{sizeof given, parts, 2, nullptr, 0, 0, 0, Echo::done, &echo}, 0};
+    BOOST_REQUIRE_EQUAL(xprtrdma_submit(transport, &given.call), 0);
+    BOOST_CHECK_EQUAL(finish(echo).reply.length, 40U);
+}
+
+BOOST_AUTO_TEST_CASE(mountstats_has_the_kernels_27_fields) {
+    finish(start(5001));
+    finish(start(5002));
+    std::string line(400, '\0');
+    const int length = xprtrdma_format_mountstats(transport, 0, line.data(), line.size());
+    BOOST_CHECK_EQUAL(xprtrdma_format_mountstats(transport, 0, nullptr, 0), length);
+    line.resize(length);
+    BOOST_REQUIRE(line.starts_with("\txprt:\trdma 0 ") && line.ends_with("\n"));
+    std::istringstream words(line.substr(12));
+    const std::vector<std::uint64_t> fields(std::istream_iterator<std::uint64_t>(words), {});
+    BOOST_REQUIRE_EQUAL(fields.size(), 27U);
+    // Connects; sends, receives, bad XIDs; the three kinds of chunk; bytes read and written.
+    const std::vector<std::uint64_t> seen{fields[2],  fields[5],  fields[6],  fields[7], fields[10],
+                                          fields[11], fields[12], fields[13], fields[14]};
+    BOOST_TEST(seen == (std::vector<std::uint64_t>{1, 2, 2, 0, 2, 2, 0, 10003, 10003}),
+               boost::test_tools::per_element());
+}
+
+BOOST_AUTO_TEST_CASE(the_log_gets_messages_up_to_its_level) {
+    std::string said;
+    const auto log = [](void* context, int level, const char* text) {
+        *static_cast<std::string*>(context) += std::to_string(level) + " " + text + "\n";
+    };
+    for (const int level : {XPRTRDMA_LOG_WARNING, XPRTRDMA_LOG_INFO}) {
+        finish(start(1));
+        said.clear();
+        xprtrdma_set_log(level, log, &said);
+        server.stop();
+        server.start();
+        finish(start(1));
+        xprtrdma_set_log(0, nullptr, nullptr);
+        BOOST_CHECK_MESSAGE(said.starts_with("2 lost the connection to " + server.address()), said);
+        BOOST_CHECK_EQUAL(contains(said, "\n3 connected to "), level == XPRTRDMA_LOG_INFO);
+    }
+}
+
+BOOST_AUTO_TEST_SUITE_END()
+
+BOOST_AUTO_TEST_CASE(a_callback_that_nobody_serves_gets_the_rpc_error_that_fits) {
+    xprtrdma::rpc::CallbackPrograms programs;
+    const auto declines = [](void*, const void*, std::size_t, void*, std::size_t) {
+        return std::size_t{0};
+    };
+    programs.add({7, 2, declines, nullptr});
+    programs.add({7, 4, declines, nullptr});
+    BOOST_CHECK_THROW(programs.add({7, 4, declines, nullptr}), std::exception);
+    const auto answers = [&](std::uint32_t rpc, std::uint32_t program, std::uint32_t version,
+                             std::initializer_list<std::uint32_t> expected) {
+        const Data call = encoded([&](XDR* xdr) {
+            return put(xdr, {9, CALL, rpc, program, version, 0, 0, 0, 0, 0});
+        });
+        Data reply(996);
+        reply.resize(programs.answer(std::as_bytes(std::span(call)),
+                                     std::as_writable_bytes(std::span(reply))));
+        BOOST_CHECK(reply == encoded([&](XDR* xdr) {
+                        return put(xdr, {9, REPLY}) && put(xdr, expected);
+                    }));
+    };
+    answers(2, 7, 2, {MSG_ACCEPTED, 0, 0, SYSTEM_ERR});
+    answers(2, 7, 3, {MSG_ACCEPTED, 0, 0, PROG_MISMATCH, 2, 4});
+    answers(2, 8, 2, {MSG_ACCEPTED, 0, 0, PROG_UNAVAIL});
+    answers(3, 7, 2, {MSG_DENIED, RPC_MISMATCH, 2, 2});
+}

@@ -1,0 +1,164 @@
+#pragma once
+
+// A server in a child process, on the software provider, that can be made to misbehave.
+
+#include <sys/prctl.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <csignal>
+
+#include "tests/support/observe.hpp"
+
+namespace test {
+
+constexpr std::size_t kib = 1024;
+constexpr std::size_t mib = kib * kib;
+
+/// The same procedures, with and without a binding.
+constexpr std::uint32_t declared_program = 0x20049010;
+constexpr std::uint32_t undeclared_program = 0x20049011;
+
+/// Each takes a word and an opaque<>, and returns a word and an opaque<>.
+enum Procedure : std::uint32_t {
+    /// Returns both.
+    echo = 1,
+    /// Returns a pattern of the given length.
+    make,
+    /// Returns the caller's uid, or all ones.
+    who,
+    /// From now on, cuts every connection instead of answering each n-th call.
+    cut_every,
+    /// Returns how many calls have come.
+    count,
+    ignore,
+    refuse,
+};
+
+class EchoServer {
+public:
+    EchoServer() {
+        static const int declared = declare();
+        BOOST_REQUIRE_EQUAL(declared, 0);
+        start();
+    }
+    ~EchoServer() { stop(); }
+
+    /// On the same port as before, if there was one.
+    void start(const std::string& options = "") {
+        std::array<int, 2> port_pipe{};
+        BOOST_REQUIRE_EQUAL(pipe(port_pipe.data()), 0);
+        pid_ = fork();
+        if (pid_ == 0) {
+            serve(port_pipe[1], "provider=iwarp," + options);
+        }
+        close(port_pipe[1]);
+        BOOST_REQUIRE_EQUAL(::read(port_pipe[0], &port_, sizeof port_), sizeof port_);
+        close(port_pipe[0]);
+    }
+    void stop() {
+        if (pid_ > 0) {
+            kill(pid_, SIGKILL);
+            waitpid(std::exchange(pid_, 0), nullptr, 0);
+        }
+    }
+    void pause() const {
+        kill(pid_, SIGSTOP);
+        waitpid(pid_, nullptr, WUNTRACED);
+    }
+    void resume() const { kill(pid_, SIGCONT); }
+
+    [[nodiscard]] std::uint16_t port() const { return port_; }
+    [[nodiscard]] std::string address() const { return "127.0.0.1:" + std::to_string(port_); }
+
+private:
+    struct Message {
+        std::uint32_t word = 0;
+        char* data = nullptr;
+        u_int length = 0;
+    };
+    static bool_t transfer(XDR* xdr, Message* message) {
+        return xdr_uint32_t(xdr, &message->word) &&
+               xdr_bytes(xdr, &message->data, &message->length, 8 * mib);
+    }
+
+    static int declare() {
+        std::vector<xprtrdma_procedure> all;
+        for (std::uint32_t number = 0; number <= refuse; ++number) {
+            const bool large = number == echo || number == make;
+            all.push_back({sizeof all[0], number,
+                           large ? XPRTRDMA_ARGUMENT_ITEM | XPRTRDMA_RESULT_ITEM : 0, 8,
+                           large ? 4U << 20 : 0, large ? 4U : 0, large ? 4U : 0});
+        }
+        return xprtrdma_declare(declared_program, 1, all.data(), all.size());
+    }
+
+    [[noreturn]] void serve(int port_pipe, const std::string& options) const {
+        prctl(PR_SET_PDEATHSIG, SIGKILL);
+        // A restarted server must not hold the test's own connections open.
+        dup2(port_pipe, 3);
+        closefrom(4);
+        SVCXPRT* server = svc_rdma_create(address().c_str(), options.c_str());
+        if (server != nullptr && svc_reg(server, declared_program, 1, dispatch, nullptr) != 0 &&
+            svc_reg(server, undeclared_program, 1, dispatch, nullptr) != 0 &&
+            ::write(3, &server->xp_port, sizeof port_) > 0) {
+            svc_run();
+        }
+        _exit(1);
+    }
+
+    static void cut_connections() {
+        for (int fd = 4; fd < 64; ++fd) {
+            sockaddr_storage peer{};
+            socklen_t size = sizeof peer;
+            if (getpeername(fd, reinterpret_cast<sockaddr*>(&peer), &size) == 0) {
+                shutdown(fd, SHUT_RDWR);
+            }
+        }
+    }
+
+    static void dispatch(svc_req* request, SVCXPRT* server) {
+        static std::uint32_t calls = 0;
+        static std::uint32_t period = 0;
+        ++calls;
+        if (period > 0 && calls % period == 0) {
+            return cut_connections();
+        }
+        Message in;
+        if (!svc_getargs(server, as_xdrproc(transfer), &in)) {
+            return svcerr_decode(server);
+        }
+        Message out = in;
+        Data made = pattern(request->rq_proc == make ? in.word : 0, in.word);
+        if (request->rq_proc == make) {
+            out = {in.word, made.data(), in.word};
+        } else if (request->rq_proc == who) {
+            const auto* caller = static_cast<const authunix_parms*>(request->rq_clntcred);
+            out.word = request->rq_cred.oa_flavor == AUTH_SYS ? caller->aup_uid : ~0U;
+        } else if (request->rq_proc == cut_every) {
+            period = in.word;
+            calls = 0;
+        } else if (request->rq_proc == count) {
+            out.word = calls;
+        }
+        if (request->rq_proc == refuse) {
+            svcerr_weakauth(server);
+        } else if (request->rq_proc != ignore) {
+            svc_sendreply(server, as_xdrproc(transfer), &out);
+        }
+        svc_freeargs(server, as_xdrproc(transfer), &in);
+    }
+
+    pid_t pid_ = 0;
+    std::uint16_t port_ = 0;
+};
+
+/// Waits for another thread. The limit only keeps a broken build from hanging.
+inline void await(const std::function<bool()>& happened) {
+    for (int i = 0; !happened(); ++i) {
+        BOOST_REQUIRE_MESSAGE(i < 60'000, "it never happened");
+        usleep(1000);
+    }
+}
+
+}  // namespace test
