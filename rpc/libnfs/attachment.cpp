@@ -83,7 +83,8 @@ bool Attachment::connect(int fd, const Address& peer) {
     if (refused_tcp_) {
         refuse_tcp();
     }
-    if (peer.port() != channel_.options().port) {
+    unconnected_ = peer.port() == channel_.options().port;
+    if (!unconnected_) {
         on_channel_ = false;
         return false;
     }
@@ -91,6 +92,7 @@ bool Attachment::connect(int fd, const Address& peer) {
     if (dup3(channel_.open(peer.text()), fd, O_CLOEXEC) < 0) {
         throw Error(errno, "cannot replace libnfs's socket: %s", describe(errno));
     }
+    unconnected_ = false;
     on_channel_ = true;
     return true;
 }

@@ -31,6 +31,8 @@ public:
     /// Reports the exception being handled, which is about to fail a system call of libnfs's.
     void on_failure() noexcept;
     [[nodiscard]] bool on_channel() const noexcept { return on_channel_; }
+    /// Whether the last connect() was for NFS, and failed.
+    [[nodiscard]] bool unconnected() const noexcept { return unconnected_; }
 
     /// Both throw Error.
     std::size_t send(const Scatter& bytes);
@@ -51,6 +53,7 @@ private:
     int fd_ = -1;
     std::atomic<bool> on_channel_ = false;
     bool refused_tcp_ = false;
+    bool unconnected_ = false;
 };
 
 }  // namespace xprtrdma::libnfs

@@ -214,7 +214,8 @@ void Channel::identify(Exchange& exchange, std::uint32_t xid) noexcept {
     const Lock lock(*this);
     exchange.header.xid = xid;
     try {
-        exchange.hint.lent = by_xid_.emplace(xid, &exchange).second;
+        exchange.hint.lent =
+            by_xid_.emplace(xid, &exchange).second && exchange.hint.callback != nullptr;
     } catch (const std::bad_alloc&) {
         exchange.hint.lent = false;
     }

@@ -46,6 +46,7 @@ public:
     ssize_t receive(const Scatter& room) noexcept;
 
     /// An exchange for a call that libnfs is about to make, or null. It lasts until forget().
+    /// Without a callback to wrap, nothing is lent.
     Exchange* watch(Hint::Callback* callback, void* context, std::span<const iovec> destination,
                     bool by_pointer) noexcept;
     /// From now on, the call with this XID uses the hint.

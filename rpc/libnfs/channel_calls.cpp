@@ -130,7 +130,7 @@ bool Channel::submit(Exchange& exchange, Time now) noexcept {
     return true;
 }
 
-// libnfs does not tell its socket that a call has timed out. One that is still unsent by then must
+// Without hints, nothing tells us that a call has timed out. One that is still unsent by then must
 // not reach the server later, where it could undo what the application has done since. So it is
 // treated as lost, and libnfs sends it again if it does still want it.
 void Channel::withdraw_stale(Time now) noexcept {

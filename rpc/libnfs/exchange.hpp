@@ -29,7 +29,7 @@ struct CallHeader {
     std::uint32_t flavor = 0;
 };
 
-/// What is known of a READ or a WRITE from having seen libnfs start it. Without one, a call's
+/// What is known of a call from having seen libnfs start it. Unless it lends them, the call's
 /// bytes are copied.
 struct Hint {
     using Callback = void(rpc_context* rpc, int status, void* result, void* context);

@@ -49,15 +49,22 @@ void on_done(rpc_context* rpc, int status, void* result, void* context) {
     exchange.hint.callback(rpc, status, result, exchange.hint.context);
 }
 
+/// Null unless the context's calls go to a channel.
+Exchange* watch(rpc_context* rpc, Callback* callback, void* context,
+                std::span<const iovec> destination, bool by_pointer) noexcept {
+    Attachment* const attachment = Attachment::of(rpc);
+    if (attachment == nullptr || !attachment->on_channel() || attachment->channel().inherited()) {
+        return nullptr;
+    }
+    return attachment->channel().watch(callback, context, destination, by_pointer);
+}
+
 /// Runs `start(callback, context)`, which is libnfs starting a call, under a hint if it can.
 template <typename Start>
 auto hinted(rpc_context* rpc, Callback* callback, void* context, std::span<const iovec> destination,
             bool by_pointer, Start start) {
-    Attachment* const attachment = Attachment::of(rpc);
-    const bool usable = attachment != nullptr && attachment->on_channel() &&
-                        !attachment->channel().inherited() && callback != nullptr;
     Exchange* const exchange =
-        usable ? attachment->channel().watch(callback, context, destination, by_pointer) : nullptr;
+        callback != nullptr ? watch(rpc, callback, context, destination, by_pointer) : nullptr;
     if (exchange == nullptr) {
         return start(callback, context);
     }
@@ -69,7 +76,10 @@ auto hinted(rpc_context* rpc, Callback* callback, void* context, std::span<const
 }
 
 std::uint32_t on_callmsg(rpc_context* rpc, void* stream, void* message) {
-    if (Exchange* exchange = std::exchange(starting, nullptr)) {
+    // Any other call is watched too, so that it is not sent once libnfs has given up on it.
+    Exchange* const exchange = starting != nullptr ? std::exchange(starting, nullptr)
+                                                   : watch(rpc, nullptr, nullptr, {}, false);
+    if (exchange != nullptr) {
         try {
             by_stream.insert(address_of(stream), *exchange);
         } catch (const std::bad_alloc&) {

@@ -47,8 +47,13 @@ ssize_t transmit(int fd, const iovec* parts, int count, Real real) noexcept {
 template <typename Real>
 ssize_t receive(int fd, const iovec* parts, int count, Real real) noexcept {
     Attachment* const attachment = Attachment::of_socket(fd);
-    if (attachment == nullptr || !attachment->on_channel()) {
+    if (attachment == nullptr) {
         return real();
+    }
+    if (!attachment->on_channel()) {
+        // libnfs 6 reads on after a failed connect, and an error here would replace the real one.
+        errno = EAGAIN;
+        return attachment->unconnected() ? -1 : real();
     }
     return as_system_call(*attachment, [&] { return attachment->receive(scatter(parts, count)); });
 }

@@ -1,0 +1,71 @@
+#pragma once
+
+#include <arpa/inet.h>
+#include <poll.h>
+
+#include <array>
+#include <string>
+#include <thread>
+
+#include "base/descriptor.hpp"
+
+namespace test {
+
+/// Passes one loopback TCP connection at a time on to another port, and cuts any on which the
+/// client says `poison`. It stands for a server that a certain call crashes.
+class Relay {
+public:
+    Relay(std::uint16_t target, std::string poison) : target_(target), poison_(std::move(poison)) {
+        sockaddr_in address = loopback(0);
+        socklen_t size = sizeof address;
+        auto* const generic = reinterpret_cast<sockaddr*>(&address);
+        if (bind(listener_.get(), generic, size) == 0 && listen(listener_.get(), 4) == 0 &&
+            getsockname(listener_.get(), generic, &size) == 0) {
+            port_ = ntohs(address.sin_port);
+            thread_ = std::jthread([this] { serve(); });
+        }
+    }
+    /// Close the client first.
+    ~Relay() { shutdown(listener_.get(), SHUT_RDWR); }
+
+    [[nodiscard]] std::string address() const { return "127.0.0.1:" + std::to_string(port_); }
+
+private:
+    using Descriptor = xprtrdma::Descriptor;
+
+    static sockaddr_in loopback(std::uint16_t port) {
+        return {AF_INET, htons(port), {htonl(INADDR_LOOPBACK)}, {}};
+    }
+
+    void serve() const {
+        while (const Descriptor client{accept(listener_.get(), nullptr, nullptr)}) {
+            const Descriptor server(socket(AF_INET, SOCK_STREAM, 0));
+            const sockaddr_in address = loopback(target_);
+            if (connect(server.get(), reinterpret_cast<const sockaddr*>(&address),
+                        sizeof address) == 0) {
+                std::array<pollfd, 2> ends{{{client.get(), POLLIN, 0}, {server.get(), POLLIN, 0}}};
+                while (poll(ends.data(), 2, -1) > 0 && pass(ends[0], server) &&
+                       pass(ends[1], client)) {
+                }
+            }
+        }
+    }
+
+    [[nodiscard]] bool pass(const pollfd& from, const Descriptor& to) const {
+        if (from.revents == 0) {
+            return true;
+        }
+        std::string bytes(1 << 20, '\0');
+        bytes.resize(std::max<ssize_t>(recv(from.fd, bytes.data(), bytes.size(), 0), 0));
+        return !bytes.empty() && bytes.find(poison_) == std::string::npos &&
+               send(to.get(), bytes.data(), bytes.size(), MSG_NOSIGNAL) > 0;
+    }
+
+    std::uint16_t target_;
+    std::string poison_;
+    std::uint16_t port_ = 0;
+    Descriptor listener_{socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0)};
+    std::jthread thread_;
+};
+
+}  // namespace test
