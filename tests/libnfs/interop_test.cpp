@@ -142,6 +142,17 @@ std::string transcript(Context& nfs) {
 
 BOOST_AUTO_TEST_SUITE(interop)
 
+// This comes first, because librdmacm gives a child the devices that its parent has opened.
+BOOST_AUTO_TEST_CASE(a_child_mounts_a_context_that_its_parent_attached) {
+    Context nfs;
+    BOOST_REQUIRE_EQUAL(nfs.attach(), 0);
+    BOOST_CHECK(in_child([&] {
+        const bool worked = nfs.mount() == 0 && round_trip(nfs) && nfs.counter("calls") > 0;
+        nfs.destroy();
+        return worked;
+    }));
+}
+
 BOOST_AUTO_TEST_CASE(odd_sizes_arrive_exactly_and_a_short_read_writes_no_further) {
     OverTcp tcp;
     for (const int version : versions()) {
@@ -249,18 +260,13 @@ BOOST_AUTO_TEST_CASE(two_servers_and_an_unattached_context_work_from_threads) {
     BOOST_CHECK(xprtrdma_nfs_transport(tcp) == nullptr && errno == ENOENT);
 }
 
-BOOST_AUTO_TEST_CASE(a_child_mounts_for_itself_and_cannot_disturb_its_parent) {
+BOOST_AUTO_TEST_CASE(a_child_cannot_disturb_its_parents_mount) {
     OverRdma parent;
-    Context unmounted;
-    BOOST_REQUIRE_EQUAL(unmounted.attach(), 0);
     BOOST_CHECK(in_child([&] {
         const bool refused =
             nfs_access(parent, "/", F_OK) < 0 && has(xprtrdma_last_error(), "fork");
         parent.destroy(false);
-        const bool worked =
-            unmounted.mount() == 0 && round_trip(unmounted) && unmounted.counter("calls") > 0;
-        unmounted.destroy();
-        return refused && worked;
+        return refused;
     }));
     BOOST_CHECK(round_trip(parent));
     BOOST_CHECK_EQUAL(parent.counter("connects"), 1);
