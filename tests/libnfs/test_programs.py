@@ -61,7 +61,7 @@ class Unmodified(NfsdTest):
             same = self.succeeds(self.launch(f"qemu-img compare -f raw -F {form} {source} {image}"))
             bench = self.succeeds(self.launch(f"qemu-img bench -f raw -d 64 -c 256 -s 8k {image}"))
         self.assertEqual(same.stdout, "Images are identical.\n")
-        self.assertGreaterEqual(counts(same.stderr)["placed_bytes"], len(data))
+        self.assertGreaterEqual(counts(same.stderr)["placed_bytes"], 3 * MIB)
         stats = counts(bench.stderr)
         self.assertGreaterEqual(stats["placed_bytes"], 256 * 8192)
         self.assertGreater(stats["in_flight_sum"], 8 * stats["calls"])
