@@ -54,6 +54,8 @@ add_test(NAME lab.down COMMAND ${XPRTRDMA_LAB} down)
 set_tests_properties(lab.up PROPERTIES FIXTURES_SETUP lab TIMEOUT 1200)
 set_tests_properties(lab.down PROPERTIES FIXTURES_CLEANUP lab)
 
+xprtrdma_test(lab.selftest host COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/lab/selftest)
+
 add_subdirectory(rpc)
 add_subdirectory(iwarp)
 add_subdirectory(responder)

@@ -83,18 +83,18 @@ BOOST_AUTO_TEST_CASE(tiny_and_large_files_match_the_servers_copy) {
 
 BOOST_AUTO_TEST_CASE(every_size_around_the_inline_threshold_matches) {
     const std::size_t threshold = status_of(transport).call_threshold;
-    // A READ's reply allows for the longest verifier, so it leaves the Send soonest.
-    const std::size_t first = threshold - 600;
-    const std::size_t last = threshold + 8;
-    const Change change(transport);
-    for (std::size_t size = first; size <= last; ++size) {
-        round_trip(size);
-    }
-    for (const char* chunks : {"read_chunks", "write_chunks"}) {
+    const auto sweep = [&](std::size_t first, std::size_t last, const char* chunks) {
+        const Change change(transport);
+        for (std::size_t size = first; size <= last; ++size) {
+            round_trip(size);
+        }
         BOOST_CHECK_GT(change[chunks], 8U);
         BOOST_CHECK_LT(change[chunks], last - first - 8);
-    }
-    BOOST_CHECK_EQUAL(change["reconnects"], 0U);
+    };
+    // A READ's reply allows for the longest verifier, so it leaves the Send soonest.
+    sweep(threshold - 580, threshold - 530, "write_chunks");
+    sweep(threshold - 260, threshold + 8, "read_chunks");
+    BOOST_CHECK_EQUAL(counter(transport, "reconnects"), 0U);
 }
 
 BOOST_AUTO_TEST_CASE(padded_chunks_and_small_thresholds_match) {

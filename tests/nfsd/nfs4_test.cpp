@@ -148,20 +148,19 @@ BOOST_AUTO_TEST_CASE(v4_call_that_is_too_long_even_without_its_data_is_a_long_ca
     BOOST_CHECK(scratch.own_copy("file", file) == out);
 }
 
+// Linux would give a Write chunk that an empty READ left unused to the next one. The first READ
+// must be empty here: after one with data, Linux 6.12 returns wrong bytes, over TCP too.
 BOOST_AUTO_TEST_CASE(v4_two_reads_come_in_the_reply_chunk) {
-    const Data first = pattern(9001, 1);
-    const Data second = pattern(7002, 2);
-    const Clnt version3 = connect();
-    write(version3.get(), file, 0, first);
-    write(version3.get(), file, 9001, second);
-
-    Data a(9001);
-    Data b(7002);
-    clnt_rdma_set_destination(client.get(), a.data(), a.size());
+    const Data out = pattern(9001, 1);
+    write(connect().get(), file, 0, out);
+    Data past_the_end(9001);
+    Data in(9001);
+    clnt_rdma_set_destination(client.get(), past_the_end.data(), past_the_end.size());
     compound(
-        2, [&](XDR* xdr) { return put_read(xdr, 0, a) && put_read(xdr, 9001, b); },
-        [&](XDR* xdr) { return get_read(xdr, a) && get_read(xdr, b); }, 16003);
-    BOOST_CHECK(a == first && b == second);
+        2, [&](XDR* xdr) { return put_read(xdr, 9001, past_the_end) && put_read(xdr, 0, in); },
+        [&](XDR* xdr) { return get_read(xdr, past_the_end) && get_read(xdr, in); }, 9001);
+    BOOST_CHECK(past_the_end.empty() && in == out);
+    BOOST_CHECK_EQUAL(counter(transport, "write_chunks"), 0U);
     BOOST_CHECK_EQUAL(counter(transport, "long_replies"), 1U);
 }
 
