@@ -60,14 +60,17 @@ void Domain::explain(int code, std::size_t size) noexcept {
 }
 
 bool Registration::deregister() noexcept {
-    Domain& domain = *domain_;
-    if (domain.device_.deregister_region(region_) != 0) {
+    if (domain_->device_.deregister_region(region_) != 0) {
         return false;
     }
+    refund();
+    return true;
+}
+
+void Registration::refund() noexcept {
+    Domain& domain = *std::exchange(domain_, nullptr);
     domain.budget_.used -= charge_ == Charge::library ? pinned_ : 0;
     domain.counters_.pinned_bytes -= pinned_;
-    domain_ = nullptr;
-    return true;
 }
 
 }  // namespace xprtrdma::mr

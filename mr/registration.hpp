@@ -13,7 +13,12 @@ enum class Charge : bool { application, library };
 class Registration : Immovable {
 public:
     Registration() = default;
-    ~Registration() { release(); }
+    ~Registration() {
+        // A device that is gone may refuse for ever, and the budget outlives it.
+        if (!release()) {
+            refund();
+        }
+    }
 
     /// False if the device refused, and so may still use the memory.
     bool release() noexcept { return domain_ == nullptr || deregister(); }
@@ -24,6 +29,7 @@ public:
 private:
     friend class Domain;
     bool deregister() noexcept;
+    void refund() noexcept;
 
     Domain* domain_ = nullptr;
     Region region_;

@@ -86,6 +86,9 @@ struct Books final : Device {
         return 0;
     }
     int deregister_region(const Region& region) noexcept override {
+        if (gone) {
+            return EIO;
+        }
         *static_cast<Pinned*>(region.handle) = {};
         --live_regions;
         return 0;
@@ -106,6 +109,7 @@ struct Books final : Device {
     int live_regions = 0;
     int live_windows = 0;
     bool has_windows = true;
+    bool gone = false;
     const std::byte* unpinnable = nullptr;
 };
 
@@ -420,6 +424,20 @@ BOOST_AUTO_TEST_CASE(idle_buffers_give_way_at_maxpinned_and_busy_ones_do_not) {
     BOOST_CHECK_EQUAL(domain.fault().code(), ENOMEM);
     BOOST_CHECK_EQUAL(domain.fault().text(),
                       "cannot pin 516 KiB on books0: maxpinned is 1.0 MiB; raise that option");
+}
+
+BOOST_AUTO_TEST_CASE(a_refused_deregistration_is_no_fence_and_costs_no_budget) {
+    {
+        Lender refusing(domain, fmr(), {}, counters);
+        const iovec part = piece(0, mib);
+        BOOST_REQUIRE(refusing.lend(loan, Scatter({&part, 1}), Access::remote_write));
+        refusing.post(loan, queue);
+        device.gone = true;
+        BOOST_CHECK(refusing.unmap(loan, queue, counters.local_invalidations) == Unmapped::refused);
+        refusing.take_back(loan);
+        BOOST_CHECK_EQUAL(budget.used, mib);
+    }
+    BOOST_CHECK_EQUAL(budget.used, 0U);
 }
 
 BOOST_AUTO_TEST_CASE(registered_memory_outlives_domains_and_cannot_overlap) {
