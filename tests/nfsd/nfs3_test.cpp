@@ -1,6 +1,7 @@
 // NFSv3 through rpcgen's stubs: exact bytes against any server, and exact counts against Linux's.
 
 #include <sys/mman.h>
+#include <sys/wait.h>
 
 #include <set>
 
@@ -309,6 +310,19 @@ BOOST_AUTO_TEST_CASE(a_read_of_4_mib_is_one_key_and_is_cut_short_by_the_server) 
     BOOST_CHECK_EQUAL(got.count, mib);
     BOOST_CHECK(std::equal(&in[1], &in[1] + mib, scratch.own_copy("file", file).begin()));
     BOOST_CHECK_EQUAL(counter(transport, "registrations"), 1U);
+}
+
+BOOST_AUTO_TEST_CASE(a_child_may_open_its_own_transport_except_on_its_parents_devices) {
+    const bool verbs = status_of(transport).provider == std::string("verbs");
+    const pid_t child = fork();
+    if (child == 0) {
+        const bool opened = xprtrdma_open(setting("SERVER").c_str(), setting("OPTIONS").c_str()) != nullptr;
+        _exit(opened ? 0 : contains(xprtrdma_last_error(), "fork before opening") ? 1 : 2);
+    }
+    int status = -1;
+    waitpid(child, &status, 0);
+    BOOST_CHECK_EQUAL(status, W_EXITCODE(verbs ? 1 : 0, 0));
+    round_trip(8 * kib);
 }
 
 BOOST_AUTO_TEST_CASE(an_idle_connection_pins_at_most_2_mib) {

@@ -1,5 +1,9 @@
 #include "xprt/provider/providers.hpp"
 
+#include <unistd.h>
+
+#include <atomic>
+#include <cerrno>
 #include <utility>
 
 #include "xprt/iwarp/iwarp.hpp"
@@ -13,7 +17,19 @@ const char* name_of(ProviderKind kind) noexcept {
 
 std::unique_ptr<Provider> open_provider(ProviderKind kind, const ProviderSettings& settings,
                                         Poller& poller) {
-    return (kind == ProviderKind::verbs ? verbs::open : iwarp::open)(settings, poller);
+    if (kind == ProviderKind::iwarp) {
+        return iwarp::open(settings, poller);
+    }
+    // librdmacm would hand a child the devices that its parent opened, which only the parent may use.
+    static std::atomic<pid_t> user = 0;
+    if (user != 0 && user != getpid()) {
+        throw Error(EPERM,
+                    "cannot use verbs in a child of a process that has used them; fork before "
+                    "opening the first transport, or exec");
+    }
+    auto provider = verbs::open(settings, poller);
+    user = getpid();
+    return provider;
 }
 
 std::vector<ProvidedDevice> list_devices() {
