@@ -34,7 +34,7 @@ def instructions(setting: Setting) -> Section:
                          [(name, f"{value:,.0f}", at_most(value, most)) for name, value, most in rows]))
 
 
-def _peak_kib(setting: Setting, server: Server, calls: int) -> float:
+def peak_kib(setting: Setting, server: Server, calls: int) -> float:
     # Without address randomisation, the same pages of each library are resident in every run.
     command = setting.client(server.rdma, f"--size 4k --depth 16 --count {calls}")
     return float(rows_of(run(["setarch", "-R", *command]))[0]["peak_rss_bytes"] / KIB)
@@ -56,7 +56,7 @@ def growth(setting: Setting) -> Section:
                 ("Instructions per KiB read, 256 KiB and 4 MiB", by_size("read"), 1.0),
                 ("Instructions per KiB written, 256 KiB and 4 MiB", by_size("write"), 1.0),
                 (f"Peak resident KiB, {calls:,} and {10 * calls:,} READs",
-                 [_peak_kib(setting, server, count) for count in (calls, 10 * calls)], 1.0)]
+                 [peak_kib(setting, server, count) for count in (calls, 10 * calls)], 1.0)]
     return Section(table(["Measure", "Small", "Large", "Ratio", "Target"], [
         (name, f"{small:,.0f}", f"{large:,.0f}", f"{large / small:.2f}",
          at_most(round(large / small, 2), most)) for name, (small, large), most in rows]))

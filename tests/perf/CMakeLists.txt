@@ -10,3 +10,5 @@ function(perf_test name place)
 endfunction()
 
 perf_test(compare native)
+perf_test(growth native)
+perf_test(verbs guest)
