@@ -19,10 +19,11 @@ function(xprtrdma_strict target)
         $<$<BOOL:${XPRTRDMA_WERROR}>:-Werror>)
 endfunction()
 
-# xprtrdma_layer(NAME SOURCES ... [USES ...] [SMALL_FRAMES]) makes the target xprtrdma_NAME.
+# xprtrdma_layer(NAME SOURCES ... [USES ...] [SMALL_FRAMES] [AS_ONE]) makes the target xprtrdma_NAME.
 # SMALL_FRAMES holds its functions to 1 KiB of stack in release builds.
+# AS_ONE compiles its files together, so that the path of a call can be inlined across them.
 function(xprtrdma_layer name)
-    cmake_parse_arguments(PARSE_ARGV 1 arg SMALL_FRAMES "" "SOURCES;USES")
+    cmake_parse_arguments(PARSE_ARGV 1 arg "SMALL_FRAMES;AS_ONE" "" "SOURCES;USES")
     set(target xprtrdma_${name})
     add_library(${target} OBJECT ${arg_SOURCES})
     target_include_directories(${target} PUBLIC ${PROJECT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/include)
@@ -30,6 +31,14 @@ function(xprtrdma_layer name)
     xprtrdma_strict(${target})
     if(arg_SMALL_FRAMES)
         target_compile_options(${target} PRIVATE $<$<CONFIG:Release>:-Wframe-larger-than=1024>)
+    endif()
+    if(arg_AS_ONE)
+        set_target_properties(${target} PROPERTIES
+            UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0 EXPORT_COMPILE_COMMANDS OFF)
+        # Never built: it tells clang-tidy and editors how to compile each file alone.
+        add_library(${target}_files OBJECT EXCLUDE_FROM_ALL ${arg_SOURCES})
+        target_link_libraries(${target}_files PRIVATE ${target})
+        xprtrdma_strict(${target}_files)
     endif()
     set_property(GLOBAL APPEND PROPERTY XPRTRDMA_OBJECTS $<TARGET_OBJECTS:${target}>)
 endfunction()

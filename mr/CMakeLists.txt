@@ -1,4 +1,4 @@
-xprtrdma_layer(mr SMALL_FRAMES USES xprtrdma_base SOURCES
+xprtrdma_layer(mr AS_ONE SMALL_FRAMES USES xprtrdma_base SOURCES
     buffer_pool.cpp
     choice.cpp
     domain.cpp

@@ -1,4 +1,4 @@
-xprtrdma_layer(rpc USES xprtrdma_xprt SOURCES
+xprtrdma_layer(rpc AS_ONE USES xprtrdma_xprt SOURCES
     api_calls.cpp
     api_status.cpp
     binding.cpp
@@ -18,3 +18,7 @@ xprtrdma_layer(rpc USES xprtrdma_xprt SOURCES
     routes.cpp
     sharing.cpp
 )
+
+# These have private names that others have too, and gain nothing from being compiled with them.
+set_source_files_properties(callback_programs.cpp option_table.cpp nfs/version4.cpp
+    PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)

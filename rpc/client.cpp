@@ -52,7 +52,7 @@ void Client::refuse_child() {
     throw Error(EPERM, "a transport cannot be used after fork; open a new one in the child");
 }
 
-bool Client::submit(const xprtrdma_call& call) {
+[[gnu::flatten]] bool Client::submit(const xprtrdma_call& call) {
     if (free_records_.empty()) {
         free_records_.push_front(records_.emplace_back());
     }
@@ -76,7 +76,7 @@ bool Client::submit(const xprtrdma_call& call) {
     return false;
 }
 
-void Client::complete(xprt::Call& call) noexcept {
+[[gnu::flatten]] void Client::complete(xprt::Call& call) noexcept {
     auto& record = static_cast<Record&>(call);
     Counters& counters = transport_.own_counters();
     const bool failed_below = static_cast<bool>(call.outcome.fault);

@@ -79,7 +79,7 @@ private:
     }
     [[noreturn]] static void refuse_child();
     std::size_t lead(int timeout_ms) noexcept;
-    std::size_t spin(int timeout_ms) noexcept;
+    [[gnu::noinline]] std::size_t spin(int timeout_ms) noexcept;
     [[nodiscard]] int milliseconds_to(Time until) const noexcept;
 
     void complete(xprt::Call& call) noexcept override;

@@ -91,9 +91,9 @@ private:
         piece_end_ = offset + piece.size();
     }
 
-    std::uint32_t word_across() noexcept;
-    void copy_across(MutableBytes target) noexcept;
-    void skip_across(std::uint64_t length) noexcept;
+    [[gnu::noinline]] std::uint32_t word_across() noexcept;
+    [[gnu::noinline]] void copy_across(MutableBytes target) noexcept;
+    [[gnu::noinline]] void skip_across(std::uint64_t length) noexcept;
 
     static constexpr std::byte nothing{};
 

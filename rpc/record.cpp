@@ -15,14 +15,18 @@ Scatter keep(const iovec* parts, std::size_t count, std::vector<iovec>& copy, co
         throw Error(EINVAL, "%s has %zu parts, and the limit is %d", what, count, UIO_MAXIOV);
     }
     required(parts, what);
-    copy.assign(parts, parts + count);
-    for (const iovec& part : copy) {
+    if (copy.size() < count) [[unlikely]] {
+        copy.resize(count);
+    }
+    const std::span<iovec> kept(copy.data(), count);
+    for (iovec& part : kept) {
+        part = *parts++;
         if (part.iov_len > UINT32_MAX || (part.iov_base == nullptr && part.iov_len > 0)) {
             throw Error(EINVAL, "%s has a part of %zu bytes at %p", what, part.iov_len,
                         part.iov_base);
         }
     }
-    return Scatter(copy);
+    return Scatter(kept);
 }
 
 [[noreturn]] void too_large(std::size_t size, std::size_t max_payload) {

@@ -82,6 +82,9 @@ struct Call : Linked, Immovable {
 
     /// Any break strikes some call, so only a second strike says something about it.
     [[nodiscard]] bool suspect() const noexcept { return strikes > 1; }
+    [[nodiscard]] std::size_t keys() const noexcept {
+        return read_chunk.segments() + write_chunk.segments() + reply_chunk.segments();
+    }
     [[nodiscard]] bool lends_in_place() const noexcept {
         return read_chunk.in_place() || write_chunk.in_place();
     }

@@ -25,10 +25,10 @@ void Connection::process(bool spinning) noexcept {
     take_completions(spinning);
     if (queue_pair_->state() == QueuePair::State::broken) {
         adopt_fault();
-    } else if (state_ == State::ready) {
-        unmap_replied();
-    } else {
+    } else if (state_ != State::ready) {
         set_up();
+    } else if (!replied_.empty() || !unmapping_.empty()) {
+        unmap_replied();
     }
 }
 

@@ -59,7 +59,7 @@ public:
 
     Connection(std::unique_ptr<QueuePair> queue_pair, Common& common, Counters& counters) noexcept
         : common_(common), counters_(counters), queue_pair_(std::move(queue_pair)) {}
-    ~Connection();
+    [[gnu::noinline]] ~Connection();
 
     [[nodiscard]] State state() const noexcept { return state_; }
     [[nodiscard]] const Fault& fault() const noexcept { return fault_; }
@@ -88,7 +88,7 @@ public:
     void release(Call& call) noexcept;
 
     [[nodiscard]] bool has_callbacks() const noexcept { return !callbacks_.empty(); }
-    void answer_callbacks(Upper& upper) noexcept;
+    [[gnu::noinline]] void answer_callbacks(Upper& upper) noexcept;
 
     /// The fence, without the peer's help. Calls whose reply had arrived are done; the others are
     /// put on `lost`, in the order of sending.
@@ -106,11 +106,11 @@ private:
     static constexpr std::uint32_t max_requests_per_call = 3 * mr::max_segments + 1;
 
     // connection.cpp: set-up and teardown.
-    void set_up() noexcept;
+    [[gnu::noinline]] void set_up() noexcept;
     void connect();
     void probe();
     void finish_probe() noexcept;
-    void adopt_fault() noexcept;
+    [[gnu::noinline]] void adopt_fault() noexcept;
     Fault& broken_by() noexcept;
 
     // connection_send.cpp
@@ -123,16 +123,16 @@ private:
     // connection_receive.cpp
     void take_completions(bool spinning) noexcept;
     void receive(const Completion& completion) noexcept;
-    void note_invalidation(Call* call, std::uint32_t key) noexcept;
+    [[gnu::noinline]] void note_invalidation(Call* call, std::uint32_t key) noexcept;
     void accept_reply(Call& call, Parsed parsed, const Header& header,
                       MutableBytes message) noexcept;
-    void reject_reply(Call& call, const char* why) noexcept;
-    void unmap_replied() noexcept;
+    [[gnu::noinline]] void reject_reply(Call& call, const char* why) noexcept;
+    [[gnu::noinline]] void unmap_replied() noexcept;
     void finish(Call& call) noexcept;
 
     // connection_callback.cpp
     [[nodiscard]] bool is_callback(const Header& header, Bytes message) const noexcept;
-    bool keep_callback(mr::Block& block, std::size_t length) noexcept;
+    [[gnu::noinline]] bool keep_callback(mr::Block& block, std::size_t length) noexcept;
 
     Common& common_;
     Counters& counters_;

@@ -69,7 +69,14 @@ void Connection::receive(const Completion& completion) noexcept {
 
     if (call != nullptr && state_ != State::broken) {
         call->received = &block;
-        accept_reply(*call, parsed, header, message);
+        accept_reply(sent_.remove(*call), parsed, header, message);
+        if (call->keys() == 0) {
+            // It lent nothing, so there is no fence to pass.
+            finish(*call);
+        } else {
+            call->state = Call::State::replied;
+            replied_.push_back(*call);
+        }
     } else if (!callback || !keep_callback(block, message.size())) {
         ++(reply ? counters_.unknown_xids : counters_.dropped_messages);
         common_.log.say(Level::debug, "dropped a message of %zu bytes with XID %#x", message.size(),
@@ -96,8 +103,6 @@ void Connection::note_invalidation(Call* call, std::uint32_t key) noexcept {
 void Connection::accept_reply(Call& call, Parsed parsed, const Header& header,
                               MutableBytes message) noexcept {
     XPRTRDMA_PROBE(reply, header.xid, message.size());
-    call.state = Call::State::replied;
-    replied_.push_back(sent_.remove(call));
     if (parsed == Parsed::ok) {
         ++counters_.replies;
         answered_ = true;

@@ -101,8 +101,7 @@ std::optional<Form> Connection::lend_for_call(Call& call) noexcept {
 }
 
 void Connection::post(Call& call, Form form) noexcept {
-    const std::size_t keys =
-        call.read_chunk.segments() + call.write_chunk.segments() + call.reply_chunk.segments();
+    const std::size_t keys = call.keys();
     if (keys == 0) {
         return;
     }

@@ -43,6 +43,10 @@ private:
 };
 
 Parsed parse_lists(Bytes message, Header& header) {
+    if (load64(&message[fixed_size]) == 0 && load32(&message[fixed_size + 8]) == 0) {
+        header.size = min_header_size;
+        return Parsed::ok;
+    }
     ListReader in(message);
     const std::byte* first_read = in.at();
     std::size_t reads = 0;

@@ -9,7 +9,7 @@ namespace xprtrdma::xprt {
 
 /// One of a transport's ways to the server: the connection that it has now, if any, and when to
 /// make the next.
-class Path : Immovable {
+class Path {
 public:
     /// The routes are the addresses of one name. They are tried in turn until one has worked.
     explicit Path(std::vector<Route> routes);

@@ -83,13 +83,9 @@ int Transport::submit(Call& call, bool more) noexcept {
     return 0;
 }
 
-void Transport::flush() noexcept {
-    if (unposted_ && !processing_ && post()) {
-        alarm_.ring_now();
-    }
-}
-
-std::size_t Transport::process(bool spinning) noexcept {
+// The path of a call that goes well is compiled as one function. What is rare, or large beside the
+// cost of calling it, is marked noinline.
+[[gnu::flatten]] std::size_t Transport::process(bool spinning) noexcept {
     processing_ = true;
     std::size_t completed = 0;
     // Replies come before timers: one that is here already must not be taken for silence.
@@ -98,7 +94,9 @@ std::size_t Transport::process(bool spinning) noexcept {
         for (Path& path : paths_) {
             if (path.connection) {
                 path.connection->process(spinning);
-                follow(path);
+                if (!path.up() || path.connection->state() != Connection::State::ready) {
+                    follow(path);
+                }
             }
         }
         if (std::exchange(rang, false)) {
@@ -122,7 +120,7 @@ std::size_t Transport::process(bool spinning) noexcept {
 }
 
 /// Sends what can be sent. Returns whether there is work that no descriptor will announce.
-bool Transport::post() noexcept {
+[[gnu::flatten, gnu::noinline]] bool Transport::post() noexcept {
     unposted_ = false;
     if (!queue_.empty()) {
         dispatch();
@@ -168,6 +166,10 @@ void Transport::dispatch() noexcept {
 }
 
 Connection* Transport::roomiest() noexcept {
+    if (paths_.size() == 1) {
+        Connection* only = paths_.front().connection.get();
+        return only != nullptr && only->room() > 0 ? only : nullptr;
+    }
     Connection* best = nullptr;
     std::size_t most = 0;
     std::size_t index = turn_;

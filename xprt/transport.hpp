@@ -1,6 +1,6 @@
 #pragma once
 
-#include <deque>
+#include <vector>
 
 #include "xprt/path.hpp"
 
@@ -33,7 +33,11 @@ public:
     /// Returns how many calls it completed.
     std::size_t process(bool spinning) noexcept;
     /// Posts what submit() held back. The owner calls it before sleeping.
-    void flush() noexcept;
+    void flush() noexcept {
+        if (unposted_ && !processing_ && post()) {
+            alarm_.ring_now();
+        }
+    }
     /// Completes a call now, with ECANCELED. False if there is none with this XID.
     bool cancel(std::uint32_t xid) noexcept;
     /// Completes every call. It must precede destruction if any is unfinished.
@@ -46,7 +50,7 @@ public:
     /// Posts receives for calls from the server, on this and every later connection.
     void accept_callbacks() noexcept;
 
-    [[nodiscard]] const std::deque<Path>& paths() const noexcept { return paths_; }
+    [[nodiscard]] const std::vector<Path>& paths() const noexcept { return paths_; }
     [[nodiscard]] const Call* find(std::uint32_t xid) const noexcept {
         return common_.calls.find(xid);
     }
@@ -60,7 +64,7 @@ public:
     /// The latest failure of a call or a connection.
     [[nodiscard]] const Fault& last_fault() const noexcept { return last_fault_; }
     /// Counts and logs a call's failure. Upper::complete uses it for those that it finds itself.
-    void report_failure(const Call& call) noexcept;
+    [[gnu::noinline]] void report_failure(const Call& call) noexcept;
     /// When a call was last sent.
     [[nodiscard]] Time last_send() const noexcept { return last_send_; }
 
@@ -71,23 +75,23 @@ private:
     // transport.cpp: the flow of calls.
     void dispatch() noexcept;
     Connection* roomiest() noexcept;
-    bool wait_for_memory(Call& call, const Fault& fault) noexcept;
+    [[gnu::noinline]] bool wait_for_memory(Call& call, const Fault& fault) noexcept;
     bool post() noexcept;
     std::size_t complete_done() noexcept;
     void complete(Call& call) noexcept;
     void end_queued(Call& call) noexcept;
 
     // transport_recovery.cpp: connections that come and go, and time.
-    void follow(Path& path) noexcept;
+    [[gnu::noinline]] void follow(Path& path) noexcept;
     void connect(Path& path, Time now) noexcept;
     void note_end(Path& path) noexcept;
-    void drop(Path& path, bool our_choice) noexcept;
-    void drop_carrier(const Call& call) noexcept;
+    [[gnu::noinline]] void drop(Path& path, bool our_choice) noexcept;
+    [[gnu::noinline]] void drop_carrier(const Call& call) noexcept;
     void requeue(Call& call, bool blamed) noexcept;
-    void on_alarm() noexcept;
+    [[gnu::noinline]] void on_alarm() noexcept;
     void expire(Call& call, Time now) noexcept;
     void time_out(Call& call, const char* detail) noexcept;
-    void tend_paths(Time now) noexcept;
+    [[gnu::noinline]] void tend_paths(Time now) noexcept;
     [[nodiscard]] Duration patience(const Call& call) const noexcept;
     [[nodiscard]] bool any_up() const noexcept;
 
@@ -95,7 +99,8 @@ private:
     Alarm& alarm_;
     Upper& upper_;
     Common common_;
-    std::deque<Path> paths_;
+    /// Never resized after construction: a connection refers to its path's counters.
+    std::vector<Path> paths_;
     /// Closed connections whose buffers hold replies that are yet to be completed.
     std::vector<std::unique_ptr<Connection>> closed_;
     List<Call> queue_;

@@ -1,4 +1,4 @@
-xprtrdma_layer(tirpc USES xprtrdma_rpc PkgConfig::tirpc SOURCES
+xprtrdma_layer(tirpc AS_ONE USES xprtrdma_rpc PkgConfig::tirpc SOURCES
     call_encoder.cpp
     caller.cpp
     clnt.cpp

@@ -42,6 +42,9 @@ public:
     bool control(u_int request, void* value) noexcept;
 
 private:
+    static constexpr int most_guesses = 7;
+
+    void mark_ready() noexcept;
     void set_caller(const Address& client) noexcept;
     [[nodiscard]] std::optional<Extent> eligible_item(Bytes reply) noexcept;
 
@@ -51,6 +54,8 @@ private:
     xprt::Responder responder_;
     Bindings bindings_;
     bool in_round_ = false;
+    Poller::Events ready_{};
+    int guesses_left_ = 0;
 
     xprt::responder::Call call_;
     XDR arguments_{};
@@ -104,13 +109,33 @@ Service::Service(const Address& address, const Options& options)
     handle_.xp_p3 = &extension_;
 }
 
+// libtirpc has seen that some descriptor is ready. If the last two looks found the same one alone,
+// it is likely that one again, and guessing so saves a system call. Whatever a guess overlooks
+// keeps the Poller ready, and is found by the next look.
+void Service::mark_ready() noexcept {
+    if (guesses_left_ > 0) {
+        --guesses_left_;
+    } else {
+        const bool was_alone = ready_.count == 1;
+        const std::uint32_t before = ready_.list[0].data.u32;
+        poller_.wait(ready_, 0);
+        if (was_alone && ready_.count == 1 && ready_.list[0].data.u32 == before) {
+            guesses_left_ = most_guesses;
+        }
+    }
+    poller_.mark(ready_);
+}
+
 bool Service::receive(rpc_msg& message) noexcept {
     if (responder_.serving()) {
         responder_.drop();
     }
     if (!std::exchange(in_round_, true)) {
-        poller_.poll(0);
+        mark_ready();
         responder_.begin_round();
+        if (!responder_.has_next()) {
+            guesses_left_ = 0;
+        }
     }
     if (!responder_.has_next()) {
         return false;

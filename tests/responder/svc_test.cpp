@@ -324,8 +324,9 @@ BOOST_AUTO_TEST_CASE(unreadable_call_gets_err_chunk_and_a_stray_reply_nothing,
     BOOST_CHECK(rig.ask(raw, header + call) == header + words({7, 1, 0, 0, 0, 0}));
 }
 
-// One to find the connection, one to receive and one to send. The poll in svc_run is a fourth.
-BOOST_AUTO_TEST_CASE(inline_call_takes_three_system_calls, *boost::unit_test::label("iwarp")) {
+// One to receive and one to send, beside the poll in svc_run. While one connection alone is busy,
+// only every eighth call makes another to find it.
+BOOST_AUTO_TEST_CASE(inline_call_takes_two_system_calls, *boost::unit_test::label("iwarp")) {
     const Client client = connect();
     // A TCP call returns only once the RDMA round before it has ended.
     BOOST_REQUIRE(ping(client) == RPC_SUCCESS && ping(tcp) == RPC_SUCCESS);
@@ -334,7 +335,8 @@ BOOST_AUTO_TEST_CASE(inline_call_takes_three_system_calls, *boost::unit_test::la
         BOOST_REQUIRE_EQUAL(ping(client), RPC_SUCCESS);
     }
     BOOST_REQUIRE_EQUAL(ping(tcp), RPC_SUCCESS);
-    BOOST_CHECK_EQUAL(system_calls, 300U);
+    BOOST_CHECK_GE(system_calls, 200U + 100 / 8);
+    BOOST_CHECK_LE(system_calls, 200U + 100 / 8 + 4);
 }
 
 BOOST_AUTO_TEST_SUITE_END()

@@ -85,8 +85,8 @@ private:
     bool finish_untagged() noexcept;
     bool deliver_send(std::uint32_t length) noexcept;
     bool accept_read_request(std::uint32_t length) noexcept;
-    [[gnu::cold]] bool refuse(Cause cause) noexcept;
-    [[gnu::cold]] bool refuse_buffer() noexcept;
+    [[gnu::cold, gnu::noinline]] bool refuse(Cause cause) noexcept;
+    [[gnu::cold, gnu::noinline]] bool refuse_buffer() noexcept;
 
     void placed(std::size_t count) noexcept;
 

@@ -158,7 +158,7 @@ void Stream::signal(std::uint64_t id) noexcept {
     }
 }
 
-void Stream::flush() noexcept {
+[[gnu::flatten]] void Stream::flush() noexcept {
     if (!usable()) {
         return;
     }
@@ -175,7 +175,7 @@ void Stream::flush() noexcept {
     transmitter.retire();
 }
 
-std::size_t Stream::poll(std::span<Completion> out, bool spinning) noexcept {
+[[gnu::flatten]] std::size_t Stream::poll(std::span<Completion> out, bool spinning) noexcept {
     if (watch_) {
         const bool ready = watch_->take() || spinning;
         if (state() != State::established) {

@@ -53,15 +53,15 @@ private:
     [[nodiscard]] bool usable() const noexcept { return state() != State::broken && queues_; }
     Request* stage(Request::Kind kind) noexcept;
 
-    void shake_hands(bool readable) noexcept;
+    [[gnu::noinline]] void shake_hands(bool readable) noexcept;
     void read_socket() noexcept;
     void write_socket() noexcept;
-    void await_first_fpdu() noexcept;
+    [[gnu::noinline]] void await_first_fpdu() noexcept;
 
-    [[gnu::cold]] void overflow(const char* queue) noexcept;
-    [[gnu::cold]] void terminate(const Termination& termination) noexcept;
-    [[gnu::cold]] void lose(int code) noexcept;
-    void close() noexcept;
+    [[gnu::cold, gnu::noinline]] void overflow(const char* queue) noexcept;
+    [[gnu::cold, gnu::noinline]] void terminate(const Termination& termination) noexcept;
+    [[gnu::cold, gnu::noinline]] void lose(int code) noexcept;
+    [[gnu::noinline]] void close() noexcept;
 
     Role role_;
     Poller& poller_;

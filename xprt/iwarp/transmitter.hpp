@@ -125,8 +125,8 @@ private:
     void reset_batch() noexcept;
     void seal_scratch() noexcept;
     [[nodiscard]] bool batch_revoked() const noexcept;
-    [[gnu::cold]] bool fail(int code, const char* reason) noexcept;
-    [[gnu::cold]] void fail_revoked() noexcept;
+    [[gnu::cold, gnu::noinline]] bool fail(int code, const char* reason) noexcept;
+    [[gnu::cold, gnu::noinline]] void fail_revoked() noexcept;
 
     Device& device_;
     StreamId stream_;
