@@ -4,10 +4,12 @@
 #include <cerrno>
 
 namespace xprtrdma::xprt::iwarp {
+
+using Kind = Request::Kind;
+
 namespace {
 
 using namespace std::chrono_literals;
-using Kind = Request::Kind;
 
 constexpr std::uint32_t max_queue_size = 1U << 20;
 
