@@ -55,3 +55,7 @@ if(PROJECT_IS_TOP_LEVEL AND BUILD_TESTING)
     enable_testing()
     add_subdirectory(tests)
 endif()
+
+if(XPRTRDMA_LINT)
+    include(cmake/Lint.cmake)
+endif()

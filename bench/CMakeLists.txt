@@ -19,8 +19,11 @@ xprtrdma_strict(rpcbench)
 add_executable(bare_verbs bare/link.cpp bare/main.cpp)
 target_link_libraries(bare_verbs PRIVATE rpcbench_setup PkgConfig::rdma)
 xprtrdma_strict(bare_verbs)
+xprtrdma_release_only(bare_verbs)
 
-# Optimising these two takes far longer than they ever run.
-set_source_files_properties(command_line.cpp json.cpp PROPERTIES COMPILE_OPTIONS -O0)
-set_source_files_properties(command_line.cpp PROPERTIES
-    COMPILE_DEFINITIONS XPRTRDMA_VERSION="${PROJECT_VERSION}")
+target_compile_definitions(rpcbench PRIVATE XPRTRDMA_VERSION="${PROJECT_VERSION}")
+
+# Optimising these two takes far longer than they ever run. Lint wants them in the one unit.
+if(NOT XPRTRDMA_LINT)
+    set_source_files_properties(command_line.cpp json.cpp PROPERTIES COMPILE_OPTIONS -O0)
+endif()

@@ -22,15 +22,15 @@ constexpr std::array<Way, 3> ways{{
     {"pinned", Memory::plain, ",frwr_copy=0,fmr_copy=0"},
 }};
 
-using Results = std::array<Result, ways.size()>;
+using ResultByWay = std::array<Result, ways.size()>;
 
 double microseconds(const Result& result) {
     return 1e6 / result.ops_per_s();
 }
 
-Results measure_ways(const Plan& plan, const Target& target, const File& file,
-                     const std::string& strategy, Workload workload) {
-    Results results;
+ResultByWay measure_ways(const Plan& plan, const Target& target, const File& file,
+                         const std::string& strategy, Workload workload) {
+    ResultByWay results;
     for (std::size_t index = 0; index < ways.size(); ++index) {
         const Way& way = ways[index];
         workload.memory = way.memory;

@@ -34,10 +34,10 @@ std::string device_heading() {
 }
 
 std::string table_row(const Device& device) {
-    const char* strategies =
+    const char* offered =
         device.frwr ? (device.fmr ? "frwr,fmr" : "frwr") : (device.fmr ? "fmr" : "none");
     return std::string(trim(fmt::format(device_columns, device.name, device.provider, device.link,
-                                        device.active ? "up" : "down", strategies, device.note)));
+                                        device.active ? "up" : "down", offered, device.note)));
 }
 
 }  // namespace rpcbench

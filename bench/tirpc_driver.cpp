@@ -19,7 +19,7 @@ namespace {
 constexpr timeval one_day{86400, 0};
 
 /// As xdr_READ3res, but the data's length on entry is its limit: rpcgen's routine has none.
-bool_t decode_read(XDR* xdr, READ3res* result) {
+bool_t decode_read_result(XDR* xdr, READ3res* result) {
     READ3resok& ok = result->READ3res_u.resok;
     return xdr_nfsstat3(xdr, &result->status) && xdr_post_op_attr(xdr, &ok.file_attributes) &&
            (result->status != NFS3_OK ||
@@ -91,8 +91,9 @@ private:
             clnt_rdma_set_destination(client_.get(), slot.buffer().data(), size) < 0) {
             return slot.failed(xprtrdma_last_error());
         }
-        const clnt_stat status = clnt_call(client_.get(), NFSPROC3_READ, as_xdrproc(xdr_READ3args),
-                                           &arguments, as_xdrproc(decode_read), &result, one_day);
+        const clnt_stat status =
+            clnt_call(client_.get(), NFSPROC3_READ, as_xdrproc(xdr_READ3args), &arguments,
+                      as_xdrproc(decode_read_result), &result, one_day);
         return status == RPC_SUCCESS ? slot.replied(result.status, ok.count) : failed(slot, status);
     }
 

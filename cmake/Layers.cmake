@@ -19,6 +19,13 @@ function(xprtrdma_strict target)
         $<$<BOOL:${XPRTRDMA_WERROR}>:-Werror>)
 endfunction()
 
+# For targets that no test of the sanitizer presets uses: those build them only when asked to.
+function(xprtrdma_release_only)
+    if(XPRTRDMA_SANITIZER)
+        set_target_properties(${ARGN} PROPERTIES EXCLUDE_FROM_ALL TRUE)
+    endif()
+endfunction()
+
 # xprtrdma_layer(NAME SOURCES ... [USES ...] [SMALL_FRAMES] [AS_ONE]) makes the target xprtrdma_NAME.
 # SMALL_FRAMES holds its functions to 1 KiB of stack in release builds.
 # AS_ONE compiles its files together, so that the path of a call can be inlined across them.
@@ -32,7 +39,7 @@ function(xprtrdma_layer name)
     if(arg_SMALL_FRAMES)
         target_compile_options(${target} PRIVATE $<$<CONFIG:Release>:-Wframe-larger-than=1024>)
     endif()
-    if(arg_AS_ONE)
+    if(arg_AS_ONE AND NOT CMAKE_UNITY_BUILD)
         set_target_properties(${target} PROPERTIES
             UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0 EXPORT_COMPILE_COMMANDS OFF)
         # Never built: it tells clang-tidy and editors how to compile each file alone.
@@ -41,4 +48,5 @@ function(xprtrdma_layer name)
         xprtrdma_strict(${target}_files)
     endif()
     set_property(GLOBAL APPEND PROPERTY XPRTRDMA_OBJECTS $<TARGET_OBJECTS:${target}>)
+    set_property(GLOBAL APPEND PROPERTY XPRTRDMA_LAYERS ${target})
 endfunction()

@@ -16,9 +16,11 @@ example(echo_client echo_client_stubs)
 example(echo_server echo_server_stubs)
 example(epoll_read nfs3_stubs)
 example(nfs_copy nfs3_stubs)
+xprtrdma_release_only(echo_client_stubs echo_server_stubs echo_client echo_server epoll_read)
 
 # Only this example needs libnfs to build.
 pkg_check_modules(libnfs IMPORTED_TARGET GLOBAL libnfs)
 if(libnfs_FOUND)
     example(libnfs_cat PkgConfig::libnfs)
+    xprtrdma_release_only(libnfs_cat)
 endif()

@@ -20,7 +20,8 @@ int main(int argc, char** argv) {
     /* TCP: CLIENT* client = clnt_create(argv[1], ECHO, ECHO_V1, "tcp"); */
     CLIENT* client = clnt_rdma_create(argv[1], ECHO, ECHO_V1, argv[2]);
     if (client == NULL) {
-        errx(1, "%s", clnt_spcreateerror(argv[1])); /* xprtrdma_last_error() would add the remedy. */
+        errx(1, "%s",
+             clnt_spcreateerror(argv[1])); /* xprtrdma_last_error() would add the remedy. */
     }
     for (size_t length; (length = fread(buffer, 1, sizeof buffer, stdin)) != 0;) {
         blob result = {0};

@@ -92,7 +92,8 @@ static void on_reply(void* context, const struct xprtrdma_reply* reply) {
         --busy_slots;
         return;
     }
-    /* A short READ leaves the offset inside its block. After a whole one, skip the others' blocks. */
+    /* A short READ leaves the offset inside its block. After a whole one, skip the others' blocks.
+     */
     slot->offset += result.count;
     if (slot->offset % BLOCK == 0) {
         slot->offset += (offset3)(DEPTH - 1) * BLOCK;

@@ -19,6 +19,6 @@ xprtrdma_layer(rpc AS_ONE USES xprtrdma_xprt SOURCES
     sharing.cpp
 )
 
-# These have private names that others have too, and gain nothing from being compiled with them.
+# These gain nothing from being compiled with the others.
 set_source_files_properties(callback_programs.cpp option_table.cpp nfs/version4.cpp
     PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)

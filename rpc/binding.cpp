@@ -9,7 +9,6 @@ namespace {
 // RFC 5531 §9.
 constexpr std::uint32_t call_message = 0;
 constexpr std::uint32_t reply_message = 1;
-constexpr std::uint32_t rpc_version = 2;
 constexpr std::uint32_t message_accepted = 0;
 constexpr std::uint32_t success = 0;
 

@@ -4,12 +4,12 @@
 #include <cerrno>
 
 #include "base/fault.hpp"
+#include "rpc/binding.hpp"
 
 namespace xprtrdma::rpc {
 namespace {
 
 // RFC 5531 §9.
-constexpr std::uint32_t rpc_version = 2;
 constexpr std::uint32_t type_reply = 1;
 constexpr std::uint32_t accepted = 0;
 constexpr std::uint32_t denied = 1;

@@ -125,12 +125,12 @@ void apply_item(Options& options, std::string_view item, bool in_environment) {
     const std::size_t equals = item.find('=');
     const std::string name = lower_case(trimmed(item.substr(0, equals)));
     for (const Option& option : option_table()) {
-        const bool flag = option.values.form == Form::flag;
-        const bool negated = flag && name.starts_with("no") && name.substr(2) == option.name;
+        const bool is_flag = option.values.form == Form::flag;
+        const bool negated = is_flag && name.starts_with("no") && name.substr(2) == option.name;
         if ((name != option.name && !negated) || (in_environment && !option.from_environment)) {
             continue;
         }
-        const std::string_view bare = flag ? "on" : "";
+        const std::string_view bare = is_flag ? "on" : "";
         if (!assign(options, option, equals == item.npos ? bare : trimmed(item.substr(equals + 1)),
                     negated)) {
             throw Error(EINVAL, "bad option '%s'%s%s: %s takes %s", shortened(item).c_str(),

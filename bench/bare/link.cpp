@@ -33,8 +33,8 @@ void require(bool good, const char* what) {
 }
 
 Link::Link(const Endpoint& server, bool remote_invalidation) : id_(resolve(server)) {
-    region_.reset(
-        ibv_reg_mr(pd(), buffers_.data(), buffers_.size() * inline_size, IBV_ACCESS_LOCAL_WRITE));
+    region_.reset(ibv_reg_mr(pd(), buffers_.data(), buffers_.size() * inline_size,
+                             unsigned{IBV_ACCESS_LOCAL_WRITE}));
     require(region_ != nullptr, "register memory");
     channel_.reset(ibv_create_comp_channel(id_->verbs));
     require(channel_ != nullptr, "create a completion channel");

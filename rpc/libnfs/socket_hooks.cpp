@@ -30,30 +30,30 @@ Scatter scatter(const iovec* parts, int count) noexcept {
 }
 
 template <typename Real>
-ssize_t transmit(int fd, const iovec* parts, int count, Real real) noexcept {
+ssize_t transmit(int fd, const iovec* parts, int count, Real original) noexcept {
     Attachment* const attachment = Attachment::of_socket(fd);
     if (attachment == nullptr) {
-        return real();
+        return original();
     }
     return as_system_call(*attachment, [&] {
         if (attachment->on_channel()) {
             return static_cast<ssize_t>(attachment->send(scatter(parts, count)));
         }
         attachment->check_tcp(scatter(parts, count));
-        return real();
+        return original();
     });
 }
 
 template <typename Real>
-ssize_t receive(int fd, const iovec* parts, int count, Real real) noexcept {
+ssize_t receive(int fd, const iovec* parts, int count, Real original) noexcept {
     Attachment* const attachment = Attachment::of_socket(fd);
     if (attachment == nullptr) {
-        return real();
+        return original();
     }
     if (!attachment->on_channel()) {
         // libnfs 6 reads on after a failed connect, and an error here would replace the real one.
         errno = EAGAIN;
-        return attachment->unconnected() ? -1 : real();
+        return attachment->unconnected() ? -1 : original();
     }
     return as_system_call(*attachment, [&] { return attachment->receive(scatter(parts, count)); });
 }

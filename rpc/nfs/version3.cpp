@@ -127,12 +127,12 @@ public:
     }
 };
 
-constexpr Version3 binding;
+constexpr Version3 binding3;
 
 }  // namespace
 
 const Binding& version3() noexcept {
-    return binding;
+    return binding3;
 }
 
 }  // namespace xprtrdma::rpc::nfs

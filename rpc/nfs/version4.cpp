@@ -162,9 +162,9 @@ public:
         results.skip(4);
         results.skip_opaque();
         for (std::uint32_t left = results.word(); left > 0; --left) {
-            const auto [number, status] = results.words<2>();
+            const auto [number, code] = results.words<2>();
             const Operation* operation = find_operation(number);
-            if (!results.ok() || operation == nullptr || status != status_ok) {
+            if (!results.ok() || operation == nullptr || code != status_ok) {
                 return false;
             }
             for (const Field field : operation->results) {
@@ -181,12 +181,12 @@ public:
     }
 };
 
-constexpr Version4 binding;
+constexpr Version4 binding4;
 
 }  // namespace
 
 const Binding& version4() noexcept {
-    return binding;
+    return binding4;
 }
 
 }  // namespace xprtrdma::rpc::nfs

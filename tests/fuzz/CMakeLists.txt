@@ -1,5 +1,5 @@
 # libFuzzer targets, in the asan preset only. scripts/fuzz runs them for longer.
-if(NOT XPRTRDMA_SANITIZER STREQUAL address)
+if(NOT XPRTRDMA_SANITIZER STREQUAL address AND NOT XPRTRDMA_LINT)
     return()
 endif()
 

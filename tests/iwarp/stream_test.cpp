@@ -17,7 +17,7 @@ namespace {
 using mr::Access;
 using wire::hex;
 using State = QueuePair::State;
-using Crc = ProviderSettings::Crc;
+using CrcWanted = ProviderSettings::Crc;
 
 std::string request(std::string_view rest) {
     return "MPA ID Req Frame" + hex(rest);
@@ -156,7 +156,7 @@ int option(int fd, int level, int name) {
 BOOST_AUTO_TEST_SUITE(stream)
 
 BOOST_AUTO_TEST_CASE(initiator_takes_a_reply_byte_by_byte) {
-    Scene scene({Crc::on});
+    Scene scene({CrcWanted::on});
     std::string ours = hex("f6ab0e18 01010303");
     scene.dial("127.0.0.1", {}, wire::bytes(ours));
     BOOST_CHECK(scene.hear(32) == request("50 02 000c 0080 0080 f6ab0e18 01010303"));
@@ -175,15 +175,15 @@ BOOST_AUTO_TEST_CASE(initiator_takes_a_reply_byte_by_byte) {
 }
 
 BOOST_AUTO_TEST_CASE(crc_is_on_if_either_side_asks) {
-    for (const Crc ours : {Crc::automatic, Crc::on, Crc::off}) {
+    for (const CrcWanted ours : {CrcWanted::automatic, CrcWanted::on, CrcWanted::off}) {
         for (const bool theirs : {false, true}) {
-            const bool on = ours == Crc::on || theirs;
+            const bool on = ours == CrcWanted::on || theirs;
             std::string damaged = wire::send(1, "a");
             damaged.back() ^= 1;
 
             Scene active({ours});
             active.dial();
-            BOOST_CHECK_EQUAL(active.hear(24)[16], ours == Crc::on ? 0x50 : 0x10);
+            BOOST_CHECK_EQUAL(active.hear(24)[16], ours == CrcWanted::on ? 0x50 : 0x10);
             active.say(reply(theirs ? "50 02 0004 0001 0001" : "10 02 0004 0001 0001") + damaged);
 
             Scene passive({ours});

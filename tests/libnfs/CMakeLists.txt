@@ -6,12 +6,6 @@ set(python_settings TOOLS_DIR=${CMAKE_RUNTIME_OUTPUT_DIRECTORY} LAB=${XPRTRDMA_L
 xprtrdma_test(libnfs.launcher native COMMAND ${python} test_launcher ENVIRONMENT ${python_settings})
 
 # The rest needs the lab, whose tests run in the release build.
-if(XPRTRDMA_SANITIZER)
-    set(by_hand EXCLUDE_FROM_ALL TRUE)
-else()
-    set(by_hand EXCLUDE_FROM_ALL FALSE)
-endif()
-
 set(sources interop_test.cpp faults_test.cpp)
 xprtrdma_suite(libnfs4 SOURCES ${sources} USES PkgConfig::libnfs)
 xprtrdma_suite(libnfs6 SOURCES ${sources})
@@ -22,7 +16,7 @@ foreach(version 4 6)
     xprtrdma_strict(libnfs${version}_rate)
 endforeach()
 target_link_libraries(libnfs4_rate PRIVATE PkgConfig::libnfs)
-set_target_properties(test_libnfs4 libnfs4_rate PROPERTIES ${by_hand})
+xprtrdma_release_only(test_libnfs4 libnfs4_rate)
 set_target_properties(test_libnfs6 libnfs6_rate PROPERTIES
     EXCLUDE_FROM_ALL TRUE EXPORT_COMPILE_COMMANDS OFF)
 if(XPRTRDMA_SANITIZER)

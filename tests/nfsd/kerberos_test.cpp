@@ -1,6 +1,7 @@
 // RPCSEC_GSS through libtirpc's own AUTH, with the lab's KDC. These run inside the guest.
 
 #include <future>
+#include <thread>
 
 #include "tests/nfsd/server.hpp"
 // After <rpc/rpc.h>, which it needs.

@@ -316,7 +316,8 @@ BOOST_AUTO_TEST_CASE(a_child_may_open_its_own_transport_except_on_its_parents_de
     const bool verbs = status_of(transport).provider == std::string("verbs");
     const pid_t child = fork();
     if (child == 0) {
-        const bool opened = xprtrdma_open(setting("SERVER").c_str(), setting("OPTIONS").c_str()) != nullptr;
+        const bool opened =
+            xprtrdma_open(setting("SERVER").c_str(), setting("OPTIONS").c_str()) != nullptr;
         _exit(opened ? 0 : contains(xprtrdma_last_error(), "fork before opening") ? 1 : 2);
     }
     int status = -1;

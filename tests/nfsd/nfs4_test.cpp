@@ -102,9 +102,9 @@ struct Nfs4 {
 
 }  // namespace
 
-BOOST_FIXTURE_TEST_SUITE(interop, Nfs4)
+BOOST_AUTO_TEST_SUITE(interop)
 
-BOOST_AUTO_TEST_CASE(v4_operation_after_an_odd_write_or_read_is_intact) {
+BOOST_FIXTURE_TEST_CASE(v4_operation_after_an_odd_write_or_read_is_intact, Nfs4) {
     for (const std::uint32_t size : {1, 6, 7, 5001, 5002, 5003, 5004, 300001}) {
         BOOST_TEST_CONTEXT("size " << size) {
             const Change change(transport);
@@ -129,7 +129,7 @@ BOOST_AUTO_TEST_CASE(v4_operation_after_an_odd_write_or_read_is_intact) {
 }
 
 // Not two WRITEs: Linux 6.12's server stores the second one wrongly, over TCP too.
-BOOST_AUTO_TEST_CASE(v4_call_that_is_too_long_even_without_its_data_is_a_long_call) {
+BOOST_FIXTURE_TEST_CASE(v4_call_that_is_too_long_even_without_its_data_is_a_long_call, Nfs4) {
     client = connect("inline=1k", 4);
     const std::string long_name(250, 'n');
     scratch.populate({long_name});
@@ -150,7 +150,7 @@ BOOST_AUTO_TEST_CASE(v4_call_that_is_too_long_even_without_its_data_is_a_long_ca
 
 // Linux would give a Write chunk that an empty READ left unused to the next one. The first READ
 // must be empty here: after one with data, Linux 6.12 returns wrong bytes, over TCP too.
-BOOST_AUTO_TEST_CASE(v4_two_reads_come_in_the_reply_chunk) {
+BOOST_FIXTURE_TEST_CASE(v4_two_reads_come_in_the_reply_chunk, Nfs4) {
     const Data out = pattern(9001, 1);
     write(connect().get(), file, 0, out);
     Data past_the_end(9001);
@@ -164,7 +164,7 @@ BOOST_AUTO_TEST_CASE(v4_two_reads_come_in_the_reply_chunk) {
     BOOST_CHECK_EQUAL(counter(transport, "long_replies"), 1U);
 }
 
-BOOST_AUTO_TEST_CASE(v4_write_and_read_in_one_compound_use_two_keys) {
+BOOST_FIXTURE_TEST_CASE(v4_write_and_read_in_one_compound_use_two_keys, Nfs4) {
     const Data out = pattern(20001, 3);
     Data in(out.size());
     clnt_rdma_set_destination(client.get(), in.data(), in.size());

@@ -6,6 +6,7 @@ xprtrdma_rpcgen(nfs3_service ${PROJECT_SOURCE_DIR}/examples/nfs3.x SERVER)
 add_executable(one_file_nfs one_file_nfs.cpp)
 target_link_libraries(one_file_nfs PRIVATE nfs3_service xprtrdma)
 xprtrdma_strict(one_file_nfs)
+xprtrdma_release_only(nfs3_service one_file_nfs)
 xprtrdma_test(responder.kernel_client guest
     COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/kernel-client $<TARGET_FILE:one_file_nfs>)
 

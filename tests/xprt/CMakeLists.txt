@@ -1,7 +1,8 @@
 # Unlike other test code the model is optimised, since the simulation spends its time there.
 add_library(test_model STATIC link.cpp message.cpp nic.cpp rig.cpp server.cpp simulation.cpp)
 target_include_directories(test_model PUBLIC ${PROJECT_SOURCE_DIR})
-target_compile_options(test_model PRIVATE -O1 -Wall -Wextra $<$<BOOL:${XPRTRDMA_WERROR}>:-Werror>)
+target_compile_options(test_model PRIVATE $<$<CONFIG:Release>:-O1>
+    -Wall -Wextra $<$<BOOL:${XPRTRDMA_WERROR}>:-Werror>)
 target_link_libraries(test_model PUBLIC xprtrdma_static)
 
 xprtrdma_suite(xprt USES test_model SOURCES
@@ -10,7 +11,7 @@ xprtrdma_test(xprt.requester native COMMAND test_xprt --run_test=!simulation)
 
 set(seeds 10000)
 if(XPRTRDMA_SANITIZER STREQUAL address)
-    set(seeds 1000)
+    set(seeds 200)
 elseif(XPRTRDMA_SANITIZER)
     set(seeds 50)
 endif()

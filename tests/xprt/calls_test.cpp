@@ -10,9 +10,6 @@ using mr::StrategyWanted;
 
 namespace {
 
-constexpr auto strategies = {StrategyWanted::frwr, StrategyWanted::fmr};
-constexpr Order read_in_place{.shape = {.result = 8192}, .registered = true};
-
 /// Has the call answered, and returns it as the server saw it.
 Message exchange(Rig& rig, const Order& order) {
     const Job& job = rig.submit(order);

@@ -11,8 +11,6 @@ using State = xprt::Transport::State;
 
 namespace {
 
-constexpr auto strategies = {StrategyWanted::frwr, StrategyWanted::fmr};
-constexpr Order read_in_place{.shape = {.result = 8192}, .registered = true};
 constexpr Order large_reply{.max_reply = 512 * kib};
 
 void fail_at(Rig& rig, Step step, int code, unsigned only_port = 0) {

@@ -20,7 +20,8 @@ std::unique_ptr<Provider> open_provider(ProviderKind kind, const ProviderSetting
     if (kind == ProviderKind::iwarp) {
         return iwarp::open(settings, poller);
     }
-    // librdmacm would hand a child the devices that its parent opened, which only the parent may use.
+    // librdmacm would hand a child the devices that its parent opened, which only the parent may
+    // use.
     static std::atomic<pid_t> user = 0;
     if (user != 0 && user != getpid()) {
         throw Error(EPERM,
