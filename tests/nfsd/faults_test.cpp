@@ -3,6 +3,9 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
+#include <map>
+#include <sstream>
+
 #include "tests/nfsd/load.hpp"
 
 using namespace test;
@@ -24,9 +27,31 @@ struct Mend {
     }
 };
 
-/// Device numbers change when a device is added again, and the order with them.
-std::string rdma_resources() {
-    return shell("rdma resource show | cut -d' ' -f2- | sort");
+/// The sum of `rdma resource show` for each kind of resource. It leaves out rxeb, where only the
+/// server is, since that keeps a connection for minutes if the disconnect fell into a black hole.
+std::map<std::string, long> rdma_resources() {
+    std::map<std::string, long> total;
+    std::istringstream words(shell("rdma resource show | grep -v rxeb"));
+    for (std::string word; words >> word;) {
+        if (long count = 0; !word.ends_with(':') && words >> count) {
+            total[word] += count;
+        }
+    }
+    BOOST_REQUIRE_GT(total["qp"], 0);
+    return total;
+}
+
+/// The server lets go of its half in its own time, so the baseline may itself have been too high.
+bool back_at(std::map<std::string, long>& baseline) {
+    const auto now = rdma_resources();
+    return std::all_of(now.begin(), now.end(),
+                       [&](const auto& kind) { return kind.second <= baseline[kind.first]; });
+}
+
+/// One line for each object that this process has on any device.
+std::string own_resources() {
+    return shell("printf 'resource show %s pid " + std::to_string(getpid()) +
+                 "\\n' pd cq qp mr cm_id | rdma -b /dev/stdin");
 }
 
 /// Carries a load through `fault`, then checks the file, and that everything has been given back.
@@ -36,11 +61,7 @@ void ride_through(const std::string& host, const std::string& options, const std
     const Handle file = scratch.create("file");
     // librdmacm opens a device once, and keeps it.
     open_transport(options, host).reset();
-    std::string resources = rdma_resources();
-    // The server lets go of its half in its own time.
-    for (std::string earlier; earlier != resources; resources = rdma_resources()) {
-        earlier = resources;
-    }
+    auto baseline = rdma_resources();
     const auto descriptors = open_descriptors();
     {
         const Transport transport = open_transport(options, host);
@@ -54,11 +75,14 @@ void ride_through(const std::string& host, const std::string& options, const std
         BOOST_CHECK_EQUAL(counter(transport.get(), "failed_calls"), 0U);
         BOOST_CHECK_GT(counter(transport.get(), "reconnects"), 0U);
         BOOST_CHECK_GT(counter(transport.get(), "resends"), 0U);
+        BOOST_CHECK(contains(own_resources(), "lqpn"));
     }
-    for (int tries = 0; tries < 100 && rdma_resources() != resources; ++tries) {
-        usleep(200'000);
+    BOOST_CHECK_EQUAL(own_resources(), "");
+    int tries = 0;
+    for (; tries < 30 && !back_at(baseline); ++tries) {
+        usleep(300'000);
     }
-    BOOST_CHECK_EQUAL(rdma_resources(), resources);
+    BOOST_CHECK_MESSAGE(tries < 30, "rdma resource show is not back at its baseline");
     BOOST_CHECK_EQUAL(open_descriptors(), descriptors);
 }
 

@@ -11,9 +11,6 @@ using namespace test;
 
 namespace {
 
-/// libtirpc refuses a wrapped body of more than 256 KiB; this leaves room for the other fields.
-constexpr std::size_t largest_wrapped = 255 * kib;
-
 struct Kerberos {
     Kerberos() { labctl("kerberos-up"); }
 
@@ -67,18 +64,13 @@ BOOST_AUTO_TEST_CASE(krb5_places_data_directly) {
 BOOST_AUTO_TEST_CASE(krb5i_and_krb5p_use_long_calls_and_reply_chunks) {
     for (const auto service : {rpcsec_gss_svc_integrity, rpcsec_gss_svc_privacy}) {
         secure(service);
-        for (const std::size_t size :
-             {1UL, 2UL, 3UL, 4UL, 3701UL, 3999UL, 4097UL, 65537UL, largest_wrapped}) {
+        for (const std::size_t size : {1UL, 2UL, 3UL, 4UL, 3701UL, 3999UL, 4097UL, 65537UL, mib}) {
             round_trip(size);
         }
         BOOST_CHECK_GE(counter(transport, "long_calls"), 4U);
         BOOST_CHECK_GE(counter(transport, "long_replies"), 4U);
         BOOST_CHECK_EQUAL(counter(transport, "read_chunks"), 0U);
         BOOST_CHECK_EQUAL(counter(transport, "write_chunks"), 0U);
-
-        const Data too_long(256 * kib + 1);
-        const Routine arguments = [&](XDR* xdr) { return put_opaque(xdr, too_long); };
-        BOOST_CHECK_EQUAL(call(client.get(), NFSPROC3_WRITE, arguments, {}), RPC_CANTENCODEARGS);
     }
 }
 
