@@ -1,19 +1,13 @@
 #include "rpc/binding.hpp"
 
+#include "base/rpc_message.hpp"
 #include "rpc/binding_rules.hpp"
 #include "rpc/declared.hpp"
 
 namespace xprtrdma::rpc {
 namespace {
 
-// RFC 5531 §9.
-constexpr std::uint32_t call_message = 0;
-constexpr std::uint32_t reply_message = 1;
-constexpr std::uint32_t message_accepted = 0;
-constexpr std::uint32_t success = 0;
-
 // RFC 2203 §5. Versions 2 and 3 (RFC 5403, RFC 7861) keep the credential's layout.
-constexpr std::uint32_t rpcsec_gss = 6;
 constexpr std::uint32_t last_gss_version = 3;
 constexpr std::uint32_t gss_data = 0;
 constexpr std::uint32_t gss_service_none = 1;
@@ -27,11 +21,11 @@ bool gss_wraps(Cursor credential, std::uint32_t length) noexcept {
 
 bool seek_results(Cursor& reply) noexcept {
     const auto [xid, type, status, flavor, length] = reply.words<5>();
-    if (type != reply_message || status != message_accepted || length > max_auth_bytes) {
+    if (type != rpc_message::reply || status != rpc_message::accepted || length > max_auth_bytes) {
         return false;
     }
     reply.skip_padded(length);
-    return reply.word() == success && reply.ok();
+    return reply.word() == rpc_message::success && reply.ok();
 }
 
 }  // namespace
@@ -40,10 +34,10 @@ bool Bindings::describe(const Scatter& message, CallShape& shape) noexcept {
     Cursor call(message);
     const auto [xid, type, rpc, program, version, procedure, flavor, length] = call.words<8>();
     shape = {};
-    if (type != call_message || rpc != rpc_version || length > max_auth_bytes) {
+    if (type != rpc_message::call || rpc != rpc_message::version || length > max_auth_bytes) {
         return false;
     }
-    const bool wrapped = flavor == rpcsec_gss && gss_wraps(call, length);
+    const bool wrapped = flavor == rpc_message::rpcsec_gss && gss_wraps(call, length);
     call.skip_padded(length);
     const auto [verifier_flavor, verifier_length] = call.words<2>();
     call.skip_padded(verifier_length);

@@ -9,9 +9,6 @@
 
 namespace xprtrdma::rpc {
 
-/// RFC 5531 §9.
-constexpr std::uint32_t rpc_version = 2;
-
 class Binding;
 
 /// What a call message says about itself and its reply.

@@ -4,19 +4,12 @@
 #include <cerrno>
 
 #include "base/fault.hpp"
-#include "rpc/binding.hpp"
+#include "base/rpc_message.hpp"
 
 namespace xprtrdma::rpc {
 namespace {
 
-// RFC 5531 §9.
-constexpr std::uint32_t type_reply = 1;
-constexpr std::uint32_t accepted = 0;
-constexpr std::uint32_t denied = 1;
-constexpr std::uint32_t rpc_mismatch = 0;
-constexpr std::uint32_t prog_unavail = 1;
-constexpr std::uint32_t prog_mismatch = 2;
-constexpr std::uint32_t system_err = 5;
+/// With an empty credential and verifier.
 constexpr std::size_t min_call_size = 40;
 
 std::size_t write_words(MutableBytes out, std::initializer_list<std::uint32_t> words) {
@@ -45,9 +38,10 @@ std::size_t CallbackPrograms::answer(Bytes call, MutableBytes reply) const {
         return 0;
     }
     const std::uint32_t xid = load32(call.data());
-    if (load32(&call[8]) != rpc_version) {
+    if (load32(&call[8]) != rpc_message::version) {
         return write_words(reply,
-                           {xid, type_reply, denied, rpc_mismatch, rpc_version, rpc_version});
+                           {xid, rpc_message::reply, rpc_message::denied, rpc_message::rpc_mismatch,
+                            rpc_message::version, rpc_message::version});
     }
     std::uint32_t lowest = UINT32_MAX;
     std::uint32_t highest = 0;
@@ -60,14 +54,16 @@ std::size_t CallbackPrograms::answer(Bytes call, MutableBytes reply) const {
                                                      reply.data(), reply.size());
             return length > 0 && length <= reply.size()
                        ? length
-                       : write_words(reply, {xid, type_reply, accepted, 0, 0, system_err});
+                       : write_words(reply, {xid, rpc_message::reply, rpc_message::accepted, 0, 0,
+                                             rpc_message::system_err});
         }
         lowest = std::min(lowest, program.version);
         highest = std::max(highest, program.version);
     }
-    return lowest > highest ? write_words(reply, {xid, type_reply, accepted, 0, 0, prog_unavail})
-                            : write_words(reply, {xid, type_reply, accepted, 0, 0, prog_mismatch,
-                                                  lowest, highest});
+    return lowest > highest ? write_words(reply, {xid, rpc_message::reply, rpc_message::accepted, 0,
+                                                  0, rpc_message::prog_unavail})
+                            : write_words(reply, {xid, rpc_message::reply, rpc_message::accepted, 0,
+                                                  0, rpc_message::prog_mismatch, lowest, highest});
 }
 
 }  // namespace xprtrdma::rpc

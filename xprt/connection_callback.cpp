@@ -1,14 +1,10 @@
 // Calls from the server, on the client's connection (RFC 8167). They are inline only, and their
 // credits are separate: the credit field of such a call never changes the forward grant.
 
+#include "base/rpc_message.hpp"
 #include "xprt/connection.hpp"
 
 namespace xprtrdma::xprt {
-namespace {
-
-constexpr std::uint32_t rpc_call = 0;
-
-}  // namespace
 
 bool Connection::is_callback(const Header& header, Bytes message) const noexcept {
     if (header.proc == Proc::nomsg) {
@@ -16,7 +12,7 @@ bool Connection::is_callback(const Header& header, Bytes message) const noexcept
         return header.reads.size() > 0 && common_.callback_credits > 0;
     }
     return header.proc == Proc::msg && message.size() >= header.size + 8 &&
-           load32(&message[header.size + 4]) == rpc_call;
+           load32(&message[header.size + 4]) == rpc_message::call;
 }
 
 bool Connection::keep_callback(mr::Block& block, std::size_t length) noexcept {

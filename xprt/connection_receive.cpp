@@ -3,15 +3,15 @@
 #include <cerrno>
 
 #include "base/probe.hpp"
+#include "base/rpc_message.hpp"
 #include "xprt/connection.hpp"
 
 namespace xprtrdma::xprt {
 namespace {
 
-constexpr std::uint32_t rpc_reply = 1;
-
 bool is_reply_to(Bytes message, std::uint32_t xid) {
-    return message.size() >= 8 && load32(message.data()) == xid && load32(&message[4]) == rpc_reply;
+    return message.size() >= 8 && load32(message.data()) == xid &&
+           load32(&message[4]) == rpc_message::reply;
 }
 
 void explain_error(const Header& header, Call& call) {

@@ -2,11 +2,11 @@
 
 #include <array>
 
+#include "base/rpc_message.hpp"
+
 namespace xprtrdma::libnfs {
 namespace {
 
-constexpr std::uint32_t auth_gss = 6;
-constexpr std::uint32_t auth_tls = 7;
 constexpr std::uint32_t fsinfo3 = 19;
 
 /// Below this, a READ is not worth keeping a whole buffer pinned for.
@@ -31,11 +31,11 @@ CallHeader::CallHeader(const Scatter& message) noexcept {
 }
 
 void Exchange::take_call(const Scatter& message, rpc::Client& client) {
-    if (header.flavor == auth_tls) {
+    if (header.flavor == rpc_message::auth_tls) {
         throw Error(EPROTONOSUPPORT,
                     "cannot use TLS over RDMA: it needs a TCP connection; remove xprtsec=");
     }
-    if (header.flavor == auth_gss) {
+    if (header.flavor == rpc_message::rpcsec_gss) {
         throw Error(EPROTONOSUPPORT,
                     "cannot use libnfs's Kerberos over RDMA; remove sec=, or use clnt_rdma_create");
     }
@@ -164,8 +164,6 @@ void Exchange::limit_transfers(std::size_t results, std::size_t max_payload) noe
 // An NFS status is the one failure that libnfs passes on cleanly for every call. The zeros after
 // it stand for the absent attributes of any NFSv3 procedure, or an empty tag and result array.
 void Exchange::take_failure() noexcept {
-    constexpr std::uint32_t reply = 1;
-    constexpr std::uint32_t system_err = 5;
     constexpr std::uint32_t nfserr_io = 5;
     const bool has_status = header.program == nfs_program && header.procedure != 0;
     data_ = {};
@@ -173,8 +171,8 @@ void Exchange::take_failure() noexcept {
     record_.assign(48, std::byte{0});
     data_at_ = record_.size();
     store32(&record_[4], header.xid);
-    store32(&record_[8], reply);
-    store32(&record_[24], has_status ? 0 : system_err);
+    store32(&record_[8], rpc_message::reply);
+    store32(&record_[24], has_status ? 0 : rpc_message::system_err);
     store32(&record_[28], nfserr_io);
     mark_record();
 }

@@ -1,6 +1,7 @@
 // The CLIENT: libtirpc's six operations, on a Caller.
 
 #include "rpc/tirpc/caller.hpp"
+#include "rpc/tirpc/conventions.hpp"
 #include "xprtrdma/tirpc.h"
 
 using namespace xprtrdma;
@@ -11,8 +12,7 @@ namespace {
 
 struct Handle {
     Handle(const char* host, rpcprog_t program, rpcvers_t version, const char* options)
-        : caller(host, program, version, options),
-          netid(caller.server().family() == AF_INET6 ? "rdma6" : "rdma") {}
+        : caller(host, program, version, options), netid(netid_of(caller.server())) {}
 
     CLIENT client{};
     Caller caller;
@@ -67,9 +67,7 @@ void get_error(CLIENT* client, rpc_err* error) {
 }
 
 bool_t free_results(CLIENT* /*client*/, xdrproc_t decode, void* results) {
-    XDR xdr{};
-    xdr.x_op = XDR_FREE;
-    return decode(&xdr, results);
+    return free_decoded(decode, results);
 }
 
 bool_t control(CLIENT* client, u_int request, void* info) {

@@ -2,14 +2,11 @@
 
 #include <climits>
 
+#include "rpc/tirpc/conventions.hpp"
 #include "rpc/tirpc/reply_decoder.hpp"
 
 namespace xprtrdma::rpc::tirpc {
 namespace {
-
-bool_t no_data(XDR* /*xdr*/, ...) {
-    return TRUE;
-}
 
 xdrproc_t or_nothing(xdrproc_t routine) {
     return routine != nullptr ? routine : no_data;

@@ -8,6 +8,7 @@
 #include "rpc/binding.hpp"
 #include "rpc/boundary.hpp"
 #include "rpc/options.hpp"
+#include "rpc/tirpc/conventions.hpp"
 #include "xprt/responder/responder.hpp"
 
 namespace xprtrdma::rpc {
@@ -22,10 +23,6 @@ XDR memory_stream(Bytes memory, xdr_op direction) {
 
 netbuf as_netbuf(Address& address) {
     return {sizeof(sockaddr_storage), address.size(), const_cast<sockaddr*>(address.get())};
-}
-
-bool_t no_results(XDR* /*stream*/, ...) {
-    return TRUE;
 }
 
 class Service : Immovable {
@@ -78,8 +75,7 @@ constexpr struct SVCXPRT::xp_ops operations = {
     },
     [](SVCXPRT* handle, rpc_msg* message) -> bool_t { return Service::of(handle).reply(*message); },
     [](SVCXPRT* /*handle*/, xdrproc_t release, void* arguments) -> bool_t {
-        XDR stream = memory_stream({}, XDR_FREE);
-        return release(&stream, arguments);
+        return tirpc::free_decoded(release, arguments);
     },
     [](SVCXPRT* handle) {
         xprt_unregister(handle);
@@ -97,7 +93,7 @@ Service::Service(const Address& address, const Options& options)
     : provider_(xprt::open_provider(options.provider, options.provider_settings, poller_)),
       responder_(*provider_, alarm_, address, options.transport),
       local_(responder_.address()),
-      netid_(address.family() == AF_INET6 ? "rdma6" : "rdma") {
+      netid_(tirpc::netid_of(address)) {
     handle_.xp_fd = poller_.fd();
     handle_.xp_port = local_.port();
     handle_.xp_ops = &operations;
@@ -176,7 +172,7 @@ bool Service::reply(rpc_msg message) {
     xdrproc_t encode = nullptr;
     caddr_t results = nullptr;
     if (message.rm_reply.rp_stat == MSG_ACCEPTED && message.acpted_rply.ar_stat == SUCCESS) {
-        encode = std::exchange(message.acpted_rply.ar_results.proc, no_results);
+        encode = std::exchange(message.acpted_rply.ar_results.proc, tirpc::no_data);
         results = message.acpted_rply.ar_results.where;
     }
     XDR stream = memory_stream(call_.room, XDR_ENCODE);
