@@ -74,7 +74,7 @@ struct Nfs {
 BOOST_FIXTURE_TEST_SUITE(interop, Nfs)
 
 BOOST_AUTO_TEST_CASE(tiny_and_large_files_match_the_servers_copy) {
-    const std::size_t pages = 64 * 4 * kib;
+    const std::size_t pages = 64 * (4 * kib);
     for (const std::size_t size : {0UL, 1UL, 2UL, 3UL, 4UL, 5UL, 6UL, 7UL, 8UL, 9UL, pages - 1,
                                    pages, pages + 1, mib - 1, mib}) {
         round_trip(size);

@@ -137,6 +137,7 @@ BOOST_FIXTURE_TEST_CASE(v4_call_that_is_too_long_even_without_its_data_is_a_long
     const auto back = names("file");
     const Data out = pattern(9001, 1);
     const auto walks = [&](XDR* xdr, auto walk) {
+        // NOLINTNEXTLINE(misc-redundant-expression): each call moves the stream on
         return walk(xdr, detour) && walk(xdr, detour) && walk(xdr, detour) && walk(xdr, detour) &&
                walk(xdr, back);
     };
