@@ -170,7 +170,7 @@ private:
         --busy_;
     }
 
-    [[gnu::flatten]] static void done(void* context, const xprtrdma_reply* reply) {
+    static void done(void* context, const xprtrdma_reply* reply) {
         // Only closing the transport cancels a call, and by then the meter is gone.
         if (reply->error != ECANCELED) {
             Lane& lane = *static_cast<Lane*>(context);

@@ -4,7 +4,7 @@ import re
 import tempfile
 
 from .report import Section, at_most, table
-from .setting import KIB, MIB, Server, Setting, rows_of, run
+from .setting import FRESH_PROCESS, KIB, MIB, Server, Setting, rows_of, run
 
 
 def per_call(setting: Setting, target: str, line: str, count: int) -> float:
@@ -30,14 +30,13 @@ def instructions(setting: Setting) -> Section:
     rows = [("NULL", null, 2000), ("READ 64 KiB", read, 5000), ("WRITE 64 KiB", write, None),
             ("NULL: what `--api tirpc` adds", tirpc - null, 1200),
             ("NULL by stock libtirpc over TCP", stock, None)]
-    return Section(table(["Call", "Instructions", "Target"],
-                         [(name, f"{value:,.0f}", at_most(value, most)) for name, value, most in rows]))
+    return Section(table(["Call", "Instructions", "Target"], [
+        (name, f"{value:,.0f}", at_most(value, most)) for name, value, most in rows]))
 
 
 def peak_kib(setting: Setting, server: Server, calls: int) -> float:
-    # Without address randomisation, the same pages of each library are resident in every run.
     command = setting.client(server.rdma, f"--size 4k --depth 16 --count {calls}")
-    return float(rows_of(run(["setarch", "-R", *command]))[0]["peak_rss_bytes"] / KIB)
+    return float(rows_of(run([*FRESH_PROCESS, *command]))[0]["peak_rss_bytes"] / KIB)
 
 
 def growth(setting: Setting) -> Section:

@@ -5,12 +5,13 @@ from pathlib import Path
 
 from . import kernel
 from .report import Section, at_least, at_most, number, table
-from .setting import MIB, Row, Setting, rows_of
+from .setting import FRESH_PROCESS, MIB, Row, Setting, rows_of
 
 
-def _measure_version(setting: Setting, program: Path, url: str, kernels: float) -> list[tuple[str, str, str]]:
+def _measure_version(setting: Setting, program: Path, url: str,
+                     kernels: float) -> list[tuple[str, str, str]]:
     def move(op: str, blocks: int, options: str = "strategy=auto") -> Row:
-        command = ["setarch", "-R", program, op, url, blocks, 1, options]
+        command = [*FRESH_PROCESS, program, op, url, blocks, 1, options]
         return rows_of(setting.beside_device(command))[0]
 
     few = max(1, setting.calls(MIB) // 4)
@@ -22,9 +23,11 @@ def _measure_version(setting: Setting, program: Path, url: str, kernels: float) 
     growth = read["peak_kib"] / short["peak_kib"]
     return [
         ("1 MiB reads a second", number(rate), ""),
-        ("Over the kernel's client on RDMA", f"{rate / kernels:.3f}", at_least(rate / kernels, 0.97)),
+        ("Over the kernel's client on RDMA", f"{rate / kernels:.3f}",
+         at_least(rate / kernels, 0.97)),
         ("Over stock libnfs on TCP", f"{read['bytes_per_s'] / tcp['bytes_per_s']:.3f}", ""),
-        ("Payload that we copy, reading or writing", f"{copied:.2%}", at_most(100 * copied, 1, "%")),
+        ("Payload that we copy, reading or writing", f"{copied:.2%}",
+         at_most(100 * copied, 1, "%")),
         ("Threads that we add", str(threads), at_most(threads, 0)),
         ("Peak memory for 10 times the data", f"{growth:.2f}", at_most(round(growth, 2), 1.0)),
     ]

@@ -39,16 +39,17 @@ def measure(setting: Setting) -> Section:
             "--strategy", ",".join(wanted if of_bare else wanted[:1]), "--count", count, "--json"])
         ours = {row["strategy"]: row["ops_per_s"] for row in rows_of(output)}
         for strategy in wanted if of_bare else []:
-            bare = setting.beside_device(
-                [setting.tool("bare_verbs"), setting.target, strategy, op, size, count])
-            add(call, strategy, ours[strategy], "bare verbs", rows_of(bare)[0]["ops_per_s"], of_bare)
+            (bare,) = rows_of(setting.beside_device(
+                [setting.tool("bare_verbs"), setting.target, strategy, op, size, count]))
+            add(call, strategy, ours[strategy], "bare verbs", bare["ops_per_s"], of_bare)
         for name, rates in kernels.items():
             if rates:
                 add(call, wanted[0], ours[wanted[0]], f"kernel, {name}", rates[case],
                     of_kernel if name == "RDMA" else None)
 
     title = f"Our NFSv3 rate over each peer's{', Soft-RoCE, counted clock' * setting.in_lab}"
-    text = table(["Call", "Strategy", "Ours, calls/s", "Peer", "Its calls/s", "Ratio", "Target"], rows)
+    text = table(["Call", "Strategy", "Ours, calls/s", "Peer", "Its calls/s", "Ratio", "Target"],
+                 rows)
     if not kernels["RDMA"]:
         text += "\n\nThe kernel's client was not measured; give --mount."
     return Section(f"{text}\n\n![{title}](nfs.svg)", {"nfs.svg": plot.ratios(title, bars)})

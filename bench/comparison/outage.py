@@ -54,7 +54,8 @@ def _nfsd(setting: Setting, absence: float) -> Outcome:
 
 
 def _require_outage(output: str, absence: float) -> None:
-    if not any(row["errors"] == 0 and row["max_gap_us"] >= absence * 1e6 for row in rows_of(output)):
+    if not any(row["errors"] == 0 and row["max_gap_us"] >= absence * 1e6
+               for row in rows_of(output)):
         raise Failure("the client did not ride through the outage")
 
 

@@ -16,7 +16,8 @@ def _text(x: float, y: float, words: str, anchor: str = "start", colour: str = "
             f"{escape(words)}</text>")
 
 
-def _path(points: Iterable[tuple[float, float]], colour: str, width: int = 1, dashes: str = "") -> str:
+def _path(points: Iterable[tuple[float, float]], colour: str, width: int = 1,
+          dashes: str = "") -> str:
     places = " ".join(f"{x:.1f},{y:.1f}" for x, y in points)
     return (f'<polyline points="{places}" fill="none" stroke="{colour}" stroke-width="{width}" '
             f'stroke-dasharray="{dashes or "none"}"/>')

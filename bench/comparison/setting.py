@@ -16,6 +16,10 @@ LAB_TARGET = "nfs://192.0.2.1/export"
 KIB = 1024
 MIB = 1024 * KIB
 
+# For a steady peak of memory. A process inherits its peak across exec, so a small one must fork
+# it; and without address randomisation, the same pages of each library are resident in every run.
+FRESH_PROCESS = ["timeout", "--foreground", "3600", "setarch", "-R"]
+
 Row = dict[str, Any]
 Command = Sequence[object]
 
@@ -88,7 +92,8 @@ class Setting(ExitStack):
         """rpcbench serve on iWARP, on the core of one_core."""
         command = [*self.one_core, self.tool("rpcbench"), "serve", "--provider", "iwarp",
                    "--listen", listen, "-o", "maxpayload=4m"]
-        with subprocess.Popen(list(map(str, command)), stdout=subprocess.PIPE, text=True) as process:
+        words = list(map(str, command))
+        with subprocess.Popen(words, stdout=subprocess.PIPE, text=True) as process:
             try:
                 assert process.stdout
                 rdma, tcp = (process.stdout.readline().strip() for _ in range(2))

@@ -30,7 +30,8 @@ class Compare(unittest.TestCase):
         done = self.compare("--quick", "--only", " Native,")
         self.assertEqual(done.returncode, 0, done.stderr)
         self.assertEqual(self.page.read_text(), before + done.stdout.strip() + after)
-        ratios = re.findall(r"^\| (?:NULL|READ|WRITE).*?\| (\d+\.\d\d) \|", done.stdout, re.MULTILINE)
+        ratios = re.findall(r"^\| (?:NULL|READ|WRITE).*?\| (\d+\.\d\d) \|", done.stdout,
+                            re.MULTILINE)
         self.assertEqual(len(ratios), 8)
         labels = [text.text for text in ElementTree.parse(self.output / "native.svg").iter()]
         self.assertLessEqual(set(ratios), set(labels))

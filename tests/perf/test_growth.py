@@ -18,7 +18,8 @@ class Growth(unittest.TestCase):
         return per_call(self.setting, self.server.rdma, line, count)
 
     def test_a_call_costs_no_more_at_depth_128_than_at_8(self) -> None:
-        deep, shallow = (self.instructions(f"--op null --depth {depth}", 2048) for depth in (128, 8))
+        deep, shallow = (self.instructions(f"--op null --depth {depth}", 2048)
+                         for depth in (128, 8))
         self.assertLessEqual(deep, shallow)
 
     def test_a_byte_costs_no_more_at_4_mib_than_at_256_kib(self) -> None:
