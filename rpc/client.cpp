@@ -52,12 +52,13 @@ void Client::refuse_child() {
     throw Error(EPERM, "a transport cannot be used after fork; open a new one in the child");
 }
 
-[[gnu::flatten]] bool Client::submit(const xprtrdma_call& call) {
+[[gnu::flatten]] bool Client::submit(const xprtrdma_call& call, std::uint32_t silences) {
     if (free_records_.empty()) {
         free_records_.push_front(records_.emplace_back());
     }
     auto& record = static_cast<Record&>(free_records_.front());
     record.prepare(call, bindings_, options_);
+    record.request.silences = silences;
     free_records_.remove(record);
     const int code = transport_.submit(record, (call.flags & XPRTRDMA_MORE) != 0);
     if (code == 0) {

@@ -38,7 +38,8 @@ public:
     static Owner open(const char* host, const char* options, Threads threads);
 
     /// Throws Error, except that it returns false when maxqueue calls are unfinished.
-    bool submit(const xprtrdma_call& call);
+    /// See xprt::Request for `silences`.
+    bool submit(const xprtrdma_call& call, std::uint32_t silences = 0);
     bool cancel(std::uint32_t xid) noexcept { return transport_.cancel(xid); }
     /// As xprtrdma_process. Throws Error inside a callback.
     std::size_t process(int timeout_ms);

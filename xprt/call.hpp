@@ -26,6 +26,8 @@ struct Request {
     bool resend = false;
     /// Whether `timeo` without a reply means that the server has gone silent.
     bool watched = true;
+    /// How often `timeo` passed on earlier tries, if the upper layer does its own resending.
+    std::uint32_t silences = 0;
 };
 
 /// How a call ended. The memory is valid while the upper layer is being told.

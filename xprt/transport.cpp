@@ -58,7 +58,7 @@ int Transport::submit(Call& call, bool more) noexcept {
     call.outcome.sent = call.abandoned = false;
     call.outcome.placed = 0;
     call.strikes = 0;
-    call.silences = 0;
+    call.silences = request.silences;
     call.deadline = never;
     Duration timeout = request.timeout > Duration::zero() ? request.timeout : Duration::max();
     if (!settings.hard) {
@@ -204,6 +204,8 @@ bool Transport::wait_for_memory(Call& call, const Fault& fault) noexcept {
         const Time now = alarm_.now();
         starved_since_ = std::min(starved_since_, now);
         if (now < starved_since_ + memory_patience) {
+            // All devices share the budget, and a domain gives up only its own idle buffers.
+            common_.domains.trim();
             alarm_.ring_by(now + memory_retry);
             return true;
         }

@@ -47,7 +47,7 @@ void Channel::accept(const Scatter& message, Duration timeout) {
     exchange.header = header;
     exchange.awaited = true;
     exchange.replied = false;
-    exchange.losses = 0;
+    exchange.losses = exchange.silences = 0;
     exchange.deadline = settings.hard ? never : now + settings.timeo * (settings.retrans + 1);
     exchange.stale_at = after(now, timeout);
     try {
@@ -118,7 +118,7 @@ bool Channel::submit(Exchange& exchange, Time now) noexcept {
         if (!client_) {
             throw Error(ESHUTDOWN, "cannot make a call: the context has been detached");
         }
-        if (!client_->submit(call)) {
+        if (!client_->submit(call, exchange.silences)) {
             return false;
         }
         move(exchange, &submitted_);
@@ -170,6 +170,7 @@ void Channel::conclude(Exchange& exchange, const xprtrdma_reply& reply) {
         return;
     }
     exchange.losses = reply.error == ECONNRESET ? exchange.losses + 1 : 0;
+    exchange.silences += reply.error == ETIMEDOUT ? 1 : 0;
     if (exchange.losses == max_losses) {
         throw Error(
             ECONNABORTED,

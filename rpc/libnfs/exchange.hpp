@@ -86,6 +86,8 @@ public:
     bool replied = false;
     /// Connections in a row that ended under it.
     unsigned losses = 0;
+    /// Tries that timed out. Under `hard` each makes the next wait longer.
+    unsigned silences = 0;
     /// When `soft` fails it.
     Time deadline = never;
     /// When libnfs may have given up on it.

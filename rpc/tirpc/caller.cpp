@@ -126,12 +126,10 @@ std::unique_lock<std::recursive_timed_mutex> Caller::take_gss_turn(const timeval
     return turn;
 }
 
-rpc_err Caller::exchange(const Invocation& invocation, Exchange& exchange, Time now,
-                         Time deadline) {
+rpc_err Caller::exchange(Invocation& invocation, Exchange& exchange, Time now, Time deadline) {
     const xprt::Settings& settings = client_->options().transport;
     const std::uint32_t xid = next_xid();
     unsigned losses = 0;
-    unsigned silences = 0;
     bool remade = false;
     for (;; remade = true) {
         exchange.start(invocation, xid, now, deadline, false);
@@ -144,7 +142,7 @@ rpc_err Caller::exchange(const Invocation& invocation, Exchange& exchange, Time 
         const bool again = exchange.fault().code() == ECONNRESET
                                ? ++losses < max_losses
                                : exchange.error().re_status == RPC_TIMEDOUT &&
-                                     (settings.hard || silences++ < settings.retrans);
+                                     (invocation.silences++ < settings.retrans || settings.hard);
         now = client_->now();
         if (!again || now >= deadline || !exchange.to_be_remade()) {
             break;

@@ -71,7 +71,7 @@ void Exchange::submit(Time now, Time deadline) {
         const std::int64_t left =
             std::chrono::ceil<std::chrono::milliseconds>(deadline - now).count();
         call.timeout_ms = static_cast<unsigned>(std::clamp<std::int64_t>(left, 1, INT_MAX));
-        return client_.submit(call);
+        return client_.submit(call, invocation_.silences);
     };
     while (!accepted()) {
         if (now >= deadline) {

@@ -16,6 +16,8 @@ struct Invocation {
     xdrproc_t decode;
     void* results;
     iovec destination;
+    /// Tries that timed out, for a call that is remade.
+    std::uint32_t silences = 0;
 };
 
 /// One call and its reply, in libtirpc's terms. The client's lock is held throughout.

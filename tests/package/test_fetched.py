@@ -12,7 +12,8 @@ class Fetched(ProjectTest):
         commit = run("git", "-C", SOURCE, "rev-parse", "HEAD").strip()
         absent = [f"-DCMAKE_DISABLE_FIND_PACKAGE_{name}=ON" for name in ("Boost", "CLI11", "fmt")]
         run("cmake", "-GNinja", "-S", make_project(top / "project"), "-B", built, *absent,
-            f"-DURL=file://{SOURCE}", f"-DTAG={commit}")
+            f"-DURL=file://{SOURCE}", f"-DTAG={commit}", "-DCMAKE_UNITY_BUILD=ON",
+            "-DCMAKE_UNITY_BUILD_BATCH_SIZE=0")
         run("cmake", "--build", built, "-j2")
         self.check_examples(built / "xprtrdma", built)
         self.check_examples(built / "static", None)

@@ -166,6 +166,15 @@ BOOST_AUTO_TEST_CASE(hard_call_waits_longer_each_time_and_never_fails) {
     BOOST_CHECK_EQUAL(job.code, 0);
 }
 
+BOOST_AUTO_TEST_CASE(call_that_the_upper_layer_resends_keeps_its_longer_wait) {
+    settings.timeo = 1s;
+    open();
+    Order third_try;
+    third_try.silences = 2;
+    const Job& job = submit(third_try);
+    BOOST_CHECK_EQUAL(history(*this, 8s, job.sends), "3000 7000 ");
+}
+
 BOOST_AUTO_TEST_CASE(attempts_back_off_and_less_so_while_a_call_waits) {
     open();
     fail_at(*this, Step::connect, ECONNREFUSED);

@@ -130,7 +130,8 @@ Job& Rig::submit(const Order& order) {
                       job.order.max_reply,
                       order.timeout,
                       order.resend,
-                      order.watched};
+                      order.watched,
+                      order.silences};
     const bool in_use =
         std::ranges::any_of(unfinished, [&](const Job* other) { return other->xid == job.xid; });
     if (!in_use) {

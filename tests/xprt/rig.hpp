@@ -25,6 +25,7 @@ struct Order {
     bool more = false;
     /// 0 for a new one.
     std::uint32_t xid = 0;
+    std::uint32_t silences = 0;
 };
 
 struct Job {
