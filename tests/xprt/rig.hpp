@@ -120,7 +120,7 @@ private:
     bool closed_ = false;
 };
 
-constexpr auto strategies = {mr::StrategyWanted::frwr, mr::StrategyWanted::fmr};
+inline constexpr auto strategies = {mr::StrategyWanted::frwr, mr::StrategyWanted::fmr};
 constexpr Order read_in_place{.shape = {.result = 8192}, .registered = true};
 
 }  // namespace model
