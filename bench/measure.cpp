@@ -2,7 +2,9 @@
 
 #include <sys/mman.h>
 #include <sys/resource.h>
+
 #include <unistd.h>
+#include <fstream>
 
 #include <cerrno>
 #include <cstring>
@@ -91,10 +93,14 @@ double cpu_seconds() {
     return static_cast<double>(used.tv_sec) + static_cast<double>(used.tv_nsec) / 1e9;
 }
 
+// Not getrusage, whose peak is inherited across exec and so may be the parent's.
 std::uint64_t peak_rss_bytes() {
-    rusage usage{};
-    getrusage(RUSAGE_SELF, &usage);
-    return static_cast<std::uint64_t>(usage.ru_maxrss) * kib;
+    std::ifstream status("/proc/self/status");
+    for (std::string word; status >> word && word != "VmHWM:";) {
+    }
+    std::uint64_t peak_kib = 0;
+    status >> peak_kib;
+    return peak_kib * kib;
 }
 
 void add_errors(Result& result, const Meter& meter) {

@@ -16,9 +16,9 @@ LAB_TARGET = "nfs://192.0.2.1/export"
 KIB = 1024
 MIB = 1024 * KIB
 
-# For a steady peak of memory. A process inherits its peak across exec, so a small one must fork
-# it; and without address randomisation, the same pages of each library are resident in every run.
-FRESH_PROCESS = ["timeout", "--foreground", "3600", "setarch", "-R"]
+# For a steady peak of memory. Without address randomisation, the same pages of each library are
+# resident in every run.
+FRESH_PROCESS = ["setarch", "-R"]
 
 Row = dict[str, Any]
 Command = Sequence[object]

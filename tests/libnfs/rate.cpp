@@ -1,11 +1,11 @@
 // Moves 1 MiB blocks through libnfs, and prints the rate and what it cost as one line of JSON.
 
 #include <fcntl.h>
-#include <sys/resource.h>
 
 #include <chrono>
 #include <cstdio>
 #include <filesystem>
+#include <fstream>
 #include <memory>
 #include <stdexcept>
 #include <string>
@@ -93,14 +93,18 @@ void measure(Load& load, const char* address, std::size_t blocks, const std::str
     load.run(nfs, file, blocks);
     const std::chrono::duration<double> time = std::chrono::steady_clock::now() - start;
 
-    rusage used{};
-    getrusage(RUSAGE_SELF, &used);
+    // Not getrusage, whose peak is inherited across exec and so may be the parent's.
+    std::ifstream status("/proc/self/status");
+    for (std::string word; status >> word && word != "VmHWM:";) {
+    }
+    long peak_kib = 0;
+    status >> peak_kib;
     std::printf(
         "{\"bytes\": %zu, \"bytes_per_s\": %.0f, \"copied_bytes\": %ju, \"threads\": %td, "
         "\"peak_kib\": %ld}\n",
         blocks * block, static_cast<double>(blocks * block) / time.count(),
         std::uintmax_t{copied_bytes(nfs) - copied_before},
-        std::distance(std::filesystem::directory_iterator("/proc/self/task"), {}), used.ru_maxrss);
+        std::distance(std::filesystem::directory_iterator("/proc/self/task"), {}), peak_kib);
     call(nfs_close(nfs, file) == 0);
 }
 
