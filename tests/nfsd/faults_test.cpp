@@ -1,5 +1,6 @@
 // Verified I/O while the lab's server, network and devices fail. These run inside the guest.
 
+#include <rdma/rdma_cma.h>
 #include <sys/resource.h>
 #include <unistd.h>
 
@@ -59,8 +60,8 @@ void ride_through(const std::string& host, const std::string& options, const std
                   const std::function<void(Load&, xprtrdma_transport*)>& fault) {
     Scratch scratch(exported);
     const Handle file = scratch.create("file");
-    // librdmacm opens a device once, and keeps it.
-    open_transport(options, host).reset();
+    // librdmacm opens each device once and keeps it, and opens them all when one is removed.
+    rdma_free_devices(rdma_get_devices(nullptr));
     auto baseline = rdma_resources();
     const auto descriptors = open_descriptors();
     {
