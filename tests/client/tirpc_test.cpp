@@ -289,7 +289,7 @@ BOOST_AUTO_TEST_CASE(sixteen_threads_lose_nothing_while_connections_drop) {
     }
 }
 
-// Bug 20: an invalidation that races with a disconnect.
+// An invalidation must not race with a disconnect.
 BOOST_AUTO_TEST_CASE(another_thread_may_cancel_while_connections_drop) {
     connect(declared_program, "frwr_copy=0,noremoteinv");
     ask(client, cut_every, 7);
