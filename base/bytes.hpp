@@ -40,6 +40,12 @@ inline bool overlap(Bytes a, Bytes b) {
 
 // Big-endian integers at any alignment.
 
+inline std::uint16_t load16(const std::byte* at) {
+    std::uint16_t value = 0;
+    std::memcpy(&value, at, sizeof value);
+    return be16toh(value);
+}
+
 inline std::uint32_t load32(const std::byte* at) {
     std::uint32_t value = 0;
     std::memcpy(&value, at, sizeof value);
@@ -50,6 +56,11 @@ inline std::uint64_t load64(const std::byte* at) {
     std::uint64_t value = 0;
     std::memcpy(&value, at, sizeof value);
     return be64toh(value);
+}
+
+inline void store16(std::byte* at, std::uint16_t value) {
+    value = htobe16(value);
+    std::memcpy(at, &value, sizeof value);
 }
 
 inline void store32(std::byte* at, std::uint32_t value) {

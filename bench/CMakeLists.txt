@@ -10,8 +10,9 @@ target_link_libraries(rpcbench_setup PUBLIC xprtrdma nfs3_stubs fmt::fmt)
 xprtrdma_strict(rpcbench_setup)
 
 add_executable(rpcbench
-    async_driver.cpp check.cpp command_line.cpp crossover.cpp devices.cpp json.cpp main.cpp
-    measure.cpp meter.cpp plan.cpp server.cpp service.cpp slot.cpp sweep.cpp table.cpp tirpc_driver.cpp)
+    async_driver.cpp buffers.cpp check.cpp command_line.cpp crossover.cpp devices.cpp json.cpp
+    main.cpp measure.cpp meter.cpp plan.cpp server.cpp service.cpp slot.cpp sweep.cpp table.cpp
+    tirpc_driver.cpp)
 target_link_libraries(rpcbench PRIVATE
     rpcbench_setup CLI11::CLI11 nlohmann_json::nlohmann_json Threads::Threads)
 xprtrdma_strict(rpcbench)

@@ -1,62 +1,15 @@
 #include "bench/measure.hpp"
 
-#include <sys/mman.h>
-#include <sys/resource.h>
+#include <ctime>
 
-#include <unistd.h>
-#include <fstream>
-
-#include <cerrno>
-#include <cstring>
-
+#include "bench/buffers.hpp"
 #include "bench/client.hpp"
 #include "bench/driver.hpp"
 #include "bench/pattern.hpp"
+#include "bench/peak_memory.hpp"
 
 namespace rpcbench {
 namespace {
-
-/// One buffer for each slot, each on pages of its own.
-class Buffers {
-public:
-    explicit Buffers(const Workload& workload) : size_(workload.size) {
-        const auto page = static_cast<std::size_t>(sysconf(_SC_PAGESIZE));
-        stride_ = std::max<std::size_t>((size_ + page - 1) / page, 1) * page;
-        length_ = stride_ * workload.depth;
-        if (length_ / page > static_cast<std::size_t>(sysconf(_SC_PHYS_PAGES)) / 2) {
-            throw Failure("{} of buffers is over half of all memory; lower --size or --depth",
-                          size_text(length_));
-        }
-        start_ = mmap(nullptr, length_, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-        if (start_ == MAP_FAILED) {
-            throw Failure("cannot allocate {} of buffers: {}; lower --size or --depth",
-                          size_text(length_), std::strerror(errno));
-        }
-    }
-    Buffers(const Buffers&) = delete;
-    Buffers& operator=(const Buffers&) = delete;
-    ~Buffers() { munmap(start_, length_); }
-
-    std::span<char> operator[](std::size_t index) const {
-        return {static_cast<char*>(start_) + index * stride_, size_};
-    }
-
-    void register_with(xprtrdma_transport* transport) const {
-        const int result = xprtrdma_register(transport, start_, length_);
-        if (result == -ENOMEM) {
-            throw PinFailure("{}", xprtrdma_last_error());
-        }
-        if (result < 0) {
-            throw Failure("{}", xprtrdma_last_error());
-        }
-    }
-
-private:
-    std::size_t size_;
-    std::size_t stride_;
-    std::size_t length_;
-    void* start_;
-};
 
 using Counters = decltype(Result::counters);
 
@@ -91,16 +44,6 @@ double cpu_seconds() {
     timespec used{};
     clock_gettime(CLOCK_PROCESS_CPUTIME_ID, &used);
     return static_cast<double>(used.tv_sec) + static_cast<double>(used.tv_nsec) / 1e9;
-}
-
-// Not getrusage, whose peak is inherited across exec and so may be the parent's.
-std::uint64_t peak_rss_bytes() {
-    std::ifstream status("/proc/self/status");
-    for (std::string word; status >> word && word != "VmHWM:";) {
-    }
-    std::uint64_t peak_kib = 0;
-    status >> peak_kib;
-    return peak_kib * kib;
 }
 
 void add_errors(Result& result, const Meter& meter) {
@@ -187,7 +130,7 @@ Result measure(const Target& target, const std::string& options, const File& fil
     driver->run(slots, meter, Slot::Phase::run);
     result.cpu_seconds = cpu_seconds() - cpu_before;
     result.counters = counters_since(before, transport, meter);
-    result.peak_rss_bytes = peak_rss_bytes();
+    result.peak_rss_bytes = peak_kib() * kib;
     add_times(result, meter);
     add_errors(result, meter);
     return result;

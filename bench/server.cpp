@@ -14,8 +14,6 @@
 namespace rpcbench {
 namespace {
 
-constexpr std::uint16_t nfs_rdma_port = 20049;
-
 /// Null, with errno set, on failure.
 SVCXPRT* listen_tcp(const Endpoint& endpoint) {
     const auto address = look_up(endpoint);

@@ -7,6 +7,8 @@
 
 namespace rpcbench {
 
+constexpr std::uint16_t nfs_rdma_port = 20049;
+
 struct Endpoint {
     std::string host;
     std::optional<std::uint16_t> port;

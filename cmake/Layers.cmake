@@ -42,7 +42,7 @@ function(xprtrdma_layer name)
     if(arg_AS_ONE AND NOT CMAKE_UNITY_BUILD)
         set_target_properties(${target} PROPERTIES
             UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0 EXPORT_COMPILE_COMMANDS OFF)
-        # Never built: it tells clang-tidy and editors how to compile each file alone.
+        # Never built: it tells editors how to compile each file alone.
         add_library(${target}_files OBJECT EXCLUDE_FROM_ALL ${arg_SOURCES})
         target_link_libraries(${target}_files PRIVATE ${target})
         xprtrdma_strict(${target}_files)

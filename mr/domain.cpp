@@ -1,8 +1,8 @@
 #include "mr/domain.hpp"
 
-#include <sys/resource.h>
-
 #include <cerrno>
+
+#include "base/memlock.hpp"
 
 namespace xprtrdma::mr {
 namespace {
@@ -45,13 +45,10 @@ bool Domain::try_pin(MutableBytes memory, Access access, Charge charge,
 }
 
 void Domain::explain(int code, std::size_t size) noexcept {
-    rlimit limit{};
-    // With a limit of 0 the kernel says EPERM instead of ENOMEM.
-    if ((code == ENOMEM || code == EPERM) && getrlimit(RLIMIT_MEMLOCK, &limit) == 0 &&
-        limit.rlim_cur != RLIM_INFINITY) {
+    if (is_memlock_error(code)) {
         fault_.set(ENOMEM,
                    "cannot pin %s on %s: locked-memory limit is %s; raise it with ulimit -l",
-                   SizeText(size).c_str(), device_.name(), SizeText(limit.rlim_cur).c_str());
+                   SizeText(size).c_str(), device_.name(), SizeText(memlock_limit()).c_str());
     } else {
         fault_.set(code, "cannot pin %s on %s: %s%s", SizeText(size).c_str(), device_.name(),
                    describe(code),

@@ -5,15 +5,8 @@
 namespace xprtrdma::mr {
 
 std::shared_ptr<Domain> Domains::on(Device& device, const Strategy& strategy) {
-    std::erase_if(domains_, [](const auto& domain) { return domain.expired(); });
-    for (const auto& known : domains_) {
-        if (auto domain = known.lock(); &domain->device() == &device) {
-            return domain;
-        }
-    }
-    auto domain = std::make_shared<Domain>(device, strategy.traits().backing, budget_, counters_);
-    domains_.push_back(domain);
-    return domain;
+    return domains_.share([&](const Domain& known) { return &known.device() == &device; }, device,
+                          strategy.traits().backing, budget_, counters_);
 }
 
 void Domains::restore(Domain& domain, const Log& log) noexcept {
@@ -36,11 +29,7 @@ void Domains::add(MutableBytes memory) {
     }
     registered_.emplace(memory.data(), memory);
     try {
-        for (const auto& known : domains_) {
-            if (const auto domain = known.lock()) {
-                domain->regions().add(memory);
-            }
-        }
+        domains_.each([&](Domain& domain) { domain.regions().add(memory); });
     } catch (...) {
         remove(memory.data());
         throw;
@@ -54,20 +43,12 @@ MutableBytes Domains::find(const std::byte* start) const noexcept {
 
 void Domains::remove(const std::byte* start) noexcept {
     registered_.erase(start);
-    for (const auto& known : domains_) {
-        if (const auto domain = known.lock()) {
-            domain->regions().remove(start);
-        }
-    }
+    domains_.each([&](Domain& domain) { domain.regions().remove(start); });
 }
 
 bool Domains::trim() noexcept {
     bool freed = false;
-    for (const auto& known : domains_) {
-        if (const auto domain = known.lock()) {
-            freed = domain->buffers().trim() || freed;
-        }
-    }
+    domains_.each([&](Domain& domain) { freed = domain.buffers().trim() || freed; });
     return freed;
 }
 

@@ -1,9 +1,7 @@
 #pragma once
 
-#include <memory>
-#include <vector>
-
 #include "base/log.hpp"
+#include "base/roster.hpp"
 #include "mr/domain.hpp"
 #include "mr/strategy.hpp"
 
@@ -33,7 +31,7 @@ public:
 private:
     Budget budget_;
     Counters& counters_;
-    std::vector<std::weak_ptr<Domain>> domains_;
+    Roster<Domain> domains_;
     std::map<const std::byte*, MutableBytes> registered_;
 };
 

@@ -13,8 +13,12 @@ namespace xprtrdma::mr {
 struct Block : Linked {
     MutableBytes memory;
     std::uint32_t lkey = 0;
-    /// For whoever holds the block.
-    std::uint64_t sequence = 0;
+    /// For its holder: the length of the message in it, and the number of the request that sends
+    /// it.
+    std::uint32_t length = 0;
+    std::uint64_t request = 0;
+
+    [[nodiscard]] MutableBytes message() const noexcept { return memory.first(length); }
 };
 
 /// Small equal blocks, grown a slab at a time, so that neither a deep queue nor a large inline

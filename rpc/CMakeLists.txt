@@ -14,11 +14,7 @@ xprtrdma_layer(rpc AS_ONE USES xprtrdma_xprt SOURCES
     nfs/version4.cpp
     option_table.cpp
     options.cpp
-    record.cpp
     routes.cpp
     sharing.cpp
+    submission.cpp
 )
-
-# These gain nothing from being compiled with the others.
-set_source_files_properties(callback_programs.cpp option_table.cpp nfs/version4.cpp
-    PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)

@@ -74,15 +74,11 @@ int xprtrdma_deregister(xprtrdma_transport* transport, void* memory) {
 
 int xprtrdma_declare(uint32_t program, uint32_t version, const xprtrdma_procedure* procedures,
                      size_t count) {
-    static_assert(XPRTRDMA_ARGUMENT_ITEM == Procedure::has_argument_item &&
-                  XPRTRDMA_RESULT_ITEM == Procedure::has_result_item &&
-                  XPRTRDMA_STATUS_FIRST == Procedure::status_first);
     return guarded([&] {
         std::vector<Procedure> list;
         for (const xprtrdma_procedure* next = procedures; list.size() < count;) {
             const xprtrdma_procedure& given = sized(next, "a procedure");
-            list.push_back({given.number, given.flags, given.max_results, given.max_result_item,
-                            given.argument_item, given.result_item});
+            list.push_back(given);
             // The caller's header decides how far apart they are.
             next = reinterpret_cast<const xprtrdma_procedure*>(reinterpret_cast<const char*>(next) +
                                                                given.size);

@@ -53,23 +53,23 @@ void Client::refuse_child() {
 }
 
 [[gnu::flatten]] bool Client::submit(const xprtrdma_call& call, std::uint32_t silences) {
-    if (free_records_.empty()) {
-        free_records_.push_front(records_.emplace_back());
+    if (idle_.empty()) {
+        idle_.push_front(submissions_.emplace_back());
     }
-    auto& record = static_cast<Record&>(free_records_.front());
-    record.prepare(call, bindings_, options_);
-    record.request.silences = silences;
-    free_records_.remove(record);
-    const int code = transport_.submit(record, (call.flags & XPRTRDMA_MORE) != 0);
+    auto& submission = static_cast<Submission&>(idle_.front());
+    submission.prepare(call, bindings_, options_);
+    submission.request.silences = silences;
+    idle_.remove(submission);
+    const int code = transport_.submit(submission, (call.flags & XPRTRDMA_MORE) != 0);
     if (code == 0) {
         return true;
     }
-    free_records_.push_front(record);
+    idle_.push_front(submission);
     // An earlier call may have been held back for this one.
     transport_.flush();
     if (code == EEXIST) {
         throw Error(code, "XID %#x belongs to an unfinished call; use xprtrdma_next_xid",
-                    record.request.xid);
+                    submission.request.xid);
     }
     if (code == ESHUTDOWN) {
         throw Error(code, "the transport is being closed");
@@ -78,17 +78,17 @@ void Client::refuse_child() {
 }
 
 [[gnu::flatten]] void Client::complete(xprt::Call& call) noexcept {
-    auto& record = static_cast<Record&>(call);
+    auto& submission = static_cast<Submission&>(call);
     Counters& counters = transport_.own_counters();
     const bool failed_below = static_cast<bool>(call.outcome.fault);
-    const xprtrdma_reply reply = record.conclude(counters.copied_bytes);
+    const xprtrdma_reply reply = submission.conclude(counters.copied_bytes);
     if (reply.error != 0) {
         counters.bad_replies += failed_below ? 0 : 1;
         transport_.report_failure(call);
     }
-    completing_ = &record;
+    completing_ = &submission;
     ++calling_back_;
-    record.done(record.context, &reply);
+    submission.done(submission.context, &reply);
     --calling_back_;
 }
 

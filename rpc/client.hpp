@@ -5,8 +5,8 @@
 #include "rpc/birthplace.hpp"
 #include "rpc/boundary.hpp"
 #include "rpc/callback_programs.hpp"
-#include "rpc/record.hpp"
 #include "rpc/sharing.hpp"
+#include "rpc/submission.hpp"
 #include "xprt/transport.hpp"
 
 /// What the public header leaves opaque. Every one is a Client.
@@ -65,7 +65,7 @@ public:
     [[nodiscard]] bool inherited() const noexcept { return !birthplace_.here(); }
     [[nodiscard]] const Options& options() const noexcept { return options_; }
     /// The call whose `done` was last started.
-    [[nodiscard]] const Record& completing() const noexcept { return *completing_; }
+    [[nodiscard]] const Submission& completing() const noexcept { return *completing_; }
     [[nodiscard]] Bindings& bindings() noexcept { return bindings_; }
     [[nodiscard]] xprt::Transport& transport() noexcept { return transport_; }
 
@@ -84,7 +84,7 @@ private:
     [[nodiscard]] int milliseconds_to(Time until) const noexcept;
 
     void complete(xprt::Call& call) noexcept override;
-    void recycle(xprt::Call& call) noexcept override { free_records_.push_front(call); }
+    void recycle(xprt::Call& call) noexcept override { idle_.push_front(call); }
     std::size_t answer(Bytes call, MutableBytes reply) noexcept override;
 
     const Options options_;
@@ -92,12 +92,12 @@ private:
     Sharing sharing_;
     Bindings bindings_;
     CallbackPrograms callback_programs_;
-    std::deque<Record> records_;
-    List<xprt::Call> free_records_;
+    std::deque<Submission> submissions_;
+    List<xprt::Call> idle_;
     std::atomic<std::uint32_t> next_xid_;
     /// How many of the application's callbacks are running.
     int calling_back_ = 0;
-    const Record* completing_ = nullptr;
+    const Submission* completing_ = nullptr;
     Time last_poll_;
 
     Poller poller_;

@@ -22,7 +22,7 @@ public:
 
     void describe(Cursor& arguments, CallShape& shape) const noexcept override {
         const Procedure& procedure = find(shape.procedure);
-        if ((procedure.flags & Procedure::has_argument_item) != 0) {
+        if ((procedure.flags & XPRTRDMA_ARGUMENT_ITEM) != 0) {
             arguments.skip(procedure.argument_item);
             shape.item = arguments.item();
         }
@@ -32,8 +32,8 @@ public:
 
     bool seek_result(std::uint32_t number, Cursor& results) const noexcept override {
         const Procedure& procedure = find(number);
-        if ((procedure.flags & Procedure::has_result_item) == 0 ||
-            ((procedure.flags & Procedure::status_first) != 0 && Cursor(results).word() != 0)) {
+        if ((procedure.flags & XPRTRDMA_RESULT_ITEM) == 0 ||
+            ((procedure.flags & XPRTRDMA_STATUS_FIRST) != 0 && Cursor(results).word() != 0)) {
             return false;
         }
         results.skip(procedure.result_item);
@@ -64,14 +64,14 @@ std::mutex declaring;
 /// Null if nothing is wrong.
 const char* flaw_of(const Procedure& procedure) {
     constexpr std::uint32_t known =
-        Procedure::has_argument_item | Procedure::has_result_item | Procedure::status_first;
+        XPRTRDMA_ARGUMENT_ITEM | XPRTRDMA_RESULT_ITEM | XPRTRDMA_STATUS_FIRST;
     if ((procedure.flags & ~known) != 0) {
         return "it has an unknown flag";
     }
     if (procedure.argument_item % 4 != 0 || procedure.result_item % 4 != 0) {
         return "argument_item and result_item must be multiples of 4";
     }
-    if ((procedure.flags & Procedure::has_result_item) == 0) {
+    if ((procedure.flags & XPRTRDMA_RESULT_ITEM) == 0) {
         return procedure.max_result_item == 0 ? nullptr
                                               : "max_result_item needs XPRTRDMA_RESULT_ITEM";
     }
@@ -81,7 +81,7 @@ const char* flaw_of(const Procedure& procedure) {
     if (std::uint64_t{procedure.result_item} + 4 > procedure.max_results) {
         return "max_results must include the length word at result_item";
     }
-    if ((procedure.flags & Procedure::status_first) != 0 && procedure.result_item == 0) {
+    if ((procedure.flags & XPRTRDMA_STATUS_FIRST) != 0 && procedure.result_item == 0) {
         return "with XPRTRDMA_STATUS_FIRST, result_item must be at least 4";
     }
     return nullptr;

@@ -132,7 +132,7 @@ private:
 
     // connection_callback.cpp
     [[nodiscard]] bool is_callback(const Header& header, Bytes message) const noexcept;
-    [[gnu::noinline]] bool keep_callback(mr::Block& block, std::size_t length) noexcept;
+    [[gnu::noinline]] bool keep_callback(mr::Block& block) noexcept;
 
     Common& common_;
     Counters& counters_;

@@ -15,11 +15,10 @@ bool Connection::is_callback(const Header& header, Bytes message) const noexcept
            load32(&message[header.size + 4]) == rpc_message::call;
 }
 
-bool Connection::keep_callback(mr::Block& block, std::size_t length) noexcept {
+bool Connection::keep_callback(mr::Block& block) noexcept {
     if (callbacks_.size() >= common_.callback_credits) {
         return false;
     }
-    block.sequence = length;
     callbacks_.push_back(block);
     return true;
 }
@@ -31,7 +30,7 @@ void Connection::answer_callbacks(Upper& upper) noexcept {
             return;
         }
         mr::Block& block = callbacks_.pop_front();
-        const Bytes message = block.memory.first(block.sequence);
+        const Bytes message = block.message();
         Header header;
         parse_header(message, header);
         const bool usable = header.reads.size() == 0 && header.write_chunks == 0 && !header.reply &&

@@ -49,8 +49,8 @@ void Connection::take_completions(bool spinning) noexcept {
 }
 
 void Connection::receive(const Completion& completion) noexcept {
-    mr::Block& block = receives_->filled();
-    const MutableBytes message = block.memory.first(completion.length);
+    mr::Block& block = receives_->filled(completion);
+    const MutableBytes message = block.message();
     Header header;
     const Parsed parsed = parse_header(message, header);
 
@@ -77,7 +77,7 @@ void Connection::receive(const Completion& completion) noexcept {
             call->state = Call::State::replied;
             replied_.push_back(*call);
         }
-    } else if (!callback || !keep_callback(block, message.size())) {
+    } else if (!callback || !keep_callback(block)) {
         ++(reply ? counters_.unknown_xids : counters_.dropped_messages);
         common_.log.say(Level::debug, "dropped a message of %zu bytes with XID %#x", message.size(),
                         header.xid);

@@ -24,7 +24,11 @@ public:
     bool ensure(std::size_t needed) noexcept { return posted_.size() >= needed || refill(needed); }
 
     /// The buffer that a receive completion filled. The caller gives it back.
-    mr::Block& filled() noexcept { return posted_.pop_front(); }
+    mr::Block& filled(const Completion& completion) noexcept {
+        mr::Block& block = posted_.pop_front();
+        block.length = completion.length;
+        return block;
+    }
     void give_back(mr::Block& block) noexcept { pool_.give_back(block); }
 
     [[nodiscard]] std::size_t posted() const noexcept { return posted_.size(); }

@@ -13,7 +13,7 @@ void SendRing::send(mr::Block& block, std::size_t length,
     const bool inline_data = length <= inline_data_;
     queue_pair_.send({{block.memory.first(length), block.lkey}, invalidate, inline_data});
     counters_.inline_sends += inline_data ? 1 : 0;
-    block.sequence = ++staged_;
+    block.request = ++staged_;
     sent_.push_back(block);
 
     // Unsignalled requests keep their slots and blocks until a later completion, so one must be on
@@ -34,7 +34,7 @@ std::uint64_t SendRing::signal() noexcept {
 
 void SendRing::retire(std::uint64_t number) noexcept {
     retired_ = number;
-    while (!sent_.empty() && retired(sent_.front().sequence)) {
+    while (!sent_.empty() && retired(sent_.front().request)) {
         pool_.give_back(sent_.pop_front());
     }
 }

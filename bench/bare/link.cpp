@@ -12,7 +12,7 @@ namespace {
 enum Id : std::uint8_t { send_id, receive_id, invalidate_id };
 
 Held<rdma_cm_id> resolve(Endpoint server) {
-    server.port = server.port.value_or(20049);
+    server.port = server.port.value_or(nfs_rdma_port);
     const auto address = look_up(server);
     rdma_cm_id* id = nullptr;
     require(rdma_create_id(nullptr, &id, nullptr, RDMA_PS_TCP) == 0, "open an RDMA device");

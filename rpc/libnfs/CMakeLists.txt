@@ -3,6 +3,7 @@ xprtrdma_layer(libnfs USES xprtrdma_rpc SOURCES
     attachment.cpp
     channel.cpp
     channel_calls.cpp
+    channel_hints.cpp
     exchange.cpp
     hint_hooks.cpp
     import_table.cpp

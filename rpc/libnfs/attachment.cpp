@@ -128,7 +128,8 @@ ssize_t Attachment::receive(const Scatter& room) {
 // The first write on a socket begins a record, and none gets further if that one is refused.
 void Attachment::check_tcp(const Scatter& bytes) {
     if (bytes.length() > mark_size &&
-        CallHeader(bytes.slice(mark_size, bytes.length() - mark_size)).program == nfs_program) {
+        CallHeader(bytes.slice(mark_size, bytes.length() - mark_size)).program ==
+            rpc::nfs::program) {
         refused_tcp_ = true;
         refuse_tcp();
     }

@@ -1,8 +1,8 @@
-// The side of a channel that libnfs sees: a byte stream, and the hints that go with it.
+// The side of a channel that libnfs sees: a byte stream.
 
 #include "rpc/libnfs/channel.hpp"
 
-#include <sys/resource.h>
+#include "base/memlock.hpp"
 
 namespace xprtrdma::libnfs {
 namespace {
@@ -20,9 +20,7 @@ std::size_t record_size(const Scatter& bytes) noexcept {
 
 /// Buffers that stay pinned must leave most of either limit to the transport.
 std::size_t pin_allowance(const rpc::Options& options) noexcept {
-    rlimit limit{};
-    getrlimit(RLIMIT_MEMLOCK, &limit);
-    return std::min<std::size_t>(limit.rlim_cur, options.transport.memory.max_pinned) / 4;
+    return std::min<std::size_t>(memlock_limit(), options.transport.memory.max_pinned) / 4;
 }
 
 }  // namespace
@@ -188,51 +186,6 @@ void Channel::end_replay() noexcept {
     } else {
         retire(*exchange);
     }
-}
-
-Exchange* Channel::watch(Hint::Callback* callback, void* context,
-                         std::span<const iovec> destination, bool by_pointer) noexcept {
-    const Lock lock(*this);
-    Exchange* exchange = nullptr;
-    try {
-        exchange = &allocate();
-        exchange->hint.destination.assign(destination.begin(), destination.end());
-    } catch (const std::bad_alloc&) {
-        if (exchange != nullptr) {
-            retire(*exchange);
-        }
-        return nullptr;
-    }
-    exchange->hint.watched = true;
-    exchange->hint.by_pointer = by_pointer;
-    exchange->hint.callback = callback;
-    exchange->hint.context = context;
-    return exchange;
-}
-
-void Channel::identify(Exchange& exchange, std::uint32_t xid) noexcept {
-    const Lock lock(*this);
-    exchange.header.xid = xid;
-    try {
-        exchange.hint.lent =
-            by_xid_.emplace(xid, &exchange).second && exchange.hint.callback != nullptr;
-    } catch (const std::bad_alloc&) {
-        exchange.hint.lent = false;
-    }
-}
-
-void Channel::fence(Exchange& exchange) noexcept {
-    const Lock lock(*this);
-    withdraw(exchange);
-    exchange.end_loan();
-    exchange.awaited = false;
-}
-
-void Channel::forget(Exchange& exchange) noexcept {
-    const Lock lock(*this);
-    exchange.hint.watched = exchange.awaited = false;
-    retire(exchange);
-    exchange.end_loan();
 }
 
 }  // namespace xprtrdma::libnfs

@@ -70,7 +70,7 @@ private:
         std::optional<rpc::Client::Use> use_;
     };
 
-    // channel.cpp: the byte stream and the hints.
+    // channel.cpp: the byte stream.
     void close_transport() noexcept;
     std::size_t send_piecemeal(const Scatter& bytes, Duration timeout);
     bool start_replay() noexcept;

@@ -1,7 +1,5 @@
 #include "rpc/libnfs/exchange.hpp"
 
-#include <array>
-
 #include "base/rpc_message.hpp"
 
 namespace xprtrdma::libnfs {
@@ -19,15 +17,12 @@ std::uint64_t& copied(rpc::Client& client) noexcept {
 }  // namespace
 
 CallHeader::CallHeader(const Scatter& message) noexcept {
-    std::array<std::byte, 28> words{};
-    if (message.length() >= words.size()) {
-        message.slice(0, words.size()).copy_to(words.data());
-    }
-    xid = load32(words.data());
-    program = load32(&words[12]);
-    version = load32(&words[16]);
-    procedure = load32(&words[20]);
-    flavor = load32(&words[24]);
+    const auto words = rpc::Cursor(message).words<7>();
+    xid = words[0];
+    program = words[3];
+    version = words[4];
+    procedure = words[5];
+    flavor = words[6];
 }
 
 void Exchange::take_call(const Scatter& message, rpc::Client& client) {
@@ -137,7 +132,7 @@ void Exchange::take_reply(const xprtrdma_reply& reply, rpc::Client& client) {
         // libnfs 6 reads a data length even from a READ that failed. If there is none, it
         // reconnects and resends without end.
         record_.resize(record_.size() + 4);
-    } else if (header.program == nfs_program && header.version == 3 &&
+    } else if (header.program == rpc::nfs::program && header.version == 3 &&
                header.procedure == fsinfo3) {
         limit_transfers(mark_size + reply.results, client.options().transport.memory.max_payload);
     }
@@ -165,7 +160,7 @@ void Exchange::limit_transfers(std::size_t results, std::size_t max_payload) noe
 // it stand for the absent attributes of any NFSv3 procedure, or an empty tag and result array.
 void Exchange::take_failure() noexcept {
     constexpr std::uint32_t nfserr_io = 5;
-    const bool has_status = header.program == nfs_program && header.procedure != 0;
+    const bool has_status = header.program == rpc::nfs::program && header.procedure != 0;
     data_ = {};
     withheld_ = {};
     record_.assign(48, std::byte{0});

@@ -5,6 +5,7 @@
 #include "base/list.hpp"
 #include "mr/pages.hpp"
 #include "rpc/client.hpp"
+#include "rpc/nfs/nfs.hpp"
 
 struct rpc_context;
 
@@ -12,7 +13,6 @@ namespace xprtrdma::libnfs {
 
 class Channel;
 
-constexpr std::uint32_t nfs_program = 100003;
 /// The record mark of RPC over a byte stream (RFC 5531 §11).
 constexpr std::size_t mark_size = 4;
 constexpr std::uint32_t last_fragment = 0x80000000;

@@ -56,7 +56,7 @@ public:
         HOLDS(device_.invalidate_locally(keys_[revoked], 1));
         std::ranges::fill(area(readable), std::byte{'r'});
 
-        Request& read = *transmitter_.stage(Request::Kind::read);
+        WorkRequest& read = *transmitter_.stage(WorkRequest::Kind::read);
         read.local = {area(sink), region_.lkey};
         read.remote = {9, 9};
         transmitter_.post();

@@ -41,8 +41,8 @@ struct Engine {
     }
 
     /// Its id is its place in the send queue, from 1.
-    Request& post(Request::Kind kind, const Local& buffer = {}, const Remote& target = {}) {
-        Request& request = *transmitter.stage(kind);
+    WorkRequest& post(WorkRequest::Kind kind, const Local& buffer = {}, const Remote& target = {}) {
+        WorkRequest& request = *transmitter.stage(kind);
         request.local = buffer;
         request.remote = target;
         transmitter.signal(++posted);

@@ -16,7 +16,7 @@ using wire::sink_offset;
 using wire::sink_stag;
 using wire::tagged;
 using wire::untagged;
-using Kind = Request::Kind;
+using Kind = WorkRequest::Kind;
 
 BOOST_AUTO_TEST_SUITE(framing)
 

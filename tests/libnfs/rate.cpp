@@ -5,12 +5,12 @@
 #include <chrono>
 #include <cstdio>
 #include <filesystem>
-#include <fstream>
 #include <memory>
 #include <stdexcept>
 #include <string>
 #include <vector>
 
+#include "bench/peak_memory.hpp"
 #include "tests/libnfs/versions.hpp"
 #include "xprtrdma/libnfs.h"
 
@@ -93,18 +93,13 @@ void measure(Load& load, const char* address, std::size_t blocks, const std::str
     load.run(nfs, file, blocks);
     const std::chrono::duration<double> time = std::chrono::steady_clock::now() - start;
 
-    // Not getrusage, whose peak is inherited across exec and so may be the parent's.
-    std::ifstream status("/proc/self/status");
-    for (std::string word; status >> word && word != "VmHWM:";) {
-    }
-    long peak_kib = 0;
-    status >> peak_kib;
     std::printf(
         "{\"bytes\": %zu, \"bytes_per_s\": %.0f, \"copied_bytes\": %ju, \"threads\": %td, "
-        "\"peak_kib\": %ld}\n",
+        "\"peak_kib\": %ju}\n",
         blocks * block, static_cast<double>(blocks * block) / time.count(),
         std::uintmax_t{copied_bytes(nfs) - copied_before},
-        std::distance(std::filesystem::directory_iterator("/proc/self/task"), {}), peak_kib);
+        std::distance(std::filesystem::directory_iterator("/proc/self/task"), {}),
+        std::uintmax_t{rpcbench::peak_kib()});
     call(nfs_close(nfs, file) == 0);
 }
 

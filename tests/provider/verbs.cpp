@@ -7,7 +7,7 @@
 #include <cstdio>
 
 #include "tests/provider/pair.hpp"
-#include "xprt/verbs/domain.hpp"
+#include "xprt/verbs/device.hpp"
 #include "xprt/verbs/verbs.hpp"
 
 namespace xprtrdma::provider_test {
@@ -41,7 +41,7 @@ private:
 /// Counts the calls into a device's driver.
 struct DriverCalls : Immovable {
     explicit DriverCalls(mr::Device& device)
-        : context(static_cast<xprt::verbs::Domain&>(device).context()) {
+        : context(static_cast<xprt::verbs::Device&>(device).context()) {
         real = context->ops;
         context->ops.post_send = [](ibv_qp* qp, ibv_send_wr* first, ibv_send_wr** refused) {
             ++sends;

@@ -25,7 +25,14 @@ Xdr gss(std::uint32_t procedure, std::uint32_t service) {
     return {6, 28, 1, procedure, 77, service, opaque(8)};
 }
 
-int refusal(std::uint32_t program, std::uint32_t version, const std::vector<Procedure>& list) {
+/// The fields of each Procedure after its size.
+using Listing = std::vector<std::array<std::uint32_t, 6>>;
+
+int refusal(std::uint32_t program, std::uint32_t version, const Listing& listing) {
+    std::vector<Procedure> list;
+    for (const auto& f : listing) {
+        list.push_back({sizeof(Procedure), f[0], f[1], f[2], f[3], f[4], f[5]});
+    }
     try {
         declare(program, version, list);
     } catch (const Error& error) {
@@ -183,16 +190,16 @@ BOOST_AUTO_TEST_CASE(a_declaration_reaches_those_who_had_found_none) {
 }
 
 BOOST_AUTO_TEST_CASE(a_flawed_declaration_leaves_nothing_behind) {
-    const std::vector<std::vector<Procedure>> flawed{{},
-                                                     {{1}, {2}, {1}},
-                                                     {{1, 8}},
-                                                     {{1, 1, 0, 0, 2}},
-                                                     {{1, 2, 16, 9, 0, 6}},
-                                                     {{1, 0, 16, 9}},
-                                                     {{1, 2, 16, 0}},
-                                                     {{1, 2, 16, 9, 0, 16}},
-                                                     {{1, 2, 16, 9, 0, 0xfffffffc}},
-                                                     {{1, 6, 16, 9, 0, 0}}};
+    const std::vector<Listing> flawed{{},
+                                      {{1}, {2}, {1}},
+                                      {{1, 8}},
+                                      {{1, 1, 0, 0, 2}},
+                                      {{1, 2, 16, 9, 0, 6}},
+                                      {{1, 0, 16, 9}},
+                                      {{1, 2, 16, 0}},
+                                      {{1, 2, 16, 9, 0, 16}},
+                                      {{1, 2, 16, 9, 0, 0xfffffffc}},
+                                      {{1, 6, 16, 9, 0, 0}}};
     for (const auto& procedures : flawed) {
         BOOST_CHECK_EQUAL(refusal(0x20000002, 1, procedures), EINVAL);
     }

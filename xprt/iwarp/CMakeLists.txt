@@ -7,6 +7,7 @@ xprtrdma_layer(iwarp AS_ONE SMALL_FRAMES USES xprtrdma_base PkgConfig::isal SOUR
     receiver.cpp
     socket.cpp
     stream.cpp
+    stream_setup.cpp
     terminate.cpp
     transmitter.cpp
 )

@@ -12,12 +12,12 @@ using mr::Access;
 
 constexpr std::size_t first_slots = 64;
 /// Leaves fifteen of every sixteen 24-bit indexes unused.
-constexpr std::size_t max_grants = std::size_t{1} << 20;
+constexpr std::size_t max_keys = std::size_t{1} << 20;
 
-void revoke(Grant& grant) {
-    ++grant.epoch;
-    if (grant.region != nullptr) {
-        --std::exchange(grant.region, nullptr)->windows;
+void revoke(TaggedBuffer& tagged) {
+    ++tagged.epoch;
+    if (tagged.region != nullptr) {
+        --std::exchange(tagged.region, nullptr)->windows;
     }
 }
 
@@ -30,55 +30,55 @@ int Device::register_region(MutableBytes memory, Access access, mr::Region& regi
         (allows(access, Access::remote_write) && !allows(access, Access::local_write))) {
         return EINVAL;
     }
-    Grant* grant = nullptr;
-    if (const int code = allocate(grant)) {
+    TaggedBuffer* tagged = nullptr;
+    if (const int code = allocate(tagged)) {
         return code;
     }
-    grant->window = false;
-    grant->memory = memory;
-    grant->access = access;
-    region = {grant, grant->key, grant->key};
+    tagged->window = false;
+    tagged->memory = memory;
+    tagged->access = access;
+    region = {tagged, tagged->key, tagged->key};
     return 0;
 }
 
 int Device::deregister_region(const mr::Region& region) noexcept {
-    Grant* grant = find(region.lkey);
-    if (grant == nullptr || grant->window) {
+    TaggedBuffer* tagged = find(region.lkey);
+    if (tagged == nullptr || tagged->window) {
         return EINVAL;
     }
-    if (grant->windows != 0) {
+    if (tagged->windows != 0) {
         return EBUSY;
     }
-    release(*grant);
+    release(*tagged);
     return 0;
 }
 
 int Device::allocate_window(mr::Window& window) noexcept {
-    Grant* grant = nullptr;
-    if (const int code = allocate(grant)) {
+    TaggedBuffer* tagged = nullptr;
+    if (const int code = allocate(tagged)) {
         return code;
     }
-    grant->window = true;
-    window = {grant, grant->key};
+    tagged->window = true;
+    window = {tagged, tagged->key};
     return 0;
 }
 
 void Device::free_window(const mr::Window& window) noexcept {
-    Grant* grant = slots_[slot_of(window.key)];
-    if (grant != nullptr && grant == window.handle && grant->window) {
-        release(*grant);
+    TaggedBuffer* tagged = slots_[slot_of(window.key)];
+    if (tagged != nullptr && tagged == window.handle && tagged->window) {
+        release(*tagged);
     }
 }
 
 const char* Device::bind(const mr::Bind& bind, StreamId stream) noexcept {
-    Grant* window = slots_[slot_of(bind.window.key)];
+    TaggedBuffer* window = slots_[slot_of(bind.window.key)];
     if (window == nullptr || !window->window || window->key >> 8 != bind.window.key >> 8) {
         return "a bind named no window";
     }
     if (window->region != nullptr) {
         return "a bind named a window that is still bound";
     }
-    Grant* region = find(bind.region.lkey);
+    TaggedBuffer* region = find(bind.region.lkey);
     if (region == nullptr || region->window || !allows(region->access, Access::bind)) {
         return "a bind named no region that allows windows";
     }
@@ -98,45 +98,46 @@ const char* Device::bind(const mr::Bind& bind, StreamId stream) noexcept {
 }
 
 bool Device::invalidate_locally(std::uint32_t key, StreamId stream) noexcept {
-    const Grant* grant = find(key);
-    return (grant != nullptr && grant->window && grant->region == nullptr) ||
+    const TaggedBuffer* tagged = find(key);
+    return (tagged != nullptr && tagged->window && tagged->region == nullptr) ||
            invalidate_remotely(key, stream);
 }
 
 bool Device::invalidate_remotely(std::uint32_t key, StreamId stream) noexcept {
-    Grant* grant = find(key);
-    if (grant == nullptr || grant->region == nullptr || grant->stream != stream) {
+    TaggedBuffer* tagged = find(key);
+    if (tagged == nullptr || tagged->region == nullptr || tagged->stream != stream) {
         return false;
     }
-    revoke(*grant);
+    revoke(*tagged);
     return true;
 }
 
 Permit Device::permit(const Remote& target, std::uint32_t length, Access access,
                       StreamId stream) const noexcept {
-    const Grant* grant = find(target.key);
-    if (grant == nullptr || (grant->window && grant->region == nullptr)) {
+    const TaggedBuffer* tagged = find(target.key);
+    if (tagged == nullptr || (tagged->window && tagged->region == nullptr)) {
         return {Refusal::key};
     }
-    if (grant->window && grant->stream != stream) {
+    if (tagged->window && tagged->stream != stream) {
         return {Refusal::stream};
     }
-    if (!allows(grant->access, access)) {
+    if (!allows(tagged->access, access)) {
         return {Refusal::access};
     }
     if (target.offset + length < target.offset) {
         return {Refusal::wrap};
     }
-    if (!covers(*grant, target.offset, length)) {
+    if (!covers(*tagged, target.offset, length)) {
         return {Refusal::bounds};
     }
-    return {Refusal::none, grant->memory.subspan(target.offset - address_of(grant->memory.data())),
-            Lease(*grant)};
+    return {Refusal::none,
+            tagged->memory.subspan(target.offset - address_of(tagged->memory.data())),
+            Ticket(*tagged)};
 }
 
-int Device::allocate(Grant*& grant) noexcept {
+int Device::allocate(TaggedBuffer*& tagged) noexcept {
     if (unused_.empty()) {
-        if (grants_.size() == max_grants) {
+        if (tagged_.size() == max_keys) {
             return ENOMEM;
         }
         try {
@@ -149,22 +150,23 @@ int Device::allocate(Grant*& grant) noexcept {
     if (const int code = draw_key(key)) {
         return code;
     }
-    grant = &unused_.pop_back();
-    grant->key = key;
-    slots_[slot_of(key)] = grant;
+    tagged = &unused_.pop_back();
+    tagged->key = key;
+    slots_[slot_of(key)] = tagged;
     return 0;
 }
 
 // The table stays at most half full, so a key takes two draws at worst, on average.
 void Device::grow() {
-    if (grants_.size() == slots_.size() / 2) {
-        for (Grant* grant : std::exchange(slots_, std::vector<Grant*>(slots_.size() * 2))) {
-            if (grant != nullptr) {
-                slots_[slot_of(grant->key)] = grant;
+    if (tagged_.size() == slots_.size() / 2) {
+        for (TaggedBuffer* tagged :
+             std::exchange(slots_, std::vector<TaggedBuffer*>(slots_.size() * 2))) {
+            if (tagged != nullptr) {
+                slots_[slot_of(tagged->key)] = tagged;
             }
         }
     }
-    unused_.push_back(grants_.emplace_back());
+    unused_.push_back(tagged_.emplace_back());
 }
 
 int Device::draw_key(std::uint32_t& key) noexcept {
@@ -184,10 +186,10 @@ int Device::draw_key(std::uint32_t& key) noexcept {
     return 0;
 }
 
-void Device::release(Grant& grant) noexcept {
-    revoke(grant);
-    slots_[slot_of(grant.key)] = nullptr;
-    unused_.push_back(grant);
+void Device::release(TaggedBuffer& tagged) noexcept {
+    revoke(tagged);
+    slots_[slot_of(tagged.key)] = nullptr;
+    unused_.push_back(tagged);
 }
 
 }  // namespace xprtrdma::xprt::iwarp

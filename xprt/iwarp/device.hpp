@@ -13,7 +13,7 @@ namespace xprtrdma::xprt::iwarp {
 using StreamId = std::uint64_t;
 
 /// What a key stands for: a region or a window.
-struct Grant : Linked {
+struct TaggedBuffer : Linked {
     std::uint32_t key = 0;
     mr::Access access = mr::Access::none;
     bool window = false;
@@ -21,26 +21,26 @@ struct Grant : Linked {
     /// Counts revocations, through every reuse of this object.
     std::uint64_t epoch = 0;
     /// A bound window: what it lies in, and who bound it.
-    Grant* region = nullptr;
+    TaggedBuffer* region = nullptr;
     StreamId stream = 0;
     /// A region: how many windows are bound to it.
     std::uint32_t windows = 0;
 };
 
 /// The right to go on with an access that was checked earlier. Whoever keeps a pointer to
-/// registered memory keeps its Lease too, and asks it before every use: that is the fence.
-class Lease {
+/// registered memory keeps its Ticket too, and asks it before every use: that is the fence.
+class Ticket {
 public:
     /// For the provider's own memory, which nobody revokes.
-    Lease() = default;
-    explicit Lease(const Grant& grant) noexcept : grant_(&grant), epoch_(grant.epoch) {}
+    Ticket() = default;
+    explicit Ticket(const TaggedBuffer& tagged) noexcept : tagged_(&tagged), epoch_(tagged.epoch) {}
 
     [[nodiscard]] bool revoked() const noexcept {
-        return grant_ != nullptr && grant_->epoch != epoch_;
+        return tagged_ != nullptr && tagged_->epoch != epoch_;
     }
 
 private:
-    const Grant* grant_ = nullptr;
+    const TaggedBuffer* tagged_ = nullptr;
     std::uint64_t epoch_ = 0;
 };
 
@@ -51,7 +51,7 @@ struct Permit {
     Refusal refusal = Refusal::none;
     /// From the offset asked for to the end of what the key covers.
     MutableBytes memory{};
-    Lease lease{};
+    Ticket ticket{};
 };
 
 /// A protection domain: the table of keys. It pins nothing, since only the processor moves data.
@@ -77,17 +77,17 @@ public:
     bool invalidate_remotely(std::uint32_t key, StreamId stream) noexcept;
 
     /// Checks a work request's buffer. `access` is none or local_write.
-    bool lease(const Local& buffer, mr::Access access, Lease& lease) const noexcept {
+    bool ticket(const Local& buffer, mr::Access access, Ticket& ticket) const noexcept {
         if (buffer.memory.empty()) {
-            lease = {};
+            ticket = {};
             return true;
         }
-        const Grant* grant = find(buffer.lkey);
-        if (grant == nullptr || grant->window || !covers(*grant, buffer.memory) ||
-            (access != mr::Access::none && !allows(grant->access, access))) {
+        const TaggedBuffer* tagged = find(buffer.lkey);
+        if (tagged == nullptr || tagged->window || !covers(*tagged, buffer.memory) ||
+            (access != mr::Access::none && !allows(tagged->access, access))) {
             return false;
         }
-        lease = Lease(*grant);
+        ticket = Ticket(*tagged);
         return true;
     }
 
@@ -96,33 +96,34 @@ public:
                                 StreamId stream) const noexcept;
 
 private:
-    static bool covers(const Grant& grant, std::uint64_t address, std::size_t length) noexcept {
-        const std::uint64_t offset = address - address_of(grant.memory.data());
-        return offset <= grant.memory.size() && length <= grant.memory.size() - offset;
+    static bool covers(const TaggedBuffer& tagged, std::uint64_t address,
+                       std::size_t length) noexcept {
+        const std::uint64_t offset = address - address_of(tagged.memory.data());
+        return offset <= tagged.memory.size() && length <= tagged.memory.size() - offset;
     }
-    static bool covers(const Grant& grant, Bytes memory) noexcept {
-        return covers(grant, address_of(memory.data()), memory.size());
+    static bool covers(const TaggedBuffer& tagged, Bytes memory) noexcept {
+        return covers(tagged, address_of(memory.data()), memory.size());
     }
 
     [[nodiscard]] std::size_t slot_of(std::uint32_t key) const noexcept {
         return key >> 8 & (slots_.size() - 1);
     }
-    [[nodiscard]] Grant* find(std::uint32_t key) const noexcept {
-        Grant* grant = slots_[slot_of(key)];
-        return grant != nullptr && grant->key == key ? grant : nullptr;
+    [[nodiscard]] TaggedBuffer* find(std::uint32_t key) const noexcept {
+        TaggedBuffer* tagged = slots_[slot_of(key)];
+        return tagged != nullptr && tagged->key == key ? tagged : nullptr;
     }
 
-    int allocate(Grant*& grant) noexcept;
+    int allocate(TaggedBuffer*& tagged) noexcept;
     void grow();
     int draw_key(std::uint32_t& key) noexcept;
-    void release(Grant& grant) noexcept;
+    void release(TaggedBuffer& tagged) noexcept;
 
     /// Indexed by some of a key's upper 24 bits. Keys are drawn at random until one falls on an
     /// empty slot, so there are no collisions, and doubling the table makes none.
-    std::vector<Grant*> slots_;
-    /// Never shrinks, because leases point into it.
-    std::deque<Grant> grants_;
-    List<Grant> unused_;
+    std::vector<TaggedBuffer*> slots_;
+    /// Never shrinks, because tickets point into it.
+    std::deque<TaggedBuffer> tagged_;
+    List<TaggedBuffer> unused_;
     std::array<std::uint32_t, 64> random_{};
     std::size_t random_left_ = 0;
     StreamId streams_ = 0;

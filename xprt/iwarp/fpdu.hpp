@@ -37,17 +37,6 @@ constexpr std::uint32_t queue_count = 3;
 
 constexpr std::uint8_t protocol_version = 1;
 
-inline std::uint16_t load16(const std::byte* at) {
-    std::uint16_t value = 0;
-    std::memcpy(&value, at, sizeof value);
-    return be16toh(value);
-}
-
-inline void store16(std::byte* at, std::uint16_t value) {
-    value = htobe16(value);
-    std::memcpy(at, &value, sizeof value);
-}
-
 /// The header of one DDP segment (RFC 5041 §4).
 struct Segment {
     Opcode opcode = Opcode::write;

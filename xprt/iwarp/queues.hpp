@@ -47,7 +47,7 @@ private:
 /// A Read Request of the peer's that passed its checks.
 struct OwedRead {
     Bytes source;
-    Lease lease;
+    Ticket ticket;
     Remote sink;
 };
 

@@ -39,7 +39,7 @@ Receiver::Space Receiver::space() noexcept {
     if (ended_) {
         return {};
     }
-    if (!target_.empty() && lease_.revoked()) {
+    if (!target_.empty() && ticket_.revoked()) {
         if (segment_.opcode == Opcode::write) {
             refuse(Cause::sink_stag);
         } else {
@@ -90,9 +90,9 @@ inline std::size_t Receiver::take_whole_send(Bytes input) noexcept {
         return 0;
     }
     Buffer& buffer = buffers_[filled_];
-    Lease lease;
+    Ticket ticket;
     if (segment.length == 0 || segment.length > buffer.local.memory.size() ||
-        !device_.lease(buffer.local, mr::Access::local_write, lease) ||
+        !device_.ticket(buffer.local, mr::Access::local_write, ticket) ||
         (terms_.crc && Crc::of(input.first(crc_offset)) != load32(&input[crc_offset]))) {
         return 0;
     }
@@ -201,7 +201,7 @@ bool Receiver::begin_write() noexcept {
         return refuse(cause_of(permit.refusal, true));
     }
     target_ = permit.memory.first(segment_.length);
-    lease_ = permit.lease;
+    ticket_ = permit.ticket;
     more_bulk_ = !segment_.last && segment_.length > bulk_size &&
                  permit.memory.size() - segment_.length > min_lookahead;
     return true;
@@ -225,7 +225,7 @@ bool Receiver::begin_read_response() noexcept {
     if (segment_.last && segment_.length != sink.memory.size()) {
         return refuse(Cause::malformed);
     }
-    if (!device_.lease(sink, mr::Access::local_write, lease_)) {
+    if (!device_.ticket(sink, mr::Access::local_write, ticket_)) {
         return refuse_buffer();
     }
     target_ = sink.memory.first(segment_.length);
@@ -248,7 +248,7 @@ inline bool Receiver::begin_untagged() noexcept {
     if (segment_.queue == send_queue && is_send(segment_.opcode)) {
         return begin_send();
     }
-    lease_ = {};
+    ticket_ = {};
     if (segment_.queue == read_queue && segment_.opcode == Opcode::read_request) {
         return reads_.owed.full() ? refuse(Cause::no_buffer) : aim(read_request_);
     }
@@ -266,8 +266,8 @@ inline bool Receiver::begin_send() noexcept {
         return refuse(Cause::no_buffer);
     }
     const Local& buffer = buffers_[filled_].local;
-    return device_.lease(buffer, mr::Access::local_write, lease_) ? aim(buffer.memory)
-                                                                  : refuse_buffer();
+    return device_.ticket(buffer, mr::Access::local_write, ticket_) ? aim(buffer.memory)
+                                                                    : refuse_buffer();
 }
 
 inline bool Receiver::aim(MutableBytes message) noexcept {
@@ -322,7 +322,7 @@ bool Receiver::accept_read_request(std::uint32_t length) noexcept {
         ended_->request = request;
         return false;
     }
-    reads_.owed.push() = {permit.memory.first(request.length), permit.lease, request.sink};
+    reads_.owed.push() = {permit.memory.first(request.length), permit.ticket, request.sink};
     return true;
 }
 

@@ -106,7 +106,7 @@ private:
     Crc crc_;
     /// Where the rest of the payload goes, and our right to put it there.
     MutableBytes target_;
-    Lease lease_;
+    Ticket ticket_;
     /// Another large segment of this message is likely to follow.
     bool more_bulk_ = false;
     bool heard_ = false;

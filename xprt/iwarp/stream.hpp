@@ -51,12 +51,16 @@ private:
     };
 
     [[nodiscard]] bool usable() const noexcept { return state() != State::broken && queues_; }
-    Request* stage(Request::Kind kind) noexcept;
 
-    [[gnu::noinline]] void shake_hands(bool readable) noexcept;
+    // The data path: stream.cpp.
+    WorkRequest* stage(WorkRequest::Kind kind) noexcept;
     void read_socket() noexcept;
     void write_socket() noexcept;
+
+    // Setting up and ending: stream_setup.cpp.
+    [[gnu::noinline]] void shake_hands(bool readable) noexcept;
     [[gnu::noinline]] void await_first_fpdu() noexcept;
+    [[gnu::noinline]] void start_nudging() noexcept;
 
     [[gnu::cold, gnu::noinline]] void overflow(const char* queue) noexcept;
     [[gnu::cold, gnu::noinline]] void terminate(const Termination& termination) noexcept;

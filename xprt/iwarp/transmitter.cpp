@@ -7,7 +7,7 @@
 
 namespace xprtrdma::xprt::iwarp {
 
-using Kind = Request::Kind;
+using Kind = WorkRequest::Kind;
 
 Transmitter::Transmitter(Device& device, StreamId stream, Reads& reads, const QueueSizes& sizes)
     : device_(device),
@@ -21,7 +21,7 @@ Transmitter::Transmitter(Device& device, StreamId stream, Reads& reads, const Qu
 void Transmitter::copy_inline_data() noexcept {
     const std::uint32_t waiting = std::min(posted_ - framed_, posted_ - kept_);
     for (std::uint32_t number = posted_ - waiting; number != posted_; ++number) {
-        Request& request = requests_[number];
+        WorkRequest& request = requests_[number];
         MutableBytes& memory = request.local.memory;
         if (request.inline_data && !memory.empty() && memory.size() <= inline_size_) {
             std::byte* copy = &inline_data_[requests_.slot_of(number) * inline_size_];
@@ -58,12 +58,12 @@ std::span<iovec> Transmitter::batch() noexcept {
 // A short cut for the commonest requests. It leaves all others, and every failure, to fill.
 inline void Transmitter::frame_small_sends() noexcept {
     while (framed_ != posted_ && scratch_used_ + max_frame <= scratch_size) {
-        Request& request = requests_[framed_];
+        WorkRequest& request = requests_[framed_];
         const Bytes payload = request.local.memory;
-        Lease lease;
+        Ticket ticket;
         if (request.kind != Kind::send || payload.size() > max_copied ||
             (request.inline_data ? payload.size() > inline_size_
-                                 : !device_.lease(request.local, mr::Access::none, lease))) {
+                                 : !device_.ticket(request.local, mr::Access::none, ticket))) {
             return;
         }
         frame_copy({.opcode = Opcode::send,
@@ -91,7 +91,7 @@ void Transmitter::advance(std::size_t count) noexcept {
 
 void Transmitter::retire_framed() noexcept {
     while (requests_.head() != framed_ && !completions_.full()) {
-        const Request& request = requests_.front();
+        const WorkRequest& request = requests_.front();
         if (request.end > bytes_sent_) {
             return;
         }
@@ -129,7 +129,7 @@ std::span<iovec> Transmitter::last_batch(const Termination& termination) noexcep
 
 [[gnu::noinline]] void Transmitter::fill() noexcept {
     run_local_requests();
-    if (in_message_ && lease_.revoked()) {
+    if (in_message_ && ticket_.revoked()) {
         fail_revoked();
         return;
     }
@@ -163,12 +163,12 @@ inline bool Transmitter::begin_next() noexcept {
     }
     if (!reads_.owed.empty()) {
         const OwedRead& read = reads_.owed.pop();
-        if (read.lease.revoked()) {
+        if (read.ticket.revoked()) {
             fail_revoked();
             return false;
         }
         request_ = nullptr;
-        lease_ = read.lease;
+        ticket_ = read.ticket;
         begin_tagged(Opcode::read_response, read.sink, read.source);
         return true;
     }
@@ -178,7 +178,7 @@ inline bool Transmitter::begin_next() noexcept {
 // These need no room in the stream, so a peer that stalls a Read Response cannot delay them.
 inline void Transmitter::run_local_requests() noexcept {
     while (framed_ != posted_ && !ended_) {
-        Request& request = requests_[framed_];
+        WorkRequest& request = requests_[framed_];
         if (request.kind != Kind::bind && request.kind != Kind::invalidate) {
             return;
         }
@@ -186,7 +186,7 @@ inline void Transmitter::run_local_requests() noexcept {
     }
 }
 
-void Transmitter::run_locally(Request& request) noexcept {
+void Transmitter::run_locally(WorkRequest& request) noexcept {
     const char* reason = nullptr;
     if (request.kind == Kind::bind) {
         reason = device_.bind(request.bind, stream_);
@@ -201,15 +201,15 @@ void Transmitter::run_locally(Request& request) noexcept {
     ++framed_;
 }
 
-inline bool Transmitter::begin(Request& request) noexcept {
+inline bool Transmitter::begin(WorkRequest& request) noexcept {
     const Bytes memory = request.local.memory;
     if (memory.size() > (request.inline_data ? inline_size_ : UINT32_MAX)) {
         return fail(EMSGSIZE, "a work request is too long");
     }
     const auto access = request.kind == Kind::read ? mr::Access::local_write : mr::Access::none;
     if (request.inline_data) {
-        lease_ = {};
-    } else if (!device_.lease(request.local, access, lease_)) {
+        ticket_ = {};
+    } else if (!device_.ticket(request.local, access, ticket_)) {
         return fail(EFAULT, "a local buffer is not in a region that allows its use");
     }
     request_ = &request;
@@ -227,7 +227,7 @@ inline bool Transmitter::begin(Request& request) noexcept {
     return true;
 }
 
-bool Transmitter::begin_read(const Request& request) noexcept {
+bool Transmitter::begin_read(const WorkRequest& request) noexcept {
     if (terms_.reads == 0) {
         return fail(EPROTO, "the peer accepts no RDMA Reads; raise its responder resources");
     }
@@ -285,7 +285,7 @@ inline void Transmitter::frame_in_place(Bytes payload) noexcept {
     }
     scratch_used_ += header_size(segment_.tagged);
     seal_scratch();
-    leases_[part_count_] = lease_;
+    tickets_[part_count_] = ticket_;
     parts_[part_count_++] = as_iovec(payload);
     scratch_used_ += pad + crc_size;
     bytes_framed_ += header_size(segment_.tagged) + payload.size() + pad + crc_size;
@@ -315,7 +315,7 @@ inline void Transmitter::reset_batch() noexcept {
 
 inline void Transmitter::seal_scratch() noexcept {
     if (scratch_used_ != scratch_sealed_) {
-        leases_[part_count_] = {};
+        tickets_[part_count_] = {};
         parts_[part_count_++] = {&scratch_[scratch_sealed_], scratch_used_ - scratch_sealed_};
         scratch_sealed_ = scratch_used_;
     }
@@ -323,7 +323,7 @@ inline void Transmitter::seal_scratch() noexcept {
 
 inline bool Transmitter::batch_revoked() const noexcept {
     for (std::size_t part = first_part_; part != part_count_; ++part) {
-        if (leases_[part].revoked()) {
+        if (tickets_[part].revoked()) {
             return true;
         }
     }

@@ -10,7 +10,7 @@
 namespace xprtrdma::xprt::iwarp {
 
 /// A member of the send queue. Each kind sets only the fields that it uses.
-struct Request {
+struct WorkRequest {
     enum class Kind : std::uint8_t { send, send_invalidate, write, read, bind, invalidate };
 
     Kind kind = Kind::send;
@@ -41,17 +41,17 @@ public:
     }
 
     /// Null if the queue is full.
-    Request* stage(Request::Kind kind) noexcept {
+    WorkRequest* stage(WorkRequest::Kind kind) noexcept {
         if (requests_.full()) {
             return nullptr;
         }
-        Request& request = requests_.push();
+        WorkRequest& request = requests_.push();
         request.kind = kind;
         request.inline_data = request.signalled = false;
         return &request;
     }
     void signal(std::uint64_t id) noexcept {
-        Request& request = requests_[requests_.tail() - 1];
+        WorkRequest& request = requests_[requests_.tail() - 1];
         request.signalled = true;
         request.id = id;
     }
@@ -113,12 +113,12 @@ private:
     void fill() noexcept;
     [[nodiscard]] bool has_room() const noexcept;
     bool begin_next() noexcept;
-    bool begin(Request& request) noexcept;
-    bool begin_read(const Request& request) noexcept;
+    bool begin(WorkRequest& request) noexcept;
+    bool begin_read(const WorkRequest& request) noexcept;
     void begin_tagged(Opcode opcode, const Remote& sink, Bytes payload) noexcept;
     void begin_untagged(Opcode opcode, std::uint32_t queue, Bytes payload) noexcept;
     void run_local_requests() noexcept;
-    void run_locally(Request& request) noexcept;
+    void run_locally(WorkRequest& request) noexcept;
     void frame(std::size_t length) noexcept;
     void frame_copy(const Segment& segment, Bytes payload) noexcept;
     void frame_in_place(Bytes payload) noexcept;
@@ -135,7 +135,7 @@ private:
     bool started_ = false;
 
     /// In order: framed and not yet done, posted, staged.
-    Ring<Request> requests_;
+    Ring<WorkRequest> requests_;
     std::uint32_t framed_ = 0;
     std::uint32_t posted_ = 0;
     /// Up to here, inline data is ours.
@@ -150,8 +150,8 @@ private:
     bool in_message_ = false;
     Segment segment_;
     Bytes payload_;
-    Lease lease_;
-    Request* request_ = nullptr;
+    Ticket ticket_;
+    WorkRequest* request_ = nullptr;
     std::array<std::byte, max_terminate_size> control_{};
 
     std::uint64_t bytes_framed_ = 0;
@@ -164,7 +164,7 @@ private:
     std::size_t scratch_sealed_ = 0;
     std::size_t scratch_used_ = 0;
     std::array<iovec, max_parts + 1> parts_{};
-    std::array<Lease, max_parts + 1> leases_{};
+    std::array<Ticket, max_parts + 1> tickets_{};
     std::array<std::byte, scratch_size + max_frame> scratch_{};
 };
 

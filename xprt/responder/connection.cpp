@@ -12,14 +12,14 @@ constexpr Duration patience_when_exhausted = std::chrono::seconds(2);
 
 }  // namespace
 
-Connection::Connection(std::unique_ptr<QueuePair> queue_pair, Shared& shared, Time now) noexcept
-    : shared_(shared),
+Connection::Connection(std::unique_ptr<QueuePair> queue_pair, Common& common, Time now) noexcept
+    : common_(common),
       queue_pair_(std::move(queue_pair)),
-      handshake_deadline_(now + shared.settings.connect_timeout) {}
+      handshake_deadline_(now + common.settings.connect_timeout) {}
 
 Connection::~Connection() {
     if (broken() && accepted()) {
-        ++shared_.counters.connections_lost;
+        ++common_.counters.connections_lost;
         say(Level::info, "is gone", queue_pair_->fault().text());
     }
     // The device stops using the pipeline's memory before that is freed.
@@ -52,15 +52,15 @@ void Connection::poll() noexcept {
 }
 
 void Connection::accept() noexcept {
-    const Settings& settings = shared_.settings;
+    const Settings& settings = common_.settings;
     peer_ = queue_pair_->peer_address();
     try {
         const PrivateData theirs = PrivateData::parse(queue_pair_->peer_private_data());
         const QueueSizes sizes = queue_pair_->create(
             {send_queue_size, settings.slots + ReceiveRing::batch, inline_data_size});
-        pipeline_ = std::make_unique<Pipeline>(*queue_pair_, sizes, theirs, shared_);
+        pipeline_ = std::make_unique<Pipeline>(*queue_pair_, sizes, theirs, common_);
     } catch (const std::exception& error) {
-        ++shared_.counters.connect_failures;
+        ++common_.counters.connect_failures;
         say(Level::error, "was refused", error.what());
         queue_pair_->disconnect();
         return;
@@ -69,7 +69,7 @@ void Connection::accept() noexcept {
     const PrivateData ours{settings.memory.remote_invalidation, settings.inline_size,
                            settings.inline_size};
     queue_pair_->connect(ours.encode());
-    ++shared_.counters.connects;
+    ++common_.counters.connects;
     say(Level::info, "connected", queue_pair_->device().name());
 }
 
@@ -98,13 +98,13 @@ Time Connection::deadline(const Alarm& clock) noexcept {
     if (waiting_since_ == never) {
         waiting_since_ = clock.now();
     }
-    const Duration timeo = shared_.settings.timeo;
+    const Duration timeo = common_.settings.timeo;
     return waiting_since_ +
            (pipeline_->in_the_way() ? std::min(timeo, patience_when_exhausted) : timeo);
 }
 
 void Connection::time_out() noexcept {
-    ++shared_.counters.timeouts;
+    ++common_.counters.timeouts;
     say(Level::warning, "was dropped",
         handshake_deadline_ != never ? "it did not connect within connect_timeout"
                                      : "it stopped taking replies or answering RDMA Reads");
@@ -113,10 +113,10 @@ void Connection::time_out() noexcept {
 
 void Connection::say(Level level, const char* what, const char* why) const noexcept {
     try {
-        shared_.log.say(level, "client %s %s: %s", peer_ ? peer_.text().c_str() : "(unknown)", what,
+        common_.log.say(level, "client %s %s: %s", peer_ ? peer_.text().c_str() : "(unknown)", what,
                         why);
     } catch (const std::bad_alloc&) {
-        shared_.log.say(level, "a client %s: %s", what, why);
+        common_.log.say(level, "a client %s: %s", what, why);
     }
 }
 

@@ -9,7 +9,7 @@ namespace xprtrdma::xprt::responder {
 /// One client's queue pair, from its request to its teardown, and the time that it is given.
 class Connection : public Linked, Immovable {
 public:
-    Connection(std::unique_ptr<QueuePair> queue_pair, Shared& shared, Time now) noexcept;
+    Connection(std::unique_ptr<QueuePair> queue_pair, Common& common, Time now) noexcept;
     ~Connection();
 
     /// Takes completions and stages what they allow.
@@ -36,7 +36,7 @@ private:
     void post() noexcept;
     void say(Level level, const char* what, const char* why) const noexcept;
 
-    Shared& shared_;
+    Common& common_;
     std::unique_ptr<QueuePair> queue_pair_;
     std::unique_ptr<Pipeline> pipeline_;
     Address peer_;

@@ -22,17 +22,13 @@ public:
     /// Covers the one credit that a connection starts with. False sets the domain's fault.
     bool prepare() noexcept { return cover(granted_); }
 
-    void arrived(std::uint32_t length) noexcept {
-        mr::Block& block = ring_.filled();
-        block.sequence = length;
-        unread_.push_back(block);
+    void arrived(const Completion& completion) noexcept {
+        unread_.push_back(ring_.filled(completion));
         ++in_hand_;
     }
 
     [[nodiscard]] bool empty() const noexcept { return unread_.empty(); }
-    [[nodiscard]] Bytes peek() const noexcept {
-        return unread_.front().memory.first(unread_.front().sequence);
-    }
+    [[nodiscard]] Bytes peek() const noexcept { return unread_.front().message(); }
     /// The message stays in hand until its block is given back.
     mr::Block& take() noexcept { return unread_.pop_front(); }
     void give_back(mr::Block& block) noexcept {
@@ -62,7 +58,6 @@ private:
     }
 
     ReceiveRing ring_;
-    /// A block's `sequence` is the length of its message.
     List<mr::Block> unread_;
     std::uint32_t ceiling_;
     std::uint32_t granted_ = 1;

@@ -3,24 +3,24 @@
 namespace xprtrdma::xprt::responder {
 
 Pipeline::Pipeline(QueuePair& queue_pair, const QueueSizes& sizes, const PrivateData& peer,
-                   Shared& shared)
-    : shared_(shared),
-      reply_threshold_(std::min(shared.settings.inline_size, peer.receive_size)),
-      remote_invalidation_(shared.settings.memory.remote_invalidation && peer.remote_invalidation),
-      domain_(queue_pair.device(), mr::Access::local_write, shared.reservoir.budget(),
-              shared.counters),
-      stock_(shared.reservoir, domain_, shared.counters),
-      inbox_(queue_pair, sizes, domain_, shared.settings.inline_size, shared.settings.slots,
-             shared.counters),
-      sends_(queue_pair, sizes, 1, domain_, reply_threshold_, shared.counters),
-      planner_(shared.settings.inline_size),
-      exchanges_(std::min(shared.settings.slots, sizes.send)) {
+                   Common& common)
+    : common_(common),
+      reply_threshold_(std::min(common.settings.inline_size, peer.receive_size)),
+      remote_invalidation_(common.settings.memory.remote_invalidation && peer.remote_invalidation),
+      domain_(queue_pair.device(), mr::Access::local_write, common.reservoir.budget(),
+              common.counters),
+      stock_(common.reservoir, domain_, common.counters),
+      inbox_(queue_pair, sizes, domain_, common.settings.inline_size, common.settings.slots,
+             common.counters),
+      sends_(queue_pair, sizes, 1, domain_, reply_threshold_, common.counters),
+      planner_(common.settings.inline_size),
+      exchanges_(std::min(common.settings.slots, sizes.send)) {
     for (Exchange& exchange : exchanges_) {
         idle_.push_back(exchange);
     }
     const auto with_room = [&](auto& ring) {
         if (!ring.prepare()) {
-            shared.reservoir.trim();
+            common.reservoir.trim();
             if (!ring.prepare()) {
                 throw Error(domain_.fault());
             }
@@ -33,7 +33,7 @@ Pipeline::Pipeline(QueuePair& queue_pair, const QueueSizes& sizes, const Private
 
 void Pipeline::complete(const Completion& completion) noexcept {
     if (completion.queue == Completion::Queue::receive) {
-        inbox_.arrived(completion.length);
+        inbox_.arrived(completion);
         return;
     }
     sends_.retire(completion.id);
@@ -67,8 +67,8 @@ void Pipeline::advance() noexcept {
                 first.call.room = send_block_->memory.subspan(reply_header_size(first.header));
             }
             first.call.room = first.call.room.first(
-                std::min(first.call.room.size(), shared_.settings.max_message));
-            ++shared_.counters.calls;
+                std::min(first.call.room.size(), common_.settings.max_message));
+            ++common_.counters.calls;
             ready_ = true;
         } else if (!admit()) {
             return;
@@ -103,7 +103,7 @@ bool Pipeline::admit() noexcept {
     // RFC 8166 §4.5. An error is never answered, whatever its version: two peers could loop.
     if (parsed == Parsed::runt || header.proc == Proc::error ||
         (header.proc == Proc::done && parsed != Parsed::wrong_version)) {
-        ++shared_.counters.dropped_messages;
+        ++common_.counters.dropped_messages;
         inbox_.give_back(inbox_.take());
         return true;
     }
@@ -120,11 +120,11 @@ bool Pipeline::admit() noexcept {
 /// Gives a call its buffers and plans its Reads, or else a refusal. False if it must wait.
 bool Pipeline::reserve(Exchange& exchange, Bytes body) noexcept {
     const Header& header = exchange.header;
-    const std::size_t limit = shared_.settings.max_message;
+    const std::size_t limit = common_.settings.max_message;
     const std::optional<std::uint64_t> length = planner_.measure_call(header, body);
     if (!length || *length > limit || reply_header_size(header) > reply_threshold_) {
         if (length > limit) {
-            shared_.log.say(Level::warning, "refused a call of %s: maxmsg is %s; raise that option",
+            common_.log.say(Level::warning, "refused a call of %s: maxmsg is %s; raise that option",
                             SizeText(length.value_or(0)).c_str(), SizeText(limit).c_str());
         }
         exchange.refusal = RdmaError::chunk;
@@ -139,7 +139,7 @@ bool Pipeline::reserve(Exchange& exchange, Bytes body) noexcept {
     case Stock::Outcome::later:
         return false;
     case Stock::Outcome::impossible:
-        shared_.log.say(Level::error, "refused a call: %s", domain_.fault().text());
+        common_.log.say(Level::error, "refused a call: %s", domain_.fault().text());
         exchange.refusal = RdmaError::chunk;
         return true;
     case Stock::Outcome::taken:
@@ -154,7 +154,7 @@ bool Pipeline::reserve(Exchange& exchange, Bytes body) noexcept {
         const MutableBytes call = exchange.buffers.call->memory().first(*length);
         planner_.plan_call(header, body, call);
         exchange.call.message = call;
-        ++(header.proc == Proc::nomsg ? shared_.counters.long_calls : shared_.counters.read_chunks);
+        ++(header.proc == Proc::nomsg ? common_.counters.long_calls : common_.counters.read_chunks);
         if (!planner_.transfers().empty()) {
             backlog_ = {&exchange, 0, 0, std::nullopt};
         }
@@ -177,10 +177,10 @@ bool Pipeline::stage_backlog() noexcept {
         const Local local{buffer.memory().subspan(at, segment.length), buffer.region().lkey};
         if (reading) {
             sends_.read(local, {segment.handle, segment.offset});
-            shared_.counters.read_chunk_bytes += segment.length;
+            common_.counters.read_chunk_bytes += segment.length;
         } else {
             sends_.write(local, {segment.handle, segment.offset});
-            shared_.counters.placed_bytes += segment.length;
+            common_.counters.placed_bytes += segment.length;
         }
         ++backlog_.staged;
         if (!sends_.has_room()) {
@@ -210,8 +210,8 @@ bool Pipeline::reply(std::size_t length, std::optional<Extent> item) noexcept {
         return false;
     }
     const auto invalidate = remote_invalidation_ ? sole_handle(exchange.header) : std::nullopt;
-    ++shared_.counters.replies;
-    shared_.counters.remote_invalidations += invalidate ? 1U : 0U;
+    ++common_.counters.replies;
+    common_.counters.remote_invalidations += invalidate ? 1U : 0U;
     end_call();
     if (planner_.transfers().empty()) {
         sends_.send(*std::exchange(send_block_, nullptr), *send_length, invalidate);
@@ -229,7 +229,7 @@ void Pipeline::refuse(RdmaError error) noexcept {
                      exchange.header.version);
     out.error(error);
     sends_.send(*std::exchange(send_block_, nullptr), static_cast<std::size_t>(out.end() - start));
-    ++shared_.counters.rdma_errors;
+    ++common_.counters.rdma_errors;
     recycle_unused(end_call());
 }
 
@@ -238,7 +238,7 @@ void Pipeline::drop() noexcept {
 }
 
 std::uint32_t Pipeline::grant(const Exchange& exchange) noexcept {
-    return inbox_.grant(exchange.header.credit, shared_.reservoir.budget());
+    return inbox_.grant(exchange.header.credit, common_.reservoir.budget());
 }
 
 /// Lets go of the first call's message, and so of its header's views.

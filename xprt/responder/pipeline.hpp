@@ -1,9 +1,9 @@
 #pragma once
 
 #include "xprt/private_data.hpp"
+#include "xprt/responder/common.hpp"
 #include "xprt/responder/inbox.hpp"
 #include "xprt/responder/planner.hpp"
-#include "xprt/responder/shared.hpp"
 #include "xprt/send_ring.hpp"
 
 namespace xprtrdma::xprt::responder {
@@ -26,7 +26,7 @@ class Pipeline : Immovable {
 public:
     /// Stages the first receives. Throws Error.
     Pipeline(QueuePair& queue_pair, const QueueSizes& sizes, const PrivateData& peer,
-             Shared& shared);
+             Common& common);
 
     void complete(const Completion& completion) noexcept;
     /// Stages all that can be done without serving a call.
@@ -75,7 +75,7 @@ private:
     Exchange& end_call() noexcept;
     void recycle_unused(Exchange& exchange) noexcept;
 
-    Shared& shared_;
+    Common& common_;
     std::size_t reply_threshold_;
     bool remote_invalidation_;
     mr::Domain domain_;

@@ -13,7 +13,7 @@ constexpr int max_accepts_in_round = 32;
 
 Responder::Responder(Provider& provider, Alarm& alarm, const Address& address,
                      const Settings& settings)
-    : alarm_(alarm), shared_(settings), listener_(provider.listen(address)) {}
+    : alarm_(alarm), common_(settings), listener_(provider.listen(address)) {}
 
 template <typename Step>
 void Responder::run(Connection& connection, Step step) noexcept {
@@ -47,18 +47,18 @@ void Responder::accept_clients() noexcept {
             return;
         }
         if (!make_room()) {
-            ++shared_.counters.connect_failures;
-            shared_.log.say(Level::warning, "refused a client: maxconn is %u; raise that option",
-                            shared_.settings.max_connections);
+            ++common_.counters.connect_failures;
+            common_.log.say(Level::warning, "refused a client: maxconn is %u; raise that option",
+                            common_.settings.max_connections);
             continue;
         }
         try {
             Connection& connection = *connections_.emplace_back(
-                std::make_unique<Connection>(std::move(queue_pair), shared_, round_began_));
+                std::make_unique<Connection>(std::move(queue_pair), common_, round_began_));
             run(connection, [&] { connection.poll(); });
         } catch (const std::bad_alloc&) {
-            ++shared_.counters.connect_failures;
-            shared_.log.say(Level::error, "refused a client: out of memory");
+            ++common_.counters.connect_failures;
+            common_.log.say(Level::error, "refused a client: out of memory");
         }
     }
     alarm_.ring_now();
@@ -66,7 +66,7 @@ void Responder::accept_clients() noexcept {
 
 /// At the limit, the oldest client that has yet to send its request gives way to a new one.
 bool Responder::make_room() noexcept {
-    if (connections_.size() < shared_.settings.max_connections) {
+    if (connections_.size() < common_.settings.max_connections) {
         return true;
     }
     const auto silent = std::find_if(connections_.begin(), connections_.end(),
@@ -74,7 +74,7 @@ bool Responder::make_room() noexcept {
     if (silent == connections_.end()) {
         return false;
     }
-    ++shared_.counters.connect_failures;
+    ++common_.counters.connect_failures;
     connections_.erase(silent);
     return true;
 }
@@ -128,7 +128,7 @@ void Responder::end_round() noexcept {
         run(*connection, [&] { unannounced = connection->flush() || unannounced; });
     }
     reap();
-    if (shared_.reservoir.take_news() || unannounced || !ready_.empty()) {
+    if (common_.reservoir.take_news() || unannounced || !ready_.empty()) {
         alarm_.ring_now();
     }
     for (const auto& connection : connections_) {

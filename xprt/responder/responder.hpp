@@ -23,7 +23,7 @@ public:
     Responder(Provider& provider, Alarm& alarm, const Address& address, const Settings& settings);
 
     [[nodiscard]] Address address() const noexcept { return listener_->address(); }
-    [[nodiscard]] const Counters& counters() const noexcept { return shared_.counters; }
+    [[nodiscard]] const Counters& counters() const noexcept { return common_.counters; }
     [[nodiscard]] std::size_t connections() const noexcept { return connections_.size(); }
 
     void begin_round() noexcept;
@@ -56,7 +56,7 @@ private:
     void run(Connection& connection, Step step) noexcept;
 
     Alarm& alarm_;
-    responder::Shared shared_;
+    responder::Common common_;
     std::unique_ptr<Listener> listener_;
     /// Oldest first.
     std::vector<std::unique_ptr<Connection>> connections_;

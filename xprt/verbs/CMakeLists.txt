@@ -1,13 +1,13 @@
 xprtrdma_layer(verbs AS_ONE SMALL_FRAMES USES xprtrdma_base PkgConfig::rdma SOURCES
     cm_id.cpp
     completion_queue.cpp
-    connection.cpp
-    devices.cpp
-    domain.cpp
+    device.cpp
     faults.cpp
     listener.cpp
     queue_pair.cpp
+    queue_pair_setup.cpp
     queues.cpp
+    survey.cpp
     verbs.cpp
     work_requests.cpp
 )

@@ -7,32 +7,32 @@
 namespace xprtrdma::xprt::verbs {
 namespace {
 
-Owned<ibv_comp_channel> make_channel(const Domain& domain) {
-    Owned<ibv_comp_channel> channel(ibv_create_comp_channel(domain.context()));
+Owned<ibv_comp_channel> make_channel(const Device& device) {
+    Owned<ibv_comp_channel> channel(ibv_create_comp_channel(device.context()));
     if (!channel) {
         throw Error(errno, "cannot create a completion channel on %s: %s; check ulimit -n",
-                    domain.name(), describe(errno));
+                    device.name(), describe(errno));
     }
     return channel;
 }
 
-Owned<ibv_cq> make_armed_queue(const Domain& domain, ibv_comp_channel& channel,
+Owned<ibv_cq> make_armed_queue(const Device& device, ibv_comp_channel& channel,
                                std::uint32_t entries) {
     // Descriptors differ between connections, which spreads them over the device's interrupts.
-    const int vectors = domain.context()->num_comp_vectors;
-    Owned<ibv_cq> cq(ibv_create_cq(domain.context(), static_cast<int>(entries), nullptr, &channel,
+    const int vectors = device.context()->num_comp_vectors;
+    Owned<ibv_cq> cq(ibv_create_cq(device.context(), static_cast<int>(entries), nullptr, &channel,
                                    vectors > 1 ? channel.fd / 2 % vectors : 0));
     if (const int code = cq ? ibv_req_notify_cq(cq.get(), 0) : errno; !cq || code != 0) {
-        domain.refuse_queue("completion queue", entries, code);
+        device.refuse_queue("completion queue", entries, code);
     }
     return cq;
 }
 
 }  // namespace
 
-CompletionQueue::CompletionQueue(const Domain& domain, Poller& poller, std::uint32_t entries)
-    : channel_(make_channel(domain)),
-      cq_(make_armed_queue(domain, *channel_, entries)),
+CompletionQueue::CompletionQueue(const Device& device, Poller& poller, std::uint32_t entries)
+    : channel_(make_channel(device)),
+      cq_(make_armed_queue(device, *channel_, entries)),
       watch_(poller, made_nonblocking(channel_->fd)) {}
 
 CompletionQueue::~CompletionQueue() {

@@ -4,7 +4,7 @@
 #include <span>
 
 #include "base/poller.hpp"
-#include "xprt/verbs/domain.hpp"
+#include "xprt/verbs/device.hpp"
 
 namespace xprtrdma::xprt::verbs {
 
@@ -17,7 +17,7 @@ public:
     static constexpr std::size_t batch = 32;
 
     /// Throws Error.
-    CompletionQueue(const Domain& domain, Poller& poller, std::uint32_t entries);
+    CompletionQueue(const Device& device, Poller& poller, std::uint32_t entries);
     ~CompletionQueue();
 
     [[nodiscard]] ibv_cq* get() const noexcept { return cq_.get(); }

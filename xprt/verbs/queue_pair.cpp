@@ -68,7 +68,7 @@ std::size_t VerbsQueuePair::collect(std::span<Completion> out) noexcept {
     if (queue.failed()) [[unlikely]] {
         if (Fault* fault = broken(Sign::cause)) {
             fault->set(EIO, "cannot read completions from %s; check the kernel log",
-                       domain_->name());
+                       device_->name());
         }
     }
     return count;
@@ -78,17 +78,17 @@ void VerbsQueuePair::post_failed(WorkRequests::Outcome outcome) noexcept {
     // A driver may refuse requests because the connection has failed, and a completion says why.
     Fault* fault = broken(outcome.window ? Sign::cause : Sign::hang_up);
     if (fault != nullptr && outcome.window) {
-        window_refused(*fault, domain_->name(), describe(outcome.code));
+        window_refused(*fault, device_->name(), describe(outcome.code));
     } else if (fault != nullptr) {
         fault->set(outcome.code, "cannot post work for %s on %s: %s; check the kernel log",
-                   peer_text_.c_str(), domain_->name(), describe(outcome.code));
+                   peer_text_.c_str(), device_->name(), describe(outcome.code));
     }
 }
 
 void VerbsQueuePair::completion_failed(const ibv_wc& failed) noexcept {
     if (failed.status != IBV_WC_WR_FLUSH_ERR) {
         if (Fault* fault = broken(Sign::cause)) {
-            request_failed(*fault, failed, domain_->name(), peer_text_.c_str());
+            request_failed(*fault, failed, device_->name(), peer_text_.c_str());
         }
     } else if (state() == State::connecting) {
         // A failed connect flushes the receives, and the event that says why is sure to follow.
@@ -101,7 +101,7 @@ void VerbsQueuePair::completion_failed(const ibv_wc& failed) noexcept {
 void VerbsQueuePair::flushed() noexcept {
     if (Fault* fault = broken(Sign::flush)) {
         fault->set(ECONNRESET, "connection to %s on %s was lost; check the link and the peer's log",
-                   peer_text_.c_str(), domain_->name());
+                   peer_text_.c_str(), device_->name());
     }
 }
 

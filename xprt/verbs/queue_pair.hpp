@@ -4,6 +4,7 @@
 #include <memory>
 #include <string>
 
+#include "base/roster.hpp"
 #include "xprt/queue_pair.hpp"
 #include "xprt/verbs/cm_id.hpp"
 #include "xprt/verbs/queues.hpp"
@@ -31,11 +32,11 @@ private:
 class VerbsQueuePair final : public QueuePair {
 public:
     /// Active and passive. Both throw Error.
-    VerbsQueuePair(Poller& poller, SharedDomains& domains, const Route& route, std::uint8_t tos);
+    VerbsQueuePair(Poller& poller, Roster<Device>& devices, const Route& route, std::uint8_t tos);
     VerbsQueuePair(Poller& poller, Owned<rdma_cm_id> request, const PeerOffer& offer);
     ~VerbsQueuePair() override;
 
-    [[nodiscard]] mr::Device& device() noexcept override { return *domain_; }
+    [[nodiscard]] mr::Device& device() noexcept override { return *device_; }
     [[nodiscard]] Address local_address() const noexcept override;
     [[nodiscard]] Address peer_address() const noexcept override { return peer_; }
     [[nodiscard]] Bytes peer_private_data() const noexcept override {
@@ -71,13 +72,13 @@ private:
     enum class Sign : std::uint8_t { none, flush, hang_up, cause, removal };
 
     WorkRequests& requests() noexcept { return queues_->requests(); }
-    [[nodiscard]] bool passive() const noexcept { return domains_ == nullptr; }
+    [[nodiscard]] bool passive() const noexcept { return devices_ == nullptr; }
 
-    // Setting up and ending: connection.cpp.
+    // Setting up and ending: queue_pair_setup.cpp.
     void read_events() noexcept;
     void handle(const rdma_cm_event& event) noexcept;
     void unresolved(int code) noexcept;
-    void take_domain() noexcept;
+    void take_device() noexcept;
     [[gnu::cold]] void device_removed() noexcept;
     /// Breaks it, and returns the fault to set unless a sign as telling came before.
     [[gnu::cold]] Fault* broken(Sign sign) noexcept;
@@ -89,13 +90,13 @@ private:
     [[gnu::cold]] void flushed() noexcept;
 
     Poller& poller_;
-    SharedDomains* domains_ = nullptr;
+    Roster<Device>* devices_ = nullptr;
     Address peer_;
     std::string peer_text_;
     PeerOffer offer_;
 
     CmId id_;
-    std::shared_ptr<Domain> domain_;
+    std::shared_ptr<Device> device_;
     std::unique_ptr<Queues> queues_;
 
     unsigned invalidation_flags_ = 0;

@@ -23,12 +23,12 @@ QueueSizes clamped(QueueSizes wanted, const ibv_device_attr& limits) {
 
 }  // namespace
 
-Queues::Queues(const Domain& domain, Poller& poller, rdma_cm_id* id, QueueSizes wanted)
+Queues::Queues(const Device& device, Poller& poller, rdma_cm_id* id, QueueSizes wanted)
     : id_(id),
-      sizes_(clamped(wanted, domain.limits())),
-      completions_(domain, poller, sizes_.send + sizes_.receive),
+      sizes_(clamped(wanted, device.limits())),
+      completions_(device, poller, sizes_.send + sizes_.receive),
       requests_(sizes_),
-      qp_(make_qp(domain)) {}
+      qp_(make_qp(device)) {}
 
 Queues::~Queues() {
     if (id_ != nullptr) {
@@ -36,7 +36,7 @@ Queues::~Queues() {
     }
 }
 
-Owned<ibv_qp> Queues::make_qp(const Domain& domain) {
+Owned<ibv_qp> Queues::make_qp(const Device& device) {
     for (;;) {
         ibv_qp_init_attr attributes{};
         attributes.send_cq = attributes.recv_cq = completions_.get();
@@ -44,8 +44,8 @@ Owned<ibv_qp> Queues::make_qp(const Domain& domain) {
         attributes.qp_type = IBV_QPT_RC;
         ibv_qp* qp = nullptr;
         if (id_ == nullptr) {
-            qp = ibv_create_qp(domain.pd(), &attributes);
-        } else if (rdma_create_qp(id_, domain.pd(), &attributes) == 0) {
+            qp = ibv_create_qp(device.pd(), &attributes);
+        } else if (rdma_create_qp(id_, device.pd(), &attributes) == 0) {
             qp = id_->qp;
         }
         if (qp != nullptr) {
@@ -58,7 +58,7 @@ Owned<ibv_qp> Queues::make_qp(const Domain& domain) {
             // max_qp_wr counts the smallest requests, and a bind is larger.
             sizes_.send /= 2;
         } else {
-            domain.refuse_queue("queue pair", sizes_.send + sizes_.receive, errno);
+            device.refuse_queue("queue pair", sizes_.send + sizes_.receive, errno);
         }
     }
 }

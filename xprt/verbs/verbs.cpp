@@ -14,7 +14,7 @@ public:
         : poller_(poller), tos_(settings.tos) {}
 
     std::unique_ptr<QueuePair> connect(const Route& route) override {
-        return std::make_unique<VerbsQueuePair>(poller_, domains_, route, tos_);
+        return std::make_unique<VerbsQueuePair>(poller_, devices_, route, tos_);
     }
 
     std::unique_ptr<Listener> listen(const Address& address) override {
@@ -24,7 +24,7 @@ public:
 private:
     Poller& poller_;
     std::uint8_t tos_;
-    SharedDomains domains_;
+    Roster<Device> devices_;
 };
 
 }  // namespace

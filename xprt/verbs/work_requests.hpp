@@ -3,7 +3,7 @@
 #include <vector>
 
 #include "xprt/queue_pair.hpp"
-#include "xprt/verbs/domain.hpp"
+#include "xprt/verbs/device.hpp"
 
 namespace xprtrdma::xprt::verbs {
 

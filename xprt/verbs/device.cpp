@@ -1,10 +1,9 @@
-#include "xprt/verbs/domain.hpp"
-
-#include <sys/resource.h>
+#include "xprt/verbs/device.hpp"
 
 #include <cerrno>
 
 #include "base/fault.hpp"
+#include "base/memlock.hpp"
 
 namespace xprtrdma::xprt::verbs {
 namespace {
@@ -19,7 +18,7 @@ int failure() noexcept {
 
 }  // namespace
 
-Domain::Domain(ibv_context* context) : pd_(ibv_alloc_pd(context)) {
+Device::Device(ibv_context* context) : pd_(ibv_alloc_pd(context)) {
     if (const int code = pd_ ? ibv_query_device(context, &limits_) : failure()) {
         throw Error(code,
                     "cannot allocate a protection domain on %s: %s; check the device with "
@@ -28,11 +27,11 @@ Domain::Domain(ibv_context* context) : pd_(ibv_alloc_pd(context)) {
     }
 }
 
-const char* Domain::name() const noexcept {
+const char* Device::name() const noexcept {
     return ibv_get_device_name(context()->device);
 }
 
-int Domain::register_region(MutableBytes memory, mr::Access access, mr::Region& region) noexcept {
+int Device::register_region(MutableBytes memory, mr::Access access, mr::Region& region) noexcept {
     ibv_mr* made = ibv_reg_mr(pd(), memory.data(), memory.size(), access_flags(access));
     if (made == nullptr) {
         return failure();
@@ -41,13 +40,13 @@ int Domain::register_region(MutableBytes memory, mr::Access access, mr::Region& 
     return 0;
 }
 
-int Domain::deregister_region(const mr::Region& region) noexcept {
+int Device::deregister_region(const mr::Region& region) noexcept {
     // EIO: the device was removed, and the kernel has already taken the memory from it.
     const int code = ibv_dereg_mr(static_cast<ibv_mr*>(region.handle));
     return code == EIO ? 0 : code;
 }
 
-int Domain::allocate_window(mr::Window& window) noexcept {
+int Device::allocate_window(mr::Window& window) noexcept {
     ibv_mw* made = ibv_alloc_mw(pd(), IBV_MW_TYPE_2);
     if (made == nullptr) {
         return failure();
@@ -56,41 +55,27 @@ int Domain::allocate_window(mr::Window& window) noexcept {
     return 0;
 }
 
-void Domain::free_window(const mr::Window& window) noexcept {
+void Device::free_window(const mr::Window& window) noexcept {
     ibv_dealloc_mw(static_cast<ibv_mw*>(window.handle));
 }
 
-unsigned Domain::invalidation_flags() const noexcept {
+unsigned Device::invalidation_flags() const noexcept {
     // rxe passes on the kernel's value of the flag, which means something else in user space.
     return limits_.vendor_id == rxe_vendor ? IBV_WC_WITH_INV | IBV_WC_IP_CSUM_OK : IBV_WC_WITH_INV;
 }
 
-void Domain::refuse_queue(const char* queue, std::uint32_t entries, int code) const {
-    rlimit locked{};
-    getrlimit(RLIMIT_MEMLOCK, &locked);
-    // Hardware pins its queues. The kernel says EPERM when the limit is 0.
-    if ((code == ENOMEM || code == EPERM) && locked.rlim_cur != RLIM_INFINITY) {
+void Device::refuse_queue(const char* queue, std::uint32_t entries, int code) const {
+    // Hardware pins its queues.
+    if (is_memlock_error(code)) {
         throw Error(ENOMEM,
                     "cannot create a %s of %u entries on %s: locked-memory limit is %s; "
                     "raise it with ulimit -l",
-                    queue, entries, name(), SizeText(locked.rlim_cur).c_str());
+                    queue, entries, name(), SizeText(memlock_limit()).c_str());
     }
     throw Error(code,
                 "cannot create a %s of %u entries on %s: %s; compare rdma resource show "
                 "with the limits in ibv_devinfo -v",
                 queue, entries, name(), describe(code));
-}
-
-std::shared_ptr<Domain> SharedDomains::on(ibv_context* context) {
-    std::erase_if(domains_, [](const auto& domain) { return domain.expired(); });
-    for (const auto& known : domains_) {
-        if (auto domain = known.lock(); domain->context() == context) {
-            return domain;
-        }
-    }
-    auto domain = std::make_shared<Domain>(context);
-    domains_.push_back(domain);
-    return domain;
 }
 
 void prepare_for_fork() noexcept {

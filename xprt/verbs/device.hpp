@@ -1,8 +1,5 @@
 #pragma once
 
-#include <memory>
-#include <vector>
-
 #include "mr/device.hpp"
 #include "xprt/verbs/objects.hpp"
 
@@ -19,11 +16,11 @@ constexpr unsigned access_flags(mr::Access access) {
 }
 
 /// A protection domain, and the facts about its device. librdmacm may close a context when the
-/// last id on it goes, so whoever holds a Domain also holds an id, and lets go of the Domain first.
-class Domain final : public mr::Device {
+/// last id on it goes, so whoever holds a Device also holds an id, and lets go of the Device first.
+class Device final : public mr::Device {
 public:
     /// Throws Error.
-    explicit Domain(ibv_context* context);
+    explicit Device(ibv_context* context);
 
     [[nodiscard]] const char* name() const noexcept override;
     int register_region(MutableBytes memory, mr::Access access,
@@ -44,17 +41,6 @@ public:
 private:
     Owned<ibv_pd> pd_;
     ibv_device_attr limits_{};
-};
-
-/// The Domains in use by one provider's active queue pairs. It keeps none alive. A device that is
-/// removed and added again has a new context, and so never meets its old Domain.
-class SharedDomains {
-public:
-    /// Throws Error.
-    std::shared_ptr<Domain> on(ibv_context* context);
-
-private:
-    std::vector<std::weak_ptr<Domain>> domains_;
 };
 
 /// Call before any memory is registered.

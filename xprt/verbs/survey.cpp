@@ -1,3 +1,5 @@
+// Lists the devices, and finds out what each can do by trying it.
+
 #include <array>
 #include <cerrno>
 #include <chrono>
@@ -16,11 +18,11 @@ struct Port {
 };
 
 /// The first active port, or else the last.
-Port best_port(const Domain& domain) {
+Port best_port(const Device& device) {
     Port port;
-    while (port.number < domain.limits().phys_port_cnt &&
+    while (port.number < device.limits().phys_port_cnt &&
            port.attributes.state != IBV_PORT_ACTIVE) {
-        ibv_query_port(domain.context(), ++port.number, &port.attributes);
+        ibv_query_port(device.context(), ++port.number, &port.attributes);
     }
     return port;
 }
@@ -75,23 +77,23 @@ Port best_port(const Domain& domain) {
 }
 
 /// Throws Error unless a window can be bound and invalidated.
-[[gnu::noinline]] void try_window(Domain& domain, const Port& port, MutableBytes memory) {
+[[gnu::noinline]] void try_window(Device& device, const Port& port, MutableBytes memory) {
     // Declared first, because neither can be freed while a window is bound.
     Poller poller;
     std::unique_ptr<Queues> queues;
     Owned<ibv_mr> region;
 
-    const Owned<ibv_mw> window(ibv_alloc_mw(domain.pd(), IBV_MW_TYPE_2));
+    const Owned<ibv_mw> window(ibv_alloc_mw(device.pd(), IBV_MW_TYPE_2));
     if (!window) {
         throw Error(errno, "cannot allocate a type 2 memory window: %s", describe(errno));
     }
-    region.reset(ibv_reg_mr(domain.pd(), memory.data(), memory.size(),
+    region.reset(ibv_reg_mr(device.pd(), memory.data(), memory.size(),
                             IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_MW_BIND));
     if (!region) {
         throw Error(errno, "cannot register memory for windows: %s", describe(errno));
     }
-    queues = std::make_unique<Queues>(domain, poller, nullptr, QueueSizes{2, 1, 0});
-    if (domain.context()->device->transport_type != IBV_TRANSPORT_IB ||
+    queues = std::make_unique<Queues>(device, poller, nullptr, QueueSizes{2, 1, 0});
+    if (device.context()->device->transport_type != IBV_TRANSPORT_IB ||
         !connect_to_itself(queues->qp(), port)) {
         throw Error(ENOTCONN,
                     "a memory window can be allocated, but binding was not tried, which "
@@ -105,32 +107,32 @@ Port best_port(const Domain& domain) {
 }
 
 /// Fills in `info` as far as it gets. Throws Error at the first thing that the device cannot do.
-void examine(ibv_device* device, DeviceInfo& info) {
-    const Owned<ibv_context> context(ibv_open_device(device));
+void examine(ibv_device* listed, DeviceInfo& info) {
+    const Owned<ibv_context> context(ibv_open_device(listed));
     if (!context) {
         throw Error(EACCES,
                     "cannot open it; give this user read and write access to the files "
                     "in /dev/infiniband");
     }
-    Domain domain(context.get());
-    const Port port = best_port(domain);
+    Device device(context.get());
+    const Port port = best_port(device);
     info.active = port.attributes.state == IBV_PORT_ACTIVE;
     if (!info.active) {
         info.note = "no port is active";
     }
-    if (device->transport_type == IBV_TRANSPORT_IB &&
+    if (listed->transport_type == IBV_TRANSPORT_IB &&
         port.attributes.link_layer == IBV_LINK_LAYER_ETHERNET) {
         info.link = "RoCE";
     }
     std::array<std::byte, 64> memory{};
     mr::Region region;
-    if (const int code = domain.register_region(
+    if (const int code = device.register_region(
             memory, mr::Access::local_write | mr::Access::remote_write, region)) {
         throw Error(code, "cannot register memory: %s; check ulimit -l", describe(code));
     }
-    domain.deregister_region(region);
+    device.deregister_region(region);
     info.regions = true;
-    try_window(domain, port, memory);
+    try_window(device, port, memory);
     info.windows = true;
 }
 

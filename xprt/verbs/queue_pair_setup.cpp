@@ -32,10 +32,10 @@ PeerOffer::PeerOffer(const rdma_conn_param& parameters) noexcept
     std::copy_n(static_cast<const std::byte*>(parameters.private_data), length_, data_.begin());
 }
 
-VerbsQueuePair::VerbsQueuePair(Poller& poller, SharedDomains& domains, const Route& route,
+VerbsQueuePair::VerbsQueuePair(Poller& poller, Roster<Device>& devices, const Route& route,
                                std::uint8_t tos)
     : poller_(poller),
-      domains_(&domains),
+      devices_(&devices),
       peer_(route.server),
       peer_text_(peer_.text()),
       id_(poller, tos) {
@@ -52,7 +52,7 @@ VerbsQueuePair::VerbsQueuePair(Poller& poller, Owned<rdma_cm_id> request, const 
       peer_text_(peer_.text()),
       offer_(offer),
       id_(poller, std::move(request)),
-      domain_(std::make_shared<Domain>(id_.get()->verbs)),
+      device_(std::make_shared<Device>(id_.get()->verbs)),
       pending_(true) {
     enter(State::resolved);
 }
@@ -69,8 +69,8 @@ QueueSizes VerbsQueuePair::create(QueueSizes wanted) {
     if (state() == State::broken) {
         throw Error(fault());
     }
-    queues_ = std::make_unique<Queues>(*domain_, poller_, id_.get(), wanted);
-    invalidation_flags_ = domain_->invalidation_flags();
+    queues_ = std::make_unique<Queues>(*device_, poller_, id_.get(), wanted);
+    invalidation_flags_ = device_->invalidation_flags();
     return queues_->sizes();
 }
 
@@ -84,7 +84,7 @@ void VerbsQueuePair::connect(Bytes private_data) noexcept {
     parameters.private_data = private_data.data();
     parameters.private_data_len = static_cast<std::uint8_t>(private_data.size());
     parameters.retry_count = transport_retries;
-    const ibv_device_attr& limits = domain_->limits();
+    const ibv_device_attr& limits = device_->limits();
     if (passive()) {
         parameters.initiator_depth =
             std::min(offer_.reads(), read_depth(limits.max_qp_init_rd_atom));
@@ -118,7 +118,7 @@ void VerbsQueuePair::handle(const rdma_cm_event& event) noexcept {
         break;
     case RDMA_CM_EVENT_ROUTE_RESOLVED:
         if (state() == State::resolving) {
-            take_domain();
+            take_device();
         }
         break;
     case RDMA_CM_EVENT_ADDR_ERROR:
@@ -173,9 +173,13 @@ void VerbsQueuePair::unresolved(int code) noexcept {
     }
 }
 
-void VerbsQueuePair::take_domain() noexcept {
+void VerbsQueuePair::take_device() noexcept {
     try {
-        domain_ = domains_->on(id_.get()->verbs);
+        // A device that is removed and added again has a new context, and so never meets its old
+        // self.
+        ibv_context* const context = id_.get()->verbs;
+        device_ = devices_->share([=](const Device& known) { return known.context() == context; },
+                                  context);
         enter(State::resolved);
     } catch (...) {
         if (Fault* fault = broken(Sign::cause)) {
@@ -188,7 +192,7 @@ void VerbsQueuePair::device_removed() noexcept {
     id_.suspect_removal();
     if (Fault* fault = broken(Sign::removal)) {
         fault->set(ENODEV, "RDMA device %s, which led to %s, was removed; check rdma link",
-                   domain_ ? domain_->name() : "in use", peer_text_.c_str());
+                   device_ ? device_->name() : "in use", peer_text_.c_str());
     }
 }
 

@@ -14,7 +14,7 @@ namespace xprtrdma::rpc {
 
 /// A transport's call, with what the application gave for it. Its arrays keep their capacity from
 /// one use to the next.
-struct Record : xprt::Call {
+struct Submission : xprt::Call {
     /// Throws Error if the message cannot be sent.
     void prepare(const xprtrdma_call& given, Bindings& bindings, const Options& options);
 

@@ -6,8 +6,8 @@
 namespace xprtrdma::xprt::responder {
 
 /// What the connections of one responder have in common.
-struct Shared {
-    explicit Shared(const Settings& given) noexcept
+struct Common {
+    explicit Common(const Settings& given) noexcept
         : settings(given), log(given.log), reservoir(given.memory.max_pinned) {}
 
     Settings settings;

@@ -1,4 +1,4 @@
-#include "rpc/record.hpp"
+#include "rpc/submission.hpp"
 
 #include <cerrno>
 
@@ -37,7 +37,7 @@ Scatter keep(const iovec* parts, std::size_t count, std::vector<iovec>& copy, co
 
 }  // namespace
 
-void Record::prepare(const xprtrdma_call& given, Bindings& bindings, const Options& options) {
+void Submission::prepare(const xprtrdma_call& given, Bindings& bindings, const Options& options) {
     const std::size_t max_payload = options.transport.memory.max_payload;
     request.message = keep(given.message, given.message_count, message_, "the call's message");
     const std::size_t length = request.message.length();
@@ -67,7 +67,7 @@ void Record::prepare(const xprtrdma_call& given, Bindings& bindings, const Optio
     context = given.context;
 }
 
-void Record::plan_reply(const xprtrdma_call& given, const Options& options) {
+void Submission::plan_reply(const xprtrdma_call& given, const Options& options) {
     const std::size_t max_payload = options.transport.memory.max_payload;
     if (shape.result_requested && shape.max_result > max_payload) {
         too_large(shape.max_result, max_payload);
@@ -91,7 +91,7 @@ void Record::plan_reply(const xprtrdma_call& given, const Options& options) {
     request.max_reply = std::min({wanted, ceiling, mr::max_segments * max_payload});
 }
 
-xprtrdma_reply Record::conclude(std::uint64_t& copied) noexcept {
+xprtrdma_reply Submission::conclude(std::uint64_t& copied) noexcept {
     xprtrdma_reply reply{};
     reply.size = sizeof reply;
     reply.xid = request.xid;
@@ -110,7 +110,7 @@ xprtrdma_reply Record::conclude(std::uint64_t& copied) noexcept {
     return reply;
 }
 
-Extent Record::place_result(std::uint64_t& copied) noexcept {
+Extent Submission::place_result(std::uint64_t& copied) noexcept {
     const std::optional<Extent> item = find_result(shape, outcome.reply);
     if (!item) {
         return {};

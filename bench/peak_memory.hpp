@@ -1,0 +1,20 @@
+#pragma once
+
+#include <cstdint>
+#include <fstream>
+#include <string>
+
+namespace rpcbench {
+
+/// The most that has been resident. Not from getrusage, whose peak is inherited across exec and so
+/// may be the parent's.
+inline std::uint64_t peak_kib() {
+    std::ifstream status("/proc/self/status");
+    for (std::string word; status >> word && word != "VmHWM:";) {
+    }
+    std::uint64_t peak = 0;
+    status >> peak;
+    return peak;
+}
+
+}  // namespace rpcbench
