@@ -12,7 +12,9 @@ const char* xprtrdma_last_error(void) {
 
 xprtrdma_transport* xprtrdma_open(const char* host, const char* options) {
     xprtrdma_transport* transport = nullptr;
-    guarded([&] { transport = Client::open(host, options, Client::Threads::one).release(); });
+    guarded([&] {
+        transport = Client::open(host, parse_options(options), Client::Threads::one).release();
+    });
     return transport;
 }
 
@@ -39,7 +41,12 @@ uint32_t xprtrdma_next_xid(xprtrdma_transport* transport) {
         if ((sized(call, "the call").flags & ~(XPRTRDMA_MORE | XPRTRDMA_NO_RESEND)) != 0) {
             throw Error(EINVAL, "the call has unknown flags: %#x", call->flags);
         }
-        if (client.submit(*call)) {
+        const auto resend = (call->flags & XPRTRDMA_NO_RESEND) != 0 ? xprt::Resend::nobody
+                                                                    : xprt::Resend::transport;
+        const std::chrono::milliseconds timeout(call->timeout_ms);
+        if (client.submit(*call, resend,
+                          {.deadline = timeout.count() > 0 ? client.now() + timeout : never}) !=
+            nullptr) {
             return 0;
         }
         // Not thrown: pushing back is routine.

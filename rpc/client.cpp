@@ -16,15 +16,15 @@ constexpr Duration poll_interval = 100ms;
 }  // namespace
 
 // XIDs start at random: Linux's duplicate reply cache does not tell a host's processes apart.
-Client::Client(const char* host, const char* options, Threads threads)
-    : options_(parse_options(options)),
+Client::Client(const char* host, Options options, Threads threads)
+    : options_(std::move(options)),
       sharing_(threads == Threads::many),
       next_xid_(std::random_device()()),
       provider_(open_provider(options_.provider, options_.provider_settings, poller_)),
       transport_(options_.transport, plan_paths(required(host, "the host"), options_), *provider_,
                  alarm_, *this) {}
 
-Client::Owner Client::open(const char* host, const char* options, Threads threads) {
+Client::Owner Client::open(const char* host, const Options& options, Threads threads) {
     Owner client(new Client(host, options, threads));
     xprt::Transport& transport = client->transport_;
     while (transport.state() == xprt::Transport::State::opening) {
@@ -52,17 +52,18 @@ void Client::refuse_child() {
     throw Error(EPERM, "a transport cannot be used after fork; open a new one in the child");
 }
 
-[[gnu::flatten]] bool Client::submit(const xprtrdma_call& call, std::uint32_t silences) {
+[[gnu::flatten]] const Submission* Client::submit(const xprtrdma_call& call, xprt::Resend resend,
+                                                  const xprt::History& history) {
     if (idle_.empty()) {
         idle_.push_front(submissions_.emplace_back());
     }
     auto& submission = static_cast<Submission&>(idle_.front());
-    submission.prepare(call, bindings_, options_);
-    submission.request.silences = silences;
+    submission.history = history;
+    submission.prepare(call, resend, bindings_, options_);
     idle_.remove(submission);
     const int code = transport_.submit(submission, (call.flags & XPRTRDMA_MORE) != 0);
     if (code == 0) {
-        return true;
+        return &submission;
     }
     idle_.push_front(submission);
     // An earlier call may have been held back for this one.
@@ -74,7 +75,7 @@ void Client::refuse_child() {
     if (code == ESHUTDOWN) {
         throw Error(code, "the transport is being closed");
     }
-    return false;
+    return nullptr;
 }
 
 [[gnu::flatten]] void Client::complete(xprt::Call& call) noexcept {
@@ -82,11 +83,11 @@ void Client::refuse_child() {
     Counters& counters = transport_.own_counters();
     const bool failed_below = static_cast<bool>(call.outcome.fault);
     const xprtrdma_reply reply = submission.conclude(counters.copied_bytes);
-    if (reply.error != 0) {
+    if (reply.error != 0 && !call.handed_back()) {
         counters.bad_replies += failed_below ? 0 : 1;
         transport_.report_failure(call);
     }
-    completing_ = &submission;
+
     ++calling_back_;
     submission.done(submission.context, &reply);
     --calling_back_;

@@ -35,11 +35,13 @@ public:
     using Owner = std::unique_ptr<Client, Close>;
 
     /// Returns once one connection is up. Throws Error.
-    static Owner open(const char* host, const char* options, Threads threads);
+    static Owner open(const char* host, const Options& options, Threads threads);
 
-    /// Throws Error, except that it returns false when maxqueue calls are unfinished.
-    /// See xprt::Request for `silences`.
-    bool submit(const xprtrdma_call& call, std::uint32_t silences = 0);
+    /// Throws Error, except that it returns null when maxqueue calls are unfinished. The result is
+    /// valid until the call's `done` returns. `resend` and `history` stand for the call's
+    /// XPRTRDMA_NO_RESEND and its timeout.
+    const Submission* submit(const xprtrdma_call& call, xprt::Resend resend,
+                             const xprt::History& history);
     bool cancel(std::uint32_t xid) noexcept { return transport_.cancel(xid); }
     /// As xprtrdma_process. Throws Error inside a callback.
     std::size_t process(int timeout_ms);
@@ -62,15 +64,15 @@ public:
     void set_next_xid(std::uint32_t xid) noexcept { next_xid_ = xid; }
     [[nodiscard]] int fd() const noexcept { return poller_.fd(); }
     [[nodiscard]] Time now() const noexcept { return alarm_.now(); }
+    /// As a timeout for process().
+    [[nodiscard]] int milliseconds_to(Time until) const noexcept;
     [[nodiscard]] bool inherited() const noexcept { return !birthplace_.here(); }
     [[nodiscard]] const Options& options() const noexcept { return options_; }
-    /// The call whose `done` was last started.
-    [[nodiscard]] const Submission& completing() const noexcept { return *completing_; }
     [[nodiscard]] Bindings& bindings() noexcept { return bindings_; }
     [[nodiscard]] xprt::Transport& transport() noexcept { return transport_; }
 
 private:
-    Client(const char* host, const char* options, Threads threads);
+    Client(const char* host, Options options, Threads threads);
 
     Sharing& checked_sharing() {
         if (inherited()) {
@@ -81,8 +83,6 @@ private:
     [[noreturn]] static void refuse_child();
     std::size_t lead(int timeout_ms) noexcept;
     [[gnu::noinline]] std::size_t spin(int timeout_ms) noexcept;
-    [[nodiscard]] int milliseconds_to(Time until) const noexcept;
-
     void complete(xprt::Call& call) noexcept override;
     void recycle(xprt::Call& call) noexcept override { idle_.push_front(call); }
     std::size_t answer(Bytes call, MutableBytes reply) noexcept override;
@@ -97,7 +97,7 @@ private:
     std::atomic<std::uint32_t> next_xid_;
     /// How many of the application's callbacks are running.
     int calling_back_ = 0;
-    const Submission* completing_ = nullptr;
+
     Time last_poll_;
 
     Poller poller_;

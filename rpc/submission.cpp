@@ -37,7 +37,8 @@ Scatter keep(const iovec* parts, std::size_t count, std::vector<iovec>& copy, co
 
 }  // namespace
 
-void Submission::prepare(const xprtrdma_call& given, Bindings& bindings, const Options& options) {
+void Submission::prepare(const xprtrdma_call& given, xprt::Resend resend, Bindings& bindings,
+                         const Options& options) {
     const std::size_t max_payload = options.transport.memory.max_payload;
     request.message = keep(given.message, given.message_count, message_, "the call's message");
     const std::size_t length = request.message.length();
@@ -59,10 +60,9 @@ void Submission::prepare(const xprtrdma_call& given, Bindings& bindings, const O
     plan_reply(given, options);
 
     const bool repeatable = shape.binding != nullptr || options.resend;
-    request.resend = repeatable && (given.flags & XPRTRDMA_NO_RESEND) == 0;
-    request.timeout = std::chrono::milliseconds(given.timeout_ms);
+    request.resend = repeatable ? resend : xprt::Resend::nobody;
     // Nothing says how long an undeclared procedure takes, and a timeo could only make it fail.
-    request.watched = repeatable || given.timeout_ms == 0;
+    request.watched = repeatable || history.deadline == never;
     done = required(given.done, "the call's done function");
     context = given.context;
 }
@@ -99,7 +99,7 @@ xprtrdma_reply Submission::conclude(std::uint64_t& copied) noexcept {
     const Extent placed = has_destination ? place_result(copied) : Extent{};
     reply.error = outcome.fault.code();
     reply.error_text = outcome.fault.text();
-    reply.may_have_run = outcome.sent ? 1 : 0;
+    reply.may_have_run = may_have_run() ? 1 : 0;
     if (!outcome.fault) {
         reply.message = outcome.reply.data();
         reply.length = outcome.reply.size();

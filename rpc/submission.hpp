@@ -15,8 +15,9 @@ namespace xprtrdma::rpc {
 /// A transport's call, with what the application gave for it. Its arrays keep their capacity from
 /// one use to the next.
 struct Submission : xprt::Call {
-    /// Throws Error if the message cannot be sent.
-    void prepare(const xprtrdma_call& given, Bindings& bindings, const Options& options);
+    /// Needs the history. Throws Error if the message cannot be sent.
+    void prepare(const xprtrdma_call& given, xprt::Resend resend, Bindings& bindings,
+                 const Options& options);
 
     /// Checks the placed result against the reply, or places one that came inline. Sets the
     /// outcome's fault if they disagree. Adds what it copies to `copied`.

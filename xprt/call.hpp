@@ -1,5 +1,7 @@
 #pragma once
 
+#include <cerrno>
+
 #include "base/alarm.hpp"
 #include "mr/header_pool.hpp"
 #include "mr/lender.hpp"
@@ -8,6 +10,26 @@
 namespace xprtrdma::xprt {
 
 class Connection;
+
+/// Who sends a call again after its connection is lost.
+enum class Resend : std::uint8_t {
+    nobody,
+    transport,
+    /// The call is handed back, to be submitted again with its History.
+    upper,
+};
+
+/// What each try of a call hands on to the next, whoever makes that.
+struct History {
+    /// For all tries together. The transport brings it forward to the limit of `soft`.
+    Time deadline = never;
+    /// How often `timeo` has passed.
+    std::uint32_t silences = 0;
+    /// Connections that broke while this was the oldest call that they carried.
+    std::uint8_t strikes = 0;
+    /// Whether a try was sent and lost.
+    bool lost = false;
+};
 
 /// What the upper layer asks for. Its memory stays valid until the call is completed.
 struct Request {
@@ -20,20 +42,15 @@ struct Request {
     Scatter destination;
     /// The longest RPC reply, without a result that has a destination. 0 means inline only.
     std::size_t max_reply = 0;
-    /// The total deadline; zero for none.
-    Duration timeout{};
-    /// Whether it is sent again after its connection is lost.
-    bool resend = false;
+    Resend resend = Resend::nobody;
     /// Whether `timeo` without a reply means that the server has gone silent.
     bool watched = true;
-    /// How often `timeo` passed on earlier tries, if the upper layer does its own resending.
-    std::uint32_t silences = 0;
 };
 
 /// How a call ended. The memory is valid while the upper layer is being told.
 struct Outcome {
     Fault fault;
-    /// Whether a server may have seen the call.
+    /// Whether it has been sent since it was submitted.
     bool sent = false;
     /// The RPC reply, without what was placed.
     MutableBytes reply;
@@ -43,7 +60,7 @@ struct Outcome {
 };
 
 /// One RPC, from submit until it is recycled. It outlives connections. The upper layer provides
-/// the storage, and fills in `request`; all the rest belongs to the transport.
+/// the storage, and fills in `request` and `history`; all the rest belongs to the transport.
 struct Call : Linked, Immovable {
     enum class State : std::uint8_t {
         /// On the transport's queue, holding nothing.
@@ -59,16 +76,12 @@ struct Call : Linked, Immovable {
     };
 
     Request request;
+    History history;
     Outcome outcome;
 
     State state = State::queued;
     /// It was completed early, by a cancel, and only waits to give up its credit and buffers.
     bool abandoned = false;
-    /// Connections that broke while this was the oldest call that they carried.
-    std::uint8_t strikes = 0;
-    /// How often `timeo` has passed.
-    std::uint32_t silences = 0;
-    Time deadline = never;
     Time silent_at = never;
     Call* next_with_hash = nullptr;
 
@@ -83,7 +96,12 @@ struct Call : Linked, Immovable {
     std::uint64_t fence = 0;
 
     /// Any break strikes some call, so only a second strike says something about it.
-    [[nodiscard]] bool suspect() const noexcept { return strikes > 1; }
+    [[nodiscard]] bool suspect() const noexcept { return history.strikes > 1; }
+    [[nodiscard]] bool may_have_run() const noexcept { return outcome.sent || history.lost; }
+    /// Whether it ended only so that the upper layer can make the next try.
+    [[nodiscard]] bool handed_back() const noexcept {
+        return request.resend == Resend::upper && outcome.fault.code() == ECONNRESET;
+    }
     [[nodiscard]] std::size_t keys() const noexcept {
         return read_chunk.segments() + write_chunk.segments() + reply_chunk.segments();
     }

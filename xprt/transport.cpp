@@ -57,17 +57,11 @@ int Transport::submit(Call& call, bool more) noexcept {
     call.outcome.fault.clear();
     call.outcome.sent = call.abandoned = false;
     call.outcome.placed = 0;
-    call.strikes = 0;
-    call.silences = request.silences;
-    call.deadline = never;
-    Duration timeout = request.timeout > Duration::zero() ? request.timeout : Duration::max();
+    Time& deadline = call.history.deadline;
     if (!settings.hard) {
-        timeout = std::min(timeout, settings.timeo * (settings.retrans + 1));
+        deadline = std::min(deadline, alarm_.now() + settings.timeo * (settings.retrans + 1));
     }
-    if (timeout != Duration::max()) {
-        call.deadline = alarm_.now() + timeout;
-        alarm_.ring_by(call.deadline);
-    }
+    alarm_.ring_by(deadline);
     call.state = Call::State::queued;
     common_.calls.insert(call);
     if (queue_.empty()) {

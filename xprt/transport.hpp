@@ -51,9 +51,6 @@ public:
     void accept_callbacks() noexcept;
 
     [[nodiscard]] const std::vector<Path>& paths() const noexcept { return paths_; }
-    [[nodiscard]] const Call* find(std::uint32_t xid) const noexcept {
-        return common_.calls.find(xid);
-    }
     [[nodiscard]] std::size_t queued() const noexcept { return queue_.size(); }
     [[nodiscard]] const char* strategy() const noexcept {
         return common_.choice.current().traits().name;

@@ -108,19 +108,22 @@ void Transport::requeue(Call& call, bool blamed) noexcept {
     if (state_ == State::closed) {
         return;
     }
+    call.history.lost = true;
     if (call.abandoned) {
         end_queued(call);
-    } else if (!call.request.resend) {
-        call.outcome.fault.set(ECONNRESET,
-                               "the connection ended before the reply came, so the call may have "
-                               "run, and it is not one to resend (see the resend option): %s",
-                               connection_fault_.text());
-        end_queued(call);
-    } else if (blamed && ++call.strikes == max_strikes) {
+    } else if (blamed && ++call.history.strikes == max_strikes) {
         call.outcome.fault.set(ECONNABORTED,
                                "the call broke %u connections in a row, and may have run; see the "
                                "server's log. The last ended with: %s",
                                max_strikes, connection_fault_.text());
+        end_queued(call);
+    } else if (call.request.resend != Resend::transport) {
+        const bool refused = call.request.resend == Resend::nobody;
+        call.outcome.fault.set(
+            ECONNRESET,
+            "the connection ended before the reply came, so the call may have run%s: %s",
+            refused ? ", and it is not one to resend (see the resend option)" : "",
+            connection_fault_.text());
         end_queued(call);
     }
 }
@@ -142,17 +145,17 @@ void Transport::expire(Call& call, Time now) noexcept {
     if (call.state == Call::State::done) {
         return;
     }
-    const bool overdue = now >= call.deadline;
+    const bool overdue = now >= call.history.deadline;
     const bool carried = call.state != Call::State::queued;
     if (carried && (overdue || now >= call.silent_at)) {
         // Only a new connection gets back its credit and takes away its keys.
         ++common_.counters.timeouts;
-        ++call.silences;
+        ++call.history.silences;
         connection_fault_.set(ETIMEDOUT, "the server did not answer call %#x in time",
                               call.request.xid);
         common_.log.say(Level::warning, "server not responding to call %#x", call.request.xid);
         drop_carrier(call);
-        if (call.outcome.fault.code() == ECONNRESET) {
+        if (call.outcome.fault.code() == ECONNRESET && (overdue || !call.handed_back())) {
             time_out(call, "the server did not answer");
         }
     }
@@ -168,23 +171,25 @@ void Transport::expire(Call& call, Time now) noexcept {
         end_queued(call);
         return;
     }
-    alarm_.ring_by(call.state == Call::State::queued ? call.deadline
-                                                     : std::min(call.deadline, call.silent_at));
+    alarm_.ring_by(call.state == Call::State::queued
+                       ? call.history.deadline
+                       : std::min(call.history.deadline, call.silent_at));
 }
 
 void Transport::time_out(Call& call, const char* detail) noexcept {
     call.outcome.fault.set(ETIMEDOUT, "the call to %s timed out and %s: %s", paths_.front().name(),
-                           call.outcome.sent ? "may have run" : "was never sent", detail);
+                           call.may_have_run() ? "may have run" : "was never sent", detail);
 }
 
 /// How long a call waits for its reply on one connection.
 Duration Transport::patience(const Call& call) const noexcept {
     const Settings& settings = common_.settings;
-    if (call.silences == 0 || !settings.hard || settings.timeo >= longest_patience) {
+    if (call.history.silences == 0 || !settings.hard || settings.timeo >= longest_patience) {
         return settings.timeo;
     }
     // Growing, so that an operation that is merely slow completes in the end.
-    return std::min(settings.timeo * (std::min(call.silences, 10000U) + 1), longest_patience);
+    return std::min(settings.timeo * (std::min(call.history.silences, 10000U) + 1),
+                    longest_patience);
 }
 
 /// Gives up on attempts that are late, and starts those that are due.

@@ -18,6 +18,13 @@ std::size_t record_size(const Scatter& bytes) noexcept {
     return mark.size() + (load32(mark.data()) & ~last_fragment);
 }
 
+rpc::Options options_from(const char* text) {
+    rpc::Options options = rpc::parse_options(text);
+    // Every lost call goes back to libnfs, which has its own say on resending.
+    options.resend = true;
+    return options;
+}
+
 /// Buffers that stay pinned must leave most of either limit to the transport.
 std::size_t pin_allowance(const rpc::Options& options) noexcept {
     return std::min<std::size_t>(memlock_limit(), options.transport.memory.max_pinned) / 4;
@@ -25,8 +32,7 @@ std::size_t pin_allowance(const rpc::Options& options) noexcept {
 
 }  // namespace
 
-Channel::Channel(const char* options)
-    : option_text_(options != nullptr ? options : ""), options_(rpc::parse_options(options)) {}
+Channel::Channel(const char* options) : options_(options_from(options)) {}
 
 void Channel::report() const noexcept {
     rpc::last_error().capture();
@@ -40,8 +46,7 @@ int Channel::open(const std::string& server) {
     }
     if (!client_ || server != server_) {
         close_transport();
-        client_ =
-            rpc::Client::open(server.c_str(), option_text_.c_str(), rpc::Client::Threads::many);
+        client_ = rpc::Client::open(server.c_str(), options_, rpc::Client::Threads::many);
         server_ = server;
         pin_allowance_ = pin_allowance(options_);
     }

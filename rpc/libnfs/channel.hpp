@@ -93,7 +93,6 @@ private:
     Exchange& allocate();
     static void move(Exchange& exchange, List<Exchange>* list) noexcept;
 
-    const std::string option_text_;
     const rpc::Options options_;
     std::optional<rpc::Birthplace> birthplace_;
     std::mutex mutex_;
@@ -102,7 +101,7 @@ private:
     std::pmr::unsynchronized_pool_resource nodes_;
     std::pmr::unordered_map<std::uint32_t, Exchange*> by_xid_{&nodes_};
     List<Exchange> free_;
-    /// For room in the transport, or for their turn alone.
+    /// For room in the transport.
     List<Exchange> waiting_;
     List<Exchange> submitted_;
     /// With a reply for libnfs to read.

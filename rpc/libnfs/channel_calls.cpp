@@ -7,11 +7,6 @@ namespace {
 
 using namespace std::chrono_literals;
 
-/// A call that has lost this many connections in a row travels alone, so that the blame is clear.
-constexpr unsigned suspect_losses = 3;
-/// As many again as the transport allows a call that it resends itself.
-constexpr unsigned max_losses = suspect_losses + 8;
-
 /// libnfs resends as soon as it has reconnected, so it no longer wants a call parked for this long.
 constexpr Duration parking_limit = 10s;
 /// How often libnfs 6 looks for calls that have timed out.
@@ -19,10 +14,6 @@ constexpr Duration timeout_scan = 1s;
 
 Time after(Time now, Duration timeout) noexcept {
     return timeout > Duration::zero() ? now + timeout : never;
-}
-
-bool suspect(const Exchange& exchange) noexcept {
-    return exchange.losses >= suspect_losses;
 }
 
 }  // namespace
@@ -43,12 +34,10 @@ void Channel::accept(const Scatter& message, Duration timeout) {
         retire(parked_.front());
     }
 
-    const xprt::Settings& settings = options_.transport;
     exchange.header = header;
     exchange.awaited = true;
     exchange.replied = false;
-    exchange.losses = exchange.silences = 0;
-    exchange.deadline = settings.hard ? never : now + settings.timeo * (settings.retrans + 1);
+    exchange.history = {};
     exchange.stale_at = after(now, timeout);
     try {
         if (client_) {
@@ -84,12 +73,7 @@ void Channel::submit_waiting() noexcept {
     }
     const Time now = std::chrono::steady_clock::now();
     withdraw_stale(now);
-    while (!waiting_.empty()) {
-        Exchange& next = waiting_.front();
-        const bool crowded = !submitted_.empty() && (suspect(next) || suspect(submitted_.front()));
-        if (crowded || !submit(next, now)) {
-            break;
-        }
+    while (!waiting_.empty() && submit(waiting_.front(), now)) {
     }
     if (client_) {
         client_->transport().flush();
@@ -103,12 +87,7 @@ bool Channel::submit(Exchange& exchange, Time now) noexcept {
         return true;
     }
     xprtrdma_call call = exchange.call();
-    call.flags = XPRTRDMA_NO_RESEND | XPRTRDMA_MORE;
-    if (exchange.deadline != never) {
-        const auto left = std::chrono::ceil<std::chrono::milliseconds>(exchange.deadline - now);
-        call.timeout_ms =
-            static_cast<unsigned>(std::clamp<std::int64_t>(left.count(), 1, INT32_MAX));
-    }
+    call.flags = XPRTRDMA_MORE;
     call.context = &exchange;
     call.done = [](void* context, const xprtrdma_reply* reply) {
         auto& done = *static_cast<Exchange*>(context);
@@ -118,7 +97,8 @@ bool Channel::submit(Exchange& exchange, Time now) noexcept {
         if (!client_) {
             throw Error(ESHUTDOWN, "cannot make a call: the context has been detached");
         }
-        if (!client_->submit(call, exchange.silences)) {
+        exchange.submission = client_->submit(call, xprt::Resend::upper, exchange.history);
+        if (exchange.submission == nullptr) {
             return false;
         }
         move(exchange, &submitted_);
@@ -139,7 +119,7 @@ void Channel::withdraw_stale(Time now) noexcept {
     }
     first_stale_ = never;
     for (Exchange& exchange : submitted_) {
-        if (client_->transport().find(exchange.header.xid)->state != xprt::Call::State::queued) {
+        if (exchange.submission->state != xprt::Call::State::queued) {
             continue;
         }
         if (now < exchange.stale_at) {
@@ -152,6 +132,7 @@ void Channel::withdraw_stale(Time now) noexcept {
 }
 
 void Channel::complete(Exchange& exchange, const xprtrdma_reply& reply) noexcept {
+    exchange.history = exchange.submission->history;
     if (exchange.list != &submitted_) {
         return;  // It is being withdrawn.
     }
@@ -169,20 +150,10 @@ void Channel::conclude(Exchange& exchange, const xprtrdma_reply& reply) {
         offer(exchange);
         return;
     }
-    exchange.losses = reply.error == ECONNRESET ? exchange.losses + 1 : 0;
-    exchange.silences += reply.error == ETIMEDOUT ? 1 : 0;
-    if (exchange.losses == max_losses) {
-        throw Error(
-            ECONNABORTED,
-            "call %#x broke %u connections in a row, and may have run; see the server's log",
-            reply.xid, max_losses);
-    }
-    if ((reply.error == ECONNRESET || reply.error == ETIMEDOUT) && client_ &&
-        client_->now() < exchange.deadline) {
+    if (exchange.submission->handed_back() && client_) {
         lose(exchange);
         return;
     }
-    // The transport has logged it.
     rpc::last_error().set(reply.error != 0 ? reply.error : ECANCELED, "%s", reply.error_text);
     fail(exchange);
 }

@@ -84,12 +84,9 @@ public:
     /// Whether libnfs has sent it since it last saw the connection end.
     bool awaited = false;
     bool replied = false;
-    /// Connections in a row that ended under it.
-    unsigned losses = 0;
-    /// Tries that timed out. Under `hard` each makes the next wait longer.
-    unsigned silences = 0;
-    /// When `soft` fails it.
-    Time deadline = never;
+    /// Valid while the transport has it.
+    const rpc::Submission* submission = nullptr;
+    xprt::History history;
     /// When libnfs may have given up on it.
     Time stale_at = never;
     Time parked_at;

@@ -11,8 +11,6 @@ using namespace std::chrono_literals;
 
 /// As libtirpc's own clients do.
 constexpr int max_refreshes = 2;
-/// How many lost connections end an RPCSEC_GSS call, as they do any call that keeps breaking them.
-constexpr unsigned max_losses = 8;
 /// Nothing runs between calls. After this long, see first what has become of the connection.
 constexpr Duration stale_after = 100ms;
 /// How long clnt_destroy waits for calls that were sent without waiting.
@@ -27,7 +25,7 @@ bool is_zero(const timeval& time) {
 Caller::Caller(const char* host, std::uint32_t program, std::uint32_t version, const char* options)
     : program_(program),
       version_(version),
-      client_(Client::open(host, options, Client::Threads::many)) {
+      client_(Client::open(host, parse_options(options), Client::Threads::many)) {
     for (const xprt::Path& path : client_->transport().paths()) {
         if (path.was_up() && !server_) {
             server_ = path.route().server;
@@ -67,9 +65,9 @@ rpc_err Caller::call(Invocation& invocation, const timeval& timeout) {
 
             Exchange& current = idle_exchange();
             if (is_zero(timeout)) {
-                return last_result_ = send_only(invocation, current, now, deadline);
+                return last_result_ = send_only(invocation, current, deadline);
             }
-            last_result_ = exchange(invocation, current, now, deadline);
+            last_result_ = exchange(invocation, current, deadline);
             idle_.push_back(&current);
             if (last_result_.re_status != RPC_AUTHERROR || current.refusal() == nullptr ||
                 refreshes == max_refreshes) {
@@ -110,47 +108,24 @@ std::unique_lock<std::recursive_timed_mutex> Caller::take_gss_turn(const timeval
     return turn;
 }
 
-rpc_err Caller::exchange(Invocation& invocation, Exchange& exchange, Time now, Time deadline) {
-    const xprt::Settings& settings = client_->options().transport;
-    const std::uint32_t xid = next_xid();
-    unsigned losses = 0;
-    bool remade = false;
-    for (;; remade = true) {
-        exchange.start(invocation, xid, now, deadline, false);
+rpc_err Caller::exchange(const Invocation& invocation, Exchange& exchange, Time deadline) {
+    for (exchange.start(invocation, next_xid(), deadline, false);; exchange.restart()) {
         client_->wait(exchange, never, [&] { return !exchange.pending(); });
-        if (!exchange.fault()) {
-            return exchange.error();
-        }
-        // A server drops a sequence number that it has seen, so RPCSEC_GSS is marshalled and
-        // wrapped again for each connection, under the same XID (RFC 2203 §5.3.3.1).
-        const bool again = exchange.fault().code() == ECONNRESET
-                               ? ++losses < max_losses
-                               : exchange.error().re_status == RPC_TIMEDOUT &&
-                                     (invocation.silences++ < settings.retrans || settings.hard);
-        now = client_->now();
-        if (!again || now >= deadline || !exchange.to_be_remade()) {
+        if (!exchange.handed_back()) {
             break;
         }
     }
-    last_error() = exchange.fault();
-    rpc_err error = exchange.error();
-    if (error.re_status == RPC_CANTSEND && remade) {
-        error.re_status = error.re_errno == ETIMEDOUT ? RPC_TIMEDOUT : RPC_CANTRECV;
-        last_error().set(error.re_errno, "an earlier try may have run; then %s",
-                         exchange.fault().text());
+    if (exchange.fault()) {
+        last_error() = exchange.fault();
     }
-    return error;
+    return exchange.error();
 }
 
 /// A zero timeout: send the call and return. With no routine for results it is batching.
-rpc_err Caller::send_only(const Invocation& invocation, Exchange& exchange, Time now,
-                          Time deadline) {
-    const std::uint32_t xid = next_xid();
-    exchange.start(invocation, xid, now, deadline, true);
+rpc_err Caller::send_only(const Invocation& invocation, Exchange& exchange, Time deadline) {
+    exchange.start(invocation, next_xid(), deadline, true);
     exchange.watches_all = true;
-    client_->wait(exchange, never, [&] {
-        return !exchange.pending() || client_->transport().find(xid)->outcome.sent;
-    });
+    client_->wait(exchange, never, [&] { return !exchange.pending() || exchange.sent(); });
     exchange.watches_all = false;
     detached_.push_back(&exchange);
 

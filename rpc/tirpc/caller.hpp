@@ -25,8 +25,8 @@ public:
 private:
     Duration time_allowed(const timeval& timeout) noexcept;
     std::unique_lock<std::recursive_timed_mutex> take_gss_turn(const timeval& timeout);
-    rpc_err exchange(Invocation& invocation, Exchange& exchange, Time now, Time deadline);
-    rpc_err send_only(const Invocation& invocation, Exchange& exchange, Time now, Time deadline);
+    rpc_err exchange(const Invocation& invocation, Exchange& exchange, Time deadline);
+    rpc_err send_only(const Invocation& invocation, Exchange& exchange, Time deadline);
     std::uint32_t next_xid() noexcept { return last_xid_ = client_->next_xid(); }
     Exchange& idle_exchange();
 

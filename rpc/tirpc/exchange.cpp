@@ -1,7 +1,5 @@
 #include "rpc/tirpc/exchange.hpp"
 
-#include <climits>
-
 #include "rpc/tirpc/conventions.hpp"
 #include "rpc/tirpc/reply_decoder.hpp"
 
@@ -14,28 +12,34 @@ xdrproc_t or_nothing(xdrproc_t routine) {
 
 }  // namespace
 
-void Exchange::start(const Invocation& invocation, std::uint32_t xid, Time now, Time deadline,
+void Exchange::start(const Invocation& invocation, std::uint32_t xid, Time deadline,
                      bool detached) noexcept {
     invocation_ = invocation;
+    xid_ = xid;
+    history_ = {.deadline = deadline};
     detached_ = detached;
-    refused_ = false;
+    restart();
+}
+
+void Exchange::restart() noexcept {
+    refused_ = handed_back_ = false;
     error_ = {};
     fault_.clear();
-    if (!encode(xid)) {
+    if (!encode()) {
         error_.re_status = RPC_CANTENCODEARGS;
         return;
     }
     try {
-        submit(now, deadline);
+        submit();
     } catch (...) {
         fault_.capture();
-        fail(false);
+        fail(history_.lost);
     }
 }
 
-bool Exchange::encode(std::uint32_t xid) noexcept {
+bool Exchange::encode() noexcept {
     XDR* xdr = encoder_.begin(detached_ ? nullptr : &client_.bindings());
-    const std::array<std::uint32_t, 6> header{xid,
+    const std::array<std::uint32_t, 6> header{xid_,
                                               CALL,
                                               RPC_MSG_VERSION,
                                               invocation_.program,
@@ -54,51 +58,56 @@ bool Exchange::encode(std::uint32_t xid) noexcept {
                      static_cast<caddr_t>(invocation_.arguments)) != 0;
 }
 
-void Exchange::submit(Time now, Time deadline) {
+void Exchange::submit() {
     const std::span<const iovec> message = encoder_.message();
     xprtrdma_call call{};
     call.message = message.data();
     call.message_count = message.size();
     call.destination = &invocation_.destination;
     call.destination_count = invocation_.destination.iov_len > 0 && !detached_ ? 1 : 0;
-    call.flags = is_gss(invocation_.auth) ? XPRTRDMA_NO_RESEND : 0;
+
     call.done = [](void* self, const xprtrdma_reply* reply) {
         static_cast<Exchange*>(self)->end(*reply);
     };
     call.context = this;
 
-    const auto accepted = [&] {
-        const std::int64_t left =
-            std::chrono::ceil<std::chrono::milliseconds>(deadline - now).count();
-        call.timeout_ms = static_cast<unsigned>(std::clamp<std::int64_t>(left, 1, INT_MAX));
-        return client_.submit(call, invocation_.silences);
-    };
-    while (!accepted()) {
-        if (now >= deadline) {
-            throw Error(ETIMEDOUT,
-                        "the call timed out and was never sent: the queue stayed full; "
-                        "raise maxqueue");
+    // A server drops a sequence number that it has seen, so RPCSEC_GSS is marshalled and wrapped
+    // again for each connection (RFC 2203 §5.3.3.1). Nobody is there to do that for a detached
+    // call.
+    const auto resend = !is_gss(invocation_.auth) ? xprt::Resend::transport
+                        : detached_               ? xprt::Resend::nobody
+                                                  : xprt::Resend::upper;
+    for (;;) {
+        submission_ = client_.submit(call, resend, history_);
+        if (pending()) {
+            return;
         }
-        client_.process(static_cast<int>(call.timeout_ms));
-        now = client_.now();
+        const int left = client_.milliseconds_to(history_.deadline);
+        if (left == 0) {
+            throw Error(ETIMEDOUT,
+                        "the call timed out and %s: the queue stayed full; raise maxqueue",
+                        history_.lost ? "may have run" : "was never sent");
+        }
+        client_.process(left);
     }
-    pending_ = true;
 }
 
 void Exchange::end(const xprtrdma_reply& reply) noexcept {
     if (reply.error != 0) {
+        history_ = submission_->history;
+        handed_back_ = submission_->handed_back() && client_.now() < history_.deadline;
         fault_.set(reply.error, "%s", reply.error_text);
         fail(reply.may_have_run != 0);
     } else if (!detached_) {
         decode(reply);
     }
-    pending_ = false;
+    submission_ = nullptr;
     wake();
 }
 
-void Exchange::fail(bool sent) noexcept {
+void Exchange::fail(bool may_have_run) noexcept {
     error_.re_errno = fault_.code();
-    error_.re_status = !sent                        ? RPC_CANTSEND
+    error_.re_status = !may_have_run                ? RPC_CANTSEND
                        : fault_.code() == ETIMEDOUT ? RPC_TIMEDOUT
                                                     : RPC_CANTRECV;
 }
@@ -133,20 +142,13 @@ void Exchange::decode(const xprtrdma_reply& reply) noexcept {
 
 /// With no destination, an eligible result is copied out of the reply as it is decoded.
 void Exchange::count_copied_result(const xprtrdma_reply& reply) noexcept {
-    const CallShape& shape = client_.completing().shape;
+    const CallShape& shape = submission_->shape;
     if (shape.max_result > 0) {
         const auto item =
             find_result(shape, {static_cast<const std::byte*>(reply.message), reply.length});
         client_.transport().own_counters().copied_bytes +=
             item ? std::min(item->length, reply.length) : 0;
     }
-}
-
-bool Exchange::to_be_remade() noexcept {
-    CallShape shape;
-    return is_gss(invocation_.auth) &&
-           client_.bindings().describe(Scatter(encoder_.message()), shape) &&
-           (shape.binding != nullptr || client_.options().resend);
 }
 
 }  // namespace xprtrdma::rpc::tirpc

@@ -209,5 +209,6 @@ BOOST_AUTO_TEST_CASE(a_call_that_keeps_breaking_its_connection_fails_alone) {
     }
     BOOST_CHECK(poison.done && poison.result < 0);
     BOOST_CHECK_MESSAGE(has(xprtrdma_last_error(), "connections in a row"), xprtrdma_last_error());
-    BOOST_CHECK_EQUAL(nfs.counter("connections_lost"), 11);
+    BOOST_CHECK_EQUAL(nfs.counter("connections_lost"), 8);
+    BOOST_CHECK_EQUAL(nfs.counter("failed_calls"), 1);
 }

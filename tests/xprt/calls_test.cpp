@@ -337,7 +337,7 @@ BOOST_AUTO_TEST_CASE(short_reply_frees_its_large_buffer_still_registered_before_
     const std::uint64_t buffer = server.calls.at(0).pieces().at(0).offset;
     const unsigned registrations = fabric.registrations;
     server.answer(server.take());
-    const xprt::Call& call = *transport->find(first.xid);
+    const xprt::Call& call = *first.call;
     inside = [&](Job*) { BOOST_CHECK(call.reply_chunk.buffer() == nullptr); };
     settle();
     inside = [](Job*) {};

@@ -166,13 +166,57 @@ BOOST_AUTO_TEST_CASE(hard_call_waits_longer_each_time_and_never_fails) {
     BOOST_CHECK_EQUAL(job.code, 0);
 }
 
-BOOST_AUTO_TEST_CASE(call_that_the_upper_layer_resends_keeps_its_longer_wait) {
+namespace {
+
+/// Submits a call again each time that it is handed back, and says how long each try took.
+const Job& resend_from_above(Rig& rig, int most_tries, std::string& waits,
+                             const std::function<void()>& meanwhile) {
+    const Job* job = &rig.submit({.resend = Resend::upper});
+    for (int tries = 1;; ++tries) {
+        rig.pass(4s, [&] {
+            if (job->code == Job::unfinished) {
+                meanwhile();
+            }
+        });
+        waits += std::to_string((job->ended - job->submitted) / 1ms) + ' ';
+        if (!job->handed_back || tries == most_tries) {
+            return *job;
+        }
+        job = &rig.submit({.resend = Resend::upper, .history = job->history});
+    }
+}
+
+}  // namespace
+
+BOOST_AUTO_TEST_CASE(call_that_the_upper_layer_resends_waits_longer_each_time) {
     settings.timeo = 1s;
     open();
-    Order third_try;
-    third_try.silences = 2;
-    const Job& job = submit(third_try);
-    BOOST_CHECK_EQUAL(history(*this, 8s, job.sends), "3000 7000 ");
+    std::string waits;
+    BOOST_CHECK(resend_from_above(*this, 3, waits, [] {}).handed_back);
+    BOOST_CHECK_EQUAL(waits, "1000 2000 3000 ");
+}
+
+BOOST_AUTO_TEST_CASE(call_that_the_upper_layer_resends_keeps_its_soft_deadline) {
+    settings.hard = false;
+    settings.timeo = 3s;
+    settings.retrans = 2;
+    open();
+    std::string waits;
+    BOOST_CHECK_EQUAL(resend_from_above(*this, 9, waits, [] {}).code, ETIMEDOUT);
+    // The tries begin at 0, 4 and 8 s, and the deadline is at 9.
+    BOOST_CHECK_EQUAL(waits, "3000 3000 1000 ");
+}
+
+BOOST_AUTO_TEST_CASE(call_that_the_upper_layer_resends_is_struck_out_like_any_other) {
+    open();
+    std::string waits;
+    const Job& last = resend_from_above(*this, 20, waits, [&] {
+        for (; !server.calls.empty(); settle()) {
+            server.take().link->cut();
+        }
+    });
+    BOOST_CHECK_EQUAL(last.code, ECONNABORTED);
+    BOOST_CHECK_EQUAL(counters().connections_lost, 8);
 }
 
 BOOST_AUTO_TEST_CASE(attempts_back_off_and_less_so_while_a_call_waits) {
@@ -269,8 +313,8 @@ BOOST_AUTO_TEST_CASE(slow_call_is_not_failed_for_one_that_follows_it_from_path_t
 BOOST_AUTO_TEST_CASE(call_that_is_not_to_be_resent_fails_only_if_it_was_sent) {
     server.grant = 1;
     open();
-    const Job& sent = submit({.resend = false});
-    const Job& queued = submit({.resend = false});
+    const Job& sent = submit({.resend = Resend::nobody});
+    const Job& queued = submit({.resend = Resend::nobody});
     link().cut();
     serve();
     BOOST_CHECK(sent.code == ECONNRESET && sent.says("may have run") && sent.sends == 1);

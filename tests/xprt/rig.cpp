@@ -123,15 +123,18 @@ Job& Rig::submit(const Order& order) {
     Record& record = *free_records_.back();
     free_records_.pop_back();
     record.job = &job;
+    job.call = &record;
     record.request = {job.xid,
                       Scatter(job.message),
                       {order.shape.head, order.shape.item},
                       Scatter(job.destination),
                       job.order.max_reply,
-                      order.timeout,
                       order.resend,
-                      order.watched,
-                      order.silences};
+                      order.watched};
+    record.history = order.history;
+    if (order.timeout > 0s) {
+        record.history.deadline = clock.time + order.timeout;
+    }
     const bool in_use =
         std::ranges::any_of(unfinished, [&](const Job* other) { return other->xid == job.xid; });
     if (!in_use) {
@@ -173,7 +176,7 @@ void Rig::note_call(const Link& on, const Message& message) {
     const auto found = std::ranges::find(unfinished, message.xid, &Job::xid);
     MUST(found != unfinished.end());
     Job& job = **found;
-    MUST(++job.sends == 1 || job.order.resend);
+    MUST(++job.sends == 1 || job.order.resend == Resend::transport);
     MUST(job.links.insert(on.serial).second);
     for (const Piece& piece : message.pieces()) {
         MUST(std::ranges::count(job.keys, piece.handle) == 0);
@@ -204,14 +207,16 @@ void Rig::check_failure(const Job& job) const {
     case ECANCELED:
         return MUST(job.cancelled || closed_);
     case ETIMEDOUT:
-        MUST(job.says(job.sends > 0 ? "may have run" : "never sent"));
+        MUST(job.says(job.sends > 0 || order.history.lost ? "may have run" : "never sent"));
         return MUST((order.timeout > 0s && waited >= order.timeout) ||
+                    clock.time >= order.history.deadline ||
                     (!settings.hard && waited >= settings.timeo * (settings.retrans + 1)) ||
-                    (!order.resend && order.watched && waited >= settings.timeo));
+                    (order.resend == Resend::nobody && order.watched && waited >= settings.timeo));
     case ECONNRESET:
-        return MUST(!order.resend && job.sends == 1);
+        return MUST(order.resend != Resend::transport && job.sends == 1 &&
+                    job.handed_back == (order.resend == Resend::upper));
     case ECONNABORTED:
-        return MUST(job.sends >= 8);
+        return MUST(order.history.strikes + job.sends >= 8);
     case EMSGSIZE:
         return MUST(lied_to || order.shape.reply > order.max_reply);
     case EPROTO:
@@ -228,6 +233,8 @@ void Rig::complete(xprt::Call& call) noexcept {
     job.code = outcome.fault.code();
     job.text = outcome.fault.text();
     job.ended = clock.time;
+    job.history = call.history;
+    job.handed_back = call.handed_back();
     MUST(outcome.sent == (job.sends > 0));
     check_fence(job, outcome);
 

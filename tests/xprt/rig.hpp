@@ -7,6 +7,8 @@
 
 namespace model {
 
+using xprt::Resend;
+
 /// What a test asks of one call.
 struct Order {
     Shape shape{};
@@ -20,12 +22,12 @@ struct Order {
     std::uint32_t offset = 0;
     bool registered = false;
     Duration timeout{};
-    bool resend = true;
+    Resend resend = Resend::transport;
     bool watched = true;
     bool more = false;
     /// 0 for a new one.
     std::uint32_t xid = 0;
-    std::uint32_t silences = 0;
+    xprt::History history{};
 };
 
 struct Job {
@@ -38,6 +40,10 @@ struct Job {
     /// The errno of submit, or of the completion.
     int code = unfinished;
     std::string text;
+    /// While it is unfinished.
+    const xprt::Call* call = nullptr;
+    xprt::History history;
+    bool handed_back = false;
     bool cancelled = false;
     unsigned sends = 0;
     std::set<unsigned> links;

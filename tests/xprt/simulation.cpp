@@ -150,7 +150,7 @@ void Simulation::submit() {
     order.offset = below(4096);
     order.registered = one_in(3);
     order.timeout = pick<Duration>({0s, 0s, 0s, 50ms, 100s});
-    order.resend = !one_in(5);
+    order.resend = !one_in(4) ? Resend::transport : one_in(2) ? Resend::nobody : Resend::upper;
     order.watched = order.timeout == 0s || one_in(2);
     order.more = one_in(3);
     order.xid =
