@@ -17,9 +17,20 @@ Descriptor open_timer() {
     return timer;
 }
 
+Duration ask_coarse_clock(int (*ask)(clockid_t, timespec*)) noexcept {
+    timespec value;
+    ask(CLOCK_MONOTONIC_COARSE, &value);
+    return std::chrono::seconds(value.tv_sec) + std::chrono::nanoseconds(value.tv_nsec);
+}
+
 }  // namespace
 
-SystemAlarm::SystemAlarm(Poller& poller) : timer_(open_timer()), watch_(poller, timer_.get()) {}
+SystemAlarm::SystemAlarm(Poller& poller)
+    : tick_(ask_coarse_clock(clock_getres)), timer_(open_timer()), watch_(poller, timer_.get()) {}
+
+Time SystemAlarm::soon() const noexcept {
+    return Time(ask_coarse_clock(clock_gettime) + tick_);
+}
 
 void SystemAlarm::set(Time when) noexcept {
     // A zero would unset the timer.
@@ -32,8 +43,11 @@ void SystemAlarm::set(Time when) noexcept {
 }
 
 bool SystemAlarm::expired() noexcept {
+    if (!watch_.take()) {
+        return false;
+    }
     std::uint64_t rings = 0;
-    return watch_.take() && ::read(timer_.get(), &rings, sizeof rings) > 0;
+    return ::read(timer_.get(), &rings, sizeof rings) > 0;
 }
 
 }  // namespace xprtrdma

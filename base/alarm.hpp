@@ -19,6 +19,9 @@ public:
     virtual ~Alarm() = default;
 
     [[nodiscard]] virtual Time now() const noexcept = 0;
+    /// Cheaper than now(), and up to a tick of the kernel's clock later.
+    [[nodiscard]] virtual Time soon() const noexcept { return now(); }
+    [[nodiscard]] Time set_for() const noexcept { return set_for_; }
 
     void ring_by(Time when) noexcept {
         if (when < set_for_) {
@@ -50,11 +53,13 @@ public:
     explicit SystemAlarm(Poller& poller);
 
     [[nodiscard]] Time now() const noexcept override { return std::chrono::steady_clock::now(); }
+    [[nodiscard]] Time soon() const noexcept override;
 
 private:
     void set(Time when) noexcept override;
     bool expired() noexcept override;
 
+    Duration tick_;
     Descriptor timer_;
     Watch watch_;
 };

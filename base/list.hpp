@@ -6,10 +6,12 @@
 
 namespace xprtrdma {
 
-/// A base for objects that are on at most one List at a time.
+/// A base for objects that are on at most one List or Stack at a time.
 class Linked {
     template <typename>
     friend class List;
+    template <typename>
+    friend class Stack;
     Linked* previous_ = nullptr;
     Linked* next_ = nullptr;
 };
@@ -45,8 +47,8 @@ public:
     [[nodiscard]] Iterator begin() const { return Iterator(ends_.next_); }
     [[nodiscard]] Iterator end() const { return Iterator(&ends_); }
 
-    void push_back(T& member) { link_after(*ends_.previous_, member); }
-    void push_front(T& member) { link_after(ends_, member); }
+    void push_back(T& member) { insert(*ends_.previous_, member, ends_); }
+    void push_front(T& member) { insert(ends_, member, *ends_.next_); }
 
     T& pop_front() { return remove(front()); }
     T& pop_back() { return remove(back()); }
@@ -59,16 +61,38 @@ public:
     }
 
 private:
-    void link_after(Linked& before, Linked& link) {
+    void insert(Linked& before, Linked& link, Linked& after) {
         link.previous_ = &before;
-        link.next_ = before.next_;
-        before.next_->previous_ = &link;
+        link.next_ = &after;
+        after.previous_ = &link;
         before.next_ = &link;
         ++size_;
     }
 
     mutable Linked ends_;
     std::size_t size_ = 0;
+};
+
+/// Idle objects, linked in place. The latest is reused first, while it is still in the cache.
+template <typename T>
+class Stack : Immovable {
+public:
+    [[nodiscard]] bool empty() const { return top_ == nullptr; }
+    [[nodiscard]] T& top() const { return static_cast<T&>(*top_); }
+
+    void push(T& member) {
+        Linked& link = member;
+        link.next_ = top_;
+        top_ = &link;
+    }
+    T& pop() {
+        T& member = top();
+        top_ = top_->next_;
+        return member;
+    }
+
+private:
+    Linked* top_ = nullptr;
 };
 
 }  // namespace xprtrdma

@@ -34,13 +34,6 @@ Watch::~Watch() {
     poller_.slots_[slot_] = Poller::Slot::free;
 }
 
-void Watch::change(std::uint32_t events) noexcept {
-    if (events != events_) {
-        events_ = events;
-        control(EPOLL_CTL_MOD);
-    }
-}
-
 int Watch::control(int operation) noexcept {
     epoll_event event{};
     event.events = events_;

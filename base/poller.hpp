@@ -69,7 +69,12 @@ public:
     }
 
     /// Makes a system call only if `events` differs from the current set.
-    void change(std::uint32_t events) noexcept;
+    void change(std::uint32_t events) noexcept {
+        if (events != events_) {
+            events_ = events;
+            control(EPOLL_CTL_MOD);
+        }
+    }
 
 private:
     int control(int operation) noexcept;

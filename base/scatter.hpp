@@ -18,6 +18,9 @@ public:
         }
     }
 
+    /// `length` is the sum of the parts' lengths.
+    Scatter(std::span<const iovec> parts, std::size_t length) : parts_(parts), length_(length) {}
+
     [[nodiscard]] std::size_t length() const { return length_; }
     [[nodiscard]] std::span<const iovec> parts() const { return parts_; }
 
@@ -32,6 +35,10 @@ public:
     /// Calls `visit(MutableBytes)` on each non-empty piece in order, while it returns true.
     template <typename Visit>
     bool each(Visit visit) const {
+        if (length_ > 0 && offset_ + length_ <= parts_[0].iov_len) [[likely]] {
+            return visit(
+                MutableBytes{static_cast<std::byte*>(parts_[0].iov_base) + offset_, length_});
+        }
         std::size_t skip = offset_;
         std::size_t left = length_;
         for (const iovec* part = parts_.data(); left > 0; ++part) {

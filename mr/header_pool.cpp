@@ -28,7 +28,7 @@ bool HeaderPool::grow() noexcept {
             block.memory = memory.first(block_size_);
             block.lkey = kept.registration.region().lkey;
             memory = memory.subspan(block_size_);
-            free_.push_back(block);
+            free_.push(block);
         }
         return true;
     } catch (...) {

@@ -29,9 +29,8 @@ public:
         : domain_(domain), block_size_(block_size) {}
 
     /// Null on failure, with the domain's fault set.
-    Block* take() noexcept { return !free_.empty() || grow() ? &free_.pop_front() : nullptr; }
-    /// The latest is reused first, while it is still in the cache.
-    void give_back(Block& block) noexcept { free_.push_front(block); }
+    Block* take() noexcept { return !free_.empty() || grow() ? &free_.pop() : nullptr; }
+    void give_back(Block& block) noexcept { free_.push(block); }
 
     /// Whether take() can do without growing.
     [[nodiscard]] bool has_free() const noexcept { return !free_.empty(); }
@@ -48,7 +47,7 @@ private:
     Domain& domain_;
     std::size_t block_size_;
     std::vector<std::unique_ptr<Slab>> slabs_;
-    List<Block> free_;
+    Stack<Block> free_;
 };
 
 }  // namespace xprtrdma::mr

@@ -19,15 +19,6 @@ bool gss_wraps(Cursor credential, std::uint32_t length) noexcept {
            service != gss_service_none;
 }
 
-bool seek_results(Cursor& reply) noexcept {
-    const auto [xid, type, status, flavor, length] = reply.words<5>();
-    if (type != rpc_message::reply || status != rpc_message::accepted || length > max_auth_bytes) {
-        return false;
-    }
-    reply.skip_padded(length);
-    return reply.word() == rpc_message::success && reply.ok();
-}
-
 }  // namespace
 
 bool Bindings::describe(const Scatter& message, CallShape& shape) noexcept {
@@ -66,13 +57,25 @@ bool Bindings::describe(const Scatter& message, CallShape& shape) noexcept {
 }
 
 std::size_t find_results(Bytes reply) noexcept {
-    Cursor cursor(reply);
-    return seek_results(cursor) ? cursor.offset() : 0;
+    // XID, type and status; the verifier's flavor and length; and after its body, a second status.
+    constexpr std::size_t least = 24;
+    if (reply.size() < least || load32(&reply[4]) != rpc_message::reply ||
+        load32(&reply[8]) != rpc_message::accepted) {
+        return 0;
+    }
+    const std::size_t verifier = load32(&reply[16]);
+    const std::size_t results = least + padded(verifier);
+    return verifier <= max_auth_bytes && results <= reply.size() &&
+                   load32(&reply[results - 4]) == rpc_message::success
+               ? results
+               : 0;
 }
 
 std::optional<Extent> find_result(const CallShape& shape, Bytes reply) noexcept {
+    const std::size_t results = find_results(reply);
     Cursor cursor(reply);
-    if (shape.binding == nullptr || shape.gss_wrapped || !seek_results(cursor) ||
+    cursor.skip(results);
+    if (shape.binding == nullptr || shape.gss_wrapped || results == 0 ||
         !shape.binding->seek_result(shape.procedure, cursor)) {
         return std::nullopt;
     }

@@ -55,17 +55,17 @@ void Client::refuse_child() {
 [[gnu::flatten]] const Submission* Client::submit(const xprtrdma_call& call, xprt::Resend resend,
                                                   const xprt::History& history) {
     if (idle_.empty()) {
-        idle_.push_front(submissions_.emplace_back());
+        idle_.push(submissions_.emplace_back());
     }
-    auto& submission = static_cast<Submission&>(idle_.front());
+    auto& submission = static_cast<Submission&>(idle_.top());
     submission.history = history;
     submission.prepare(call, resend, bindings_, options_);
-    idle_.remove(submission);
+    idle_.pop();
     const int code = transport_.submit(submission, (call.flags & XPRTRDMA_MORE) != 0);
     if (code == 0) {
         return &submission;
     }
-    idle_.push_front(submission);
+    idle_.push(submission);
     // An earlier call may have been held back for this one.
     transport_.flush();
     if (code == EEXIST) {
@@ -123,9 +123,11 @@ std::size_t Client::lead(int timeout_ms) noexcept {
             return completed;
         }
     }
-    Poller::Events events;
-    sharing_.unlocked([&] { poller_.wait(events, timeout_ms); });
-    poller_.mark(events);
+    if (timeout_ms >= 0 || sharing_.contended() || !transport_.nap()) {
+        Poller::Events events;
+        sharing_.unlocked([&] { poller_.wait(events, timeout_ms); });
+        poller_.mark(events);
+    }
     return transport_.process(false);
 }
 

@@ -84,7 +84,7 @@ private:
     std::size_t lead(int timeout_ms) noexcept;
     [[gnu::noinline]] std::size_t spin(int timeout_ms) noexcept;
     void complete(xprt::Call& call) noexcept override;
-    void recycle(xprt::Call& call) noexcept override { idle_.push_front(call); }
+    void recycle(xprt::Call& call) noexcept override { idle_.push(call); }
     std::size_t answer(Bytes call, MutableBytes reply) noexcept override;
 
     const Options options_;
@@ -93,7 +93,7 @@ private:
     Bindings bindings_;
     CallbackPrograms callback_programs_;
     std::deque<Submission> submissions_;
-    List<xprt::Call> idle_;
+    Stack<xprt::Call> idle_;
     std::atomic<std::uint32_t> next_xid_;
     /// How many of the application's callbacks are running.
     int calling_back_ = 0;

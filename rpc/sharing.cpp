@@ -3,6 +3,7 @@
 namespace xprtrdma::rpc {
 
 void Sharing::follow(Waiter& waiter, Time until) noexcept {
+    contended_.store(true, std::memory_order_relaxed);
     waiters_.push_back(waiter);
     waiter.asleep_ = true;
     holder_.store({}, std::memory_order_relaxed);

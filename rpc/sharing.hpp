@@ -86,6 +86,12 @@ public:
         }
     }
 
+    /// Whether a thread has ever had to wait for another. Until then a leader may keep the lock
+    /// through a brief sleep, which delays the first thread to come, and only once.
+    [[nodiscard]] bool contended() const noexcept {
+        return contended_.load(std::memory_order_relaxed);
+    }
+
     /// For the leader: runs `sleep` without the lock.
     template <typename Sleep>
     void unlocked(Sleep sleep) noexcept {
@@ -103,7 +109,10 @@ private:
         return holder_.load(std::memory_order_relaxed) == std::this_thread::get_id();
     }
     void lock() noexcept {
-        mutex_.lock();
+        if (!mutex_.try_lock()) [[unlikely]] {
+            contended_.store(true, std::memory_order_relaxed);
+            mutex_.lock();
+        }
         holder_.store(std::this_thread::get_id(), std::memory_order_relaxed);
     }
     void unlock() noexcept {
@@ -126,6 +135,7 @@ private:
 
     bool enabled_;
     bool led_ = false;
+    std::atomic<bool> contended_ = false;
     std::mutex mutex_;
     std::atomic<std::thread::id> holder_;
     List<Waiter> waiters_;

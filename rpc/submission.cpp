@@ -18,15 +18,16 @@ Scatter keep(const iovec* parts, std::size_t count, std::vector<iovec>& copy, co
     if (copy.size() < count) [[unlikely]] {
         copy.resize(count);
     }
-    const std::span<iovec> kept(copy.data(), count);
-    for (iovec& part : kept) {
-        part = *parts++;
+    std::size_t length = 0;
+    for (std::size_t i = 0; i < count; ++i) {
+        const iovec& part = copy[i] = parts[i];
         if (part.iov_len > UINT32_MAX || (part.iov_base == nullptr && part.iov_len > 0)) {
             throw Error(EINVAL, "%s has a part of %zu bytes at %p", what, part.iov_len,
                         part.iov_base);
         }
+        length += part.iov_len;
     }
-    return Scatter(kept);
+    return {{copy.data(), count}, length};
 }
 
 [[noreturn]] void too_large(std::size_t size, std::size_t max_payload) {

@@ -87,6 +87,8 @@ struct Call : Linked, Immovable {
 
     // These belong to one connection, and are given up before the call goes to another.
     Connection* connection = nullptr;
+    /// Whether it was sent with any of the three loans.
+    bool has_chunks = false;
     mr::Loan read_chunk;
     mr::Loan write_chunk;
     mr::Loan reply_chunk;
@@ -101,9 +103,6 @@ struct Call : Linked, Immovable {
     /// Whether it ended only so that the upper layer can make the next try.
     [[nodiscard]] bool handed_back() const noexcept {
         return request.resend == Resend::upper && outcome.fault.code() == ECONNRESET;
-    }
-    [[nodiscard]] std::size_t keys() const noexcept {
-        return read_chunk.segments() + write_chunk.segments() + reply_chunk.segments();
     }
     [[nodiscard]] bool lends_in_place() const noexcept {
         return read_chunk.in_place() || write_chunk.in_place();

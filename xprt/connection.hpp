@@ -68,6 +68,8 @@ public:
 
     /// Takes completions, and moves set-up and replies along.
     void process(bool spinning) noexcept;
+    /// As QueuePair::nap, if a reply is due.
+    bool nap() noexcept { return state_ == State::ready && !sent_.empty() && queue_pair_->nap(); }
     /// Posts what has been staged.
     void flush() noexcept;
     /// Whether process() has work that no descriptor will announce.
@@ -87,8 +89,7 @@ public:
     /// Takes back the buffers of a call that is done.
     void release(Call& call) noexcept;
 
-    [[nodiscard]] bool has_callbacks() const noexcept { return !callbacks_.empty(); }
-    [[gnu::noinline]] void answer_callbacks(Upper& upper) noexcept;
+    void answer_callbacks(Upper& upper) noexcept;
 
     /// The fence, without the peer's help. Calls whose reply had arrived are done; the others are
     /// put on `lost`, in the order of sending.
@@ -114,10 +115,12 @@ private:
     Fault& broken_by() noexcept;
 
     // connection_send.cpp
+    std::optional<Form> lend(Call& call) noexcept;
     bool lend_for_reply(Call& call) noexcept;
     std::optional<Form> lend_for_call(Call& call) noexcept;
+    void post_loans(Call& call, Form form) noexcept;
     std::size_t encode(const Call& call, Form form, std::byte* start) noexcept;
-    void post(Call& call, Form form) noexcept;
+    void encode_chunks(const Call& call, Form form, HeaderWriter& out) noexcept;
     void take_back(Call& call) noexcept;
 
     // connection_receive.cpp
@@ -126,9 +129,11 @@ private:
     [[gnu::noinline]] void note_invalidation(Call* call, std::uint32_t key) noexcept;
     void accept_reply(Call& call, Parsed parsed, const Header& header,
                       MutableBytes message) noexcept;
+    void check_chunks(Call& call, const Header& header) noexcept;
     [[gnu::noinline]] void reject_reply(Call& call, const char* why) noexcept;
     [[gnu::noinline]] void unmap_replied() noexcept;
     void finish(Call& call) noexcept;
+    void collect(Call& call) noexcept;
 
     // connection_callback.cpp
     [[nodiscard]] bool is_callback(const Header& header, Bytes message) const noexcept;

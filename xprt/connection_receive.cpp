@@ -70,7 +70,7 @@ void Connection::receive(const Completion& completion) noexcept {
     if (call != nullptr && state_ != State::broken) {
         call->received = &block;
         accept_reply(sent_.remove(*call), parsed, header, message);
-        if (call->keys() == 0) {
+        if (!call->has_chunks) {
             // It lent nothing, so there is no fence to pass.
             finish(*call);
         } else {
@@ -119,6 +119,14 @@ void Connection::accept_reply(Call& call, Parsed parsed, const Header& header,
         ++counters_.rdma_errors;
         return explain_error(header, call);
     }
+    call.outcome.reply = message.subspan(header.size);
+    call.long_reply = 0;
+    if (header.size > min_header_size || header.proc == Proc::nomsg) {
+        check_chunks(call, header);
+    }
+}
+
+void Connection::check_chunks(Call& call, const Header& header) noexcept {
     const auto placed = bytes_written(header.first_write, call.write_chunk.mws(), segment_of);
     const auto long_reply = bytes_written(header.reply, call.reply_chunk.mws(), segment_of);
     if (header.reads.size() > 0 || header.write_chunks > 1 || !placed || !long_reply) {
@@ -129,7 +137,6 @@ void Connection::accept_reply(Call& call, Parsed parsed, const Header& header,
     }
     // Anything beyond the destination is the pad that the pad option made room for.
     call.outcome.placed = std::min(*placed, call.request.destination.length());
-    call.outcome.reply = message.subspan(header.size);
     call.long_reply = *long_reply;
 }
 
@@ -174,13 +181,25 @@ void Connection::unmap_replied() noexcept {
 void Connection::finish(Call& call) noexcept {
     Outcome& outcome = call.outcome;
     XPRTRDMA_PROBE(unmap, call.request.xid, outcome.placed);
-    take_back(call);
     call.state = Call::State::done;
     common_.done.push_back(call);
+    if (call.has_chunks) {
+        take_back(call);
+    }
     if (outcome.fault || call.abandoned) {
         return;
     }
+    if (call.has_chunks) {
+        collect(call);
+    }
+    if (!is_reply_to(outcome.reply, call.request.xid)) {
+        reject_reply(call, "it holds no RPC reply with that XID");
+    }
+}
 
+/// Moves what the peer wrote into pool buffers to where the upper layer expects it.
+void Connection::collect(Call& call) noexcept {
+    Outcome& outcome = call.outcome;
     counters_.placed_bytes += outcome.placed;
     if (const std::byte* bounced = call.write_chunk.buffer()) {
         call.request.destination.slice(0, outcome.placed).fill_from(bounced);
@@ -197,9 +216,6 @@ void Connection::finish(Call& call) noexcept {
             outcome.reply = call.received->memory.first(call.long_reply);
             call.reply_chunk.return_buffer();
         }
-    }
-    if (!is_reply_to(outcome.reply, call.request.xid)) {
-        reject_reply(call, "it holds no RPC reply with that XID");
     }
 }
 

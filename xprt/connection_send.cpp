@@ -33,15 +33,17 @@ Connection::Sent Connection::send(Call& call, List<Call>& queue) noexcept {
         return Sent::no_memory;
     }
     call.connection = this;
-    const std::optional<Form> form = lend_for_reply(call) ? lend_for_call(call) : std::nullopt;
+    const Request& request = call.request;
+    call.outcome.offered = false;
+    call.has_chunks = !needs_no_chunk(thresholds_, request.message.length(), request.max_reply,
+                                      request.destination.length());
+    const std::optional<Form> form = call.has_chunks ? lend(call) : Form::whole;
     if (!form) {
         take_back(call);
         release(call);
         sends_->give_back(*block);
         return Sent::no_memory;
     }
-
-    post(call, *form);
     const std::size_t length = encode(call, *form, block->memory.data());
     sends_->send(*block, length);
     XPRTRDMA_PROBE(send, call.request.xid, length);
@@ -52,6 +54,14 @@ Connection::Sent Connection::send(Call& call, List<Call>& queue) noexcept {
     counters_.in_flight_sum += sent_.size();
     counters_.queued_sum += queue.size();
     return Sent::yes;
+}
+
+std::optional<Form> Connection::lend(Call& call) noexcept {
+    const std::optional<Form> form = lend_for_reply(call) ? lend_for_call(call) : std::nullopt;
+    if (form) {
+        post_loans(call, *form);
+    }
+    return form;
 }
 
 bool Connection::lend_for_reply(Call& call) noexcept {
@@ -100,11 +110,9 @@ std::optional<Form> Connection::lend_for_call(Call& call) noexcept {
     return Form::position_zero;
 }
 
-void Connection::post(Call& call, Form form) noexcept {
-    const std::size_t keys = call.keys();
-    if (keys == 0) {
-        return;
-    }
+void Connection::post_loans(Call& call, Form form) noexcept {
+    const std::size_t keys =
+        call.read_chunk.segments() + call.write_chunk.segments() + call.reply_chunk.segments();
     lender_->post(call.read_chunk, *sends_);
     lender_->post(call.write_chunk, *sends_);
     lender_->post(call.reply_chunk, *sends_);
@@ -121,21 +129,10 @@ std::size_t Connection::encode(const Call& call, Form form, std::byte* start) no
     const Request& request = call.request;
     HeaderWriter out(start, request.xid, slots_,
                      form == Form::position_zero ? Proc::nomsg : Proc::msg);
-    const auto position =
-        static_cast<std::uint32_t>(form == Form::reduced ? request.item.offset : 0);
-    for (const mr::Mw& mw : call.read_chunk.mws()) {
-        out.read_segment(position, segment_of(mw));
-        counters_.read_chunk_bytes += mw.memory().size();
-    }
-    out.none();
-    if (call.write_chunk.segments() > 0) {
-        write_chunk(out, call.write_chunk);
-    }
-    out.none();
-    if (call.reply_chunk.segments() > 0) {
-        write_chunk(out, call.reply_chunk);
+    if (call.has_chunks) {
+        encode_chunks(call, form, out);
     } else {
-        out.none();
+        out.no_chunks();
     }
 
     std::byte* end = out.end();
@@ -151,6 +148,25 @@ std::size_t Connection::encode(const Call& call, Form form, std::byte* start) no
     return static_cast<std::size_t>(end - start);
 }
 
+void Connection::encode_chunks(const Call& call, Form form, HeaderWriter& out) noexcept {
+    const auto position =
+        static_cast<std::uint32_t>(form == Form::reduced ? call.request.item.offset : 0);
+    for (const mr::Mw& mw : call.read_chunk.mws()) {
+        out.read_segment(position, segment_of(mw));
+        counters_.read_chunk_bytes += mw.memory().size();
+    }
+    out.none();
+    if (call.write_chunk.segments() > 0) {
+        write_chunk(out, call.write_chunk);
+    }
+    out.none();
+    if (call.reply_chunk.segments() > 0) {
+        write_chunk(out, call.reply_chunk);
+    } else {
+        out.none();
+    }
+}
+
 void Connection::take_back(Call& call) noexcept {
     lender_->take_back(call.read_chunk);
     lender_->take_back(call.write_chunk);
@@ -158,9 +174,11 @@ void Connection::take_back(Call& call) noexcept {
 }
 
 void Connection::release(Call& call) noexcept {
-    call.read_chunk.return_buffer();
-    call.write_chunk.return_buffer();
-    call.reply_chunk.return_buffer();
+    if (call.has_chunks) {
+        call.read_chunk.return_buffer();
+        call.write_chunk.return_buffer();
+        call.reply_chunk.return_buffer();
+    }
     if (call.received != nullptr) {
         receives_->give_back(*std::exchange(call.received, nullptr));
     }

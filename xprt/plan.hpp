@@ -27,6 +27,13 @@ constexpr bool needs_reply_chunk(const Thresholds& limit, std::size_t max_reply,
     return header_size(0, write_segments, 0) + max_reply > limit.reply;
 }
 
+/// Whether the call and any reply to it fit inline, which settles every other question.
+constexpr bool needs_no_chunk(const Thresholds& limit, std::size_t length, std::size_t max_reply,
+                              std::size_t max_result) {
+    return min_header_size + length <= limit.call &&
+           min_header_size + max_reply + padded(max_result) <= limit.reply;
+}
+
 enum class Form : std::uint8_t {
     /// RDMA_MSG with the whole call.
     whole,

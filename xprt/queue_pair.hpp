@@ -1,5 +1,6 @@
 #pragma once
 
+#include <chrono>
 #include <memory>
 #include <optional>
 #include <string>
@@ -51,8 +52,9 @@ struct Completion {
     std::uint64_t id = 0;
 };
 
-/// One reliable connection, active or passive. Nothing here blocks or calls back, and once it is
-/// broken it stays so. Its descriptors are in the Poller that its provider was opened with.
+/// One reliable connection, active or passive. Nothing here calls back, only nap() blocks, and
+/// once it is broken it stays so. Its descriptors are in the Poller that its provider was opened
+/// with.
 ///
 ///     resolving -> resolved -> create(), receive(), flush(), connect() -> connecting ->
 ///     established
@@ -96,6 +98,10 @@ public:
     /// With `spinning` it looks for work even if the Poller reported none.
     /// Completions from before a break are still delivered after it.
     virtual std::size_t poll(std::span<Completion> out, bool spinning) noexcept = 0;
+    /// Sleeps on the connection itself, for at most `longest_nap`, where that saves the system call
+    /// of the Poller. True if data or a signal ended it; poll() then has any completions.
+    virtual bool nap() noexcept { return false; }
+    static constexpr std::chrono::milliseconds longest_nap{20};
     /// Whether poll has work that no descriptor will announce. Ask after flush, before sleeping.
     [[nodiscard]] virtual bool pending() const noexcept = 0;
 

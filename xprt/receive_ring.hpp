@@ -35,8 +35,12 @@ public:
 
     /// Whether anything was staged since the last call, which the owner must now flush.
     bool take_staged() noexcept {
-        counters_.receive_posts += staged_ ? 1 : 0;
-        return std::exchange(staged_, false);
+        if (!staged_) {
+            return false;
+        }
+        staged_ = false;
+        ++counters_.receive_posts;
+        return true;
     }
 
 private:

@@ -3,8 +3,8 @@
 namespace xprtrdma::xprt {
 namespace {
 
-/// A completion can cost a wake-up. This many Sends share one, and still fit in one slab.
-constexpr std::uint32_t sends_per_signal = 24;
+/// A completion can cost a wake-up. This many held blocks share one, and still fit in one slab.
+constexpr std::uint32_t blocks_per_signal = 24;
 
 }  // namespace
 
@@ -12,13 +12,19 @@ void SendRing::send(mr::Block& block, std::size_t length,
                     std::optional<std::uint32_t> invalidate) noexcept {
     const bool inline_data = length <= inline_data_;
     queue_pair_.send({{block.memory.first(length), block.lkey}, invalidate, inline_data});
-    counters_.inline_sends += inline_data ? 1 : 0;
-    block.request = ++staged_;
-    sent_.push_back(block);
-
+    ++staged_;
+    if (inline_data) {
+        ++counters_.inline_sends;
+        copied_.push(block);
+    } else {
+        block.request = staged_;
+        sent_.push_back(block);
+        ++unsignalled_blocks_;
+    }
     // Unsignalled requests keep their slots and blocks until a later completion, so one must be on
-    // its way whenever either runs out.
-    if (++unsignalled_sends_ >= sends_per_signal || !has_room() || !pool_.has_free()) {
+    // its way whenever either runs out, and should be well before.
+    if (unsignalled_blocks_ >= blocks_per_signal || staged_ - signalled_ >= depth_ / 4 ||
+        !has_room() || !pool_.has_free()) {
         ++counters_.signalled_sends;
         signal();
     }
@@ -27,7 +33,7 @@ void SendRing::send(mr::Block& block, std::size_t length,
 std::uint64_t SendRing::signal() noexcept {
     if (std::exchange(signalled_, staged_) != staged_) {
         queue_pair_.signal(staged_);
-        unsignalled_sends_ = 0;
+        unsignalled_blocks_ = 0;
     }
     return staged_;
 }

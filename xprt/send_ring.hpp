@@ -9,8 +9,9 @@ namespace xprtrdma::xprt {
 /// The send queue of one connection: its room, its buffers, and which requests are signalled.
 ///
 /// Requests are numbered from 1 and complete in order, so one completion retires all before it.
-/// A Send reads only a block of this ring, which is held until it is retired. No call's memory is
-/// gathered, so a reply that overtakes its Send's completion has nothing to wait for.
+/// A Send reads only a block of this ring, which is held until the Send is retired, or
+/// until it is posted if that copies it. No call's memory is gathered, so a reply that overtakes
+/// its Send's completion has nothing to wait for.
 class SendRing final : public mr::WindowQueue {
 public:
     /// `reserve` is the most requests that the owner stages between two calls of send() or
@@ -64,9 +65,14 @@ public:
 
     /// Whether anything was staged since the last call, which the owner must now flush.
     bool take_staged() noexcept {
-        const bool staged = std::exchange(posted_, staged_) != staged_;
-        counters_.send_posts += staged ? 1 : 0;
-        return staged;
+        if (std::exchange(posted_, staged_) == staged_) {
+            return false;
+        }
+        ++counters_.send_posts;
+        while (!copied_.empty()) {
+            pool_.give_back(copied_.pop());
+        }
+        return true;
     }
 
 private:
@@ -74,10 +80,12 @@ private:
     Counters& counters_;
     mr::HeaderPool pool_;
     List<mr::Block> sent_;
+    /// The blocks of inline Sends, which the coming flush copies.
+    Stack<mr::Block> copied_;
     std::uint32_t depth_;
     std::uint32_t inline_data_;
     std::uint32_t reserve_;
-    std::uint32_t unsignalled_sends_ = 0;
+    std::uint32_t unsignalled_blocks_ = 0;
     std::uint64_t staged_ = 0;
     std::uint64_t posted_ = 0;
     std::uint64_t signalled_ = 0;

@@ -96,6 +96,9 @@ int Transport::submit(Call& call, bool more) noexcept {
         if (std::exchange(rang, false)) {
             on_alarm();
         }
+        if (common_.callback_credits > 0) {
+            answer_callbacks();
+        }
         completed += complete_done();
         if (!closed_.empty()) {
             closed_.clear();
@@ -147,7 +150,8 @@ void Transport::dispatch() noexcept {
         Call& call = queue_.front();
         const Connection::Sent sent = connection->send(call, queue_);
         if (sent == Connection::Sent::yes) {
-            last_send_ = now = now == never ? alarm_.now() : now;
+            last_send_ = now = now == never ? alarm_.soon() : now;
+            naps_left_ = naps_per_send;
             call.silent_at = call.request.watched ? now + patience(call) : never;
             alarm_.ring_by(std::min(call.silent_at, now + idle_time));
             starved_since_ = never;
@@ -214,12 +218,15 @@ void Transport::end_queued(Call& call) noexcept {
     common_.done.push_back(queue_.remove(call));
 }
 
-std::size_t Transport::complete_done() noexcept {
+void Transport::answer_callbacks() noexcept {
     for (Path& path : paths_) {
-        if (path.connection && path.connection->has_callbacks()) {
+        if (path.connection) {
             path.connection->answer_callbacks(upper_);
         }
     }
+}
+
+std::size_t Transport::complete_done() noexcept {
     std::size_t completed = 0;
     while (!common_.done.empty()) {
         Call& call = common_.done.pop_front();

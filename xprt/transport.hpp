@@ -38,6 +38,18 @@ public:
             alarm_.ring_now();
         }
     }
+    /// Waits briefly for a reply without the Poller, if nothing else can need attention meanwhile.
+    /// If that returns true, process() follows; if not, the owner waits on the Poller as ever.
+    bool nap() noexcept {
+        if (naps_left_ == 0 || paths_.size() > 1 ||
+            alarm_.set_for() < last_send_ + naps_per_send * QueuePair::longest_nap) {
+            return false;
+        }
+        --naps_left_;
+        Connection* only = paths_.front().connection.get();
+        return only != nullptr && only->nap();
+    }
+
     /// Completes a call now, with ECANCELED. False if there is none with this XID.
     bool cancel(std::uint32_t xid) noexcept;
     /// Completes every call. It must precede destruction if any is unfinished.
@@ -62,18 +74,23 @@ public:
     [[nodiscard]] const Fault& last_fault() const noexcept { return last_fault_; }
     /// Counts and logs a call's failure. Upper::complete uses it for those that it finds itself.
     [[gnu::noinline]] void report_failure(const Call& call) noexcept;
-    /// When a call was last sent.
+    /// About when a call was last sent.
     [[nodiscard]] Time last_send() const noexcept { return last_send_; }
 
 private:
     /// After this long without a call, idle pool buffers are freed.
     static constexpr Duration idle_time = std::chrono::seconds(5);
 
+    /// A nap does not hear the alarm, so a peer that trickles bytes must not earn one after
+    /// another.
+    static constexpr int naps_per_send = 4;
+
     // transport.cpp: the flow of calls.
     void dispatch() noexcept;
     Connection* roomiest() noexcept;
     [[gnu::noinline]] bool wait_for_memory(Call& call, const Fault& fault) noexcept;
     bool post() noexcept;
+    [[gnu::noinline]] void answer_callbacks() noexcept;
     std::size_t complete_done() noexcept;
     void complete(Call& call) noexcept;
     void end_queued(Call& call) noexcept;
@@ -108,6 +125,7 @@ private:
     /// Where the search for room begins, so that equal connections take turns.
     std::size_t turn_ = 0;
     Time last_send_;
+    int naps_left_ = 0;
     /// Since when the first queued call has lacked memory that no other call could give back.
     Time starved_since_ = never;
     bool waiting_for_memory_ = false;

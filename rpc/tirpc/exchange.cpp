@@ -112,18 +112,33 @@ void Exchange::fail(bool may_have_run) noexcept {
                                                     : RPC_CANTRECV;
 }
 
-void Exchange::decode(const xprtrdma_reply& reply) noexcept {
-    ReplyDecoder decoder(reply, static_cast<const std::byte*>(invocation_.destination.iov_base));
-    XDR* xdr = decoder.stream();
+bool Exchange::decode_header(const xprtrdma_reply& reply, XDR* xdr) noexcept {
     // Given a buffer, the verifier is decoded with no allocation.
-    header_.acpted_rply.ar_verf = {AUTH_NONE, verifier_.data(), 0};
+    opaque_auth& verifier = header_.acpted_rply.ar_verf = {AUTH_NONE, verifier_.data(), 0};
+    if (reply.results > 0) {
+        // The header has been checked, up to its SUCCESS, and only the verifier is news.
+        const auto* flavor = static_cast<const std::byte*>(reply.message) + 12;
+        verifier.oa_flavor = static_cast<enum_t>(load32(flavor));
+        verifier.oa_length = load32(flavor + 4);
+        std::copy_n(flavor + 8, verifier.oa_length, reinterpret_cast<std::byte*>(verifier.oa_base));
+        return true;
+    }
     header_.acpted_rply.ar_results.where = nullptr;
     header_.acpted_rply.ar_results.proc = no_data;
     if (xdr_replymsg(xdr, &header_) == 0) {
+        return false;
+    }
+    _seterr_reply(&header_, &error_);
+    return true;
+}
+
+void Exchange::decode(const xprtrdma_reply& reply) noexcept {
+    ReplyDecoder decoder(reply, static_cast<const std::byte*>(invocation_.destination.iov_base));
+    XDR* xdr = decoder.stream();
+    if (!decode_header(reply, xdr)) {
         error_.re_status = RPC_CANTDECODERES;
         return;
     }
-    _seterr_reply(&header_, &error_);
     AUTH* auth = invocation_.auth;
     if (error_.re_status != RPC_SUCCESS) {
         refused_ = true;

@@ -46,6 +46,7 @@ private:
     bool encode() noexcept;
     void submit();
     void end(const xprtrdma_reply& reply) noexcept;
+    bool decode_header(const xprtrdma_reply& reply, XDR* xdr) noexcept;
     void decode(const xprtrdma_reply& reply) noexcept;
     void count_copied_result(const xprtrdma_reply& reply) noexcept;
     void fail(bool may_have_run) noexcept;

@@ -54,7 +54,7 @@ ReplyDecoder::ReplyDecoder(const xprtrdma_reply& reply, const std::byte* destina
                   Bytes(zeros).first(padded(reply.placed) - reply.placed),
                   message.subspan(reply.position)};
     }
-    rest_ = parts_[0];
+    rest_ = parts_[0].subspan(reply.results);
 }
 
 bool ReplyDecoder::get(MutableBytes out) noexcept {

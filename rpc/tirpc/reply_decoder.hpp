@@ -11,7 +11,8 @@
 namespace xprtrdma::rpc::tirpc {
 
 /// An XDR stream over a reply, with its placed item and that item's pad back in their places.
-/// Asked to decode the item to where it already is, it copies nothing.
+/// Asked to decode the item to where it already is, it copies nothing. It starts at the results, or
+/// at the header of a reply that has none.
 class ReplyDecoder : Immovable {
 public:
     ReplyDecoder(const xprtrdma_reply& reply, const std::byte* destination) noexcept;

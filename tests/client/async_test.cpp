@@ -278,6 +278,19 @@ BOOST_AUTO_TEST_CASE(the_log_gets_messages_up_to_its_level) {
     }
 }
 
+BOOST_AUTO_TEST_CASE(a_wait_without_limit_still_ends_at_the_calls_deadline) {
+    BOOST_REQUIRE(finish(start(8)).good());
+    server.pause();
+    const Echo& call = start(8, 0, 150);
+    for (int turn = 0; call.ends == 0; ++turn) {
+        // It sleeps, rather than going round.
+        BOOST_REQUIRE_LT(turn, 5);
+        BOOST_REQUIRE_GE(xprtrdma_process(transport, -1), 0);
+    }
+    server.resume();
+    BOOST_CHECK_EQUAL(call.reply.error, ETIMEDOUT);
+}
+
 BOOST_AUTO_TEST_SUITE_END()
 
 BOOST_AUTO_TEST_CASE(a_callback_that_nobody_serves_gets_the_rpc_error_that_fits) {

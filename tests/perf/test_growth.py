@@ -1,4 +1,4 @@
-"""The work for each call does not grow with depth or size, nor memory with the number of calls."""
+"""A call's work has a budget and does not grow with depth or size, nor memory with the calls."""
 
 import os
 import unittest
@@ -16,6 +16,13 @@ class Growth(unittest.TestCase):
 
     def instructions(self, line: str, count: int) -> float:
         return per_call(self.setting, self.server.rdma, line, count)
+
+    def test_a_null_call_keeps_to_its_budget_through_either_interface(self) -> None:
+        plain, tirpc = (self.instructions(f"--op null --api {api}", 1024)
+                        for api in ("async", "tirpc"))
+        # The target is 2,000 with GCC 12. This leaves room for another compiler or C library.
+        self.assertLessEqual(plain, 2200)
+        self.assertLessEqual(tirpc - plain, 1200)
 
     def test_a_call_costs_no_more_at_depth_128_than_at_8(self) -> None:
         deep, shallow = (self.instructions(f"--op null --depth {depth}", 2048)

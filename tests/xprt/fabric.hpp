@@ -120,6 +120,7 @@ public:
     void signal(std::uint64_t id) noexcept override;
     void flush() noexcept override;
     std::size_t poll(std::span<xprt::Completion> out, bool spinning) noexcept override;
+    bool nap() noexcept override { return true; }
     [[nodiscard]] bool pending() const noexcept override { return pending_; }
     void disconnect() noexcept override;
     void destroy() noexcept override;

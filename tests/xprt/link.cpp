@@ -94,6 +94,9 @@ void Link::flush() noexcept {
     }
     for (; posted_ < requests_.size(); ++posted_) {
         const Request& request = requests_[posted_];
+        // This is when an inline Send is copied.
+        MUST(request.kind != 'n' ||
+             std::ranges::equal(request.contents, request.send.message.memory));
         fabric_.posts += static_cast<char>(request.id ? request.kind - 'a' + 'A' : request.kind);
     }
     fabric_.remote.flushed(*this);

@@ -23,7 +23,7 @@ void revoke(TaggedBuffer& tagged) {
 
 }  // namespace
 
-Device::Device() : slots_(first_slots) {}
+Device::Device() : slots_(first_slots), slot_mask_(first_slots - 1) {}
 
 int Device::register_region(MutableBytes memory, Access access, mr::Region& region) noexcept {
     if (memory.empty() ||
@@ -159,8 +159,9 @@ int Device::allocate(TaggedBuffer*& tagged) noexcept {
 // The table stays at most half full, so a key takes two draws at worst, on average.
 void Device::grow() {
     if (tagged_.size() == slots_.size() / 2) {
-        for (TaggedBuffer* tagged :
-             std::exchange(slots_, std::vector<TaggedBuffer*>(slots_.size() * 2))) {
+        const auto before = std::exchange(slots_, std::vector<TaggedBuffer*>(slots_.size() * 2));
+        slot_mask_ = slots_.size() - 1;
+        for (TaggedBuffer* tagged : before) {
             if (tagged != nullptr) {
                 slots_[slot_of(tagged->key)] = tagged;
             }

@@ -99,14 +99,15 @@ private:
     static bool covers(const TaggedBuffer& tagged, std::uint64_t address,
                        std::size_t length) noexcept {
         const std::uint64_t offset = address - address_of(tagged.memory.data());
-        return offset <= tagged.memory.size() && length <= tagged.memory.size() - offset;
+        std::uint64_t end = 0;
+        return !__builtin_add_overflow(offset, length, &end) && end <= tagged.memory.size();
     }
     static bool covers(const TaggedBuffer& tagged, Bytes memory) noexcept {
         return covers(tagged, address_of(memory.data()), memory.size());
     }
 
     [[nodiscard]] std::size_t slot_of(std::uint32_t key) const noexcept {
-        return key >> 8 & (slots_.size() - 1);
+        return key >> 8 & slot_mask_;
     }
     [[nodiscard]] TaggedBuffer* find(std::uint32_t key) const noexcept {
         TaggedBuffer* tagged = slots_[slot_of(key)];
@@ -121,6 +122,7 @@ private:
     /// Indexed by some of a key's upper 24 bits. Keys are drawn at random until one falls on an
     /// empty slot, so there are no collisions, and doubling the table makes none.
     std::vector<TaggedBuffer*> slots_;
+    std::size_t slot_mask_;
     /// Never shrinks, because tickets point into it.
     std::deque<TaggedBuffer> tagged_;
     List<TaggedBuffer> unused_;

@@ -104,7 +104,7 @@ inline std::size_t Receiver::take_whole_send(Bytes input) noexcept {
     return crc_offset + crc_size;
 }
 
-[[gnu::noinline]] bool Receiver::take_fpdu(Bytes& input) noexcept {
+[[gnu::flatten, gnu::noinline]] bool Receiver::take_fpdu(Bytes& input) noexcept {
     return (part_ != Part::header || take_header(input)) &&
            (part_ != Part::payload || take_payload(input)) && take_trailer(input);
 }
@@ -135,11 +135,11 @@ inline bool Receiver::take_header(Bytes& input) noexcept {
     if (segment_.rdmap_version != protocol_version) {
         return refuse(Cause::rdmap_version);
     }
+    if (segment_.length > (segment_.tagged ? bulk_size : max_lookahead)) {
+        lookahead_ = min_lookahead;
+    }
     if (!segment_.tagged) {
         return begin_untagged();
-    }
-    if (segment_.length > bulk_size) {
-        lookahead_ = min_lookahead;
     }
     return segment_.opcode == Opcode::write ? begin_write() : begin_read_response();
 }

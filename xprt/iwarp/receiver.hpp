@@ -53,7 +53,7 @@ public:
 private:
     enum class Part : std::uint8_t { header, payload, trailer };
 
-    struct Buffer {
+    struct alignas(64) Buffer {
         Local local;
         Completion completion;
     };

@@ -1,5 +1,6 @@
 #include "xprt/iwarp/socket.hpp"
 
+#include <fcntl.h>
 #include <linux/sockios.h>
 #include <netinet/in.h>
 #include <netinet/tcp.h>
@@ -43,7 +44,8 @@ Transfer outcome(ssize_t result) {
     if (result >= 0) {
         return {static_cast<std::size_t>(result)};
     }
-    return {0, errno == EAGAIN || errno == EINTR ? 0 : errno};
+    const int code = errno;
+    return {0, code == EAGAIN || code == EINTR ? 0 : code, code == EINTR};
 }
 
 }  // namespace
@@ -82,7 +84,7 @@ Address bound_address(const Descriptor& socket) noexcept {
 }
 
 Transfer write_some(const Descriptor& socket, std::span<iovec> parts, bool boundary) noexcept {
-    const int flags = MSG_NOSIGNAL | (boundary ? MSG_EOR : 0);
+    const int flags = MSG_NOSIGNAL | MSG_DONTWAIT | (boundary ? MSG_EOR : 0);
     if (parts.size() == 1) {
         return outcome(send(socket.get(), parts[0].iov_base, parts[0].iov_len, flags));
     }
@@ -92,18 +94,28 @@ Transfer write_some(const Descriptor& socket, std::span<iovec> parts, bool bound
     return outcome(sendmsg(socket.get(), &message, flags));
 }
 
-Transfer read_some(const Descriptor& socket, MutableBytes first, MutableBytes second) noexcept {
+Transfer read_some(const Descriptor& socket, MutableBytes first, MutableBytes second,
+                   bool wait) noexcept {
+    const int flags = wait ? 0 : MSG_DONTWAIT;
     ssize_t result = 0;
     if (first.empty()) {
-        result = recv(socket.get(), second.data(), second.size(), 0);
+        result = recv(socket.get(), second.data(), second.size(), flags);
     } else {
         std::array parts{as_iovec(first), as_iovec(second)};
         msghdr message{};
         message.msg_iov = parts.data();
         message.msg_iovlen = parts.size();
-        result = recvmsg(socket.get(), &message, 0);
+        result = recvmsg(socket.get(), &message, flags);
     }
     return result == 0 ? Transfer{0, ECONNRESET} : outcome(result);
+}
+
+void allow_naps(const Descriptor& socket) noexcept {
+    // The kernel rounds it up to a tick, of 10 ms at most, and may be one tick late.
+    const timeval limit{0, 4000};
+    if (setsockopt(socket.get(), SOL_SOCKET, SO_RCVTIMEO, &limit, sizeof limit) == 0) {
+        fcntl(socket.get(), F_SETFL, 0);
+    }
 }
 
 void abandon_backlog(const Descriptor& socket) noexcept {

@@ -96,7 +96,7 @@ void Stream::signal(std::uint64_t id) noexcept {
                 shake_hands(true);
             }
         } else if (ready) {
-            read_socket();
+            read_socket(false);
             blocked_ = false;
         }
     }
@@ -113,7 +113,7 @@ void Stream::signal(std::uint64_t id) noexcept {
     }
     news_ = false;
     transmitter.retire();
-    const std::size_t count = transmitter.reap(out);
+    const std::size_t count = transmitter.has_completions() ? transmitter.reap(out) : 0;
     return count + queues_->receiver.reap(out.subspan(count));
 }
 
@@ -122,17 +122,26 @@ bool Stream::pending() const noexcept {
                                  queues_->receiver.has_completions()));
 }
 
-void Stream::read_socket() noexcept {
+[[gnu::flatten]] bool Stream::nap() noexcept {
+    // Until the peer is heard there is a timer to mind, and when blocked a socket to write to.
+    return heard_ && !blocked_ && state() == State::established && read_socket(true);
+}
+
+/// With `wait`, the first read may sleep. False if that read had nothing to report.
+bool Stream::read_socket(bool wait) noexcept {
     Receiver& receiver = queues_->receiver;
     for (int turn = 0; turn < reads_per_turn; ++turn) {
         const Receiver::Space space = receiver.space();
         if (space.staging.empty()) {
             break;
         }
-        const Transfer got = read_some(socket_, space.direct, space.staging);
+        const Transfer got = read_some(socket_, space.direct, space.staging, wait && turn == 0);
         if (got.error != 0) {
             lose(got.error);
-            return;
+            return true;
+        }
+        if (got.count == 0) {
+            return turn > 0 || got.interrupted;
         }
         receiver.advance(got.count);
         if (got.count < space.direct.size() + space.staging.size()) {
@@ -142,11 +151,13 @@ void Stream::read_socket() noexcept {
     if (const auto& termination = receiver.ended()) {
         terminate(*termination);
     }
+    return true;
 }
 
+/// The transmitter is not idle.
 void Stream::write_socket() noexcept {
     Transmitter& transmitter = queues_->transmitter;
-    for (int turn = 1; !transmitter.idle(); ++turn) {
+    for (int turn = 1;; ++turn) {
         const std::span<iovec> batch = transmitter.batch();
         if (batch.empty() || blocked_) {
             break;
@@ -154,13 +165,16 @@ void Stream::write_socket() noexcept {
         const Transfer sent = write_some(socket_, batch, crc_);
         if (sent.error != 0) {
             // The peer's last messages may still be waiting, and among them its reason.
-            read_socket();
+            read_socket(false);
             lose(sent.error);
             return;
         }
         transmitter.advance(sent.count);
+        if (transmitter.idle()) [[likely]] {
+            break;
+        }
         if (!transmitter.drained() || turn == writes_per_turn) {
-            blocked_ = !transmitter.idle();
+            blocked_ = true;
             break;
         }
     }

@@ -34,6 +34,7 @@ public:
     void flush() noexcept override;
 
     std::size_t poll(std::span<Completion> out, bool spinning) noexcept override;
+    bool nap() noexcept override;
     [[nodiscard]] bool pending() const noexcept override;
 
     void disconnect() noexcept override;
@@ -54,7 +55,7 @@ private:
 
     // The data path: stream.cpp.
     WorkRequest* stage(WorkRequest::Kind kind) noexcept;
-    void read_socket() noexcept;
+    bool read_socket(bool wait) noexcept;
     void write_socket() noexcept;
 
     // Setting up and ending: stream_setup.cpp.

@@ -90,6 +90,7 @@ void Stream::shake_hands(bool readable) noexcept {
         queues_->receiver.start(terms);
         if (role_ == Role::initiator) {
             queues_->transmitter.start(terms);
+            allow_naps(socket_);
         }
         enter(State::established);
     } else if (handshake_.heard() && state() == State::resolving) {

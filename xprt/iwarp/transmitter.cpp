@@ -36,9 +36,12 @@ std::span<iovec> Transmitter::batch() noexcept {
         reset_batch();
         if (started_ && !in_message_ && reads_.owed.empty()) {
             frame_small_sends();
-            if (framed_ == posted_) {
-                seal_scratch();
-                return {parts_.data(), part_count_};
+            if (framed_ == posted_ && scratch_used_ > 0) {
+                // As seal_scratch, knowing that it is the only part.
+                scratch_sealed_ = scratch_used_;
+                tickets_[0] = {};
+                parts_[0] = {scratch_.data(), scratch_used_};
+                return {parts_.data(), part_count_ = 1};
             }
         }
         fill();
@@ -127,7 +130,7 @@ std::span<iovec> Transmitter::last_batch(const Termination& termination) noexcep
     return {&parts_[first_part_], part_count_ - first_part_};
 }
 
-[[gnu::noinline]] void Transmitter::fill() noexcept {
+[[gnu::flatten, gnu::noinline]] void Transmitter::fill() noexcept {
     run_local_requests();
     if (in_message_ && ticket_.revoked()) {
         fail_revoked();

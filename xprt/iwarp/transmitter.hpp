@@ -10,7 +10,7 @@
 namespace xprtrdma::xprt::iwarp {
 
 /// A member of the send queue. Each kind sets only the fields that it uses.
-struct WorkRequest {
+struct alignas(64) WorkRequest {
     enum class Kind : std::uint8_t { send, send_invalidate, write, read, bind, invalidate };
 
     Kind kind = Kind::send;

@@ -19,7 +19,7 @@ public:
 
     /// When to give up on the peer, or never. Ask after each flush: a wait is timed from then.
     Time deadline(const Alarm& clock) noexcept;
-    void time_out() noexcept;
+    [[gnu::noinline]] void time_out() noexcept;
 
     [[nodiscard]] bool broken() const noexcept {
         return queue_pair_->state() == QueuePair::State::broken;
@@ -32,7 +32,7 @@ public:
     [[nodiscard]] const Address& peer() const noexcept { return peer_; }
 
 private:
-    void accept() noexcept;
+    [[gnu::noinline]] void accept() noexcept;
     void post() noexcept;
     void say(Level level, const char* what, const char* why) const noexcept;
 

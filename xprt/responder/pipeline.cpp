@@ -54,7 +54,7 @@ bool Pipeline::waits_for_peer() const noexcept {
            (!admitted_.empty() && !sends_.retired(admitted_.front().last_request));
 }
 
-void Pipeline::advance() noexcept {
+[[gnu::flatten]] void Pipeline::work() noexcept {
     // While a call is ready the send queue's room is kept for its reply.
     while (!ready_ && stage_backlog()) {
         if (first_can_be_answered()) {

@@ -30,7 +30,11 @@ public:
 
     void complete(const Completion& completion) noexcept;
     /// Stages all that can be done without serving a call.
-    void advance() noexcept;
+    void advance() noexcept {
+        if (!ready_ && (backlog_.exchange != nullptr || !admitted_.empty() || !inbox_.empty())) {
+            work();
+        }
+    }
     /// Whether anything was staged since the last call, which the owner must now flush.
     bool take_staged() noexcept;
 
@@ -39,7 +43,7 @@ public:
     [[nodiscard]] const Call& call() const noexcept { return admitted_.front().call; }
     /// The reply is the first `length` bytes of the call's room. False: ERR_CHUNK went instead.
     bool reply(std::size_t length, std::optional<Extent> item) noexcept;
-    void refuse(RdmaError error) noexcept;
+    [[gnu::noinline]] void refuse(RdmaError error) noexcept;
     void drop() noexcept;
 
     /// Whether something here goes on only once the peer has read or answered.
@@ -67,6 +71,7 @@ private:
         std::optional<std::uint32_t> invalidate;
     };
 
+    [[gnu::noinline]] void work() noexcept;
     bool admit() noexcept;
     bool reserve(Exchange& exchange, Bytes body) noexcept;
     bool stage_backlog() noexcept;

@@ -55,12 +55,19 @@ Planner::Planner(std::size_t inline_size) {
 }
 
 Planner::ReadChunk Planner::sort(const ReadList& reads) noexcept {
+    if (reads.size() == 0) {
+        return {};
+    }
+    sort_order(reads);
+    return reads.position(order_[0]) == 0 ? chunk_at(reads, 0) : ReadChunk{};
+}
+
+void Planner::sort_order(const ReadList& reads) noexcept {
     order_.resize(reads.size());
     std::iota(order_.begin(), order_.end(), 0U);
     std::sort(order_.begin(), order_.end(), [&](std::uint32_t a, std::uint32_t b) {
         return std::pair(reads.position(a), a) < std::pair(reads.position(b), b);
     });
-    return !order_.empty() && reads.position(order_[0]) == 0 ? chunk_at(reads, 0) : ReadChunk{};
 }
 
 Planner::ReadChunk Planner::chunk_at(const ReadList& reads, std::size_t first) const noexcept {

@@ -22,27 +22,35 @@ void Responder::run(Connection& connection, Step step) noexcept {
     if (!was_ready && connection.ready()) {
         ready_.push_back(connection);
     }
+    any_broken_ = any_broken_ || connection.broken();
 }
 
-void Responder::begin_round() noexcept {
+// As in the requester, a round that goes well is compiled as a few functions, and what is rare is
+// marked noinline.
+[[gnu::flatten]] void Responder::begin_round() noexcept {
     calls_left_ = max_calls_in_round;
-    round_began_ = alarm_.now();
+    round_began_ = alarm_.soon();
     const bool rang = alarm_.rang();
+    const Time now = rang ? alarm_.now() : Time();
     for (const auto& connection : connections_) {
         run(*connection, [&] { connection->poll(); });
-        if (rang && connection->deadline(alarm_) <= round_began_) {
-            connection->time_out();
+        if (rang && connection->deadline(alarm_) <= now) {
+            run(*connection, [&] { connection->time_out(); });
         }
     }
     // Calls from a lost connection are not served: their client may have sent them again and gone
     // on to later ones.
-    reap();
-    accept_clients();
+    if (any_broken_) {
+        reap();
+    }
+    if (auto first = listener_->next()) {
+        accept_clients(std::move(first));
+    }
 }
 
-void Responder::accept_clients() noexcept {
+void Responder::accept_clients(std::unique_ptr<QueuePair> first) noexcept {
     for (int i = 0; i < max_accepts_in_round; ++i) {
-        std::unique_ptr<QueuePair> queue_pair = listener_->next();
+        std::unique_ptr<QueuePair> queue_pair = i == 0 ? std::move(first) : listener_->next();
         if (!queue_pair) {
             return;
         }
@@ -54,7 +62,7 @@ void Responder::accept_clients() noexcept {
         }
         try {
             Connection& connection = *connections_.emplace_back(
-                std::make_unique<Connection>(std::move(queue_pair), common_, round_began_));
+                std::make_unique<Connection>(std::move(queue_pair), common_, alarm_.now()));
             run(connection, [&] { connection.poll(); });
         } catch (const std::bad_alloc&) {
             ++common_.counters.connect_failures;
@@ -80,6 +88,7 @@ bool Responder::make_room() noexcept {
 }
 
 void Responder::reap() noexcept {
+    any_broken_ = false;
     std::erase_if(connections_, [&](const auto& connection) {
         if (connection->broken() && connection->ready()) {
             ready_.remove(*connection);
@@ -98,7 +107,7 @@ Responder::Request Responder::next() noexcept {
     return {serving_->pipeline().call(), serving_->peer()};
 }
 
-bool Responder::reply(std::size_t length, std::optional<Extent> item) noexcept {
+[[gnu::flatten]] bool Responder::reply(std::size_t length, std::optional<Extent> item) noexcept {
     const bool carried = serving_->pipeline().reply(length, item);
     end_call();
     return carried;
@@ -117,17 +126,19 @@ void Responder::drop() noexcept {
 void Responder::end_call() noexcept {
     Connection& connection = *std::exchange(serving_, nullptr);
     run(connection, [&] { connection.pipeline().advance(); });
-    if (has_next() && alarm_.now() - round_began_ >= max_round_time) {
+    if (has_next() && alarm_.soon() - round_began_ >= max_round_time) {
         calls_left_ = 0;
     }
 }
 
-void Responder::end_round() noexcept {
+[[gnu::flatten]] void Responder::end_round() noexcept {
     bool unannounced = false;
     for (const auto& connection : connections_) {
         run(*connection, [&] { unannounced = connection->flush() || unannounced; });
     }
-    reap();
+    if (any_broken_) {
+        reap();
+    }
     if (common_.reservoir.take_news() || unannounced || !ready_.empty()) {
         alarm_.ring_now();
     }

@@ -47,11 +47,12 @@ public:
 private:
     using Connection = responder::Connection;
 
-    void accept_clients() noexcept;
+    [[gnu::noinline]] void accept_clients(std::unique_ptr<QueuePair> first) noexcept;
     bool make_room() noexcept;
-    void reap() noexcept;
+    [[gnu::noinline]] void reap() noexcept;
     void end_call() noexcept;
-    /// Runs `step` on a connection that is not being served, and keeps `ready_` true to it.
+    /// Runs `step` on a connection that is not being served, and keeps `ready_` and
+    /// `any_broken_` true to it.
     template <typename Step>
     void run(Connection& connection, Step step) noexcept;
 
@@ -63,6 +64,7 @@ private:
     /// Every connection that is ready, except the one being served.
     List<Connection> ready_;
     Connection* serving_ = nullptr;
+    bool any_broken_ = false;
     std::uint32_t calls_left_ = 0;
     Time round_began_;
 };
