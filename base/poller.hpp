@@ -11,7 +11,7 @@
 
 namespace xprtrdma {
 
-/// The one descriptor that an owner waits on: a level-triggered epoll set.
+/// The one descriptor that an owner waits on: an epoll set.
 /// It calls nobody back. It marks watches as ready, and their owners look when they are run.
 class Poller : Immovable {
 public:

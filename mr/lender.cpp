@@ -17,22 +17,24 @@ Lender::Lender(Domain& domain, const Strategy& strategy, const Settings& setting
     }
 }
 
-bool Lender::lend(Loan& loan, const Scatter& memory, Access access) noexcept {
-    if (memory.length() > copy_limit_ || registered(memory)) {
-        const bool gathered = memory.each([&](Bytes piece) {
-            const RegionTable::Entry* entry = domain_.regions().find(piece);
-            return gather(loan, piece, entry != nullptr ? &entry->registration.region() : nullptr,
-                          access);
-        });
-        if (gathered && map(loan)) {
-            return true;
-        }
-        take_back(loan);
-        // A copy also serves memory in too many pieces, and memory that cannot be pinned, such as
-        // a read-only mapping. At a limit it would only need as much again.
-        if (domain_.fault().code() == ENOMEM) {
-            return false;
-        }
+[[gnu::flatten]] bool Lender::lend(Loan& loan, const Scatter& memory, Access access) noexcept {
+    const bool worth_pinning = memory.length() > copy_limit_;
+    bool in_place = true;
+    const bool gathered = memory.each([&](Bytes piece) {
+        const RegionTable::Entry* entry = domain_.regions().find(piece);
+        in_place = entry != nullptr || worth_pinning;
+        return in_place &&
+               gather(loan, piece, entry != nullptr ? &entry->registration.region() : nullptr,
+                      access);
+    });
+    if (gathered && map(loan)) {
+        return true;
+    }
+    take_back(loan);
+    // A copy also serves memory in too many pieces, and memory that cannot be pinned, such as a
+    // read-only mapping. At a limit it would only need as much again.
+    if (in_place && domain_.fault().code() == ENOMEM) {
+        return false;
     }
     if (!lend_buffer(loan, memory.length(), access)) {
         return false;
@@ -54,10 +56,6 @@ bool Lender::lend_buffer(Loan& loan, std::size_t length, Access access) noexcept
     take_back(loan);
     loan.return_buffer();
     return false;
-}
-
-bool Lender::registered(const Scatter& memory) const noexcept {
-    return memory.each([&](Bytes piece) { return domain_.regions().find(piece) != nullptr; });
 }
 
 bool Lender::gather(Loan& loan, Bytes piece, const Region* backing, Access access) noexcept {

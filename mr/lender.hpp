@@ -48,7 +48,7 @@ public:
     /// copy; for remote_write the caller copies out what the peer wrote.
     bool lend(Loan& loan, const Scatter& memory, Access access) noexcept;
     /// Lends a pool buffer of `length` bytes.
-    bool lend_buffer(Loan& loan, std::size_t length, Access access) noexcept;
+    [[gnu::noinline]] bool lend_buffer(Loan& loan, std::size_t length, Access access) noexcept;
 
     void post(Loan& loan, WindowQueue& queue) noexcept {
         for (Mw& mw : loan.mws_) {
@@ -71,7 +71,6 @@ public:
     void revoke_all() noexcept { pool_.free_windows(); }
 
 private:
-    [[nodiscard]] bool registered(const Scatter& memory) const noexcept;
     bool gather(Loan& loan, Bytes piece, const Region* backing, Access access) noexcept;
     bool map(Loan& loan) noexcept;
     void retire(Mw& mw) noexcept;

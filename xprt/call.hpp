@@ -89,6 +89,8 @@ struct Call : Linked, Immovable {
     Connection* connection = nullptr;
     /// Whether it was sent with any of the three loans.
     bool has_chunks = false;
+    /// How many of their keys the peer has not invalidated.
+    std::uint8_t live_keys = 0;
     mr::Loan read_chunk;
     mr::Loan write_chunk;
     mr::Loan reply_chunk;

@@ -126,7 +126,7 @@ private:
     // connection_receive.cpp
     void take_completions(bool spinning) noexcept;
     void receive(const Completion& completion) noexcept;
-    [[gnu::noinline]] void note_invalidation(Call* call, std::uint32_t key) noexcept;
+    void note_invalidation(Call* call, std::uint32_t key) noexcept;
     void accept_reply(Call& call, Parsed parsed, const Header& header,
                       MutableBytes message) noexcept;
     void check_chunks(Call& call, const Header& header) noexcept;

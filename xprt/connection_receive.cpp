@@ -70,8 +70,8 @@ void Connection::receive(const Completion& completion) noexcept {
     if (call != nullptr && state_ != State::broken) {
         call->received = &block;
         accept_reply(sent_.remove(*call), parsed, header, message);
-        if (!call->has_chunks) {
-            // It lent nothing, so there is no fence to pass.
+        if (call->live_keys == 0) {
+            // It lent nothing, or the reply itself took back its only key: that was the fence.
             finish(*call);
         } else {
             call->state = Call::State::replied;
@@ -89,6 +89,7 @@ void Connection::note_invalidation(Call* call, std::uint32_t key) noexcept {
     if (call != nullptr && (lender_->invalidated(call->write_chunk, key) ||
                             lender_->invalidated(call->read_chunk, key) ||
                             lender_->invalidated(call->reply_chunk, key))) {
+        --call->live_keys;
         ++counters_.remote_invalidations;
         return;
     }

@@ -35,6 +35,7 @@ Connection::Sent Connection::send(Call& call, List<Call>& queue) noexcept {
     call.connection = this;
     const Request& request = call.request;
     call.outcome.offered = false;
+    call.live_keys = 0;
     call.has_chunks = !needs_no_chunk(thresholds_, request.message.length(), request.max_reply,
                                       request.destination.length());
     const std::optional<Form> form = call.has_chunks ? lend(call) : Form::whole;
@@ -118,6 +119,7 @@ void Connection::post_loans(Call& call, Form form) noexcept {
     lender_->post(call.reply_chunk, *sends_);
     XPRTRDMA_PROBE(map, call.request.xid, keys);
 
+    call.live_keys = static_cast<std::uint8_t>(keys);
     counters_.registrations += keys;
     counters_.read_chunks += form == Form::reduced ? 1 : 0;
     counters_.long_calls += form == Form::position_zero ? 1 : 0;

@@ -11,7 +11,8 @@ namespace xprtrdma::xprt::verbs {
 /// The one completion queue of a queue pair, and its channel.
 ///
 /// No wake-up is lost, because the queue is always armed or has an event waiting in the channel,
-/// and whoever re-arms it then empties it.
+/// and whoever re-arms it then empties it. The channel is watched edge-triggered, which spares
+/// every sleep a second look at it, for as long as each report is followed by rearm().
 class CompletionQueue : Immovable {
 public:
     static constexpr std::size_t batch = 32;
@@ -24,6 +25,8 @@ public:
 
     /// Whether the Poller has reported the channel since the last call.
     bool fired() noexcept { return watch_.take(); }
+    /// For an owner that does not always rearm(): the Poller is ready while an event waits.
+    void report_until_rearmed() noexcept { watch_.change(EPOLLIN); }
     /// Consumes the event and asks for the next. False if the device no longer answers.
     bool rearm() noexcept;
 

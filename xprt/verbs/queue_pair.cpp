@@ -28,7 +28,9 @@ std::size_t VerbsQueuePair::poll(std::span<Completion> out, bool spinning) noexc
         pending_ = false;
         return 0;
     }
-    if (!spinning && queues_->completions().fired()) {
+    if (spinning) {
+        queues_->completions().report_until_rearmed();
+    } else if (queues_->completions().fired()) {
         if (!queues_->completions().rearm()) [[unlikely]] {
             device_removed();
         }
