@@ -8,7 +8,9 @@ pkg_check_modules(rdma QUIET IMPORTED_TARGET librdmacm libibverbs)
 pkg_check_modules(isal QUIET IMPORTED_TARGET libisal)
 
 if(tirpc_FOUND AND rdma_FOUND AND isal_FOUND)
-    include(${CMAKE_CURRENT_LIST_DIR}/xprtrdma-targets.cmake)
+    # Found through Debian's link from /lib to /usr/lib, the targets would take / for their prefix.
+    get_filename_component(xprtrdma_REAL_DIR "${CMAKE_CURRENT_LIST_DIR}" REALPATH)
+    include("${xprtrdma_REAL_DIR}/xprtrdma-targets.cmake")
 else()
     set(xprtrdma_FOUND FALSE)
     set(xprtrdma_NOT_FOUND_MESSAGE

@@ -45,10 +45,12 @@ class MovedTree(ProjectTest):
     def test_pkg_config_static(self) -> None:
         self.check_examples(self.make("STATIC=1"), None)
 
-    def test_find_package_from_a_c_project(self) -> None:
+    def test_find_package_from_a_c_project_through_a_linked_lib(self) -> None:
         built = self.top / "built"
+        # A link like Debian's /lib, which CMake tries first when PATH has /bin before /usr/bin.
+        (self.top / "lib").symlink_to(self.prefix / "lib")
         run("cmake", "-GNinja", "-S", make_project(self.top / "project"), "-B", built,
-            f"-DCMAKE_PREFIX_PATH={self.prefix}")
+            f"-DCMAKE_PREFIX_PATH={self.top}")
         run("cmake", "--build", built, "-j2")
         self.check_examples(built / "xprtrdma", self.prefix)
         self.check_examples(built / "static", None)
