@@ -7,8 +7,10 @@ set(CPACK_PACKAGE_DESCRIPTION
     "RPC-over-RDMA (RFC 8166) for programs that use libtirpc or libnfs: the\nlibrary, its headers and its tools.")
 set(CPACK_DEBIAN_FILE_NAME DEB-DEFAULT)
 set(CPACK_DEBIAN_PACKAGE_SECTION net)
-set(CPACK_DEBIAN_PACKAGE_GENERATE_SHLIBS ON)
-set(CPACK_DEBIAN_PACKAGE_GENERATE_SHLIBS_POLICY ">=")
+# cpack can write this itself, but then warns that the launcher's preloaded module has no version.
+file(WRITE ${PROJECT_BINARY_DIR}/shlibs "libxprtrdma ${PROJECT_VERSION_MAJOR} xprtrdma (>= ${PROJECT_VERSION})\n")
+set(CPACK_DEBIAN_PACKAGE_CONTROL_EXTRA ${PROJECT_BINARY_DIR}/shlibs)
+set(CPACK_DEBIAN_PACKAGE_CONTROL_STRICT_PERMISSION ON)
 set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
 # What dpkg-shlibdeps cannot see: the drivers that libibverbs loads, and what xprtrdma.pc requires.
 set(CPACK_DEBIAN_PACKAGE_DEPENDS
