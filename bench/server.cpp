@@ -72,7 +72,8 @@ void end_with_server(int /*signal*/) {
 ServerTargets start_server(Endpoint listen, const std::string& options) {
     const std::uint16_t port = listen.port.value_or(nfs_rdma_port);
     listen.port = port;
-    SVCXPRT* rdma = svc_rdma_create(listen.text().c_str(), options.c_str());
+    // The service's one buffer stays as it is until a reply has been sent.
+    SVCXPRT* rdma = svc_rdma_create(listen.text().c_str(), ("inplace," + options).c_str());
     if (rdma == nullptr) {
         throw Failure("{}", xprtrdma_last_error());
     }

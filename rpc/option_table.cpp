@@ -126,6 +126,8 @@ constexpr Option table[] = {
      "Servers only: the most connections."},
     {"maxmsg", size(kib, longest_message), transport<&Settings::max_message>,
      "Servers only: the longest RPC call or reply."},
+    {"inplace", flag, top<&Options::in_place>,
+     "Servers only: results stay valid until svc_sendreply returns, which can save a copy."},
     {"log", words("off|error|warning|info|debug"), transport<&Settings::log>,
      "What is printed on standard error.", true},
 };

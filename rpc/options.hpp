@@ -25,6 +25,8 @@ struct Options {
     bool resend = false;
     /// How long a wait spins before it sleeps.
     Duration busy_poll{};
+    /// Whether a server may read an eligible result after its XDR routine has returned.
+    bool in_place = false;
 };
 
 /// Parses `text`, which may be null, then applies XPRTRDMA_OPTIONS. Throws Error.

@@ -88,6 +88,13 @@ public:
     virtual void receive(const Local& buffer) noexcept = 0;
     virtual void send(const Send& send) noexcept = 0;
     virtual void write(const Local& source, const Remote& sink) noexcept = 0;
+    /// As write, for bytes that are still at `original` and stay there until the flush. A provider
+    /// that sends by the processor copies them to `source` only if the flush cannot send them.
+    virtual void write_from(const std::byte* original, const Local& source,
+                            const Remote& sink) noexcept {
+        std::memcpy(source.memory.data(), original, source.memory.size());
+        write(source, sink);
+    }
     virtual void read(const Local& sink, const Remote& source) noexcept = 0;
     /// Asks for a completion of the send-queue request just staged. `id` is below 2^63.
     virtual void signal(std::uint64_t id) noexcept = 0;

@@ -50,6 +50,10 @@ public:
         queue_pair_.write(source, sink);
         ++staged_;
     }
+    void write_from(const std::byte* original, const Local& source, const Remote& sink) noexcept {
+        queue_pair_.write_from(original, source, sink);
+        ++staged_;
+    }
     void read(const Local& sink, const Remote& source) noexcept {
         queue_pair_.read(sink, source);
         ++staged_;

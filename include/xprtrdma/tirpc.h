@@ -42,7 +42,8 @@ XPRTRDMA_API struct xprtrdma_transport* clnt_rdma_transport(CLIENT* client);
 /*
  * Listens on "host:port" or "[IPv6]:port"; with port 0, xp_port tells the one chosen. Register
  * programs with svc_reg(xprt, prog, vers, dispatch, NULL) and serve with svc_run(), on one thread.
- * Arguments and results are copied, as they are over TCP. Free it with svc_destroy().
+ * Arguments and results are copied, as they are over TCP, except that with the option inplace an
+ * eligible result may be read until svc_sendreply() returns. Free it with svc_destroy().
  */
 XPRTRDMA_API SVCXPRT* svc_rdma_create(const char* address, const char* options);
 

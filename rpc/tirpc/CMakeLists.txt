@@ -5,5 +5,6 @@ xprtrdma_layer(tirpc AS_ONE USES xprtrdma_rpc PkgConfig::tirpc SOURCES
     clnt.cpp
     exchange.cpp
     reply_decoder.cpp
+    reply_encoder.cpp
     svc.cpp
 )

@@ -9,17 +9,11 @@
 #include "rpc/boundary.hpp"
 #include "rpc/options.hpp"
 #include "rpc/tirpc/conventions.hpp"
+#include "rpc/tirpc/reply_encoder.hpp"
 #include "xprt/responder/responder.hpp"
 
 namespace xprtrdma::rpc {
 namespace {
-
-XDR memory_stream(Bytes memory, xdr_op direction) {
-    XDR stream{};
-    xdrmem_create(&stream, static_cast<char*>(as_iovec(memory).iov_base),
-                  static_cast<u_int>(memory.size()), direction);
-    return stream;
-}
 
 netbuf as_netbuf(Address& address) {
     return {sizeof(sockaddr_storage), address.size(), const_cast<sockaddr*>(address.get())};
@@ -43,13 +37,13 @@ private:
 
     void mark_ready() noexcept;
     void set_caller(const Address& client) noexcept;
-    [[nodiscard]] std::optional<Extent> eligible_item(Bytes reply) noexcept;
 
     Poller poller_;
     SystemAlarm alarm_{poller_};
     std::unique_ptr<xprt::Provider> provider_;
     xprt::Responder responder_;
     Bindings bindings_;
+    bool in_place_;
     bool in_round_ = false;
     Poller::Events ready_{};
     int guesses_left_ = 0;
@@ -92,6 +86,7 @@ constexpr struct SVCXPRT::xp_ops2 more_operations = {
 Service::Service(const Address& address, const Options& options)
     : provider_(xprt::open_provider(options.provider, options.provider_settings, poller_)),
       responder_(*provider_, alarm_, address, options.transport),
+      in_place_(options.in_place),
       local_(responder_.address()),
       netid_(tirpc::netid_of(address)) {
     handle_.xp_fd = poller_.fd();
@@ -139,7 +134,8 @@ bool Service::receive(rpc_msg& message) noexcept {
     const xprt::Responder::Request request = responder_.next();
     call_ = request.call;
     set_caller(request.client);
-    arguments_ = memory_stream(call_.message, XDR_DECODE);
+    xdrmem_create(&arguments_, static_cast<char*>(as_iovec(call_.message).iov_base),
+                  static_cast<u_int>(call_.message.size()), XDR_DECODE);
     if (xdr_callmsg(&arguments_, &message) != FALSE) {
         return true;
     }
@@ -175,27 +171,26 @@ bool Service::reply(rpc_msg message) {
         encode = std::exchange(message.acpted_rply.ar_results.proc, tirpc::no_data);
         results = message.acpted_rply.ar_results.where;
     }
-    XDR stream = memory_stream(call_.room, XDR_ENCODE);
-    const bool began = xdr_replymsg(&stream, &message) != FALSE;
+    const iovec call = as_iovec(call_.message);
+    CallShape shape;
+    const bool placeable =
+        call_.offers_write_chunk && bindings_.describe(Scatter({&call, 1}), shape);
+    tirpc::ReplyEncoder encoder(call_.room);
+    if (placeable && in_place_) {
+        encoder.leave_item_in_place(shape);
+    }
+    const bool began = xdr_replymsg(encoder.stream(), &message) != FALSE;
     if (began && (encode == nullptr ||
-                  SVCAUTH_WRAP(&extension_.xp_auth, &stream, encode, results) != FALSE)) {
-        const std::size_t length = XDR_GETPOS(&stream);
-        return responder_.reply(length, eligible_item(call_.room.first(length)));
+                  SVCAUTH_WRAP(&extension_.xp_auth, encoder.stream(), encode, results) != FALSE)) {
+        const Bytes whole = encoder.message();
+        const std::optional<Extent> item = placeable ? find_result(shape, whole) : std::nullopt;
+        return responder_.reply(whole.size(), item, encoder.original_of(item));
     }
     // Results that could be encoded lacked room. Others leave the call open for svcerr_systemerr.
     if (!began || xdr_sizeof(encode, results) > 0) {
         responder_.refuse();
     }
     return false;
-}
-
-std::optional<Extent> Service::eligible_item(Bytes reply) noexcept {
-    const iovec call = as_iovec(call_.message);
-    CallShape shape;
-    if (!call_.offers_write_chunk || !bindings_.describe(Scatter({&call, 1}), shape)) {
-        return std::nullopt;
-    }
-    return find_result(shape, reply);
 }
 
 xprt_stat Service::status() noexcept {

@@ -3,6 +3,7 @@
 #include <functional>
 #include <set>
 
+#include "base/scatter.hpp"
 #include "tests/iwarp/engine.hpp"
 
 namespace xprtrdma::xprt::iwarp {
@@ -403,11 +404,50 @@ BOOST_AUTO_TEST_CASE(local_buffers_are_checked_against_their_keys) {
     }
 }
 
+BOOST_AUTO_TEST_CASE(a_write_from_elsewhere_is_copied_only_if_its_flush_leaves_some_unsent) {
+    const std::string data = pattern(2 * mib);
+    const auto drain = [](Engine& engine) {
+        std::string output;
+        while (!engine.transmitter.idle()) {
+            output += engine.take();
+        }
+        return output;
+    };
+    // One Write of two batches, and a short one behind it.
+    const auto post = [](Engine& engine, const std::string* from) {
+        for (const Extent& run : {Extent{0, 2 * mib - 1000}, Extent{2 * mib - 1000, 1000}}) {
+            engine.post(Kind::write, engine.local(run.offset, run.length), {7, run.offset})
+                .original = from != nullptr
+                                ? reinterpret_cast<const std::byte*>(from->data()) + run.offset
+                                : nullptr;
+        }
+    };
+    Engine plain(data.size());
+    data.copy(plain.memory.data(), data.size());
+    post(plain, nullptr);
+    const std::string expected = drain(plain);
+
+    for (const std::size_t cut :
+         {0UL, 1UL, 17UL, 64768UL, mib, expected.size() - 500, expected.size()}) {
+        Engine engine(data.size());
+        std::string original = data;
+        post(engine, &original);
+        std::string output;
+        while (output.size() < cut) {
+            output += engine.take(cut - output.size());
+        }
+        engine.transmitter.keep_unsent();
+        std::ranges::fill(original, '!');
+        BOOST_CHECK(output + drain(engine) == expected);
+        BOOST_CHECK_EQUAL(engine.untouched(), cut == expected.size());
+    }
+}
+
 BOOST_AUTO_TEST_CASE(a_waiting_inline_send_keeps_its_bytes) {
     Engine engine;
     std::string message = "first";
     engine.post(Kind::send, {wire::bytes(message), 0}).inline_data = true;
-    engine.transmitter.keep_inline_data();
+    engine.transmitter.keep_unsent();
     message = "later";
     BOOST_CHECK(engine.take() == wire::send(1, "first"));
 }

@@ -218,6 +218,18 @@ BOOST_FIXTURE_TEST_CASE(inline_data_is_taken_by_the_flush, Connected) {
                     std::vector<std::byte>(size, std::byte{7})));
 }
 
+BOOST_FIXTURE_TEST_CASE(a_write_from_elsewhere_is_taken_by_the_flush, Connected) {
+    const Bytes expected = server->local(70001, 5).memory;
+    std::vector<std::byte> original(expected.begin(), expected.end());
+    const MutableBytes lent = client->allocate(expected.size(), lent_for_writing);
+    server->qp->write_from(original.data(), server->local(expected.size()), {client->regions.back().rkey, address_of(lent.data())});
+    server->qp->send({.message = server->local(4)});
+    server->post(1);
+    std::ranges::fill(original, std::byte{0});
+    until([&] { return !client->received.empty(); });
+    BOOST_TEST(same(lent, expected));
+}
+
 BOOST_FIXTURE_TEST_CASE(only_signalled_requests_complete, Connected) {
     constexpr std::uint64_t largest = (std::uint64_t{1} << 63) - 1;
     const xprt::Local source = server->local(8, 1);

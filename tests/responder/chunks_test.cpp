@@ -82,8 +82,9 @@ BOOST_AUTO_TEST_CASE(more_segments_than_the_send_queue_holds) {
     Requester& wide = rig.connect({false, 16 * kib, 16 * kib});
     const Data call = xid + pattern(2996);
     // The queue has 128 entries.
-    for (const std::uint32_t segments : {127U, 128U, 129U, 300U}) {
-        const Data bytes = pattern(segments * std::size_t{4}, segments);
+    for (const std::uint32_t segments : {127U, 127U, 128U, 128U, 129U, 129U, 300U, 300U}) {
+ rig.in_place = !rig.in_place;
+ const Data bytes = pattern(segments * std::size_t{4}, segments);
         const Segment sink = wide.lend(Data(bytes.size()));
         rig.results = opaque(bytes);
         rig.item = Extent{8, bytes.size()};
@@ -94,6 +95,25 @@ BOOST_AUTO_TEST_CASE(more_segments_than_the_send_queue_holds) {
         BOOST_CHECK(rig.ask(wide, wire.bytes()) == echo);
         BOOST_CHECK(rig.await(wide) == echo);
         BOOST_CHECK(rig.served == call);
+        BOOST_CHECK(contents(sink) == bytes);
+    }
+}
+
+BOOST_AUTO_TEST_CASE(item_left_in_place_reaches_a_client_that_reads_it_late) {
+    // More than the sockets hold.
+    const Data bytes = pattern(4 * mib - 1);
+    reply_with(bytes, {});
+    in_place = true;
+    ask(client, Wire{}.bytes() + xid);
+    const std::array sinks{client.lend(Data(bytes.size())), client.lend(Data(bytes.size()))};
+    for (const Segment& sink : sinks) {
+        client.send(Wire{.writes = {cut(sink, mib)}}.bytes() + xid);
+    }
+    client.stalled = true;
+    until([&] { return responder.counters().replies > 0; });
+    client.stalled = false;
+    for (const Segment& sink : sinks) {
+        await(client);
         BOOST_CHECK(contents(sink) == bytes);
     }
 }

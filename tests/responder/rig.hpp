@@ -296,7 +296,8 @@ public:
     /// What the service answers: the call's XID and then these bytes. None: nothing.
     std::optional<Data> results = Data{};
     std::optional<Extent> item;
-    /// How long each call takes.
+    bool in_place = false;
+ /// How long each call takes.
     Duration work{};
     /// The latest call, and the XIDs of all.
     Data served;
@@ -316,7 +317,15 @@ private:
         } else {
             store32(call.room.data(), xids.back());
             std::copy(results->begin(), results->end(), call.room.data() + 4);
-            responder.reply(4 + results->size(), item);
+            // Where the item is left in place, the room has no copy, and the original does not last.
+            Data original;
+            if (in_place && item && call.offers_write_chunk) {
+                const MutableBytes gap = call.room.subspan(item->offset, item->length);
+                original.assign(gap.begin(), gap.end());
+                std::ranges::fill(gap, std::byte{'?'});
+            }
+            responder.reply(4 + results->size(), item, original.data());
+            std::ranges::fill(original, std::byte{'!'});
         }
     }
 

@@ -62,8 +62,8 @@ clnt_stat ping(const Client& client, rpcproc_t procedure = MIRROR_NULL) {
 /// One svc_run, with an RDMA transport and a TCP one.
 class Server {
 public:
-    Server() {
-        static const int declared = [] {
+    explicit Server(const std::string& more = "") {
+ static const int declared = [] {
             xprtrdma_procedure placed{};
             placed.size = sizeof placed;
             placed.number = MIRROR_PLACED;
@@ -73,7 +73,7 @@ public:
             return xprtrdma_declare(MIRROR_PROGRAM, MIRROR_VERSION, &placed, 1);
         }();
         BOOST_REQUIRE_EQUAL(declared, 0);
-        rdma_ = svc_rdma_create((host_ + ":0").c_str(), argument(2, "provider=iwarp").c_str());
+        rdma_ = svc_rdma_create((host_ + ":0").c_str(), (argument(2, "provider=iwarp") + "," + more).c_str());
         BOOST_REQUIRE_MESSAGE(rdma_ != nullptr, xprtrdma_last_error());
         BOOST_REQUIRE(svc_reg(rdma_, MIRROR_PROGRAM, MIRROR_VERSION, mirror_program_1, nullptr));
 
@@ -204,6 +204,19 @@ BOOST_AUTO_TEST_CASE(echoes_exact_bytes_in_every_form) {
         BOOST_CHECK_MESSAGE(counter(client, form) > 0, form);
     }
     BOOST_CHECK_EQUAL(counter(client, "reconnects"), 0U);
+}
+
+struct InPlace : Server {
+    InPlace() : Server("inplace") {}
+};
+
+// The dispatch routine frees each result as soon as svc_sendreply returns.
+BOOST_FIXTURE_TEST_CASE(results_left_in_place_are_echoed_exactly, InPlace) {
+    const Client client = connect();
+    for (const std::size_t size : {5, 32767, 32768, 65537, 1048575}) {
+        BOOST_CHECK_MESSAGE(echoes(client, mirror_placed_1, size), "placed, " << size);
+        BOOST_CHECK_MESSAGE(echoes(client, mirror_whole_1, size), "whole, " << size);
+    }
 }
 
 BOOST_AUTO_TEST_CASE(caller_and_credentials_are_the_current_clients) {

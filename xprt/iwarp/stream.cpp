@@ -40,7 +40,13 @@ void Stream::send(const Send& send) noexcept {
 }
 
 void Stream::write(const Local& source, const Remote& sink) noexcept {
+    write_from(nullptr, source, sink);
+}
+
+void Stream::write_from(const std::byte* original, const Local& source,
+                        const Remote& sink) noexcept {
     if (WorkRequest* request = stage(Kind::write)) {
+        request->original = original;
         request->local = source;
         request->remote = sink;
     }
@@ -84,7 +90,7 @@ void Stream::signal(std::uint64_t id) noexcept {
     if (state() == State::established) {
         write_socket();
     }
-    transmitter.keep_inline_data();
+    transmitter.keep_unsent();
     transmitter.retire();
 }
 

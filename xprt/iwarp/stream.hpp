@@ -27,6 +27,8 @@ public:
     void receive(const Local& buffer) noexcept override;
     void send(const Send& send) noexcept override;
     void write(const Local& source, const Remote& sink) noexcept override;
+    void write_from(const std::byte* original, const Local& source,
+                    const Remote& sink) noexcept override;
     void read(const Local& sink, const Remote& source) noexcept override;
     void bind(const mr::Bind& bind) noexcept override;
     void invalidate(std::uint32_t key) noexcept override;

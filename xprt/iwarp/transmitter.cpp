@@ -31,6 +31,30 @@ void Transmitter::copy_inline_data() noexcept {
     }
 }
 
+void Transmitter::copy_originals() noexcept {
+    const std::uint32_t unfinished = std::min(posted_ - requests_.head(), posted_ - kept_);
+    for (std::uint32_t number = posted_ - unfinished; number != posted_; ++number) {
+        WorkRequest& request = requests_[number];
+        const bool sent = posted_ - number > posted_ - framed_ && request.end <= bytes_sent_;
+        if (request.kind != Kind::write || request.original == nullptr || sent) {
+            continue;
+        }
+        const MutableBytes copy = request.local.memory;
+        const Bytes original(std::exchange(request.original, nullptr), copy.size());
+        std::ranges::copy(original, copy.begin());
+        // Part of it may have been framed.
+        const auto moved = [&](Bytes piece) {
+            return overlap(piece, original)
+                       ? Bytes(copy.data() + (piece.data() - original.data()), piece.size())
+                       : piece;
+        };
+        payload_ = moved(payload_);
+        for (iovec& part : std::span(parts_).subspan(first_part_, part_count_ - first_part_)) {
+            part = as_iovec(moved({static_cast<const std::byte*>(part.iov_base), part.iov_len}));
+        }
+    }
+}
+
 std::span<iovec> Transmitter::batch() noexcept {
     if (drained() && !ended_) {
         reset_batch();
@@ -220,7 +244,8 @@ inline bool Transmitter::begin(WorkRequest& request) noexcept {
         return begin_read(request);
     }
     if (request.kind == Kind::write) {
-        begin_tagged(Opcode::write, request.remote, memory);
+        begin_tagged(Opcode::write, request.remote,
+                     request.original != nullptr ? Bytes(request.original, memory.size()) : memory);
     } else if (request.kind == Kind::send) {
         begin_untagged(Opcode::send, send_queue, memory);
     } else {

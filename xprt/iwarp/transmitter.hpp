@@ -20,6 +20,8 @@ struct alignas(64) WorkRequest {
     /// How long the stream is once this request has left.
     std::uint64_t end = 0;
     Local local;
+    /// A Write whose bytes are not yet in `local`: where they are. Else null.
+    const std::byte* original = nullptr;
     /// Or just the key to invalidate.
     Remote remote;
     mr::Bind bind;
@@ -56,10 +58,11 @@ public:
         request.id = id;
     }
     void post() noexcept { posted_ = requests_.tail(); }
-    /// Copies the inline Sends that were posted and are still waiting.
-    void keep_inline_data() noexcept {
-        if (framed_ != posted_) {
+    /// Copies what was posted, has not been sent, and is in memory that only lasts until the flush.
+    void keep_unsent() noexcept {
+        if (framed_ != posted_ || !drained()) {
             copy_inline_data();
+            copy_originals();
         }
         kept_ = posted_;
     }
@@ -108,7 +111,8 @@ private:
     static constexpr std::size_t batch_size = mib + 64 * kib;
 
     void retire_framed() noexcept;
-    void copy_inline_data() noexcept;
+    [[gnu::noinline]] void copy_inline_data() noexcept;
+    [[gnu::noinline]] void copy_originals() noexcept;
     void frame_small_sends() noexcept;
     void fill() noexcept;
     [[nodiscard]] bool has_room() const noexcept;
@@ -138,7 +142,7 @@ private:
     Ring<WorkRequest> requests_;
     std::uint32_t framed_ = 0;
     std::uint32_t posted_ = 0;
-    /// Up to here, inline data is ours.
+    /// Up to here, no request refers to memory that only lasted until its flush.
     std::uint32_t kept_ = 0;
     std::uint32_t reads_retired_ = 0;
     Ring<std::uint64_t> completions_;

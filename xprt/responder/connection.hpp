@@ -14,7 +14,9 @@ public:
 
     /// Takes completions and stages what they allow.
     void poll() noexcept;
-    /// Posts what was staged. True if work is left that no descriptor will announce.
+    /// Posts what was staged.
+    void post() noexcept;
+    /// The same, at the end of a round. True if work is left that no descriptor will announce.
     bool flush() noexcept;
 
     /// When to give up on the peer, or never. Ask after each flush: a wait is timed from then.
@@ -33,7 +35,7 @@ public:
 
 private:
     [[gnu::noinline]] void accept() noexcept;
-    void post() noexcept;
+
     void say(Level level, const char* what, const char* why) const noexcept;
 
     Common& common_;

@@ -146,7 +146,7 @@ bool Pipeline::reserve(Exchange& exchange, Bytes body) noexcept {
         break;
     }
 
-    exchange.call = {body, {}, header.write_chunks > 0};
+    exchange.call = {body, {}, header.first_write && header.first_write->size() > 0};
     if (exchange.buffers.reply) {
         exchange.call.room = exchange.buffers.reply->memory();
     }
@@ -200,7 +200,8 @@ bool Pipeline::stage_backlog() noexcept {
     return true;
 }
 
-bool Pipeline::reply(std::size_t length, std::optional<Extent> item) noexcept {
+bool Pipeline::reply(std::size_t length, std::optional<Extent> item,
+                     const std::byte* original) noexcept {
     Exchange& exchange = admitted_.front();
     const std::optional<std::size_t> send_length =
         planner_.plan_reply(exchange.header, grant(exchange),
@@ -218,8 +219,32 @@ bool Pipeline::reply(std::size_t length, std::optional<Extent> item) noexcept {
         recycle_unused(exchange);
     } else {
         backlog_ = {&exchange, 0, *send_length, invalidate};
+        if (original != nullptr && item) {
+            stage_from(original, *item);
+        }
     }
     return true;
+}
+
+/// Stages a reply whose item is not in its buffer. What the send queue has no room for is put
+/// there.
+void Pipeline::stage_from(const std::byte* original, Extent item) noexcept {
+    const mr::Buffer& buffer = *backlog_.exchange->buffers.reply;
+    // The item's transfers come first, and in order.
+    std::size_t done = 0;
+    while (done < item.length && sends_.has_room()) {
+        const auto& [at, segment] = planner_.transfers()[backlog_.staged++];
+        sends_.write_from(original + done,
+                          {buffer.memory().subspan(at, segment.length), buffer.region().lkey},
+                          {segment.handle, segment.offset});
+        done += segment.length;
+    }
+    common_.counters.placed_bytes += done;
+    std::memcpy(&buffer.memory()[item.offset] + done, original + done, item.length - done);
+    if (!sends_.has_room()) {
+        sends_.signal();
+    }
+    stage_backlog();
 }
 
 void Pipeline::refuse(RdmaError error) noexcept {

@@ -41,8 +41,10 @@ public:
     /// Whether call() has one. It stays the same until one of the three functions after it ends it.
     [[nodiscard]] bool ready() const noexcept { return ready_; }
     [[nodiscard]] const Call& call() const noexcept { return admitted_.front().call; }
-    /// The reply is the first `length` bytes of the call's room. False: ERR_CHUNK went instead.
-    bool reply(std::size_t length, std::optional<Extent> item) noexcept;
+    /// Whether other calls have arrived behind that one.
+    [[nodiscard]] bool has_more() const noexcept { return admitted_.size() > 1 || !inbox_.empty(); }
+    /// As Responder::reply. `original` stays valid until the next flush.
+    bool reply(std::size_t length, std::optional<Extent> item, const std::byte* original) noexcept;
     [[gnu::noinline]] void refuse(RdmaError error) noexcept;
     void drop() noexcept;
 
@@ -75,6 +77,7 @@ private:
     bool admit() noexcept;
     bool reserve(Exchange& exchange, Bytes body) noexcept;
     bool stage_backlog() noexcept;
+    void stage_from(const std::byte* original, Extent item) noexcept;
     bool first_can_be_answered() noexcept;
     std::uint32_t grant(const Exchange& exchange) noexcept;
     Exchange& end_call() noexcept;

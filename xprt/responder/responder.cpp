@@ -29,7 +29,7 @@ void Responder::run(Connection& connection, Step step) noexcept {
 // marked noinline.
 [[gnu::flatten]] void Responder::begin_round() noexcept {
     calls_left_ = max_calls_in_round;
-    round_began_ = alarm_.soon();
+
     const bool rang = alarm_.rang();
     const Time now = rang ? alarm_.now() : Time();
     for (const auto& connection : connections_) {
@@ -45,6 +45,10 @@ void Responder::run(Connection& connection, Step step) noexcept {
     }
     if (auto first = listener_->next()) {
         accept_clients(std::move(first));
+    }
+    // Only a round of several calls needs timing.
+    if (ready_.size() > 1 || (!ready_.empty() && ready_.front().pipeline().has_more())) {
+        round_began_ = alarm_.soon();
     }
 }
 
@@ -107,8 +111,12 @@ Responder::Request Responder::next() noexcept {
     return {serving_->pipeline().call(), serving_->peer()};
 }
 
-[[gnu::flatten]] bool Responder::reply(std::size_t length, std::optional<Extent> item) noexcept {
-    const bool carried = serving_->pipeline().reply(length, item);
+[[gnu::flatten]] bool Responder::reply(std::size_t length, std::optional<Extent> item,
+                                       const std::byte* original) noexcept {
+    const bool carried = serving_->pipeline().reply(length, item, original);
+    if (original != nullptr) {
+        serving_->post();
+    }
     end_call();
     return carried;
 }
@@ -125,7 +133,11 @@ void Responder::drop() noexcept {
 
 void Responder::end_call() noexcept {
     Connection& connection = *std::exchange(serving_, nullptr);
-    run(connection, [&] { connection.pipeline().advance(); });
+    run(connection, [&] {
+        if (!connection.broken()) {
+            connection.pipeline().advance();
+        }
+    });
     if (has_next() && alarm_.soon() - round_began_ >= max_round_time) {
         calls_left_ = 0;
     }

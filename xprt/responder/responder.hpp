@@ -38,7 +38,10 @@ public:
     [[nodiscard]] bool serving() const noexcept { return serving_ != nullptr; }
     /// The reply is the first `length` bytes of the call's room, and `item` may travel in a Write
     /// chunk. False if the call's chunks cannot carry it, and ERR_CHUNK went instead.
-    bool reply(std::size_t length, std::optional<Extent> item) noexcept;
+    /// If the call offers a Write chunk, the item's bytes may be at `original` instead of in the
+    /// room. The reply is then posted before this returns.
+    bool reply(std::size_t length, std::optional<Extent> item,
+               const std::byte* original = nullptr) noexcept;
     /// Answers ERR_CHUNK.
     void refuse() noexcept;
     /// Answers nothing.
