@@ -101,7 +101,7 @@ private:
         }
         if (!unusable.empty()) {
             throw Failure(
-                "no usable RDMA device among {}; bring a port up, or use --provider iwarp",
+                "no usable RDMA device among {}; mend one, or use --provider iwarp",
                 unusable);
         }
         throw Failure("no RDMA device; load its driver, or use --provider iwarp, which needs none");

@@ -14,10 +14,20 @@ constexpr int max_refreshes = 2;
 /// Nothing runs between calls. After this long, see first what has become of the connection.
 constexpr Duration stale_after = 100ms;
 /// How long clnt_destroy waits for calls that were sent without waiting.
-constexpr Duration linger = 2s;
+constexpr Duration last_wait = 2s;
 
 bool is_zero(const timeval& time) {
     return time.tv_sec == 0 && time.tv_usec == 0;
+}
+
+/// Makes a call's failure, if it had one, this thread's last error.
+void explain(const Invocation& invocation, const Exchange& exchange) noexcept {
+    const clnt_stat status = exchange.error().re_status;
+    if (exchange.fault()) {
+        last_error() = exchange.fault();
+    } else if (status != RPC_SUCCESS) {
+        last_error().set(status == RPC_CANTENCODEARGS ? EINVAL : EPROTO, "procedure %u of program %u version %u failed: %s", invocation.procedure, invocation.program, invocation.version, clnt_sperrno(status));
+    }
 }
 
 }  // namespace
@@ -37,7 +47,7 @@ Caller::~Caller() {
     guarded([&] {
         const Client::Use use(*client_);
         Sharing::Waiter waiter;
-        client_->wait(waiter, client_->now() + linger, [&] {
+        client_->wait(waiter, client_->now() + last_wait, [&] {
             return std::none_of(detached_.begin(), detached_.end(),
                                 [](const Exchange* one) { return one->pending(); });
         });
@@ -115,10 +125,8 @@ rpc_err Caller::exchange(const Invocation& invocation, Exchange& exchange, Time 
             break;
         }
     }
-    if (exchange.fault()) {
-        last_error() = exchange.fault();
-    }
-    return exchange.error();
+    explain(invocation, exchange);
+ return exchange.error();
 }
 
 /// A zero timeout: send the call and return. With no routine for results it is batching.
@@ -129,10 +137,9 @@ rpc_err Caller::send_only(const Invocation& invocation, Exchange& exchange, Time
     exchange.watches_all = false;
     detached_.push_back(&exchange);
 
-    rpc_err error = exchange.error();
-    if (exchange.fault()) {
-        last_error() = exchange.fault();
-    } else if (error.re_status == RPC_SUCCESS && invocation.decode != nullptr) {
+    explain(invocation, exchange);
+ rpc_err error = exchange.error();
+ if (error.re_status == RPC_SUCCESS && invocation.decode != nullptr) {
         error.re_status = RPC_TIMEDOUT;
     }
     return error;

@@ -11,8 +11,8 @@ public:
     Caller(const char* host, std::uint32_t program, std::uint32_t version, const char* options);
     ~Caller();
 
-    /// The program and version in `invocation` are filled in here. A failure of the transport also
-    /// becomes this thread's last error. Throws Error after fork, and inside a callback.
+    /// The program and version in `invocation` are filled in here. A failure also becomes this
+/// thread's last error. Throws Error after fork, and inside a callback.
     rpc_err call(Invocation& invocation, const timeval& timeout);
     /// As clnt_control. Throws Error after fork.
     bool control(unsigned request, void* info);

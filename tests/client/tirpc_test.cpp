@@ -142,8 +142,9 @@ BOOST_AUTO_TEST_CASE(credentials_and_refusals_are_as_over_tcp) {
     clnt_geterr(client.get(), &error);
     BOOST_CHECK_EQUAL(error.re_why, AUTH_TOOWEAK);
     BOOST_CHECK_EQUAL(call(client.get(), count, {}, {}), RPC_CANTDECODEARGS);
-    BOOST_CHECK_EQUAL(call(client.get(), count, [](XDR*) { return false; }, {}),
-                      RPC_CANTENCODEARGS);
+    BOOST_CHECK(contains(xprtrdma_last_error(), clnt_sperrno(RPC_CANTDECODEARGS)));
+ BOOST_CHECK_EQUAL(call(client.get(), count, [](XDR*) { return false; }, {}), RPC_CANTENCODEARGS);
+ BOOST_CHECK(contains(xprtrdma_last_error(), clnt_sperrno(RPC_CANTENCODEARGS)));
     BOOST_CHECK_EQUAL(call(
                           client.get(), count,
                           [](XDR* xdr) {
@@ -151,8 +152,9 @@ BOOST_AUTO_TEST_CASE(credentials_and_refusals_are_as_over_tcp) {
                           },
                           [](XDR* xdr) { return skip(xdr, 12); }),
                       RPC_CANTDECODERES);
+ BOOST_CHECK(contains(xprtrdma_last_error(), clnt_sperrno(RPC_CANTDECODERES)));
 
-    // Each thread reads its own last result.
+ // Each thread reads its own last result.
     std::async(std::launch::async, [&] { ask(client, count); }).get();
     clnt_geterr(client.get(), &error);
     BOOST_CHECK_EQUAL(error.re_status, RPC_CANTDECODERES);

@@ -16,7 +16,8 @@ const char* remedy(int code) {
     case EACCES:
         return "choose a port above 1023";
     default:
-        return "choose the address of an interface in rdma link, or use provider=iwarp";
+        // A port that the kernel's own server holds can give EADDRNOTAVAIL too.
+ return "choose the address of an interface in rdma link and a port that nfsd does not hold, or use provider=iwarp";
     }
 }
 
