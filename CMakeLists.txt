@@ -10,6 +10,7 @@ if(PROJECT_IS_TOP_LEVEL)
 endif()
 option(XPRTRDMA_BUILD_TOOLS "Build rpcbench, xprtrdma-run and the examples" ${PROJECT_IS_TOP_LEVEL})
 option(XPRTRDMA_INSTALL "Install the library, its headers and its manual" ${PROJECT_IS_TOP_LEVEL})
+option(XPRTRDMA_LTO "Optimise the shared library across its layers" OFF)
 option(XPRTRDMA_WERROR "Treat warnings as errors" OFF)
 
 include(GNUInstallDirs)

@@ -28,7 +28,7 @@ Duration ask_coarse_clock(int (*ask)(clockid_t, timespec*)) noexcept {
 SystemAlarm::SystemAlarm(Poller& poller)
     : tick_(ask_coarse_clock(clock_getres)), timer_(open_timer()), watch_(poller, timer_.get()) {}
 
-Time SystemAlarm::soon() const noexcept {
+[[gnu::hot]] Time SystemAlarm::soon() const noexcept {
     return Time(ask_coarse_clock(clock_gettime) + tick_);
 }
 
@@ -42,8 +42,8 @@ void SystemAlarm::set(Time when) noexcept {
     timerfd_settime(timer_.get(), TFD_TIMER_ABSTIME, &setting, nullptr);
 }
 
-bool SystemAlarm::expired() noexcept {
-    if (!watch_.take()) {
+[[gnu::hot]] bool SystemAlarm::expired() noexcept {
+    if (!watch_.take()) [[likely]] {
         return false;
     }
     std::uint64_t rings = 0;

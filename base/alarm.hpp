@@ -24,7 +24,7 @@ public:
     [[nodiscard]] Time set_for() const noexcept { return set_for_; }
 
     void ring_by(Time when) noexcept {
-        if (when < set_for_) {
+        if (when < set_for_) [[unlikely]] {
             set_for_ = when;
             set(when);
         }
@@ -33,7 +33,7 @@ public:
 
     /// True once per ring; the alarm is then unset.
     bool rang() noexcept {
-        if (!expired()) {
+        if (!expired()) [[likely]] {
             return false;
         }
         set_for_ = never;

@@ -70,7 +70,7 @@ public:
 
     /// Makes a system call only if `events` differs from the current set.
     void change(std::uint32_t events) noexcept {
-        if (events != events_) {
+        if (events != events_) [[unlikely]] {
             events_ = events;
             control(EPOLL_CTL_MOD);
         }

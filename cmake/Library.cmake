@@ -1,7 +1,8 @@
 # The shared and the static library, both made of every layer's objects.
 
 get_property(objects GLOBAL PROPERTY XPRTRDMA_OBJECTS)
-add_library(xprtrdma SHARED ${objects})
+get_property(shared_objects GLOBAL PROPERTY XPRTRDMA_SHARED_OBJECTS)
+add_library(xprtrdma SHARED ${shared_objects})
 add_library(xprtrdma_static STATIC ${objects})
 add_library(xprtrdma::xprtrdma ALIAS xprtrdma)
 add_library(xprtrdma::static ALIAS xprtrdma_static)
@@ -24,5 +25,6 @@ set_target_properties(xprtrdma_static PROPERTIES EXPORT_NAME static)
 
 set(version_script ${CMAKE_CURRENT_LIST_DIR}/xprtrdma.map)
 set_target_properties(xprtrdma PROPERTIES
-    VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR} LINK_DEPENDS ${version_script})
+    VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR} LINK_DEPENDS ${version_script}
+    INTERPROCEDURAL_OPTIMIZATION ${XPRTRDMA_LTO})
 target_link_options(xprtrdma PRIVATE LINKER:--version-script=${version_script})

@@ -35,7 +35,7 @@ public:
     /// Whether take() can do without growing.
     [[nodiscard]] bool has_free() const noexcept { return !free_.empty(); }
     /// Adds a slab. False on failure, with the domain's fault set.
-    bool grow() noexcept;
+    [[gnu::cold]] bool grow() noexcept;
 
 private:
     struct Slab {

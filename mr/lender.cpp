@@ -17,7 +17,8 @@ Lender::Lender(Domain& domain, const Strategy& strategy, const Settings& setting
     }
 }
 
-[[gnu::flatten]] bool Lender::lend(Loan& loan, const Scatter& memory, Access access) noexcept {
+[[gnu::hot, gnu::flatten]] bool Lender::lend(Loan& loan, const Scatter& memory,
+                                             Access access) noexcept {
     const bool worth_pinning = memory.length() > copy_limit_;
     bool in_place = true;
     const bool gathered = memory.each([&](Bytes piece) {
@@ -27,7 +28,7 @@ Lender::Lender(Domain& domain, const Strategy& strategy, const Settings& setting
                gather(loan, piece, entry != nullptr ? &entry->registration.region() : nullptr,
                       access);
     });
-    if (gathered && map(loan)) {
+    if (gathered && map(loan)) [[likely]] {
         return true;
     }
     take_back(loan);
@@ -70,7 +71,7 @@ bool Lender::gather(Loan& loan, Bytes piece, const Region* backing, Access acces
             return false;
         }
         Mw* mw = pool_.take();
-        if (mw == nullptr) {
+        if (mw == nullptr) [[unlikely]] {
             return false;
         }
         loan.mws_.push_back(*mw);
@@ -83,14 +84,14 @@ bool Lender::gather(Loan& loan, Bytes piece, const Region* backing, Access acces
 
 bool Lender::map(Loan& loan) noexcept {
     for (Mw& mw : loan.mws_) {
-        if (!strategy_.map(domain_, mw)) {
+        if (!strategy_.map(domain_, mw)) [[unlikely]] {
             return false;
         }
     }
     return true;
 }
 
-bool Lender::invalidated(Loan& loan, std::uint32_t key) const noexcept {
+[[gnu::hot]] bool Lender::invalidated(Loan& loan, std::uint32_t key) const noexcept {
     for (Mw& mw : loan.mws_) {
         if (remote_invalidation_ && mw.live && mw.key == key) {
             mw.live = false;
@@ -111,7 +112,7 @@ Unmapped Lender::unmap(Loan& loan, WindowQueue& queue, std::uint64_t& count) noe
     return worst;
 }
 
-void Lender::retire(Mw& mw) noexcept {
+[[gnu::hot]] void Lender::retire(Mw& mw) noexcept {
     mw.live = false;
     mw.clear();
     // One that the device will not let go of stays out of use until the pool is destroyed.

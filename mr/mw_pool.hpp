@@ -25,7 +25,7 @@ public:
     void give_back(Mw& mw) noexcept { free_.push_back(mw); }
 
     /// Adds a whole batch, or nothing. False sets the domain's fault.
-    [[gnu::noinline]] bool grow() noexcept;
+    [[gnu::cold, gnu::noinline]] bool grow() noexcept;
 
     /// Revokes every window, bound or not, without needing the queue pair. No map may follow.
     void free_windows() noexcept { free_windows(0); }

@@ -27,16 +27,17 @@ int xprtrdma_fd(const xprtrdma_transport* transport) {
         [&] { return static_cast<const Client*>(required(transport, "the transport"))->fd(); });
 }
 
-[[gnu::flatten]] int xprtrdma_process(xprtrdma_transport* transport, int timeout_ms) {
+[[gnu::hot, gnu::flatten]] int xprtrdma_process(xprtrdma_transport* transport, int timeout_ms) {
     return with_client(
         transport, [&](Client& client) { return static_cast<int>(client.process(timeout_ms)); });
 }
 
-uint32_t xprtrdma_next_xid(xprtrdma_transport* transport) {
+[[gnu::hot]] uint32_t xprtrdma_next_xid(xprtrdma_transport* transport) {
     return transport != nullptr ? static_cast<Client*>(transport)->next_xid() : 0;
 }
 
-[[gnu::flatten]] int xprtrdma_submit(xprtrdma_transport* transport, const xprtrdma_call* call) {
+[[gnu::hot, gnu::flatten]] int xprtrdma_submit(xprtrdma_transport* transport,
+                                               const xprtrdma_call* call) {
     return with_client(transport, [&](Client& client) {
         if ((sized(call, "the call").flags & ~(XPRTRDMA_MORE | XPRTRDMA_NO_RESEND)) != 0) {
             throw Error(EINVAL, "the call has unknown flags: %#x", call->flags);

@@ -52,9 +52,10 @@ void Client::refuse_child() {
     throw Error(EPERM, "a transport cannot be used after fork; open a new one in the child");
 }
 
-[[gnu::flatten]] const Submission* Client::submit(const xprtrdma_call& call, xprt::Resend resend,
-                                                  const xprt::History& history) {
-    if (idle_.empty()) {
+[[gnu::hot, gnu::flatten]] const Submission* Client::submit(const xprtrdma_call& call,
+                                                            xprt::Resend resend,
+                                                            const xprt::History& history) {
+    if (idle_.empty()) [[unlikely]] {
         idle_.push(submissions_.emplace_back());
     }
     auto& submission = static_cast<Submission&>(idle_.top());
@@ -62,7 +63,7 @@ void Client::refuse_child() {
     submission.prepare(call, resend, bindings_, options_);
     idle_.pop();
     const int code = transport_.submit(submission, (call.flags & XPRTRDMA_MORE) != 0);
-    if (code == 0) {
+    if (code == 0) [[likely]] {
         return &submission;
     }
     idle_.push(submission);
@@ -78,12 +79,12 @@ void Client::refuse_child() {
     return nullptr;
 }
 
-[[gnu::flatten]] void Client::complete(xprt::Call& call) noexcept {
+[[gnu::hot, gnu::flatten]] void Client::complete(xprt::Call& call) noexcept {
     auto& submission = static_cast<Submission&>(call);
     Counters& counters = transport_.own_counters();
     const bool failed_below = static_cast<bool>(call.outcome.fault);
     const xprtrdma_reply reply = submission.conclude(counters.copied_bytes);
-    if (reply.error != 0 && !call.handed_back()) {
+    if (reply.error != 0 && !call.handed_back()) [[unlikely]] {
         counters.bad_replies += failed_below ? 0 : 1;
         transport_.report_failure(call);
     }

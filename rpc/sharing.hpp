@@ -60,7 +60,7 @@ public:
     /// The caller repeats this as it needs, and then calls leave().
     template <typename Lead>
     void take_turn(Waiter& waiter, Time until, Lead lead) noexcept {
-        if (led_) {
+        if (led_) [[unlikely]] {
             follow(waiter, until);
         } else {
             as_leader(lead);
@@ -71,7 +71,7 @@ public:
     template <typename Lead>
     std::size_t take_one_turn(int timeout_ms, Lead lead) noexcept {
         std::size_t result = 0;
-        if (led_) {
+        if (led_) [[unlikely]] {
             watch_one_round(timeout_ms);
         } else {
             as_leader([&] { result = lead(); });
@@ -81,7 +81,7 @@ public:
     }
 
     void leave() noexcept {
-        if (!led_ && !waiters_.empty()) {
+        if (!led_ && !waiters_.empty()) [[unlikely]] {
             waiters_.front().wake();
         }
     }

@@ -101,7 +101,7 @@ xprtrdma_reply Submission::conclude(std::uint64_t& copied) noexcept {
     reply.error = outcome.fault.code();
     reply.error_text = outcome.fault.text();
     reply.may_have_run = may_have_run() ? 1 : 0;
-    if (!outcome.fault) {
+    if (!outcome.fault) [[likely]] {
         reply.message = outcome.reply.data();
         reply.length = outcome.reply.size();
         reply.results = find_results(outcome.reply);

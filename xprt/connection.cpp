@@ -23,7 +23,7 @@ Connection::~Connection() {
 
 void Connection::process(bool spinning) noexcept {
     take_completions(spinning);
-    if (queue_pair_->state() == QueuePair::State::broken) {
+    if (queue_pair_->state() == QueuePair::State::broken) [[unlikely]] {
         adopt_fault();
     } else if (state_ != State::ready) {
         set_up();
@@ -33,18 +33,18 @@ void Connection::process(bool spinning) noexcept {
 }
 
 void Connection::flush() noexcept {
-    if (state_ != State::ready && state_ != State::probing) {
+    if (state_ != State::ready && state_ != State::probing) [[unlikely]] {
         return;
     }
     // A message that answers no call has used up a receive that a reply is counting on.
-    if (!receives_->ensure(sent_.size() + common_.callback_credits)) {
+    if (!receives_->ensure(sent_.size() + common_.callback_credits)) [[unlikely]] {
         broken_by() = domain_->fault();
         return;
     }
     const bool receives = receives_->take_staged();
-    if (sends_->take_staged() || receives) {
+    if (sends_->take_staged() || receives) [[likely]] {
         queue_pair_->flush();
-        if (queue_pair_->state() == QueuePair::State::broken) {
+        if (queue_pair_->state() == QueuePair::State::broken) [[unlikely]] {
             adopt_fault();
         }
     }
@@ -61,7 +61,7 @@ void Connection::set_up() noexcept {
         if (state_ == State::probing && sends_->retired(probe_fence_)) {
             finish_probe();
         }
-        if (queue_pair_->state() == QueuePair::State::broken) {
+        if (queue_pair_->state() == QueuePair::State::broken) [[unlikely]] {
             adopt_fault();
         }
     } catch (...) {

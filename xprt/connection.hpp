@@ -107,11 +107,11 @@ private:
     static constexpr std::uint32_t max_requests_per_call = 3 * mr::max_segments + 1;
 
     // connection.cpp: set-up and teardown.
-    [[gnu::noinline]] void set_up() noexcept;
+    [[gnu::cold, gnu::noinline]] void set_up() noexcept;
     void connect();
     void probe();
     void finish_probe() noexcept;
-    [[gnu::noinline]] void adopt_fault() noexcept;
+    [[gnu::cold, gnu::noinline]] void adopt_fault() noexcept;
     Fault& broken_by() noexcept;
 
     // connection_send.cpp
@@ -130,7 +130,7 @@ private:
     void accept_reply(Call& call, Parsed parsed, const Header& header,
                       MutableBytes message) noexcept;
     void check_chunks(Call& call, const Header& header) noexcept;
-    [[gnu::noinline]] void reject_reply(Call& call, const char* why) noexcept;
+    [[gnu::cold, gnu::noinline]] void reject_reply(Call& call, const char* why) noexcept;
     [[gnu::noinline]] void unmap_replied() noexcept;
     void finish(Call& call) noexcept;
     void collect(Call& call) noexcept;

@@ -7,7 +7,7 @@
 namespace xprtrdma::xprt {
 
 bool Connection::is_callback(const Header& header, Bytes message) const noexcept {
-    if (header.proc == Proc::nomsg) {
+    if (header.proc == Proc::nomsg) [[unlikely]] {
         // Only a call has a Read list.
         return header.reads.size() > 0 && common_.callback_credits > 0;
     }

@@ -36,10 +36,10 @@ void Connection::take_completions(bool spinning) noexcept {
     for (std::size_t count = completions_.size(); count == completions_.size();) {
         count = queue_pair_->poll(completions_, spinning);
         for (const Completion& completion : std::span(completions_).first(count)) {
-            if (state_ == State::broken) {
+            if (state_ == State::broken) [[unlikely]] {
                 return;
             }
-            if (completion.queue == Completion::Queue::receive) {
+            if (completion.queue == Completion::Queue::receive) [[likely]] {
                 receive(completion);
             } else {
                 sends_->retire(completion.id);
@@ -60,14 +60,15 @@ void Connection::receive(const Completion& completion) noexcept {
     const bool reply =
         !callback && (parsed == Parsed::ok || (parsed == Parsed::malformed && has_lists));
     Call* call = reply ? common_.calls.find(header.xid) : nullptr;
-    if (call != nullptr && (call->connection != this || call->state != Call::State::sent)) {
+    if (call != nullptr && (call->connection != this || call->state != Call::State::sent))
+        [[unlikely]] {
         call = nullptr;
     }
     if (completion.invalidated) {
         note_invalidation(call, completion.key);
     }
 
-    if (call != nullptr && state_ != State::broken) {
+    if (call != nullptr && state_ != State::broken) [[likely]] {
         call->received = &block;
         accept_reply(sent_.remove(*call), parsed, header, message);
         if (call->live_keys == 0) {
@@ -88,7 +89,7 @@ void Connection::receive(const Completion& completion) noexcept {
 void Connection::note_invalidation(Call* call, std::uint32_t key) noexcept {
     if (call != nullptr && (lender_->invalidated(call->write_chunk, key) ||
                             lender_->invalidated(call->read_chunk, key) ||
-                            lender_->invalidated(call->reply_chunk, key))) {
+                            lender_->invalidated(call->reply_chunk, key))) [[likely]] {
         --call->live_keys;
         ++counters_.remote_invalidations;
         return;
@@ -104,19 +105,19 @@ void Connection::note_invalidation(Call* call, std::uint32_t key) noexcept {
 void Connection::accept_reply(Call& call, Parsed parsed, const Header& header,
                               MutableBytes message) noexcept {
     XPRTRDMA_PROBE(reply, header.xid, message.size());
-    if (parsed == Parsed::ok) {
+    if (parsed == Parsed::ok) [[likely]] {
         ++counters_.replies;
         answered_ = true;
         // A grant of 0 is forbidden, and would stop the connection for good.
         credits_ = std::clamp(header.credit, 1U, slots_);
     }
-    if (call.abandoned) {
+    if (call.abandoned) [[unlikely]] {
         return;
     }
     if (parsed != Parsed::ok) {
         return reject_reply(call, "its chunk lists are malformed");
     }
-    if (header.proc == Proc::error) {
+    if (header.proc == Proc::error) [[unlikely]] {
         ++counters_.rdma_errors;
         return explain_error(header, call);
     }
@@ -187,7 +188,7 @@ void Connection::finish(Call& call) noexcept {
     if (call.has_chunks) {
         take_back(call);
     }
-    if (outcome.fault || call.abandoned) {
+    if (outcome.fault || call.abandoned) [[unlikely]] {
         return;
     }
     if (call.has_chunks) {

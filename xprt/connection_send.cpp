@@ -20,16 +20,16 @@ void write_chunk(HeaderWriter& out, const mr::Loan& loan) {
 }  // namespace
 
 Connection::Sent Connection::send(Call& call, List<Call>& queue) noexcept {
-    if (!sends_->has_room()) {
+    if (!sends_->has_room()) [[unlikely]] {
         ++counters_.full_send_queues;
         return Sent::later;
     }
     // A reply that finds no receive ends the connection (RFC 8166 §3.3.1).
-    if (!receives_->ensure(sent_.size() + 1 + common_.callback_credits)) {
+    if (!receives_->ensure(sent_.size() + 1 + common_.callback_credits)) [[unlikely]] {
         return Sent::no_memory;
     }
     mr::Block* block = sends_->take();
-    if (block == nullptr) {
+    if (block == nullptr) [[unlikely]] {
         return Sent::no_memory;
     }
     call.connection = this;
@@ -39,7 +39,7 @@ Connection::Sent Connection::send(Call& call, List<Call>& queue) noexcept {
     call.has_chunks = !needs_no_chunk(thresholds_, request.message.length(), request.max_reply,
                                       request.destination.length());
     const std::optional<Form> form = call.has_chunks ? lend(call) : Form::whole;
-    if (!form) {
+    if (!form) [[unlikely]] {
         take_back(call);
         release(call);
         sends_->give_back(*block);

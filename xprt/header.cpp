@@ -87,19 +87,19 @@ std::uint64_t Chunk::length() const {
     return total;
 }
 
-Parsed parse_header(Bytes message, Header& header) noexcept {
+[[gnu::hot]] Parsed parse_header(Bytes message, Header& header) noexcept {
     header = Header{};
-    if (message.size() < chunk_error_size) {
+    if (message.size() < chunk_error_size) [[unlikely]] {
         return Parsed::runt;
     }
     header.xid = load32(message.data());
     header.version = load32(&message[4]);
     header.credit = load32(&message[8]);
     header.proc = static_cast<Proc>(load32(&message[12]));
-    if (message.size() < min_header_size && header.proc != Proc::error) {
+    if (message.size() < min_header_size && header.proc != Proc::error) [[unlikely]] {
         return Parsed::runt;
     }
-    if (header.version != protocol_version) {
+    if (header.version != protocol_version) [[unlikely]] {
         return Parsed::wrong_version;
     }
     switch (header.proc) {

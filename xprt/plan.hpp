@@ -70,7 +70,7 @@ std::optional<std::size_t> bytes_written(const std::optional<Chunk>& echo, const
         return 0;
     }
     const std::size_t count = echo->size();
-    if (count > offered.size()) {
+    if (count > offered.size()) [[unlikely]] {
         return std::nullopt;
     }
     std::size_t total = 0;
@@ -80,7 +80,8 @@ std::optional<std::size_t> bytes_written(const std::optional<Chunk>& echo, const
         const Segment ours = segment_of(*at);
         const Segment theirs = (*echo)[index];
         if (theirs.length > 0 && (!open || theirs.length > ours.length ||
-                                  theirs.handle != ours.handle || theirs.offset != ours.offset)) {
+                                  theirs.handle != ours.handle || theirs.offset != ours.offset))
+            [[unlikely]] {
             return std::nullopt;
         }
         open = theirs.length == ours.length;

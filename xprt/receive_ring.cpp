@@ -4,7 +4,7 @@
 
 namespace xprtrdma::xprt {
 
-bool ReceiveRing::refill(std::size_t needed) noexcept {
+[[gnu::hot]] bool ReceiveRing::refill(std::size_t needed) noexcept {
     const std::size_t target = std::min(needed + batch, depth_);
     // Only need makes the pool grow; the rest of a batch comes from what is free.
     while (posted_.size() < target && (posted_.size() < needed || pool_.has_free())) {

@@ -35,7 +35,7 @@ public:
 
     /// Whether anything was staged since the last call, which the owner must now flush.
     bool take_staged() noexcept {
-        if (!staged_) {
+        if (!staged_) [[likely]] {
             return false;
         }
         staged_ = false;

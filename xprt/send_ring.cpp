@@ -8,8 +8,8 @@ constexpr std::uint32_t blocks_per_signal = 24;
 
 }  // namespace
 
-void SendRing::send(mr::Block& block, std::size_t length,
-                    std::optional<std::uint32_t> invalidate) noexcept {
+[[gnu::hot]] void SendRing::send(mr::Block& block, std::size_t length,
+                                 std::optional<std::uint32_t> invalidate) noexcept {
     const bool inline_data = length <= inline_data_;
     queue_pair_.send({{block.memory.first(length), block.lkey}, invalidate, inline_data});
     ++staged_;
@@ -24,7 +24,7 @@ void SendRing::send(mr::Block& block, std::size_t length,
     // Unsignalled requests keep their slots and blocks until a later completion, so one must be on
     // its way whenever either runs out, and should be well before.
     if (unsignalled_blocks_ >= blocks_per_signal || staged_ - signalled_ >= depth_ / 4 ||
-        !has_room() || !pool_.has_free()) {
+        !has_room() || !pool_.has_free()) [[unlikely]] {
         ++counters_.signalled_sends;
         signal();
     }

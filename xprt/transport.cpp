@@ -31,13 +31,13 @@ Transport::Transport(const Settings& settings, const std::vector<std::vector<Rou
     alarm_.ring_now();
 }
 
-int Transport::submit(Call& call, bool more) noexcept {
+[[gnu::hot]] int Transport::submit(Call& call, bool more) noexcept {
     const Settings& settings = common_.settings;
     const Request& request = call.request;
-    if (state_ == State::closed) {
+    if (state_ == State::closed) [[unlikely]] {
         return ESHUTDOWN;
     }
-    if (Call* twin = common_.calls.find(request.xid)) {
+    if (Call* twin = common_.calls.find(request.xid)) [[unlikely]] {
         if (!twin->abandoned) {
             return EEXIST;
         }
@@ -48,7 +48,7 @@ int Transport::submit(Call& call, bool more) noexcept {
             drop_carrier(*twin);
         }
     }
-    if (common_.calls.size() >= settings.max_queue) {
+    if (common_.calls.size() >= settings.max_queue) [[unlikely]] {
         ++common_.counters.full_queues;
         return EAGAIN;
     }
@@ -79,14 +79,14 @@ int Transport::submit(Call& call, bool more) noexcept {
 
 // The path of a call that goes well is compiled as one function. What is rare, or large beside the
 // cost of calling it, is marked noinline.
-[[gnu::flatten]] std::size_t Transport::process(bool spinning) noexcept {
+[[gnu::hot, gnu::flatten]] std::size_t Transport::process(bool spinning) noexcept {
     processing_ = true;
     std::size_t completed = 0;
     // Replies come before timers: one that is here already must not be taken for silence.
     bool rang = alarm_.rang();
     for (int round = 1;; ++round) {
         for (Path& path : paths_) {
-            if (path.connection) {
+            if (path.connection) [[likely]] {
                 path.connection->process(spinning);
                 if (!path.up() || path.connection->state() != Connection::State::ready) {
                     follow(path);
@@ -104,7 +104,7 @@ int Transport::submit(Call& call, bool more) noexcept {
             closed_.clear();
             tend_paths(alarm_.now());
         }
-        if (!post()) {
+        if (!post()) [[likely]] {
             break;
         }
         if (round == max_rounds) {
@@ -117,14 +117,14 @@ int Transport::submit(Call& call, bool more) noexcept {
 }
 
 /// Sends what can be sent. Returns whether there is work that no descriptor will announce.
-[[gnu::flatten, gnu::noinline]] bool Transport::post() noexcept {
+[[gnu::hot, gnu::flatten, gnu::noinline]] bool Transport::post() noexcept {
     unposted_ = false;
     if (!queue_.empty()) {
         dispatch();
     }
     bool more = !common_.done.empty();
     for (Path& path : paths_) {
-        if (path.connection) {
+        if (path.connection) [[likely]] {
             path.connection->flush();
             more = more || path.connection->pending();
         }
@@ -136,7 +136,7 @@ void Transport::dispatch() noexcept {
     Time now = never;
     while (!queue_.empty()) {
         Connection* connection = roomiest();
-        if (connection == nullptr) {
+        if (connection == nullptr) [[unlikely]] {
             if (!any_up()) {
                 // The wait for the next attempt is shorter now that it holds up a call.
                 for (const Path& path : paths_) {
@@ -149,7 +149,7 @@ void Transport::dispatch() noexcept {
         }
         Call& call = queue_.front();
         const Connection::Sent sent = connection->send(call, queue_);
-        if (sent == Connection::Sent::yes) {
+        if (sent == Connection::Sent::yes) [[likely]] {
             last_send_ = now = now == never ? alarm_.soon() : now;
             naps_left_ = naps_per_send;
             call.silent_at = call.request.watched ? now + patience(call) : never;
@@ -164,7 +164,7 @@ void Transport::dispatch() noexcept {
 }
 
 Connection* Transport::roomiest() noexcept {
-    if (paths_.size() == 1) {
+    if (paths_.size() == 1) [[likely]] {
         Connection* only = paths_.front().connection.get();
         return only != nullptr && only->room() > 0 ? only : nullptr;
     }
@@ -220,7 +220,7 @@ void Transport::end_queued(Call& call) noexcept {
 
 void Transport::answer_callbacks() noexcept {
     for (Path& path : paths_) {
-        if (path.connection) {
+        if (path.connection) [[likely]] {
             path.connection->answer_callbacks(upper_);
         }
     }
@@ -238,10 +238,10 @@ std::size_t Transport::complete_done() noexcept {
 
 void Transport::complete(Call& call) noexcept {
     common_.calls.erase(call);
-    if (!call.abandoned) {
+    if (!call.abandoned) [[likely]] {
         upper_.complete(call);
     }
-    if (call.connection != nullptr) {
+    if (call.connection != nullptr) [[likely]] {
         call.connection->release(call);
     }
     upper_.recycle(call);
@@ -288,7 +288,7 @@ void Transport::close() noexcept {
     state_ = State::closed;
     connection_fault_.set(ECANCELED, "the transport was closed");
     for (Path& path : paths_) {
-        if (path.connection) {
+        if (path.connection) [[likely]] {
             drop(path, true);
         }
     }

@@ -73,7 +73,7 @@ public:
     /// The latest failure of a call or a connection.
     [[nodiscard]] const Fault& last_fault() const noexcept { return last_fault_; }
     /// Counts and logs a call's failure. Upper::complete uses it for those that it finds itself.
-    [[gnu::noinline]] void report_failure(const Call& call) noexcept;
+    [[gnu::cold, gnu::noinline]] void report_failure(const Call& call) noexcept;
     /// About when a call was last sent.
     [[nodiscard]] Time last_send() const noexcept { return last_send_; }
 
@@ -88,7 +88,7 @@ private:
     // transport.cpp: the flow of calls.
     void dispatch() noexcept;
     Connection* roomiest() noexcept;
-    [[gnu::noinline]] bool wait_for_memory(Call& call, const Fault& fault) noexcept;
+    [[gnu::cold, gnu::noinline]] bool wait_for_memory(Call& call, const Fault& fault) noexcept;
     bool post() noexcept;
     [[gnu::noinline]] void answer_callbacks() noexcept;
     std::size_t complete_done() noexcept;
@@ -96,16 +96,16 @@ private:
     void end_queued(Call& call) noexcept;
 
     // transport_recovery.cpp: connections that come and go, and time.
-    [[gnu::noinline]] void follow(Path& path) noexcept;
+    [[gnu::cold, gnu::noinline]] void follow(Path& path) noexcept;
     void connect(Path& path, Time now) noexcept;
     void note_end(Path& path) noexcept;
-    [[gnu::noinline]] void drop(Path& path, bool our_choice) noexcept;
-    [[gnu::noinline]] void drop_carrier(const Call& call) noexcept;
+    [[gnu::cold, gnu::noinline]] void drop(Path& path, bool our_choice) noexcept;
+    [[gnu::cold, gnu::noinline]] void drop_carrier(const Call& call) noexcept;
     void requeue(Call& call, bool blamed) noexcept;
-    [[gnu::noinline]] void on_alarm() noexcept;
+    [[gnu::cold, gnu::noinline]] void on_alarm() noexcept;
     void expire(Call& call, Time now) noexcept;
     void time_out(Call& call, const char* detail) noexcept;
-    [[gnu::noinline]] void tend_paths(Time now) noexcept;
+    [[gnu::cold, gnu::noinline]] void tend_paths(Time now) noexcept;
     [[nodiscard]] Duration patience(const Call& call) const noexcept;
     [[nodiscard]] bool any_up() const noexcept;
 

@@ -184,7 +184,8 @@ void Transport::time_out(Call& call, const char* detail) noexcept {
 /// How long a call waits for its reply on one connection.
 Duration Transport::patience(const Call& call) const noexcept {
     const Settings& settings = common_.settings;
-    if (call.history.silences == 0 || !settings.hard || settings.timeo >= longest_patience) {
+    if (call.history.silences == 0 || !settings.hard || settings.timeo >= longest_patience)
+        [[likely]] {
         return settings.timeo;
     }
     // Growing, so that an operation that is merely slow completes in the end.

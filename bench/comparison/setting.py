@@ -84,7 +84,7 @@ class Setting(ExitStack):
 
     def calls(self, size: int) -> int:
         """How many make one measurement beside the device. The counted clock needs few."""
-        count = max(16, 4 * MIB // size) if self.in_lab else min(100_000, 4096 * MIB // size)
+        count = max(16, 16 * MIB // size) if self.in_lab else min(100_000, 4096 * MIB // size)
         return count // 8 if self.quick else count
 
     @contextmanager

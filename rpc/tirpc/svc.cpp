@@ -117,18 +117,18 @@ void Service::mark_ready() noexcept {
     poller_.mark(ready_);
 }
 
-bool Service::receive(rpc_msg& message) noexcept {
-    if (responder_.serving()) {
+[[gnu::hot]] bool Service::receive(rpc_msg& message) noexcept {
+    if (responder_.serving()) [[unlikely]] {
         responder_.drop();
     }
     if (!std::exchange(in_round_, true)) {
         mark_ready();
         responder_.begin_round();
-        if (!responder_.has_next()) {
+        if (!responder_.has_next()) [[unlikely]] {
             guesses_left_ = 0;
         }
     }
-    if (!responder_.has_next()) {
+    if (!responder_.has_next()) [[unlikely]] {
         return false;
     }
     const xprt::Responder::Request request = responder_.next();
@@ -136,7 +136,7 @@ bool Service::receive(rpc_msg& message) noexcept {
     set_caller(request.client);
     xdrmem_create(&arguments_, static_cast<char*>(as_iovec(call_.message).iov_base),
                   static_cast<u_int>(call_.message.size()), XDR_DECODE);
-    if (xdr_callmsg(&arguments_, &message) != FALSE) {
+    if (xdr_callmsg(&arguments_, &message) != FALSE) [[likely]] {
         return true;
     }
     // An answer returns the credit of a call that RPC cannot read. A stray reply holds none.
@@ -160,14 +160,15 @@ bool Service::get_arguments(xdrproc_t decode, void* arguments) {
                                                   static_cast<caddr_t>(arguments)) != FALSE;
 }
 
-bool Service::reply(rpc_msg message) {
-    if (!responder_.serving()) {
+[[gnu::hot]] bool Service::reply(rpc_msg message) {
+    if (!responder_.serving()) [[unlikely]] {
         return false;
     }
     message.rm_xid = load32(call_.message.data());
     xdrproc_t encode = nullptr;
     caddr_t results = nullptr;
-    if (message.rm_reply.rp_stat == MSG_ACCEPTED && message.acpted_rply.ar_stat == SUCCESS) {
+    if (message.rm_reply.rp_stat == MSG_ACCEPTED && message.acpted_rply.ar_stat == SUCCESS)
+        [[likely]] {
         encode = std::exchange(message.acpted_rply.ar_results.proc, tirpc::no_data);
         results = message.acpted_rply.ar_results.where;
     }
@@ -180,8 +181,8 @@ bool Service::reply(rpc_msg message) {
         encoder.leave_item_in_place(shape);
     }
     const bool began = xdr_replymsg(encoder.stream(), &message) != FALSE;
-    if (began && (encode == nullptr ||
-                  SVCAUTH_WRAP(&extension_.xp_auth, encoder.stream(), encode, results) != FALSE)) {
+    if (began && (encode == nullptr || SVCAUTH_WRAP(&extension_.xp_auth, encoder.stream(), encode,
+                                                    results) != FALSE)) [[likely]] {
         const Bytes whole = encoder.message();
         const std::optional<Extent> item = placeable ? find_result(shape, whole) : std::nullopt;
         return responder_.reply(whole.size(), item, encoder.original_of(item));
@@ -193,8 +194,8 @@ bool Service::reply(rpc_msg message) {
     return false;
 }
 
-xprt_stat Service::status() noexcept {
-    if (responder_.serving()) {
+[[gnu::hot]] xprt_stat Service::status() noexcept {
+    if (responder_.serving()) [[unlikely]] {
         responder_.drop();
     }
     if (in_round_ && responder_.has_next()) {

@@ -72,20 +72,22 @@ void Device::free_window(const mr::Window& window) noexcept {
 
 const char* Device::bind(const mr::Bind& bind, StreamId stream) noexcept {
     TaggedBuffer* window = slots_[slot_of(bind.window.key)];
-    if (window == nullptr || !window->window || window->key >> 8 != bind.window.key >> 8) {
+    if (window == nullptr || !window->window || window->key >> 8 != bind.window.key >> 8)
+        [[unlikely]] {
         return "a bind named no window";
     }
-    if (window->region != nullptr) {
+    if (window->region != nullptr) [[unlikely]] {
         return "a bind named a window that is still bound";
     }
     TaggedBuffer* region = find(bind.region.lkey);
-    if (region == nullptr || region->window || !allows(region->access, Access::bind)) {
+    if (region == nullptr || region->window || !allows(region->access, Access::bind)) [[unlikely]] {
         return "a bind named no region that allows windows";
     }
-    if (!covers(*region, bind.memory)) {
+    if (!covers(*region, bind.memory)) [[unlikely]] {
         return "a bind reached outside its region";
     }
-    if (allows(bind.access, Access::remote_write) && !allows(region->access, Access::local_write)) {
+    if (allows(bind.access, Access::remote_write) && !allows(region->access, Access::local_write))
+        [[unlikely]] {
         return "a bind asked for writing in a read-only region";
     }
     window->key = bind.window.key;
@@ -105,7 +107,7 @@ bool Device::invalidate_locally(std::uint32_t key, StreamId stream) noexcept {
 
 bool Device::invalidate_remotely(std::uint32_t key, StreamId stream) noexcept {
     TaggedBuffer* tagged = find(key);
-    if (tagged == nullptr || tagged->region == nullptr || tagged->stream != stream) {
+    if (tagged == nullptr || tagged->region == nullptr || tagged->stream != stream) [[unlikely]] {
         return false;
     }
     revoke(*tagged);
@@ -115,19 +117,19 @@ bool Device::invalidate_remotely(std::uint32_t key, StreamId stream) noexcept {
 Permit Device::permit(const Remote& target, std::uint32_t length, Access access,
                       StreamId stream) const noexcept {
     const TaggedBuffer* tagged = find(target.key);
-    if (tagged == nullptr || (tagged->window && tagged->region == nullptr)) {
+    if (tagged == nullptr || (tagged->window && tagged->region == nullptr)) [[unlikely]] {
         return {Refusal::key};
     }
-    if (tagged->window && tagged->stream != stream) {
+    if (tagged->window && tagged->stream != stream) [[unlikely]] {
         return {Refusal::stream};
     }
-    if (!allows(tagged->access, access)) {
+    if (!allows(tagged->access, access)) [[unlikely]] {
         return {Refusal::access};
     }
-    if (target.offset + length < target.offset) {
+    if (target.offset + length < target.offset) [[unlikely]] {
         return {Refusal::wrap};
     }
-    if (!covers(*tagged, target.offset, length)) {
+    if (!covers(*tagged, target.offset, length)) [[unlikely]] {
         return {Refusal::bounds};
     }
     return {Refusal::none,

@@ -78,13 +78,13 @@ public:
 
     /// Checks a work request's buffer. `access` is none or local_write.
     bool ticket(const Local& buffer, mr::Access access, Ticket& ticket) const noexcept {
-        if (buffer.memory.empty()) {
+        if (buffer.memory.empty()) [[unlikely]] {
             ticket = {};
             return true;
         }
         const TaggedBuffer* tagged = find(buffer.lkey);
         if (tagged == nullptr || tagged->window || !covers(*tagged, buffer.memory) ||
-            (access != mr::Access::none && !allows(tagged->access, access))) {
+            (access != mr::Access::none && !allows(tagged->access, access))) [[unlikely]] {
             return false;
         }
         ticket = Ticket(*tagged);

@@ -20,8 +20,8 @@ Address TcpListener::address() const noexcept {
     return bound_address(socket_);
 }
 
-std::unique_ptr<QueuePair> TcpListener::next() noexcept {
-    if (!watch_.take() && !ready_) {
+[[gnu::hot]] std::unique_ptr<QueuePair> TcpListener::next() noexcept {
+    if (!watch_.take() && !ready_) [[likely]] {
         return nullptr;
     }
     sockaddr_storage storage{};

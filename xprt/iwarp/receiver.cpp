@@ -36,7 +36,7 @@ Receiver::Receiver(Device& device, StreamId stream, Reads& reads, std::uint32_t 
     : device_(device), stream_(stream), reads_(reads), buffers_(capacity) {}
 
 Receiver::Space Receiver::space() noexcept {
-    if (ended_) {
+    if (ended_) [[unlikely]] {
         return {};
     }
     if (!target_.empty() && ticket_.revoked()) {
@@ -57,7 +57,7 @@ void Receiver::advance(std::size_t count) noexcept {
         placed(direct);
         count -= direct;
     }
-    if (count == lookahead_) {
+    if (count == lookahead_) [[unlikely]] {
         lookahead_ = std::min(2 * lookahead_, max_lookahead);
     }
     Bytes input(staging_.data(), std::exchange(kept_, 0) + count);
@@ -104,21 +104,21 @@ inline std::size_t Receiver::take_whole_send(Bytes input) noexcept {
     return crc_offset + crc_size;
 }
 
-[[gnu::flatten, gnu::noinline]] bool Receiver::take_fpdu(Bytes& input) noexcept {
+[[gnu::hot, gnu::flatten, gnu::noinline]] bool Receiver::take_fpdu(Bytes& input) noexcept {
     return (part_ != Part::header || take_header(input)) &&
            (part_ != Part::payload || take_payload(input)) && take_trailer(input);
 }
 
 inline bool Receiver::take_header(Bytes& input) noexcept {
-    if (input.size() < prefix_size) {
+    if (input.size() < prefix_size) [[unlikely]] {
         return false;
     }
-    if (!holds_its_header(input.data())) {
+    if (!holds_its_header(input.data())) [[unlikely]] {
         ended_ = {.cause = Cause::malformed};
         return false;
     }
     const std::size_t size = header_size(is_tagged(input.data()));
-    if (input.size() < size) {
+    if (input.size() < size) [[unlikely]] {
         return false;
     }
     segment_ = decode_segment(input.data());
@@ -166,7 +166,7 @@ inline void Receiver::placed(std::size_t count) noexcept {
 
 inline bool Receiver::take_trailer(Bytes& input) noexcept {
     const std::size_t pad = pad_size(segment_.length);
-    if (input.size() < pad + crc_size) {
+    if (input.size() < pad + crc_size) [[unlikely]] {
         return false;
     }
     if (terms_.crc) {
@@ -192,7 +192,7 @@ inline bool Receiver::take_trailer(Bytes& input) noexcept {
 
 bool Receiver::begin_write() noexcept {
     // An empty segment's key and offset mean nothing (RFC 5041 §5.2).
-    if (segment_.length == 0) {
+    if (segment_.length == 0) [[unlikely]] {
         return true;
     }
     const Permit permit = device_.permit({segment_.stag, segment_.offset}, segment_.length,

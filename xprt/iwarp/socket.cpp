@@ -41,7 +41,7 @@ Descriptor tcp_socket(const Address& address, std::uint8_t tos) {
 
 // A non-blocking call that a signal cut short is retried when the Poller next reports the socket.
 Transfer outcome(ssize_t result) {
-    if (result >= 0) {
+    if (result >= 0) [[likely]] {
         return {static_cast<std::size_t>(result)};
     }
     const int code = errno;

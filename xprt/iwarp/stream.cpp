@@ -14,14 +14,14 @@ constexpr int writes_per_turn = 2;
 
 }  // namespace
 
-void Stream::receive(const Local& buffer) noexcept {
+[[gnu::hot]] void Stream::receive(const Local& buffer) noexcept {
     if (usable() && !queues_->receiver.stage(buffer)) {
         overflow("receive");
     }
 }
 
 inline WorkRequest* Stream::stage(Kind kind) noexcept {
-    if (!usable()) {
+    if (!usable()) [[unlikely]] {
         return nullptr;
     }
     WorkRequest* request = queues_->transmitter.stage(kind);
@@ -31,7 +31,7 @@ inline WorkRequest* Stream::stage(Kind kind) noexcept {
     return request;
 }
 
-void Stream::send(const Send& send) noexcept {
+[[gnu::hot]] void Stream::send(const Send& send) noexcept {
     if (WorkRequest* request = stage(send.invalidate ? Kind::send_invalidate : Kind::send)) {
         request->local = send.message;
         request->remote.key = send.invalidate.value_or(0);
@@ -43,8 +43,8 @@ void Stream::write(const Local& source, const Remote& sink) noexcept {
     write_from(nullptr, source, sink);
 }
 
-void Stream::write_from(const std::byte* original, const Local& source,
-                        const Remote& sink) noexcept {
+[[gnu::hot]] void Stream::write_from(const std::byte* original, const Local& source,
+                                     const Remote& sink) noexcept {
     if (WorkRequest* request = stage(Kind::write)) {
         request->original = original;
         request->local = source;
@@ -59,7 +59,7 @@ void Stream::read(const Local& sink, const Remote& source) noexcept {
     }
 }
 
-void Stream::bind(const mr::Bind& bind) noexcept {
+[[gnu::hot]] void Stream::bind(const mr::Bind& bind) noexcept {
     if (WorkRequest* request = stage(Kind::bind)) {
         request->bind = bind;
     }
@@ -77,8 +77,8 @@ void Stream::signal(std::uint64_t id) noexcept {
     }
 }
 
-[[gnu::flatten]] void Stream::flush() noexcept {
-    if (!usable()) {
+[[gnu::hot, gnu::flatten]] void Stream::flush() noexcept {
+    if (!usable()) [[unlikely]] {
         return;
     }
     Transmitter& transmitter = queues_->transmitter;
@@ -87,15 +87,16 @@ void Stream::signal(std::uint64_t id) noexcept {
     if (transmitter.idle()) {
         return;
     }
-    if (state() == State::established) {
+    if (state() == State::established) [[likely]] {
         write_socket();
     }
     transmitter.keep_unsent();
     transmitter.retire();
 }
 
-[[gnu::flatten]] std::size_t Stream::poll(std::span<Completion> out, bool spinning) noexcept {
-    if (watch_) {
+[[gnu::hot, gnu::flatten]] std::size_t Stream::poll(std::span<Completion> out,
+                                                    bool spinning) noexcept {
+    if (watch_) [[likely]] {
         const bool ready = watch_->take() || spinning;
         if (state() != State::established) {
             if (ready) {
@@ -106,7 +107,7 @@ void Stream::signal(std::uint64_t id) noexcept {
             blocked_ = false;
         }
     }
-    if (!queues_) {
+    if (!queues_) [[unlikely]] {
         news_ = false;
         return 0;
     }
@@ -123,12 +124,12 @@ void Stream::signal(std::uint64_t id) noexcept {
     return count + queues_->receiver.reap(out.subspan(count));
 }
 
-bool Stream::pending() const noexcept {
+[[gnu::hot]] bool Stream::pending() const noexcept {
     return news_ || (queues_ && (queues_->transmitter.has_completions() ||
                                  queues_->receiver.has_completions()));
 }
 
-[[gnu::flatten]] bool Stream::nap() noexcept {
+[[gnu::hot, gnu::flatten]] bool Stream::nap() noexcept {
     // Until the peer is heard there is a timer to mind, and when blocked a socket to write to.
     return heard_ && !blocked_ && state() == State::established && read_socket(true);
 }
@@ -138,7 +139,7 @@ bool Stream::read_socket(bool wait) noexcept {
     Receiver& receiver = queues_->receiver;
     for (int turn = 0; turn < reads_per_turn; ++turn) {
         const Receiver::Space space = receiver.space();
-        if (space.staging.empty()) {
+        if (space.staging.empty()) [[unlikely]] {
             break;
         }
         const Transfer got = read_some(socket_, space.direct, space.staging, wait && turn == 0);
@@ -146,11 +147,11 @@ bool Stream::read_socket(bool wait) noexcept {
             lose(got.error);
             return true;
         }
-        if (got.count == 0) {
+        if (got.count == 0) [[unlikely]] {
             return turn > 0 || got.interrupted;
         }
         receiver.advance(got.count);
-        if (got.count < space.direct.size() + space.staging.size()) {
+        if (got.count < space.direct.size() + space.staging.size()) [[likely]] {
             break;
         }
     }
@@ -165,7 +166,7 @@ void Stream::write_socket() noexcept {
     Transmitter& transmitter = queues_->transmitter;
     for (int turn = 1;; ++turn) {
         const std::span<iovec> batch = transmitter.batch();
-        if (batch.empty() || blocked_) {
+        if (batch.empty() || blocked_) [[unlikely]] {
             break;
         }
         const Transfer sent = write_some(socket_, batch, crc_);

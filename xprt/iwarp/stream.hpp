@@ -61,14 +61,14 @@ private:
     void write_socket() noexcept;
 
     // Setting up and ending: stream_setup.cpp.
-    [[gnu::noinline]] void shake_hands(bool readable) noexcept;
-    [[gnu::noinline]] void await_first_fpdu() noexcept;
-    [[gnu::noinline]] void start_nudging() noexcept;
+    [[gnu::cold, gnu::noinline]] void shake_hands(bool readable) noexcept;
+    [[gnu::cold, gnu::noinline]] void await_first_fpdu() noexcept;
+    [[gnu::cold, gnu::noinline]] void start_nudging() noexcept;
 
     [[gnu::cold, gnu::noinline]] void overflow(const char* queue) noexcept;
     [[gnu::cold, gnu::noinline]] void terminate(const Termination& termination) noexcept;
     [[gnu::cold, gnu::noinline]] void lose(int code) noexcept;
-    [[gnu::noinline]] void close() noexcept;
+    [[gnu::cold, gnu::noinline]] void close() noexcept;
 
     Role role_;
     Poller& poller_;

@@ -56,7 +56,7 @@ void Transmitter::copy_originals() noexcept {
 }
 
 std::span<iovec> Transmitter::batch() noexcept {
-    if (drained() && !ended_) {
+    if (drained() && !ended_) [[likely]] {
         reset_batch();
         if (started_ && !in_message_ && reads_.owed.empty()) {
             frame_small_sends();
@@ -76,7 +76,7 @@ std::span<iovec> Transmitter::batch() noexcept {
     if (batch_revoked()) {
         fail_revoked();
     }
-    if (ended_) {
+    if (ended_) [[unlikely]] {
         return {};
     }
     return {&parts_[first_part_], part_count_ - first_part_};
@@ -105,7 +105,7 @@ inline void Transmitter::frame_small_sends() noexcept {
 
 void Transmitter::advance(std::size_t count) noexcept {
     bytes_sent_ += count;
-    if (bytes_sent_ == bytes_framed_) {
+    if (bytes_sent_ == bytes_framed_) [[likely]] {
         first_part_ = part_count_;
         return;
     }
@@ -119,7 +119,7 @@ void Transmitter::advance(std::size_t count) noexcept {
 void Transmitter::retire_framed() noexcept {
     while (requests_.head() != framed_ && !completions_.full()) {
         const WorkRequest& request = requests_.front();
-        if (request.end > bytes_sent_) {
+        if (request.end > bytes_sent_) [[unlikely]] {
             return;
         }
         if (request.kind == Kind::read) {
@@ -128,7 +128,7 @@ void Transmitter::retire_framed() noexcept {
             }
             ++reads_retired_;
         }
-        if (request.signalled) {
+        if (request.signalled) [[unlikely]] {
             completions_.push() = request.id;
         }
         requests_.pop();
@@ -154,7 +154,7 @@ std::span<iovec> Transmitter::last_batch(const Termination& termination) noexcep
     return {&parts_[first_part_], part_count_ - first_part_};
 }
 
-[[gnu::flatten, gnu::noinline]] void Transmitter::fill() noexcept {
+[[gnu::hot, gnu::flatten, gnu::noinline]] void Transmitter::fill() noexcept {
     run_local_requests();
     if (in_message_ && ticket_.revoked()) {
         fail_revoked();
@@ -165,7 +165,7 @@ std::span<iovec> Transmitter::last_batch(const Termination& termination) noexcep
         // siw computes a wrong CRC if TCP cuts a trailer in two. Cuts fall between words, so only
         // a trailer with a pad is at risk. A long message's odd bytes therefore go first, in a
         // short FPDU that starts a batch, and with it a TCP segment.
-        if (terms_.crc && payload_.size() % 4 != 0 && payload_.size() > max_copied) {
+        if (terms_.crc && payload_.size() % 4 != 0 && payload_.size() > max_copied) [[unlikely]] {
             if (bytes_framed_ != bytes_sent_) {
                 break;
             }
@@ -291,7 +291,7 @@ inline void Transmitter::begin_untagged(Opcode opcode, std::uint32_t queue,
     scratch_used_ += crc_offset + crc_size;
     bytes_framed_ += crc_offset + crc_size;
     std::memset(body + payload.size(), 0, max_trailer_size);
-    if (!payload.empty()) {
+    if (!payload.empty()) [[likely]] {
         std::memcpy(body, payload.data(), payload.size());
     }
     if (terms_.crc) {

@@ -60,7 +60,7 @@ public:
     void post() noexcept { posted_ = requests_.tail(); }
     /// Copies what was posted, has not been sent, and is in memory that only lasts until the flush.
     void keep_unsent() noexcept {
-        if (framed_ != posted_ || !drained()) {
+        if (framed_ != posted_ || !drained()) [[unlikely]] {
             copy_inline_data();
             copy_originals();
         }

@@ -43,10 +43,10 @@ void Connection::poll() noexcept {
     if (!accepted() && queue_pair_->state() == QueuePair::State::resolved) {
         accept();
     }
-    if (queue_pair_->state() == QueuePair::State::established) {
+    if (queue_pair_->state() == QueuePair::State::established) [[likely]] {
         handshake_deadline_ = never;
     }
-    if (accepted() && !broken()) {
+    if (accepted() && !broken()) [[likely]] {
         pipeline_->advance();
     }
 }

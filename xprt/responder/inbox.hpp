@@ -40,7 +40,7 @@ public:
     /// The credits for a reply. Their receives are posted by the flush that posts that reply.
     std::uint32_t grant(std::uint32_t asked, const mr::Budget& budget) noexcept {
         const std::uint32_t wanted = std::clamp(asked, 1U, ceiling_);
-        if (wanted > granted_) {
+        if (wanted > granted_) [[unlikely]] {
             // Receives stay pinned for as long as the connection lasts, so they leave half of the
             // budget to payloads and to new clients.
             const bool refused = budget.used <= budget.limit / 2 && !cover(wanted);

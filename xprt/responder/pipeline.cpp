@@ -54,7 +54,7 @@ bool Pipeline::waits_for_peer() const noexcept {
            (!admitted_.empty() && !sends_.retired(admitted_.front().last_request));
 }
 
-[[gnu::flatten]] void Pipeline::work() noexcept {
+[[gnu::hot, gnu::flatten]] void Pipeline::work() noexcept {
     // While a call is ready the send queue's room is kept for its reply.
     while (!ready_ && stage_backlog()) {
         if (first_can_be_answered()) {
@@ -102,12 +102,12 @@ bool Pipeline::admit() noexcept {
 
     // RFC 8166 §4.5. An error is never answered, whatever its version: two peers could loop.
     if (parsed == Parsed::runt || header.proc == Proc::error ||
-        (header.proc == Proc::done && parsed != Parsed::wrong_version)) {
+        (header.proc == Proc::done && parsed != Parsed::wrong_version)) [[unlikely]] {
         ++common_.counters.dropped_messages;
         inbox_.give_back(inbox_.take());
         return true;
     }
-    if (parsed != Parsed::ok) {
+    if (parsed != Parsed::ok) [[unlikely]] {
         exchange.refusal = parsed == Parsed::wrong_version ? RdmaError::version : RdmaError::chunk;
     } else if (!reserve(exchange, message.subspan(header.size))) {
         return false;
@@ -122,7 +122,7 @@ bool Pipeline::reserve(Exchange& exchange, Bytes body) noexcept {
     const Header& header = exchange.header;
     const std::size_t limit = common_.settings.max_message;
     const std::optional<std::uint64_t> length = planner_.measure_call(header, body);
-    if (!length || *length > limit || reply_header_size(header) > reply_threshold_) {
+    if (!length || *length > limit || reply_header_size(header) > reply_threshold_) [[unlikely]] {
         if (length > limit) {
             common_.log.say(Level::warning, "refused a call of %s: maxmsg is %s; raise that option",
                             SizeText(length.value_or(0)).c_str(), SizeText(limit).c_str());

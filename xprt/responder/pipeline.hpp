@@ -45,7 +45,7 @@ public:
     [[nodiscard]] bool has_more() const noexcept { return admitted_.size() > 1 || !inbox_.empty(); }
     /// As Responder::reply. `original` stays valid until the next flush.
     bool reply(std::size_t length, std::optional<Extent> item, const std::byte* original) noexcept;
-    [[gnu::noinline]] void refuse(RdmaError error) noexcept;
+    [[gnu::cold, gnu::noinline]] void refuse(RdmaError error) noexcept;
     void drop() noexcept;
 
     /// Whether something here goes on only once the peer has read or answered.

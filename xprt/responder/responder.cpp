@@ -27,7 +27,7 @@ void Responder::run(Connection& connection, Step step) noexcept {
 
 // As in the requester, a round that goes well is compiled as a few functions, and what is rare is
 // marked noinline.
-[[gnu::flatten]] void Responder::begin_round() noexcept {
+[[gnu::hot, gnu::flatten]] void Responder::begin_round() noexcept {
     calls_left_ = max_calls_in_round;
 
     const bool rang = alarm_.rang();
@@ -101,18 +101,18 @@ void Responder::reap() noexcept {
     });
 }
 
-bool Responder::has_next() const noexcept {
+[[gnu::hot]] bool Responder::has_next() const noexcept {
     return !ready_.empty() && calls_left_ > 0;
 }
 
-Responder::Request Responder::next() noexcept {
+[[gnu::hot]] Responder::Request Responder::next() noexcept {
     --calls_left_;
     serving_ = &ready_.pop_front();
     return {serving_->pipeline().call(), serving_->peer()};
 }
 
-[[gnu::flatten]] bool Responder::reply(std::size_t length, std::optional<Extent> item,
-                                       const std::byte* original) noexcept {
+[[gnu::hot, gnu::flatten]] bool Responder::reply(std::size_t length, std::optional<Extent> item,
+                                                 const std::byte* original) noexcept {
     const bool carried = serving_->pipeline().reply(length, item, original);
     if (original != nullptr) {
         serving_->post();
@@ -143,7 +143,7 @@ void Responder::end_call() noexcept {
     }
 }
 
-[[gnu::flatten]] void Responder::end_round() noexcept {
+[[gnu::hot, gnu::flatten]] void Responder::end_round() noexcept {
     bool unannounced = false;
     for (const auto& connection : connections_) {
         run(*connection, [&] { unannounced = connection->flush() || unannounced; });
@@ -151,7 +151,7 @@ void Responder::end_call() noexcept {
     if (any_broken_) {
         reap();
     }
-    if (common_.reservoir.take_news() || unannounced || !ready_.empty()) {
+    if (common_.reservoir.take_news() || unannounced || !ready_.empty()) [[unlikely]] {
         alarm_.ring_now();
     }
     for (const auto& connection : connections_) {

@@ -50,9 +50,9 @@ public:
 private:
     using Connection = responder::Connection;
 
-    [[gnu::noinline]] void accept_clients(std::unique_ptr<QueuePair> first) noexcept;
+    [[gnu::cold, gnu::noinline]] void accept_clients(std::unique_ptr<QueuePair> first) noexcept;
     bool make_room() noexcept;
-    [[gnu::noinline]] void reap() noexcept;
+    [[gnu::cold, gnu::noinline]] void reap() noexcept;
     void end_call() noexcept;
     /// Runs `step` on a connection that is not being served, and keeps `ready_` and
     /// `any_broken_` true to it.

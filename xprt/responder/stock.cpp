@@ -42,7 +42,7 @@ Stock::Outcome Stock::take(std::size_t call_size, std::size_t reply_size,
     if (leased_ > 0 && leased_ + call_size + reply_size > share) {
         return Outcome::later;
     }
-    if (reservoir_.exhausted() && &reservoir_.queue_.front() != this) {
+    if (reservoir_.exhausted() && &reservoir_.queue_.front() != this) [[unlikely]] {
         set_queued(true);
         return Outcome::later;
     }
@@ -106,7 +106,7 @@ Stock::Lease Stock::end_lease(Lease& buffer) noexcept {
 }
 
 void Stock::set_queued(bool queued) noexcept {
-    if (std::exchange(queued_, queued) == queued) {
+    if (std::exchange(queued_, queued) == queued) [[likely]] {
         return;
     }
     if (queued) {

@@ -19,7 +19,7 @@ public:
     /// Whether a waiting call should try again; true once for each reason.
     bool take_news() noexcept { return std::exchange(news_, false) && exhausted(); }
     /// Frees every connection's idle buffers.
-    [[gnu::noinline]] void trim() noexcept;
+    [[gnu::cold, gnu::noinline]] void trim() noexcept;
 
 private:
     friend class Stock;
