@@ -10,9 +10,9 @@ std::shared_ptr<Domain> Domains::on(Device& device, const Strategy& strategy) {
 }
 
 void Domains::restore(Domain& domain, const Log& log) noexcept {
-    for (const auto& [start, memory] : registered_) {
+    for (const Registered& each : oldest_first_) {
         try {
-            domain.regions().add(memory);
+            domain.regions().add(each.memory);
         } catch (const std::exception& error) {
             log.say(Level::warning, "registered memory is now used as plain memory: %s",
                     error.what());
@@ -22,12 +22,13 @@ void Domains::restore(Domain& domain, const Log& log) noexcept {
 
 void Domains::add(MutableBytes memory) {
     const auto next = registered_.lower_bound(memory.data());
-    if ((next != registered_.end() && overlap(next->second, memory)) ||
-        (next != registered_.begin() && overlap(std::prev(next)->second, memory))) {
+    if ((next != registered_.end() && overlap(next->second.memory, memory)) ||
+        (next != registered_.begin() && overlap(std::prev(next)->second.memory, memory))) {
         throw Error(EEXIST, "cannot register %s at %p: part of it is registered already",
                     SizeText(memory.size()).c_str(), static_cast<void*>(memory.data()));
     }
-    registered_.emplace(memory.data(), memory);
+    oldest_first_.push_back(
+        registered_.emplace(memory.data(), Registered{{}, memory}).first->second);
     try {
         domains_.each([&](Domain& domain) { domain.regions().add(memory); });
     } catch (...) {
@@ -38,11 +39,14 @@ void Domains::add(MutableBytes memory) {
 
 MutableBytes Domains::find(const std::byte* start) const noexcept {
     const auto found = registered_.find(start);
-    return found != registered_.end() ? found->second : MutableBytes{};
+    return found != registered_.end() ? found->second.memory : MutableBytes{};
 }
 
 void Domains::remove(const std::byte* start) noexcept {
-    registered_.erase(start);
+    if (const auto found = registered_.find(start); found != registered_.end()) {
+        oldest_first_.remove(found->second);
+        registered_.erase(found);
+    }
     domains_.each([&](Domain& domain) { domain.regions().remove(start); });
 }
 

@@ -15,8 +15,9 @@ public:
         : budget_{max_pinned}, counters_(counters) {}
 
     std::shared_ptr<Domain> on(Device& device, const Strategy& strategy);
-    /// Registers the application's memory in a domain that has just come into use. What cannot be
-    /// registered is logged, and from then on handled like any other memory.
+    /// Registers the application's memory in a domain that has just come into use, in the
+    /// application's order. What cannot be registered is logged, and then handled like other
+    /// memory.
     void restore(Domain& domain, const Log& log) noexcept;
 
     /// Throws Error.
@@ -29,10 +30,15 @@ public:
     bool trim() noexcept;
 
 private:
+    struct Registered : Linked {
+        MutableBytes memory;
+    };
+
     Budget budget_;
     Counters& counters_;
     Roster<Domain> domains_;
-    std::map<const std::byte*, MutableBytes> registered_;
+    std::map<const std::byte*, Registered> registered_;
+    List<Registered> oldest_first_;
 };
 
 }  // namespace xprtrdma::mr

@@ -4,16 +4,25 @@
 
 #include <boost/test/unit_test.hpp>
 #include <cstdlib>
+#include <vector>
 
 using namespace xprtrdma;
+
+namespace {
+
+std::uint64_t seeds_to_run() {
+    const char* count = std::getenv("XPRTRDMA_SEEDS");
+    return count != nullptr ? std::stoull(count) : 10'000;
+}
+
+}  // namespace
 
 BOOST_AUTO_TEST_SUITE(simulation)
 
 BOOST_AUTO_TEST_CASE(every_promise_holds_under_random_faults) {
     const char* one = std::getenv("XPRTRDMA_SEED");
-    const char* count = std::getenv("XPRTRDMA_SEEDS");
     const std::uint64_t first = one != nullptr ? std::stoull(one) : 0;
-    const std::uint64_t seeds = one != nullptr ? 1 : count != nullptr ? std::stoull(count) : 10'000;
+    const std::uint64_t seeds = one != nullptr ? 1 : seeds_to_run();
     Counters total;
     for (std::uint64_t seed = first; seed < first + seeds; ++seed) {
         BOOST_TEST_CHECKPOINT("replay with XPRTRDMA_SEED=" << seed);
@@ -29,8 +38,11 @@ BOOST_AUTO_TEST_CASE(every_promise_holds_under_random_faults) {
 }
 
 BOOST_AUTO_TEST_CASE(a_seed_gives_the_same_run_again) {
-    for (std::uint64_t seed = 0; seed < 30; ++seed) {
+    std::vector<std::vector<char>> ballast;
+    for (std::uint64_t seed = 0; seed < 10 + seeds_to_run() / 20; ++seed) {
         const Counters first = model::simulate(seed);
+        // Nothing may depend on where memory happens to lie.
+        ballast.emplace_back(5000 + seed * 37);
         const Counters second = model::simulate(seed);
         for (const auto& [name, field] : counter_names()) {
             BOOST_REQUIRE_MESSAGE(first.*field == second.*field, name << " with seed " << seed);
