@@ -88,10 +88,10 @@ class Setting(ExitStack):
         return count // 8 if self.quick else count
 
     @contextmanager
-    def server(self, listen: str = "127.0.0.1:0") -> Iterator[Server]:
+    def server(self, listen: str = "127.0.0.1:0", options: str = "") -> Iterator[Server]:
         """rpcbench serve on iWARP, on the core of one_core."""
         command = [*self.one_core, self.tool("rpcbench"), "serve", "--provider", "iwarp",
-                   "--listen", listen, "-o", "maxpayload=4m"]
+                   "--listen", listen, "-o", f"maxpayload=4m,{options}"]
         words = list(map(str, command))
         with subprocess.Popen(words, stdout=subprocess.PIPE, text=True) as process:
             try:

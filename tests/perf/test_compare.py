@@ -32,7 +32,7 @@ class Compare(unittest.TestCase):
         self.assertEqual(self.page.read_text(), before + done.stdout.strip() + after)
         ratios = re.findall(r"^\| (?:NULL|READ|WRITE).*?\| (\d+\.\d\d) \|", done.stdout,
                             re.MULTILINE)
-        self.assertEqual(len(ratios), 8)
+        self.assertEqual(len(ratios), 10)
         labels = [text.text for text in ElementTree.parse(self.output / "native.svg").iter()]
         self.assertLessEqual(set(ratios), set(labels))
 
