@@ -56,6 +56,10 @@ socklen_t Address::size() const noexcept {
     return family() == AF_INET6 ? sizeof(sockaddr_in6) : sizeof(sockaddr_in);
 }
 
+bool Address::operator==(const Address& other) const noexcept {
+    return std::memcmp(get(), other.get(), size()) == 0;
+}
+
 std::uint16_t Address::port() const noexcept {
     static_assert(offsetof(sockaddr_in, sin_port) == offsetof(sockaddr_in6, sin6_port));
     sockaddr_in address{};

@@ -23,6 +23,7 @@ public:
     [[nodiscard]] int family() const noexcept { return storage_.ss_family; }
     [[nodiscard]] std::uint16_t port() const noexcept;
     [[nodiscard]] bool loopback() const noexcept;
+    bool operator==(const Address& other) const noexcept;
     explicit operator bool() const noexcept { return family() != AF_UNSPEC; }
 
     /// "192.0.2.1:20049" or "[2001:db8::1]:20049".

@@ -29,7 +29,8 @@ SystemAlarm::SystemAlarm(Poller& poller)
     : tick_(ask_coarse_clock(clock_getres)), timer_(open_timer()), watch_(poller, timer_.get()) {}
 
 [[gnu::hot]] Time SystemAlarm::soon() const noexcept {
-    return Time(ask_coarse_clock(clock_gettime) + tick_);
+    // That clock is a whole number of ticks, as of the last one, so it lags by up to two.
+    return Time(ask_coarse_clock(clock_gettime) + 2 * tick_);
 }
 
 void SystemAlarm::set(Time when) noexcept {

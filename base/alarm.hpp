@@ -19,7 +19,7 @@ public:
     virtual ~Alarm() = default;
 
     [[nodiscard]] virtual Time now() const noexcept = 0;
-    /// Cheaper than now(), and up to a tick of the kernel's clock later.
+    /// Cheaper than now(), and within a few milliseconds of it; seldom earlier.
     [[nodiscard]] virtual Time soon() const noexcept { return now(); }
     [[nodiscard]] Time set_for() const noexcept { return set_for_; }
 

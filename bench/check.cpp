@@ -100,9 +100,8 @@ private:
             return usable;
         }
         if (!unusable.empty()) {
-            throw Failure(
-                "no usable RDMA device among {}; mend one, or use --provider iwarp",
-                unusable);
+            throw Failure("no usable RDMA device among {}; mend one, or use --provider iwarp",
+                          unusable);
         }
         throw Failure("no RDMA device; load its driver, or use --provider iwarp, which needs none");
     }

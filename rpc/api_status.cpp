@@ -99,7 +99,8 @@ int xprtrdma_format_mountstats(xprtrdma_transport* transport, int connection, ch
                                size_t room) {
     return with_client(transport, [&](Client& client) {
         const Counters c = counters_of(client, connection);
-        const Time last_send = client.transport().last_send();
+        // It is read from a coarse clock, and can lie just ahead.
+        const Time last_send = std::min(client.transport().last_send(), client.now());
         const auto idle = std::chrono::floor<std::chrono::seconds>(
             last_send == Time() ? Duration::zero() : client.now() - last_send);
         // The kernel's 27 fields; docs/troubleshooting.md names them.

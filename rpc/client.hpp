@@ -64,6 +64,9 @@ public:
     void set_next_xid(std::uint32_t xid) noexcept { next_xid_ = xid; }
     [[nodiscard]] int fd() const noexcept { return poller_.fd(); }
     [[nodiscard]] Time now() const noexcept { return alarm_.now(); }
+    [[nodiscard]] Time soft_deadline() const noexcept {
+        return options_.transport.soft_deadline(alarm_);
+    }
     /// As a timeout for process().
     [[nodiscard]] int milliseconds_to(Time until) const noexcept;
     [[nodiscard]] bool inherited() const noexcept { return !birthplace_.here(); }

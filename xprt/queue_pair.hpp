@@ -151,6 +151,8 @@ struct Route {
     Address server;
     /// None: the routing table chooses.
     Address source;
+
+    bool operator==(const Route&) const = default;
 };
 
 /// Makes the queue pairs of one transport or one responder. It outlives them. Both throw Error.

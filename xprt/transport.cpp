@@ -58,9 +58,7 @@ Transport::Transport(const Settings& settings, const std::vector<std::vector<Rou
     call.outcome.sent = call.abandoned = false;
     call.outcome.placed = 0;
     Time& deadline = call.history.deadline;
-    if (!settings.hard) {
-        deadline = std::min(deadline, alarm_.now() + settings.timeo * (settings.retrans + 1));
-    }
+    deadline = std::min(deadline, settings.soft_deadline(alarm_));
     alarm_.ring_by(deadline);
     call.state = Call::State::queued;
     common_.calls.insert(call);
@@ -69,7 +67,9 @@ Transport::Transport(const Settings& settings, const std::vector<std::vector<Rou
         waiting_for_memory_ = false;
     }
     queue_.push_back(call);
-
+    if (call.history.lost) [[unlikely]] {
+        end_if_overdue(call);
+    }
     unposted_ = true;
     if (!more) {
         flush();
@@ -140,7 +140,7 @@ void Transport::dispatch() noexcept {
             if (!any_up()) {
                 // The wait for the next attempt is shorter now that it holds up a call.
                 for (const Path& path : paths_) {
-                    if (!path.connection && state_ == State::open) {
+                    if (state_ == State::open && may_connect(path)) {
                         alarm_.ring_by(path.retry_at(true));
                     }
                 }
@@ -150,7 +150,11 @@ void Transport::dispatch() noexcept {
         Call& call = queue_.front();
         const Connection::Sent sent = connection->send(call, queue_);
         if (sent == Connection::Sent::yes) [[likely]] {
-            last_send_ = now = now == never ? alarm_.soon() : now;
+            if (now == never) {
+                // Under `soft`, silence that came a little early would earn the call one try more.
+                now = common_.settings.hard ? alarm_.soon() : alarm_.now();
+            }
+            last_send_ = now;
             naps_left_ = naps_per_send;
             call.silent_at = call.request.watched ? now + patience(call) : never;
             alarm_.ring_by(std::min(call.silent_at, now + idle_time));

@@ -102,11 +102,13 @@ private:
     [[gnu::cold, gnu::noinline]] void drop(Path& path, bool our_choice) noexcept;
     [[gnu::cold, gnu::noinline]] void drop_carrier(const Call& call) noexcept;
     void requeue(Call& call, bool blamed) noexcept;
+    [[gnu::cold, gnu::noinline]] bool end_if_overdue(Call& call) noexcept;
     [[gnu::cold, gnu::noinline]] void on_alarm() noexcept;
     void expire(Call& call, Time now) noexcept;
     void time_out(Call& call, const char* detail) noexcept;
     [[gnu::cold, gnu::noinline]] void tend_paths(Time now) noexcept;
     [[nodiscard]] Duration patience(const Call& call) const noexcept;
+    [[nodiscard, gnu::noinline]] bool may_connect(const Path& path) const noexcept;
     [[nodiscard]] bool any_up() const noexcept;
 
     Provider& provider_;

@@ -15,6 +15,8 @@ using namespace std::chrono_literals;
 /// first, and soon with nothing behind it, so this many breaks are not luck.
 constexpr std::uint8_t max_strikes = 8;
 
+/// Linux's server listens with a backlog of 10, and on siw it stops listening if that overflows.
+constexpr std::ptrdiff_t max_attempts_on_route = 2;
 /// Where the kernel's linear back-off stops too; see nfs(5).
 constexpr Duration longest_patience = 600s;
 
@@ -39,7 +41,9 @@ void Transport::follow(Path& path) noexcept {
         common_.log.say(Level::info, "connected to %s on %s with %s; inline %zu out and %zu in",
                         path.name(), connection.device_name(), strategy(),
                         connection.thresholds().call, connection.thresholds().reply);
-        if (std::exchange(state_, State::open) == State::opening && paths_.size() > 1) {
+        state_ = State::open;
+        // Other paths may have been waiting for this attempt to end.
+        if (paths_.size() > 1) {
             alarm_.ring_now();
         }
     }
@@ -117,7 +121,8 @@ void Transport::requeue(Call& call, bool blamed) noexcept {
                                "server's log. The last ended with: %s",
                                max_strikes, connection_fault_.text());
         end_queued(call);
-    } else if (call.request.resend != Resend::transport) {
+    } else if (call.request.resend == Resend::nobody ||
+               (call.request.resend == Resend::upper && !end_if_overdue(call))) {
         const bool refused = call.request.resend == Resend::nobody;
         call.outcome.fault.set(
             ECONNRESET,
@@ -126,6 +131,16 @@ void Transport::requeue(Call& call, bool blamed) noexcept {
             connection_fault_.text());
         end_queued(call);
     }
+}
+
+/// For a queued call between two of the upper layer's tries, which the alarm would find too late.
+bool Transport::end_if_overdue(Call& call) noexcept {
+    if (alarm_.now() < call.history.deadline) {
+        return false;
+    }
+    time_out(call, "the server did not answer, and no time is left to ask again");
+    end_queued(call);
+    return true;
 }
 
 void Transport::on_alarm() noexcept {
@@ -155,7 +170,7 @@ void Transport::expire(Call& call, Time now) noexcept {
                               call.request.xid);
         common_.log.say(Level::warning, "server not responding to call %#x", call.request.xid);
         drop_carrier(call);
-        if (call.outcome.fault.code() == ECONNRESET && (overdue || !call.handed_back())) {
+        if (call.outcome.fault.code() == ECONNRESET && !call.handed_back()) {
             time_out(call, "the server did not answer");
         }
     }
@@ -206,15 +221,16 @@ void Transport::tend_paths(Time now) noexcept {
             drop(path, false);
         }
         const bool skipped = state_ == State::opening && path.exhausted();
-        if (!path.connection && !skipped && state_ != State::closed && closed_.empty() &&
-            now >= path.retry_at(urgent)) {
+        if (may_connect(path) && !skipped && closed_.empty() && now >= path.retry_at(urgent)) {
             connect(path, now);
         }
         if (state_ == State::opening && path.exhausted()) {
             continue;
         }
-        if (!path.up() && state_ != State::closed) {
-            alarm_.ring_by(path.connection ? path.since() + limit : path.retry_at(urgent));
+        if (path.connection && !path.up()) {
+            alarm_.ring_by(path.since() + limit);
+        } else if (may_connect(path)) {
+            alarm_.ring_by(path.retry_at(urgent));
         }
         if (state_ == State::opening) {
             return;
@@ -223,6 +239,15 @@ void Transport::tend_paths(Time now) noexcept {
     if (state_ == State::opening) {
         state_ = State::closed;
     }
+}
+
+/// Whether a path needs a connection, and has only its back-off to wait for.
+bool Transport::may_connect(const Path& path) const noexcept {
+    const auto in_the_way = [&](const Path& other) {
+        return other.connection && !other.up() && other.route() == path.route();
+    };
+    return !path.connection && state_ != State::closed &&
+           std::count_if(paths_.begin(), paths_.end(), in_the_way) < max_attempts_on_route;
 }
 
 bool Transport::any_up() const noexcept {

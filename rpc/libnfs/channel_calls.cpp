@@ -37,10 +37,11 @@ void Channel::accept(const Scatter& message, Duration timeout) {
     exchange.header = header;
     exchange.awaited = true;
     exchange.replied = false;
-    exchange.history = {};
+
     exchange.stale_at = after(now, timeout);
     try {
         if (client_) {
+            exchange.history = {.deadline = client_->soft_deadline()};
             exchange.take_call(message, *client_);
             exchange.pin(*client_, pin_allowance_);
         }

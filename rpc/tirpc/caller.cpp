@@ -26,7 +26,9 @@ void explain(const Invocation& invocation, const Exchange& exchange) noexcept {
     if (exchange.fault()) {
         last_error() = exchange.fault();
     } else if (status != RPC_SUCCESS) {
-        last_error().set(status == RPC_CANTENCODEARGS ? EINVAL : EPROTO, "procedure %u of program %u version %u failed: %s", invocation.procedure, invocation.program, invocation.version, clnt_sperrno(status));
+        last_error().set(status == RPC_CANTENCODEARGS ? EINVAL : EPROTO,
+                         "procedure %u of program %u version %u failed: %s", invocation.procedure,
+                         invocation.program, invocation.version, clnt_sperrno(status));
     }
 }
 
@@ -99,7 +101,9 @@ Duration Caller::time_allowed(const timeval& timeout) noexcept {
     if (!timeout_fixed_ && valid(timeout) && !is_zero(timeout)) {
         timeout_ = timeout;
     }
-    return std::chrono::seconds(timeout_.tv_sec) + std::chrono::microseconds(timeout_.tv_usec);
+    // A deadline that has passed already would cost every call its connection.
+    return std::max<Duration>(
+        std::chrono::seconds(timeout_.tv_sec) + std::chrono::microseconds(timeout_.tv_usec), 1ms);
 }
 
 std::unique_lock<std::recursive_timed_mutex> Caller::take_gss_turn(const timeval& timeout) {
@@ -126,7 +130,7 @@ rpc_err Caller::exchange(const Invocation& invocation, Exchange& exchange, Time 
         }
     }
     explain(invocation, exchange);
- return exchange.error();
+    return exchange.error();
 }
 
 /// A zero timeout: send the call and return. With no routine for results it is batching.
@@ -138,8 +142,8 @@ rpc_err Caller::send_only(const Invocation& invocation, Exchange& exchange, Time
     detached_.push_back(&exchange);
 
     explain(invocation, exchange);
- rpc_err error = exchange.error();
- if (error.re_status == RPC_SUCCESS && invocation.decode != nullptr) {
+    rpc_err error = exchange.error();
+    if (error.re_status == RPC_SUCCESS && invocation.decode != nullptr) {
         error.re_status = RPC_TIMEDOUT;
     }
     return error;

@@ -12,7 +12,7 @@ public:
     ~Caller();
 
     /// The program and version in `invocation` are filled in here. A failure also becomes this
-/// thread's last error. Throws Error after fork, and inside a callback.
+    /// thread's last error. Throws Error after fork, and inside a callback.
     rpc_err call(Invocation& invocation, const timeval& timeout);
     /// As clnt_control. Throws Error after fork.
     bool control(unsigned request, void* info);

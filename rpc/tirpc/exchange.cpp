@@ -95,7 +95,7 @@ void Exchange::submit() {
 void Exchange::end(const xprtrdma_reply& reply) noexcept {
     if (reply.error != 0) {
         history_ = submission_->history;
-        handed_back_ = submission_->handed_back() && client_.now() < history_.deadline;
+        handed_back_ = submission_->handed_back();
         fault_.set(reply.error, "%s", reply.error_text);
         fail(reply.may_have_run != 0);
     } else if (!detached_) {

@@ -260,6 +260,16 @@ BOOST_AUTO_TEST_CASE(mountstats_has_the_kernels_27_fields) {
                boost::test_tools::per_element());
 }
 
+BOOST_AUTO_TEST_CASE(idle_time_just_after_a_send_is_not_negative) {
+    std::string line(400, '\0');
+    for (int i = 0; i < 50; ++i) {
+        const Echo& call = start(8);
+        BOOST_REQUIRE_GT(xprtrdma_format_mountstats(transport, 0, line.data(), line.size()), 0);
+        BOOST_REQUIRE(line.find(std::to_string(UINT64_MAX)) == line.npos);
+        finish(call);
+    }
+}
+
 BOOST_AUTO_TEST_CASE(the_log_gets_messages_up_to_its_level) {
     std::string said;
     const auto log = [](void* context, int level, const char* text) {

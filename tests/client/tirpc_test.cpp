@@ -7,6 +7,7 @@
 #include <future>
 #include <thread>
 
+#include "rpc/sharing.hpp"
 #include "tests/client/echo_server.hpp"
 
 using namespace test;
@@ -143,8 +144,9 @@ BOOST_AUTO_TEST_CASE(credentials_and_refusals_are_as_over_tcp) {
     BOOST_CHECK_EQUAL(error.re_why, AUTH_TOOWEAK);
     BOOST_CHECK_EQUAL(call(client.get(), count, {}, {}), RPC_CANTDECODEARGS);
     BOOST_CHECK(contains(xprtrdma_last_error(), clnt_sperrno(RPC_CANTDECODEARGS)));
- BOOST_CHECK_EQUAL(call(client.get(), count, [](XDR*) { return false; }, {}), RPC_CANTENCODEARGS);
- BOOST_CHECK(contains(xprtrdma_last_error(), clnt_sperrno(RPC_CANTENCODEARGS)));
+    BOOST_CHECK_EQUAL(call(client.get(), count, [](XDR*) { return false; }, {}),
+                      RPC_CANTENCODEARGS);
+    BOOST_CHECK(contains(xprtrdma_last_error(), clnt_sperrno(RPC_CANTENCODEARGS)));
     BOOST_CHECK_EQUAL(call(
                           client.get(), count,
                           [](XDR* xdr) {
@@ -152,9 +154,9 @@ BOOST_AUTO_TEST_CASE(credentials_and_refusals_are_as_over_tcp) {
                           },
                           [](XDR* xdr) { return skip(xdr, 12); }),
                       RPC_CANTDECODERES);
- BOOST_CHECK(contains(xprtrdma_last_error(), clnt_sperrno(RPC_CANTDECODERES)));
+    BOOST_CHECK(contains(xprtrdma_last_error(), clnt_sperrno(RPC_CANTDECODERES)));
 
- // Each thread reads its own last result.
+    // Each thread reads its own last result.
     std::async(std::launch::async, [&] { ask(client, count); }).get();
     clnt_geterr(client.get(), &error);
     BOOST_CHECK_EQUAL(error.re_status, RPC_CANTDECODERES);
@@ -317,6 +319,16 @@ BOOST_AUTO_TEST_CASE(another_thread_may_cancel_while_connections_drop) {
     stop = true;
     threads.clear();
     BOOST_CHECK_EQUAL(wrong, 0);
+}
+
+BOOST_AUTO_TEST_CASE(a_thread_that_waits_for_the_lock_ends_sleeping_with_it) {
+    using xprtrdma::rpc::Sharing;
+    Sharing sharing(true);
+    std::jthread second;
+    const Sharing::Guard first(sharing);
+    BOOST_CHECK(!sharing.contended());
+    second = std::jthread([&] { const Sharing::Guard guard(sharing); });
+    await([&] { return sharing.contended(); });
 }
 
 BOOST_AUTO_TEST_CASE(signals_do_not_break_a_call) {

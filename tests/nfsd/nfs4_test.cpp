@@ -70,16 +70,19 @@ struct Nfs4 {
         const auto path = names("file");
         const auto total = static_cast<std::uint32_t>(path.size()) + count + 2;
         std::uint32_t nfs_status = 0;
- const clnt_stat status = call( client.get(), 1, [&](XDR* xdr) { return put(xdr, {0, 0, total}) && put_walk(xdr, path) && operations(xdr) &&
+        const clnt_stat status = call(
+            client.get(), 1,
+            [&](XDR* xdr) {
+                return put(xdr, {0, 0, total}) && put_walk(xdr, path) && operations(xdr) &&
                        put(xdr, {op_getattr, 1, size_attribute});
             },
             [&](XDR* xdr) {
                 nfs_status = get(xdr);
- return expect(xdr, {0, total}) && get_walk(xdr, path) && results(xdr) &&
+                return expect(xdr, {0, total}) && get_walk(xdr, path) && results(xdr) &&
                        expect(xdr, {op_getattr, 0, 1, size_attribute, 8, 0, size}) &&
                        get(xdr) == ~0U;
- });
- BOOST_REQUIRE_MESSAGE(nfs_status == 0, "the COMPOUND's status is " << nfs_status);
+            });
+        BOOST_REQUIRE_MESSAGE(nfs_status == 0, "the COMPOUND's status is " << nfs_status);
         BOOST_REQUIRE_MESSAGE(status == RPC_SUCCESS,
                               clnt_sperror(client.get(), xprtrdma_last_error()));
     }

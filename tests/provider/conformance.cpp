@@ -222,7 +222,8 @@ BOOST_FIXTURE_TEST_CASE(a_write_from_elsewhere_is_taken_by_the_flush, Connected)
     const Bytes expected = server->local(70001, 5).memory;
     std::vector<std::byte> original(expected.begin(), expected.end());
     const MutableBytes lent = client->allocate(expected.size(), lent_for_writing);
-    server->qp->write_from(original.data(), server->local(expected.size()), {client->regions.back().rkey, address_of(lent.data())});
+    server->qp->write_from(original.data(), server->local(expected.size()),
+                           {client->regions.back().rkey, address_of(lent.data())});
     server->qp->send({.message = server->local(4)});
     server->post(1);
     std::ranges::fill(original, std::byte{0});

@@ -83,8 +83,8 @@ BOOST_AUTO_TEST_CASE(more_segments_than_the_send_queue_holds) {
     const Data call = xid + pattern(2996);
     // The queue has 128 entries.
     for (const std::uint32_t segments : {127U, 127U, 128U, 128U, 129U, 129U, 300U, 300U}) {
- rig.in_place = !rig.in_place;
- const Data bytes = pattern(segments * std::size_t{4}, segments);
+        rig.in_place = !rig.in_place;
+        const Data bytes = pattern(segments * std::size_t{4}, segments);
         const Segment sink = wide.lend(Data(bytes.size()));
         rig.results = opaque(bytes);
         rig.item = Extent{8, bytes.size()};

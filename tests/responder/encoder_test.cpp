@@ -46,7 +46,8 @@ BOOST_AUTO_TEST_CASE(item_is_copied_unless_the_option_says_that_it_lasts) {
 }
 
 BOOST_FIXTURE_TEST_CASE(item_that_comes_in_pieces_is_copied, ReadReply) {
-    BOOST_REQUIRE(xdr_opaque(encoder.stream(), data.data(), size - 4) && xdr_opaque(encoder.stream(), data.data(), 4));
+    BOOST_REQUIRE(xdr_opaque(encoder.stream(), data.data(), size - 4) &&
+                  xdr_opaque(encoder.stream(), data.data(), 4));
     BOOST_CHECK(original() == nullptr && copied());
 }
 

@@ -297,7 +297,7 @@ public:
     std::optional<Data> results = Data{};
     std::optional<Extent> item;
     bool in_place = false;
- /// How long each call takes.
+    /// How long each call takes.
     Duration work{};
     /// The latest call, and the XIDs of all.
     Data served;
@@ -317,7 +317,8 @@ private:
         } else {
             store32(call.room.data(), xids.back());
             std::copy(results->begin(), results->end(), call.room.data() + 4);
-            // Where the item is left in place, the room has no copy, and the original does not last.
+            // Where the item is left in place, the room has no copy, and the original does not
+            // last.
             Data original;
             if (in_place && item && call.offers_write_chunk) {
                 const MutableBytes gap = call.room.subspan(item->offset, item->length);

@@ -18,6 +18,9 @@ namespace {
 thread_local bool serving = false;
 std::atomic<unsigned> system_calls;
 std::atomic<unsigned> unanswered;
+/// The latest result's bytes, and how many results the socket was given where they are.
+thread_local const void* latest_result = nullptr;
+std::atomic<unsigned> sent_in_place;
 
 template <typename Routine>
 xdrproc_t routine(Routine* typed) {
@@ -63,7 +66,7 @@ clnt_stat ping(const Client& client, rpcproc_t procedure = MIRROR_NULL) {
 class Server {
 public:
     explicit Server(const std::string& more = "") {
- static const int declared = [] {
+        static const int declared = [] {
             xprtrdma_procedure placed{};
             placed.size = sizeof placed;
             placed.number = MIRROR_PLACED;
@@ -73,7 +76,8 @@ public:
             return xprtrdma_declare(MIRROR_PROGRAM, MIRROR_VERSION, &placed, 1);
         }();
         BOOST_REQUIRE_EQUAL(declared, 0);
-        rdma_ = svc_rdma_create((host_ + ":0").c_str(), (argument(2, "provider=iwarp") + "," + more).c_str());
+        rdma_ = svc_rdma_create((host_ + ":0").c_str(),
+                                (argument(2, "provider=iwarp") + "," + more).c_str());
         BOOST_REQUIRE_MESSAGE(rdma_ != nullptr, xprtrdma_last_error());
         BOOST_REQUIRE(svc_reg(rdma_, MIRROR_PROGRAM, MIRROR_VERSION, mirror_program_1, nullptr));
 
@@ -144,6 +148,7 @@ bool_t mirror_null_1_svc(void* /*none*/, void* /*result*/, svc_req* /*request*/)
 
 bool_t mirror_whole_1_svc(blob* bytes, blob* result, svc_req* /*request*/) {
     *result = std::exchange(*bytes, {});
+    latest_result = result->blob_val;
     return TRUE;
 }
 
@@ -213,6 +218,9 @@ struct InPlace : Server {
 // The dispatch routine frees each result as soon as svc_sendreply returns.
 BOOST_FIXTURE_TEST_CASE(results_left_in_place_are_echoed_exactly, InPlace) {
     const Client client = connect();
+    sent_in_place = 0;
+    BOOST_CHECK(echoes(client, mirror_placed_1, 40000) && ping(client) == RPC_SUCCESS);
+    BOOST_CHECK_EQUAL(sent_in_place, argument(2, "provider=iwarp") == "provider=iwarp" ? 1U : 0U);
     for (const std::size_t size : {5, 32767, 32768, 65537, 1048575}) {
         BOOST_CHECK_MESSAGE(echoes(client, mirror_placed_1, size), "placed, " << size);
         BOOST_CHECK_MESSAGE(echoes(client, mirror_whole_1, size), "whole, " << size);
@@ -367,4 +375,12 @@ COUNTED(timerfd_settime)
 COUNTED(recv)
 COUNTED(recvmsg)
 COUNTED(send)
-COUNTED(sendmsg)
+
+extern "C" ssize_t __real_sendmsg(int, const msghdr*, int);
+extern "C" ssize_t __wrap_sendmsg(int fd, const msghdr* message, int flags) {
+    system_calls += serving ? 1 : 0;
+    for (const iovec& part : std::span(message->msg_iov, message->msg_iovlen)) {
+        sent_in_place += part.iov_base == latest_result ? 1 : 0;
+    }
+    return __real_sendmsg(fd, message, flags);
+}

@@ -25,8 +25,10 @@ using Data = std::vector<std::byte>;
 class Clock final : public Alarm {
 public:
     [[nodiscard]] Time now() const noexcept override { return time; }
+    [[nodiscard]] Time soon() const noexcept override { return time - lag; }
 
     Time time{1h};
+    Duration lag{};
     Time due = never;
 
 private:

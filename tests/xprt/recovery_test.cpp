@@ -207,6 +207,50 @@ BOOST_AUTO_TEST_CASE(call_that_the_upper_layer_resends_keeps_its_soft_deadline) 
     BOOST_CHECK_EQUAL(waits, "3000 3000 1000 ");
 }
 
+BOOST_AUTO_TEST_CASE(overdue_call_is_neither_handed_back_nor_sent_again) {
+    open(2);
+    std::array<const Job*, 6> together{};
+    for (const Job*& job : together) {
+        job = &submit({.timeout = 1s, .resend = Resend::upper});
+    }
+    pass(2s);
+    for (const Job* job : together) {
+        BOOST_CHECK(job->code == ETIMEDOUT && job->sends == 1);
+    }
+    const Job& late = submit({.resend = Resend::upper, .history = together[0]->history});
+    settle();
+    BOOST_CHECK(late.code == ETIMEDOUT && late.sends == 0 && late.says("may have run"));
+}
+
+BOOST_AUTO_TEST_CASE(paths_on_one_route_connect_two_at_a_time) {
+    one_route = true;
+    open(16);
+    fabric.black_hole = true;
+    for (Link* each : fabric.links) {
+        each->cut();
+    }
+    const Job& job = submit();
+    const unsigned attempts = fabric.attempts;
+    pass(5s);
+    BOOST_CHECK_EQUAL(fabric.attempts - attempts, 2);
+    fabric.black_hole = false;
+    pass(20s);
+    serve();
+    BOOST_CHECK_EQUAL(job.code, 0);
+    BOOST_CHECK_EQUAL(counters().reconnects, 16);
+}
+
+BOOST_AUTO_TEST_CASE(soft_call_gets_no_extra_try_from_a_coarse_clock) {
+    clock.lag = 4ms;
+    settings.hard = false;
+    settings.timeo = 1s;
+    settings.retrans = 0;
+    open();
+    const Job& job = submit();
+    pass(2s);
+    BOOST_CHECK(job.code == ETIMEDOUT && job.sends == 1);
+}
+
 BOOST_AUTO_TEST_CASE(call_that_the_upper_layer_resends_is_struck_out_like_any_other) {
     open();
     std::string waits;

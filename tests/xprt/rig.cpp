@@ -83,8 +83,10 @@ Rig::~Rig() {
 void Rig::start(unsigned paths) {
     std::vector<std::vector<xprt::Route>> routes;
     for (unsigned port = 1; port <= paths; ++port) {
-        const sockaddr_in address{
-            AF_INET, htons(static_cast<std::uint16_t>(port)), {htonl(INADDR_LOOPBACK)}, {}};
+        const sockaddr_in address{AF_INET,
+                                  htons(static_cast<std::uint16_t>(one_route ? 1 : port)),
+                                  {htonl(INADDR_LOOPBACK)},
+                                  {}};
         routes.push_back({{Address(reinterpret_cast<const sockaddr*>(&address)), {}}});
     }
     server.pads = settings.pad;

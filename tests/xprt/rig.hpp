@@ -93,6 +93,8 @@ public:
     Fabric fabric{server};
     std::optional<xprt::Transport> transport;
 
+    /// Whether start() gives all paths the same route.
+    bool one_route = false;
     /// Whether settle() reports send-queue completions.
     bool acknowledges = true;
     /// Runs inside each completion and, with null, inside each callback from the server.

@@ -72,6 +72,7 @@ void Simulation::configure() {
     settings.timeo = pick<Duration>({100ms, 60s});
     settings.retrans = below(3);
     settings.callback_slots = pick({1U, 8U});
+    rig_.one_route = one_in(3);
 
     Fabric& fabric = rig_.fabric;
     fabric.limits = {pick({49U, 56U, 1024U}), pick({26U, 1024U}), pick({0U, 256U})};

@@ -17,7 +17,8 @@ const char* remedy(int code) {
         return "choose a port above 1023";
     default:
         // A port that the kernel's own server holds can give EADDRNOTAVAIL too.
- return "choose the address of an interface in rdma link and a port that nfsd does not hold, or use provider=iwarp";
+        return "choose the address of an interface in rdma link and a port that nfsd does not "
+               "hold, or use provider=iwarp";
     }
 }
 
