@@ -1,5 +1,7 @@
 #include "rpc/tirpc/reply_encoder.hpp"
 
+#include "base/rpc_message.hpp"
+
 namespace xprtrdma::rpc::tirpc {
 namespace {
 
@@ -26,6 +28,22 @@ void ReplyEncoder::leave_item_in_place(const CallShape& shape) noexcept {
         self.fill_gap();
         return self.plain_->x_setpostn(xdr, position);
     };
+}
+
+bool ReplyEncoder::put_header(rpc_msg& message) noexcept {
+    const accepted_reply& accepted = message.acpted_rply;
+    const bool plain = message.rm_reply.rp_stat == MSG_ACCEPTED && accepted.ar_stat == SUCCESS &&
+                       accepted.ar_verf.oa_length == 0;
+    if (!plain || XDR_INLINE(stream(), 6 * BYTES_PER_XDR_UNIT) == nullptr) [[unlikely]] {
+        return xdr_replymsg(stream(), &message) != FALSE;
+    }
+    const auto flavor = static_cast<std::uint32_t>(accepted.ar_verf.oa_flavor);
+    std::byte* at = room_.data();
+    for (const std::uint32_t word : {message.rm_xid, rpc_message::reply, rpc_message::accepted,
+                                     flavor, 0U, rpc_message::success}) {
+        store32(std::exchange(at, at + 4), word);
+    }
+    return true;
 }
 
 bool ReplyEncoder::put_bytes(const char* data, u_int length) noexcept {

@@ -16,6 +16,9 @@ public:
     /// `shape` is the call's, and outlives the stream.
     void leave_item_in_place(const CallShape& shape) noexcept;
 
+    /// Begins the reply, as xdr_replymsg does. The message has no results of its own.
+    bool put_header(rpc_msg& message) noexcept;
+
     [[nodiscard]] XDR* stream() noexcept { return this; }
     [[nodiscard]] Bytes message() noexcept { return room_.first(XDR_GETPOS(stream())); }
     /// Where the bytes of the finished message's item are, if it has a gap for them; else null.

@@ -180,7 +180,7 @@ bool Service::get_arguments(xdrproc_t decode, void* arguments) {
     if (placeable && in_place_) {
         encoder.leave_item_in_place(shape);
     }
-    const bool began = xdr_replymsg(encoder.stream(), &message) != FALSE;
+    const bool began = encoder.put_header(message);
     if (began && (encode == nullptr || SVCAUTH_WRAP(&extension_.xp_auth, encoder.stream(), encode,
                                                     results) != FALSE)) [[likely]] {
         const Bytes whole = encoder.message();
