@@ -5,6 +5,8 @@
 
 #include "base/text.hpp"
 
+#include "xprt/private_data.hpp"
+
 namespace xprtrdma::rpc {
 namespace {
 
@@ -100,7 +102,8 @@ constexpr Option table[] = {
      "Calls in flight on each connection: the credits asked for, or granted."},
     {"maxqueue", number(1, 1048576), transport<&Settings::max_queue>,
      "Unfinished calls, sent or not."},
-    {"inline", {Form::kibibytes, kib, 256 * kib}, transport<&Settings::inline_size>,
+    {"inline", {Form::kibibytes, xprt::min_inline_size, xprt::max_inline_size},
+     transport<&Settings::inline_size>,
      "The size of send and receive buffers."},
     {"maxpayload", size(4 * kib, 4 * mib), memory<&mr::Settings::max_payload>,
      "The largest payload of one call."},
