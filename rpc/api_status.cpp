@@ -100,9 +100,10 @@ int xprtrdma_format_mountstats(xprtrdma_transport* transport, int connection, ch
     return with_client(transport, [&](Client& client) {
         const Counters c = counters_of(client, connection);
         // It is read from a coarse clock, and can lie just ahead.
-        const Time last_send = std::min(client.transport().last_send(), client.now());
+        const Time last_send = client.transport().last_send();
         const auto idle = std::chrono::floor<std::chrono::seconds>(
-            last_send == Time() ? Duration::zero() : client.now() - last_send);
+            last_send == Time() ? Duration::zero()
+                                : std::max(client.now() - last_send, Duration::zero()));
         // The kernel's 27 fields; docs/troubleshooting.md names them.
         const std::initializer_list<std::uint64_t> fields{0,
                                                           0,
