@@ -25,6 +25,8 @@ constexpr std::uint32_t system_err = 5;
 constexpr std::uint32_t rpc_mismatch = 0;
 
 // auth_flavor
+constexpr std::uint32_t auth_none = 0;
+constexpr std::uint32_t auth_sys = 1;
 constexpr std::uint32_t rpcsec_gss = 6;
 constexpr std::uint32_t auth_tls = 7;
 

@@ -17,8 +17,8 @@ Lender::Lender(Domain& domain, const Strategy& strategy, const Settings& setting
     }
 }
 
-[[gnu::hot, gnu::flatten]] bool Lender::lend(Loan& loan, const Scatter& memory,
-                                             Access access) noexcept {
+[[gnu::hot, gnu::flatten]] bool Lender::lend(Loan& loan, const Scatter& memory, Access access,
+                                             Terms terms) noexcept {
     const bool worth_pinning = memory.length() > copy_limit_;
     bool in_place = true;
     const bool gathered = memory.each([&](Bytes piece) {
@@ -28,35 +28,56 @@ Lender::Lender(Domain& domain, const Strategy& strategy, const Settings& setting
                gather(loan, piece, entry != nullptr ? &entry->registration.region() : nullptr,
                       access);
     });
-    if (gathered && map(loan)) [[likely]] {
+    const bool too_many = loan.segments() > terms.most_segments;
+    if (gathered && !too_many && map(loan)) [[likely]] {
         return true;
     }
     take_back(loan);
     // A copy also serves memory in too many pieces, and memory that cannot be pinned, such as a
     // read-only mapping. At a limit it would only need as much again.
-    if (in_place && domain_.fault().code() == ENOMEM) {
+    if (in_place && !too_many && domain_.fault().code() == ENOMEM) {
         return false;
     }
-    if (!lend_buffer(loan, memory.length(), access)) {
+    if (!lend_buffer(loan, terms.pad_room ? padded(memory.length()) : memory.length(), access)) {
         return false;
     }
     if (access == Access::remote_read) {
-        memory.copy_to(loan.buffer());
+        memory.copy_to(loan.buffer().data());
         counters_.copied_bytes += memory.length();
     }
     return true;
 }
 
-bool Lender::lend_buffer(Loan& loan, std::size_t length, Access access) noexcept {
-    loan.buffer_ = domain_.buffers().take(length);
+bool Lender::lend_buffer(Loan& loan, std::size_t length, Access access,
+                         std::size_t headroom) noexcept {
+    loan.buffer_ = domain_.buffers().take(headroom + length);
     if (loan.buffer_ &&
-        gather(loan, loan.buffer_->memory().first(length), &loan.buffer_->region(), access) &&
+        gather(loan, loan.buffer().subspan(headroom, length), &loan.buffer_->region(), access) &&
         map(loan)) {
         return true;
     }
     take_back(loan);
     loan.return_buffer();
     return false;
+}
+
+bool Lender::lend_pad(Loan& loan) noexcept {
+    constexpr std::size_t xdr_unit = 4;
+    if (!pad_) {
+        pad_ = domain_.buffers().take(xdr_unit);
+    }
+    Loan pad;
+    const bool lent =
+        pad_ &&
+        gather(pad, pad_->memory().first(xdr_unit), &pad_->region(), Access::remote_write) &&
+        map(pad);
+    if (lent) {
+        loan.mws_.push_back(pad.mws_.pop_front());
+    } else {
+        take_back(pad);
+        take_back(loan);
+    }
+    return lent;
 }
 
 bool Lender::gather(Loan& loan, Bytes piece, const Region* backing, Access access) noexcept {

@@ -16,9 +16,9 @@ public:
     /// Whether the peer has the application's own memory, and not a pool buffer.
     [[nodiscard]] bool in_place() const noexcept { return !mws_.empty() && !buffer_; }
 
-    /// The pool buffer, if one was lent; else null. Read it only after Lender::take_back.
-    [[nodiscard]] std::byte* buffer() const noexcept {
-        return buffer_ ? buffer_->memory().data() : nullptr;
+    /// The whole pool buffer, if one was lent; else empty. Read it only after Lender::take_back.
+    [[nodiscard]] MutableBytes buffer() const noexcept {
+        return buffer_ ? buffer_->memory() : MutableBytes();
     }
     void return_buffer() noexcept { buffer_.reset(); }
 
@@ -26,6 +26,14 @@ private:
     friend class Lender;
     List<Mw> mws_;
     BufferPool::Lease buffer_;
+};
+
+/// What a loan must be like, beyond its bytes.
+struct Terms {
+    /// Memory that needs more is copied through a pool buffer.
+    std::size_t most_segments = max_segments;
+    /// A pool buffer that stands in for the memory has room for the XDR pad too.
+    bool pad_room = false;
 };
 
 /// Lends memory to the peer of one connection, and takes it back:
@@ -46,9 +54,12 @@ public:
 
     /// Lends `memory` in place, or a pool buffer of its length. For remote_read that buffer is a
     /// copy; for remote_write the caller copies out what the peer wrote.
-    bool lend(Loan& loan, const Scatter& memory, Access access) noexcept;
-    /// Lends a pool buffer of `length` bytes.
-    [[gnu::noinline]] bool lend_buffer(Loan& loan, std::size_t length, Access access) noexcept;
+    bool lend(Loan& loan, const Scatter& memory, Access access, Terms terms = {}) noexcept;
+    /// Lends `length` bytes of a pool buffer, which begin `headroom` bytes into it.
+    [[gnu::noinline]] bool lend_buffer(Loan& loan, std::size_t length, Access access,
+                                       std::size_t headroom = 0) noexcept;
+    /// Adds a segment into which the peer can write an XDR pad. Nobody reads those bytes.
+    [[gnu::noinline]] bool lend_pad(Loan& loan) noexcept;
 
     void post(Loan& loan, WindowQueue& queue) noexcept {
         for (Mw& mw : loan.mws_) {
@@ -80,6 +91,7 @@ private:
     Counters& counters_;
     std::size_t copy_limit_;
     bool remote_invalidation_;
+    BufferPool::Lease pad_;
     MwPool pool_;
 };
 

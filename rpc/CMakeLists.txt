@@ -14,6 +14,7 @@ xprtrdma_layer(rpc AS_ONE USES xprtrdma_xprt SOURCES
     nfs/version4.cpp
     option_table.cpp
     options.cpp
+    result_item.cpp
     routes.cpp
     sharing.cpp
     submission.cpp

@@ -3,6 +3,7 @@
 #include <cerrno>
 
 #include "rpc/boundary.hpp"
+#include "rpc/result_item.hpp"
 
 namespace xprtrdma::rpc {
 namespace {
@@ -28,6 +29,17 @@ Scatter keep(const iovec* parts, std::size_t count, std::vector<iovec>& copy, co
         length += part.iov_len;
     }
     return {{copy.data(), count}, length};
+}
+
+/// The first `length` bytes of a destination, and as many more as their XDR pad takes if those
+/// follow in the same piece.
+Scatter with_room_for_pad(const Scatter& destination, std::size_t length) {
+    bool has_room = padded(length) > length && padded(length) <= destination.length();
+    if (has_room) {
+        const Scatter last_word = destination.slice(padded(length) - 4, 4);
+        has_room = last_word.each([](Bytes piece) { return piece.size() == 4; });
+    }
+    return destination.slice(0, has_room ? padded(length) : std::min(length, destination.length()));
 }
 
 [[noreturn]] void too_large(std::size_t size, std::size_t max_payload) {
@@ -82,11 +94,14 @@ void Submission::plan_reply(const xprtrdma_call& given, const Options& options) 
             throw Error(EINVAL, "the call asks for %zu bytes, but its destination holds only %zu",
                         result, whole.length());
         }
-        request.destination = whole.slice(0, std::min(whole.length(), result));
-        result = whole.length() > 0 ? 0 : result;
+        result = whole.length() > 0 ? std::min(whole.length(), result) : result;
+        request.destination = with_room_for_pad(whole, result);
     }
-    const std::size_t wanted =
-        shape.max_reply ? *shape.max_reply + padded(result) : options.max_reply;
+    // With no destination, only a READ's data gets a Write chunk, as with Linux's client.
+    request.max_result = request.destination.length() > 0 || shape.result_requested ? result : 0;
+    const std::size_t wanted = shape.max_reply
+                                   ? *shape.max_reply + padded(result - request.max_result)
+                                   : options.max_reply;
     // A count in the call, such as READDIR's, can allow far more than any server sends.
     const std::size_t ceiling = std::max(options.max_reply, max_payload + header_allowance);
     request.max_reply = std::min({wanted, ceiling, mr::max_segments * max_payload});
@@ -96,8 +111,9 @@ xprtrdma_reply Submission::conclude(std::uint64_t& copied) noexcept {
     xprtrdma_reply reply{};
     reply.size = sizeof reply;
     reply.xid = request.xid;
-    const bool has_destination = !outcome.fault && request.destination.length() > 0;
-    const Extent placed = has_destination ? place_result(copied) : Extent{};
+    const bool has_work = request.max_result > 0 || outcome.reply.size() % 4 != 0;
+    const Extent placed =
+        has_work && !outcome.fault ? settle_result(shape, *this, copied) : Extent{};
     reply.error = outcome.fault.code();
     reply.error_text = outcome.fault.text();
     reply.may_have_run = may_have_run() ? 1 : 0;
@@ -109,34 +125,6 @@ xprtrdma_reply Submission::conclude(std::uint64_t& copied) noexcept {
         reply.position = placed.offset;
     }
     return reply;
-}
-
-Extent Submission::place_result(std::uint64_t& copied) noexcept {
-    const std::optional<Extent> item = find_result(shape, outcome.reply);
-    if (!item) {
-        return {};
-    }
-    const std::size_t room = request.destination.length();
-    const std::size_t end = item->offset + padded(item->length);
-    // Some servers count the pad in the Write chunk, though RFC 8166 §3.4.6.2 forbids it.
-    const bool arrived =
-        outcome.offered ? outcome.placed >= item->length && outcome.placed <= padded(item->length)
-                        : end <= outcome.reply.size();
-    if (item->length > room || !arrived) {
-        outcome.fault.set(EPROTO,
-                          "the server's reply to XID %#x cannot be used: it claims a result of %zu "
-                          "bytes, for a destination of %zu, and %zu were placed",
-                          request.xid, item->length, room, outcome.placed);
-        return {};
-    }
-    if (!outcome.offered) {
-        std::byte* const start = outcome.reply.data() + item->offset;
-        request.destination.slice(0, item->length).fill_from(start);
-        copied += item->length;
-        std::memmove(start, outcome.reply.data() + end, outcome.reply.size() - end);
-        outcome.reply = outcome.reply.first(outcome.reply.size() - padded(item->length));
-    }
-    return *item;
 }
 
 }  // namespace xprtrdma::rpc

@@ -29,7 +29,6 @@ struct Submission : xprt::Call {
 
 private:
     void plan_reply(const xprtrdma_call& given, const Options& options);
-    Extent place_result(std::uint64_t& copied) noexcept;
 
     std::vector<iovec> message_;
     std::vector<iovec> destination_;

@@ -29,7 +29,19 @@ struct History {
     std::uint8_t strikes = 0;
     /// Whether a try was sent and lost.
     bool lost = false;
+    /// The server answered ERR_CHUNK to a chunk of several segments, so later tries have one each.
+    bool single_segments = false;
+    /// The last try was a long call, and the server had not said how much it can receive inline.
+    bool long_call_by_default = false;
 };
+
+/// Ends the message about a call that got no answer, with a remedy if one is likely. Some servers
+/// drop long calls, and take far more inline than a server that says nothing is assumed to.
+inline const char* no_answer_remedy(const History& history) noexcept {
+    return history.long_call_by_default
+               ? "; it was a long call, which some servers drop, so try peer_inline=4k"
+               : "";
+}
 
 /// What the upper layer asks for. Its memory stays valid until the call is completed.
 struct Request {
@@ -38,9 +50,13 @@ struct Request {
     Scatter message;
     /// The eligible item within it, which its pad follows; none if its length is 0.
     Extent item;
-    /// Where the eligible result may be placed; empty if it may not.
+    /// The longest that the reply's eligible item can be; 0 if it is not to travel in a Write
+    /// chunk.
+    std::size_t max_result = 0;
+    /// Where that item is to go: `max_result` bytes, and perhaps room for their pad. If this is
+    /// empty, the Write chunk is a pool buffer.
     Scatter destination;
-    /// The longest RPC reply, without a result that has a destination. 0 means inline only.
+    /// The longest RPC reply, without that item. 0 means inline only.
     std::size_t max_reply = 0;
     Resend resend = Resend::nobody;
     /// Whether `timeo` without a reply means that the server has gone silent.
@@ -52,11 +68,15 @@ struct Outcome {
     Fault fault;
     /// Whether it has been sent since it was submitted.
     bool sent = false;
-    /// The RPC reply, without what was placed.
+    /// Whether the fault is an ERR_CHUNK that a try with one segment in each chunk might not draw.
+    bool segments_refused = false;
+    /// The RPC reply, without what was placed. Its buffer has room up to the next multiple of 4.
     MutableBytes reply;
-    /// Whether a Write chunk was offered, and how many bytes the destination got through it.
-    bool offered = false;
+    /// How many bytes the server says that it wrote into the Write chunk, any pad included.
     std::size_t placed = 0;
+    /// If bytes were placed for a call with no destination, the pool buffer that holds them. They
+    /// begin `max_reply` bytes into it, so that the rest of the reply can be put around them.
+    MutableBytes result_buffer;
 };
 
 /// One RPC, from submit until it is recycled. It outlives connections. The upper layer provides
@@ -94,6 +114,8 @@ struct Call : Linked, Immovable {
     mr::Loan read_chunk;
     mr::Loan write_chunk;
     mr::Loan reply_chunk;
+    /// How many segments the Reply chunk has on the wire.
+    std::uint8_t reply_segments = 0;
     mr::Block* received = nullptr;
     std::size_t long_reply = 0;
     /// The send-queue request whose completion ends `unmapping`.
@@ -106,15 +128,14 @@ struct Call : Linked, Immovable {
     [[nodiscard]] bool handed_back() const noexcept {
         return request.resend == Resend::upper && outcome.fault.code() == ECONNRESET;
     }
+    [[nodiscard]] bool has_several_segments() const noexcept {
+        return read_chunk.segments() > 1 || write_chunk.segments() > 1 ||
+               (reply_chunk.segments() > 0 && reply_segments > 1);
+    }
     [[nodiscard]] bool lends_in_place() const noexcept {
         return read_chunk.in_place() || write_chunk.in_place();
     }
 };
-
-inline Segment segment_of(const mr::Mw& mw) {
-    const Bytes memory = mw.memory();
-    return {mw.key, static_cast<std::uint32_t>(memory.size()), address_of(memory.data())};
-}
 
 /// The layer above a transport.
 class Upper : Immovable {

@@ -101,7 +101,10 @@ void Connection::connect() {
 
 void Connection::probe() {
     const Settings& settings = common_.settings;
-    const PrivateData theirs = PrivateData::parse(queue_pair_->peer_private_data());
+    const std::optional<PrivateData> said = PrivateData::find(queue_pair_->peer_private_data());
+    const PrivateData theirs =
+        said.value_or(PrivateData{false, settings.peer_inline_size, settings.peer_inline_size});
+    has_private_data_ = said.has_value();
     thresholds_ = {std::min(settings.inline_size, theirs.receive_size),
                    std::min(settings.inline_size, theirs.send_size)};
 

@@ -8,6 +8,7 @@
 #include "xprt/call_table.hpp"
 #include "xprt/plan.hpp"
 #include "xprt/receive_ring.hpp"
+#include "xprt/segments.hpp"
 #include "xprt/send_ring.hpp"
 #include "xprt/settings.hpp"
 
@@ -32,6 +33,8 @@ struct Common : Immovable {
     List<Call> done;
     /// What the server is granted for calls of its own; 0 while there is no callback program.
     std::uint32_t callback_credits = 0;
+    /// The server has refused a call with several segments in a chunk, and then taken it with one.
+    bool single_segments = false;
 };
 
 /// One queue pair's life as a requester: its keys, credits and thresholds. It is never reopened.
@@ -117,10 +120,19 @@ private:
     // connection_send.cpp
     std::optional<Form> lend(Call& call) noexcept;
     bool lend_for_reply(Call& call) noexcept;
+    bool lend_write_chunk(Call& call) noexcept;
+    [[gnu::noinline]] bool lend_reply_chunk(Call& call) noexcept;
     std::optional<Form> lend_for_call(Call& call) noexcept;
+    [[nodiscard]] std::size_t most_segments(const Call& call) const noexcept {
+        return common_.single_segments || call.history.single_segments ? 1 : mr::max_segments;
+    }
+    [[nodiscard]] ReplySegments reply_segments(const Call& call) const noexcept {
+        return {call.reply_chunk, longest_segment(common_.settings.memory)};
+    }
     void post_loans(Call& call, Form form) noexcept;
     std::size_t encode(const Call& call, Form form, std::byte* start) noexcept;
     void encode_chunks(const Call& call, Form form, HeaderWriter& out) noexcept;
+    [[gnu::noinline]] void encode_reply_chunk(const Call& call, HeaderWriter& out) const noexcept;
     void take_back(Call& call) noexcept;
 
     // connection_receive.cpp
@@ -130,6 +142,8 @@ private:
     void accept_reply(Call& call, Parsed parsed, const Header& header,
                       MutableBytes message) noexcept;
     void check_chunks(Call& call, const Header& header) noexcept;
+    [[nodiscard, gnu::noinline]] Written check_reply_chunk(const Call& call,
+                                                           const Header& header) const noexcept;
     [[gnu::cold, gnu::noinline]] void reject_reply(Call& call, const char* why) noexcept;
     [[gnu::noinline]] void unmap_replied() noexcept;
     void finish(Call& call) noexcept;
@@ -144,6 +158,7 @@ private:
     State state_ = State::resolving;
     bool answered_ = false;
     bool retreated_ = false;
+    bool has_private_data_ = false;
     /// One, until the first reply says otherwise (RFC 8166 §3.3.3).
     std::uint32_t credits_ = 1;
     std::uint32_t slots_ = 0;

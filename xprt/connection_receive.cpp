@@ -1,6 +1,7 @@
 // How a received message is checked, and how its call passes the fence.
 
 #include <cerrno>
+#include <functional>
 
 #include "base/probe.hpp"
 #include "base/rpc_message.hpp"
@@ -20,14 +21,20 @@ void explain_error(const Header& header, Call& call) {
                                "call refused: the server speaks RPC-over-RDMA versions %u to %u, "
                                "and this library speaks version 1",
                                header.lowest_version, header.highest_version);
-    } else {
-        call.outcome.fault.set(
-            EMSGSIZE,
-            "the server answered ERR_CHUNK to a call of %s with room for a reply of %s; if the "
-            "reply is longer, raise maxreply, otherwise send less than the server's limit",
-            SizeText(call.request.message.length()).c_str(),
-            SizeText(call.request.max_reply + call.request.destination.length()).c_str());
+        return;
     }
+    const Request& request = call.request;
+    const bool several = call.has_several_segments();
+    call.outcome.segments_refused = several && !call.history.single_segments;
+    call.outcome.fault.set(
+        EMSGSIZE,
+        "the server answered ERR_CHUNK to a call of %s with room for a reply of %s; if the reply "
+        "is longer, raise maxreply, otherwise send less than the server's limit%s%s",
+        SizeText(request.message.length()).c_str(),
+        SizeText(request.max_reply + request.max_result).c_str(),
+        several ? "; if it takes one segment in a chunk, use maxreply=1m and buffers in one piece"
+                : "",
+        no_answer_remedy(call.history));
 }
 
 }  // namespace
@@ -121,6 +128,9 @@ void Connection::accept_reply(Call& call, Parsed parsed, const Header& header,
         ++counters_.rdma_errors;
         return explain_error(header, call);
     }
+    if (call.history.single_segments) [[unlikely]] {
+        common_.single_segments = true;
+    }
     call.outcome.reply = message.subspan(header.size);
     call.long_reply = 0;
     if (header.size > min_header_size || header.proc == Proc::nomsg) {
@@ -129,17 +139,23 @@ void Connection::accept_reply(Call& call, Parsed parsed, const Header& header,
 }
 
 void Connection::check_chunks(Call& call, const Header& header) noexcept {
-    const auto placed = bytes_written(header.first_write, call.write_chunk.mws(), segment_of);
-    const auto long_reply = bytes_written(header.reply, call.reply_chunk.mws(), segment_of);
-    if (header.reads.size() > 0 || header.write_chunks > 1 || !placed || !long_reply) {
-        return reject_reply(call, "its chunks are not those that were offered");
+    if (header.reads.size() > 0 || header.write_chunks > 1) {
+        return reject_reply(call, "it has a Read list or a second Write chunk");
     }
-    if ((*long_reply > 0) != (header.proc == Proc::nomsg)) {
+    const Written placed = bytes_written(header.first_write, call.write_chunk.mws(), segment_of);
+    const Written long_reply = header.reply ? check_reply_chunk(call, header) : Written{};
+    if (placed.flaw != nullptr || long_reply.flaw != nullptr) {
+        return reject_reply(call, placed.flaw != nullptr ? placed.flaw : long_reply.flaw);
+    }
+    if ((long_reply.bytes > 0) != (header.proc == Proc::nomsg)) {
         return reject_reply(call, "its type contradicts its Reply chunk");
     }
-    // Anything beyond the destination is the pad that the pad option made room for.
-    call.outcome.placed = std::min(*placed, call.request.destination.length());
-    call.long_reply = *long_reply;
+    call.outcome.placed = placed.bytes;
+    call.long_reply = long_reply.bytes;
+}
+
+Written Connection::check_reply_chunk(const Call& call, const Header& header) const noexcept {
+    return bytes_written(header.reply, reply_segments(call), std::identity());
 }
 
 void Connection::reject_reply(Call& call, const char* why) noexcept {
@@ -202,15 +218,20 @@ void Connection::finish(Call& call) noexcept {
 /// Moves what the peer wrote into pool buffers to where the upper layer expects it.
 void Connection::collect(Call& call) noexcept {
     Outcome& outcome = call.outcome;
-    counters_.placed_bytes += outcome.placed;
-    if (const std::byte* bounced = call.write_chunk.buffer()) {
-        call.request.destination.slice(0, outcome.placed).fill_from(bounced);
-        counters_.copied_bytes += outcome.placed;
+    const Scatter& destination = call.request.destination;
+    const MutableBytes buffer = call.write_chunk.buffer();
+    const std::size_t placed = std::min(outcome.placed, call.request.max_result);
+    counters_.placed_bytes += placed;
+    if (destination.length() == 0) {
+        outcome.result_buffer = buffer;
+    } else if (!buffer.empty()) {
+        destination.slice(0, placed).fill_from(buffer.data());
+        counters_.copied_bytes += placed;
     }
     if (call.long_reply > 0) {
         ++counters_.long_replies;
         counters_.long_reply_bytes += call.long_reply;
-        outcome.reply = {call.reply_chunk.buffer(), call.long_reply};
+        outcome.reply = call.reply_chunk.buffer().first(call.long_reply);
         if (call.long_reply <= call.received->memory.size()) {
             // A short reply moves to the receive buffer that announced it, so that its large
             // buffer, still registered, is free for the next call before this one completes.

@@ -10,13 +10,6 @@ namespace {
 static_assert(header_size(mr::max_segments, mr::max_segments, mr::max_segments) <= min_inline_size,
               "a long call must fit whatever the peer's threshold");
 
-void write_chunk(HeaderWriter& out, const mr::Loan& loan) {
-    out.chunk(loan.segments());
-    for (const mr::Mw& mw : loan.mws()) {
-        out.segment(segment_of(mw));
-    }
-}
-
 }  // namespace
 
 Connection::Sent Connection::send(Call& call, List<Call>& queue) noexcept {
@@ -34,10 +27,9 @@ Connection::Sent Connection::send(Call& call, List<Call>& queue) noexcept {
     }
     call.connection = this;
     const Request& request = call.request;
-    call.outcome.offered = false;
     call.live_keys = 0;
     call.has_chunks = !needs_no_chunk(thresholds_, request.message.length(), request.max_reply,
-                                      request.destination.length());
+                                      request.max_result);
     const std::optional<Form> form = call.has_chunks ? lend(call) : Form::whole;
     if (!form) [[unlikely]] {
         take_back(call);
@@ -67,27 +59,58 @@ std::optional<Form> Connection::lend(Call& call) noexcept {
 
 bool Connection::lend_for_reply(Call& call) noexcept {
     const Request& request = call.request;
-    const std::size_t max_result = request.destination.length();
-    call.outcome.offered = needs_write_chunk(thresholds_, request.max_reply, max_result);
-    if (call.outcome.offered) {
-        // The destination has no room for a pad, so a server that writes one gets a pool buffer.
-        const bool lent =
-            common_.settings.pad && max_result != padded(max_result)
-                ? lender_->lend_buffer(call.write_chunk, padded(max_result),
-                                       mr::Access::remote_write)
-                : lender_->lend(call.write_chunk, request.destination, mr::Access::remote_write);
-        if (!lent) {
-            return false;
-        }
+    call.reply_segments = 0;
+    if (!needs_write_chunk(thresholds_, request.max_reply, request.max_result)) {
+        return !needs_reply_chunk(thresholds_, request.max_reply, 0) || lend_reply_chunk(call);
     }
-    return !needs_reply_chunk(thresholds_, request.max_reply, call.write_chunk.segments()) ||
-           lender_->lend_buffer(call.reply_chunk, request.max_reply, mr::Access::remote_write);
+    // Linux's client never offers both chunks, so they are offered only where that saves a copy.
+    if (request.destination.length() == 0 && needs_reply_chunk(thresholds_, request.max_reply, 1)) {
+        return lend_reply_chunk(call);
+    }
+    return lend_write_chunk(call) &&
+           (!needs_reply_chunk(thresholds_, request.max_reply, call.write_chunk.segments()) ||
+            lend_reply_chunk(call));
+}
+
+// RFC 8166 §3.4.6.2 forbids a server to write the XDR pad, but older servers do. They are left room
+// for it wherever that costs no copy.
+bool Connection::lend_write_chunk(Call& call) noexcept {
+    constexpr mr::Access access = mr::Access::remote_write;
+    const Scatter& destination = call.request.destination;
+    const std::size_t room = padded(call.request.max_result);
+    mr::Loan& loan = call.write_chunk;
+    if (destination.length() == 0) {
+        return lender_->lend_buffer(loan, room, access, call.request.max_reply);
+    }
+    const bool lacks_pad = destination.length() < room;
+    if (lacks_pad && common_.settings.pad) {
+        return lender_->lend_buffer(loan, room, access);
+    }
+    if (!lender_->lend(loan, destination, access, {most_segments(call), true})) {
+        return false;
+    }
+    // The pad gets a segment of its own, as from Linux's client. A server that sends private data
+    // is newer than that rule and is spared this, since a second key rules out remote invalidation.
+    const bool add_pad =
+        lacks_pad && !has_private_data_ && loan.in_place() && loan.segments() < most_segments(call);
+    return !add_pad || lender_->lend_pad(loan);
+}
+
+// It has room for the eligible result too. NFS-Ganesha puts that here even if it has a Write chunk.
+bool Connection::lend_reply_chunk(Call& call) noexcept {
+    const mr::Settings& memory = common_.settings.memory;
+    const std::size_t longest = std::min(longest_segment(memory), memory.max_payload + 4 * kib);
+    const std::size_t length = std::min(call.request.max_reply + padded(call.request.max_result),
+                                        most_segments(call) * longest);
+    const bool lent = lender_->lend_buffer(call.reply_chunk, length, mr::Access::remote_write);
+    call.reply_segments = static_cast<std::uint8_t>(reply_segments(call).size());
+    return lent;
 }
 
 std::optional<Form> Connection::lend_for_call(Call& call) noexcept {
     const Request& request = call.request;
     const Extent& item = request.item;
-    SegmentCounts segments{1, call.write_chunk.segments(), call.reply_chunk.segments()};
+    SegmentCounts segments{1, call.write_chunk.segments(), call.reply_segments};
     const Form form = choose_form(thresholds_, request.message.length(), item, segments);
     if (form == Form::whole) {
         return form;
@@ -95,7 +118,7 @@ std::optional<Form> Connection::lend_for_call(Call& call) noexcept {
     if (form == Form::reduced) {
         const std::size_t length = common_.settings.pad ? padded(item.length) : item.length;
         if (!lender_->lend(call.read_chunk, request.message.slice(item.offset, length),
-                           mr::Access::remote_read)) {
+                           mr::Access::remote_read, {most_segments(call)})) {
             return std::nullopt;
         }
         segments.read = call.read_chunk.segments();
@@ -105,7 +128,8 @@ std::optional<Form> Connection::lend_for_call(Call& call) noexcept {
         lender_->take_back(call.read_chunk);
         call.read_chunk.return_buffer();
     }
-    if (!lender_->lend(call.read_chunk, request.message, mr::Access::remote_read)) {
+    // One segment, however long: illumos reads only the first at position zero.
+    if (!lender_->lend(call.read_chunk, request.message, mr::Access::remote_read, {1})) {
         return std::nullopt;
     }
     return Form::position_zero;
@@ -119,6 +143,7 @@ void Connection::post_loans(Call& call, Form form) noexcept {
     lender_->post(call.reply_chunk, *sends_);
     XPRTRDMA_PROBE(map, call.request.xid, keys);
 
+    call.history.long_call_by_default = form == Form::position_zero && !has_private_data_;
     call.live_keys = static_cast<std::uint8_t>(keys);
     counters_.registrations += keys;
     counters_.read_chunks += form == Form::reduced ? 1 : 0;
@@ -159,13 +184,23 @@ void Connection::encode_chunks(const Call& call, Form form, HeaderWriter& out) n
     }
     out.none();
     if (call.write_chunk.segments() > 0) {
-        write_chunk(out, call.write_chunk);
+        out.chunk(call.write_chunk.segments());
+        for (const mr::Mw& mw : call.write_chunk.mws()) {
+            out.segment(segment_of(mw));
+        }
     }
     out.none();
     if (call.reply_chunk.segments() > 0) {
-        write_chunk(out, call.reply_chunk);
+        encode_reply_chunk(call, out);
     } else {
         out.none();
+    }
+}
+
+void Connection::encode_reply_chunk(const Call& call, HeaderWriter& out) const noexcept {
+    out.chunk(call.reply_segments);
+    for (const Segment& segment : reply_segments(call)) {
+        out.segment(segment);
     }
 }
 

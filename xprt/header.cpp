@@ -22,11 +22,8 @@ public:
         return good_;
     }
 
-    bool present() {
-        const std::uint32_t flag = skip(4) ? load32(at_ - 4) : 0;
-        good_ = good_ && flag <= 1;
-        return flag == 1;
-    }
+    /// XDR's true is 1, but Linux takes any word other than 0 for it.
+    bool present() { return skip(4) && load32(at_ - 4) != 0; }
 
     Chunk chunk() {
         const Chunk found(at_);

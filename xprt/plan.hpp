@@ -61,33 +61,43 @@ constexpr Form choose_form(const Thresholds& limit, std::size_t length, const Ex
                : Form::position_zero;
 }
 
-/// How many bytes the responder says that it wrote into a chunk. None unless they fill the offered
-/// segments in order, without a gap. `segment_of` gives the Segment for each member of `offered`.
+/// What a reply says of a Write chunk or the Reply chunk.
+struct Written {
+    std::size_t bytes = 0;
+    /// Why the bytes cannot be trusted to be at the start of the chunk; null if they can.
+    const char* flaw = nullptr;
+};
+
+/// Checks that the bytes which the responder reports fill the offered segments in order, without a
+/// gap. Segments that it reports as empty are not looked at, and may be left out or added.
+/// `segment_of` gives the Segment for each member of `offered`.
 template <typename Range, typename SegmentOf>
-std::optional<std::size_t> bytes_written(const std::optional<Chunk>& echo, const Range& offered,
-                                         SegmentOf segment_of) {
-    if (!echo) {
-        return 0;
-    }
-    const std::size_t count = echo->size();
-    if (count > offered.size()) [[unlikely]] {
-        return std::nullopt;
-    }
+Written bytes_written(const std::optional<Chunk>& echo, const Range& offered,
+                      SegmentOf segment_of) {
+    const std::size_t count = echo ? echo->size() : 0;
     std::size_t total = 0;
-    std::size_t index = 0;
-    bool open = true;
-    for (auto at = offered.begin(); index < count; ++at, ++index) {
-        const Segment ours = segment_of(*at);
-        const Segment theirs = (*echo)[index];
-        if (theirs.length > 0 && (!open || theirs.length > ours.length ||
-                                  theirs.handle != ours.handle || theirs.offset != ours.offset))
-            [[unlikely]] {
-            return std::nullopt;
+    bool all_full = true;
+    auto next = offered.begin();
+    for (std::size_t index = 0; index < count; ++index) {
+        Segment ours;
+        if (next != offered.end()) {
+            ours = segment_of(*next);
+            ++next;
         }
-        open = theirs.length == ours.length;
+        const Segment theirs = (*echo)[index];
+        if (theirs.length > ours.length) {
+            return {0, "it reports data beyond what was offered"};
+        }
+        if (theirs.length > 0 && (theirs.handle != ours.handle || theirs.offset != ours.offset)) {
+            return {0, "it reports data in memory that was not offered"};
+        }
+        if (theirs.length > 0 && !all_full) {
+            return {0, "it leaves a gap between the segments of a chunk"};
+        }
+        all_full = all_full && theirs.length == ours.length;
         total += theirs.length;
     }
-    return total;
+    return {total};
 }
 
 }  // namespace xprtrdma::xprt

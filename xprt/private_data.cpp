@@ -27,15 +27,15 @@ std::array<std::byte, 8> PrivateData::encode() const noexcept {
     return data;
 }
 
-PrivateData PrivateData::parse(Bytes data) noexcept {
+std::optional<PrivateData> PrivateData::find(Bytes data) noexcept {
     // Other layers may put bytes of their own in front (RFC 8797 §5.2).
     for (; data.size() >= 8; data = data.subspan(1)) {
         if (load32(data.data()) == format_identifier && data[4] == format_version) {
-            return {(data[5] & remote_invalidation_flag) != std::byte{0}, decode_size(data[6]),
-                    decode_size(data[7])};
+            return PrivateData{(data[5] & remote_invalidation_flag) != std::byte{0},
+                               decode_size(data[6]), decode_size(data[7])};
         }
     }
-    return {};
+    return std::nullopt;
 }
 
 }  // namespace xprtrdma::xprt

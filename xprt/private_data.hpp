@@ -1,6 +1,7 @@
 #pragma once
 
 #include <array>
+#include <optional>
 
 #include "base/bytes.hpp"
 
@@ -18,7 +19,9 @@ struct PrivateData {
     std::size_t receive_size = min_inline_size;
 
     [[nodiscard]] std::array<std::byte, 8> encode() const noexcept;
-    static PrivateData parse(Bytes data) noexcept;
+    /// None if the peer said nothing that is recognised.
+    static std::optional<PrivateData> find(Bytes data) noexcept;
+    static PrivateData parse(Bytes data) noexcept { return find(data).value_or(PrivateData{}); }
     bool operator==(const PrivateData&) const = default;
 };
 

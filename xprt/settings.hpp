@@ -17,6 +17,8 @@ struct Settings {
     Level log = Level::off;
 
     // Requester only.
+    /// The inline threshold of a server that sends no private data (RFC 8797 §5.1).
+    std::size_t peer_inline_size = kib;
     /// Unfinished calls, sent or not.
     std::uint32_t max_queue = 4096;
     /// Chunks include their XDR pad, for servers that need it.

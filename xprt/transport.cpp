@@ -55,7 +55,7 @@ Transport::Transport(const Settings& settings, const std::vector<std::vector<Rou
     XPRTRDMA_PROBE(submit, request.xid, request.message.length());
 
     call.outcome.fault.clear();
-    call.outcome.sent = call.abandoned = false;
+    call.outcome.sent = call.outcome.segments_refused = call.abandoned = false;
     call.outcome.placed = 0;
     Time& deadline = call.history.deadline;
     deadline = std::min(deadline, settings.soft_deadline(alarm_));
@@ -234,6 +234,9 @@ std::size_t Transport::complete_done() noexcept {
     std::size_t completed = 0;
     while (!common_.done.empty()) {
         Call& call = common_.done.pop_front();
+        if (call.outcome.segments_refused && retry_with_single_segments(call)) [[unlikely]] {
+            continue;
+        }
         completed += call.abandoned ? 0 : 1;
         complete(call);
     }

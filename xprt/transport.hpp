@@ -101,6 +101,7 @@ private:
     void note_end(Path& path) noexcept;
     [[gnu::cold, gnu::noinline]] void drop(Path& path, bool our_choice) noexcept;
     [[gnu::cold, gnu::noinline]] void drop_carrier(const Call& call) noexcept;
+    [[gnu::cold, gnu::noinline]] bool retry_with_single_segments(Call& call) noexcept;
     void requeue(Call& call, bool blamed) noexcept;
     [[gnu::cold, gnu::noinline]] bool end_if_overdue(Call& call) noexcept;
     [[gnu::cold, gnu::noinline]] void on_alarm() noexcept;

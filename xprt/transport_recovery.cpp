@@ -118,8 +118,9 @@ void Transport::requeue(Call& call, bool blamed) noexcept {
     } else if (blamed && ++call.history.strikes == max_strikes) {
         call.outcome.fault.set(ECONNABORTED,
                                "the call broke %u connections in a row, and may have run; see the "
-                               "server's log. The last ended with: %s",
-                               max_strikes, connection_fault_.text());
+                               "server's log. The last ended with: %s%s",
+                               max_strikes, connection_fault_.text(),
+                               no_answer_remedy(call.history));
         end_queued(call);
     } else if (call.request.resend == Resend::nobody ||
                (call.request.resend == Resend::upper && !end_if_overdue(call))) {
@@ -131,6 +132,29 @@ void Transport::requeue(Call& call, bool blamed) noexcept {
             connection_fault_.text());
         end_queued(call);
     }
+}
+
+/// For a call that is done because the server refused its segments. Returns whether it is queued
+/// again; if not, it is to be completed.
+bool Transport::retry_with_single_segments(Call& call) noexcept {
+    call.outcome.segments_refused = false;
+    // ERR_CHUNK can also mean that the call ran, and that its reply was too long.
+    if (state_ == State::closed || call.abandoned || call.request.resend == Resend::nobody) {
+        return false;
+    }
+    common_.log.say(Level::info, "call %#x drew ERR_CHUNK; trying one segment in each chunk",
+                    call.request.xid);
+    call.history.single_segments = call.history.lost = true;
+    if (call.request.resend == Resend::upper) {
+        call.outcome.fault.set(ECONNRESET, "the server refused a chunk of several segments");
+        return false;
+    }
+    std::exchange(call.connection, nullptr)->release(call);
+    call.outcome.fault.clear();
+    call.state = Call::State::queued;
+    queue_.push_front(call);
+    alarm_.ring_by(call.history.deadline);
+    return true;
 }
 
 /// For a queued call between two of the upper layer's tries, which the alarm would find too late.
@@ -166,9 +190,11 @@ void Transport::expire(Call& call, Time now) noexcept {
         // Only a new connection gets back its credit and takes away its keys.
         ++common_.counters.timeouts;
         ++call.history.silences;
-        connection_fault_.set(ETIMEDOUT, "the server did not answer call %#x in time",
-                              call.request.xid);
-        common_.log.say(Level::warning, "server not responding to call %#x", call.request.xid);
+        connection_fault_.set(ETIMEDOUT, "the server did not answer call %#x in time%s",
+                              call.request.xid, no_answer_remedy(call.history));
+        last_fault_ = connection_fault_;
+        common_.log.say(Level::warning, "server not responding to call %#x%s", call.request.xid,
+                        no_answer_remedy(call.history));
         drop_carrier(call);
         if (call.outcome.fault.code() == ECONNRESET && !call.handed_back()) {
             time_out(call, "the server did not answer");
@@ -192,8 +218,10 @@ void Transport::expire(Call& call, Time now) noexcept {
 }
 
 void Transport::time_out(Call& call, const char* detail) noexcept {
-    call.outcome.fault.set(ETIMEDOUT, "the call to %s timed out and %s: %s", paths_.front().name(),
-                           call.may_have_run() ? "may have run" : "was never sent", detail);
+    call.outcome.fault.set(ETIMEDOUT, "the call to %s timed out and %s: %s%s",
+                           paths_.front().name(),
+                           call.may_have_run() ? "may have run" : "was never sent", detail,
+                           no_answer_remedy(call.history));
 }
 
 /// How long a call waits for its reply on one connection.

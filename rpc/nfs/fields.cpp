@@ -1,5 +1,7 @@
 #include "rpc/nfs/fields.hpp"
 
+#include "base/rpc_message.hpp"
+
 namespace xprtrdma::rpc::nfs {
 namespace {
 
@@ -67,7 +69,58 @@ void skip_locations(Cursor& cursor) noexcept {
     }
 }
 
+void skip_opaques(Cursor& cursor) noexcept {
+    for (std::uint32_t left = cursor.word(); left > 0 && cursor.ok(); --left) {
+        cursor.skip_opaque();
+    }
+}
+
+void skip_implementation(Cursor& cursor) noexcept {
+    if (skip_optional(cursor, 0)) {
+        cursor.skip_opaque();  // domain
+        cursor.skip_opaque();  // name
+        cursor.skip(12);       // date
+    }
+}
+
+void skip_callback_security(Cursor& cursor) noexcept {
+    for (std::uint32_t left = cursor.word(); left > 0 && cursor.ok(); --left) {
+        const std::uint32_t flavor = cursor.word();
+        if (flavor == rpc_message::auth_sys) {
+            cursor.skip(4);        // stamp
+            cursor.skip_opaque();  // machine name
+            cursor.skip(8);        // uid and gid
+            cursor.skip_array(4);  // groups
+        } else if (flavor == rpc_message::rpcsec_gss) {
+            cursor.skip(4);        // service
+            cursor.skip_opaque();  // the server's handle
+            cursor.skip_opaque();  // the client's handle
+        } else if (flavor != rpc_message::auth_none) {
+            cursor.fail();
+        }
+    }
+}
+
 }  // namespace
+
+std::uint32_t skip_state_protection(Cursor& cursor) noexcept {
+    enum : std::uint32_t { none, machine_credential, secret_state_verifier };
+    const std::uint32_t how = cursor.word();
+    if (how > secret_state_verifier) {
+        cursor.fail();
+    }
+    if (how != none) {
+        cursor.skip_array(4);  // the operations that must be protected
+        cursor.skip_array(4);  // those that may be
+    }
+    if (how != secret_state_verifier) {
+        return 0;
+    }
+    skip_opaques(cursor);  // hash algorithms
+    skip_opaques(cursor);  // encryption algorithms
+    cursor.skip(4);        // window
+    return cursor.word();
+}
 
 void skip_field(Cursor& cursor, Field field) noexcept {
     switch (field.kind) {
@@ -102,6 +155,12 @@ void skip_field(Cursor& cursor, Field field) noexcept {
         break;
     case Kind::locations:
         skip_locations(cursor);
+        break;
+    case Kind::implementation:
+        skip_implementation(cursor);
+        break;
+    case Kind::callback_security:
+        skip_callback_security(cursor);
         break;
     case Kind::delegation:
         skip_delegation(cursor);

@@ -9,4 +9,7 @@ namespace xprtrdma::rpc::nfs {
 /// field, or an unknown arm of a union, fails the cursor.
 void skip_field(Cursor& cursor, Field field) noexcept;
 
+/// Moves past EXCHANGE_ID's state_protect4_a. Returns how many RPCSEC_GSS handles it asks for.
+std::uint32_t skip_state_protection(Cursor& cursor) noexcept;
+
 }  // namespace xprtrdma::rpc::nfs

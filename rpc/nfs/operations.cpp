@@ -17,9 +17,17 @@ constexpr std::uint16_t max_bitmap = 4 + 8 * 4;
 
 constexpr Field bitmap{array, 4};
 constexpr Field lock_denied{denied, 28 + 4 + max_name};
+/// A netid and a universal address, which are far shorter than 128 bytes each.
+constexpr Field address_in_use{denied, 2 * (4 + 128)};
+constexpr Field max_bytes{max_count, 1};
+/// A READ_PLUS can return each byte as a segment of its own, with a type, an offset and a length.
+constexpr Field max_segments{max_count, 20};
+/// 32 flavours, each of which is at most RPCSEC_GSS with a mechanism's OID of 32 bytes.
+constexpr Field flavors{counted, 4 + 32 * (16 + 32)};
+/// The client ID and flags, state protection, and four names: owner, scope and implementation.
+constexpr Field server_identity{counted, 16 + 24 + 2 * max_bitmap + 24 + 4 * (4 + max_name)};
 
-// Left out, as no data travels with them: BACKCHANNEL_CTL, EXCHANGE_ID, CREATE_SESSION,
-// GET_DIR_DELEGATION, WANT_DELEGATION and COPY_NOTIFY.
+// COPY_NOTIFY is left out: nothing bounds its list of servers, and no data travels with it.
 constexpr Operation layouts[] = {
     {3, {4}, {8}},                                                       // ACCESS
     {4, {4 + stateid}, {stateid}},                                       // CLOSE
@@ -44,32 +52,41 @@ constexpr Operation layouts[] = {
     {23},                                                                // PUTPUBFH
     {24},                                                                // PUTROOTFH
     {25, {stateid + 8, read_count}, {4, read_data}},                     // READ
-    {26, {20, max_count, bitmap}, {Field{counted, 16}}},                 // READDIR
+    {26, {20, max_bytes, bitmap}, {Field{counted, 16}}},                 // READDIR
     {27, {}, {link_text}},                                               // READLINK
     {28, {opaque}, {change_info}},                                       // REMOVE
     {29, {opaque, opaque}, {2 * change_info}},                           // RENAME
     {30, {8}},                                                           // RENEW
     {31},                                                                // RESTOREFH
     {32},                                                                // SAVEFH
-    {33, {opaque}, {unbounded}},                                         // SECINFO
+    {33, {opaque}, {flavors}},                                           // SECINFO
     {34, {stateid, fattr}, {bitmap}},                                    // SETATTR
-    {35, {8, opaque, 4, opaque, opaque, 4}, {unbounded}},                // SETCLIENTID
+    {35, {8, opaque, 4, opaque, opaque, 4}, {16, address_in_use}},       // SETCLIENTID
     {36, {16}},                                                          // SETCLIENTID_CONFIRM
     {37, {fattr}},                                                       // VERIFY
     {38, {stateid + 12, write_data}, {16}},                              // WRITE
     {39, {8, opaque}},                                                   // RELEASE_LOCKOWNER
+    {40, {4, callback_security}},                                        // BACKCHANNEL_CTL
     {41, {24}, {24}},                                                    // BIND_CONN_TO_SESSION
-    {44, {16}},                                                          // DESTROY_SESSION
-    {45, {stateid}},                                                     // FREE_STATEID
-    {47, {24, bitmap}, {unbounded}},                                     // GETDEVICEINFO
-    {48, {24}, {unbounded}},                                             // GETDEVICELIST
+    {42, {8, opaque, 4, state_protection, implementation}, {server_identity}},  // EXCHANGE_ID
+    {43,
+     {40, {array, 4}, 24, {array, 4}, 4, callback_security},
+     {Field{counted, 88}}},  // CREATE_SESSION
+    {44, {16}},              // DESTROY_SESSION
+    {45, {stateid}},         // FREE_STATEID
+    {46,
+     {4, bitmap, 24, bitmap, bitmap},
+     {Field{counted, 28 + 3 * max_bitmap}}},                          // GET_DIR_DELEGATION
+    {47, {20, max_bytes, bitmap}, {Field{counted, 8 + max_bitmap}}},  // GETDEVICEINFO
+    {48, {4, {max_count, 16}, 16}, {Field{counted, 24}}},             // GETDEVICELIST
     {49, {36, {optional, 8}, {optional, 12}, 4, opaque}, {Field{optional, 8}}},  // LAYOUTCOMMIT
-    {50, {36 + stateid, max_count}, {Field{counted, 8 + stateid}}},              // LAYOUTGET
+    {50, {36 + stateid, max_bytes}, {Field{counted, 8 + stateid}}},              // LAYOUTGET
     {51, {12, layout_return}, {Field{optional, stateid}}},                       // LAYOUTRETURN
-    {52, {4}, {unbounded}},                                                      // SECINFO_NO_NAME
+    {52, {4}, {flavors}},                                                        // SECINFO_NO_NAME
     {53, {32}, {36}},                                                            // SEQUENCE
-    {54, {opaque, opaque}, {unbounded}},                                         // SET_SSV
+    {54, {opaque, opaque}, {Field{opaque, max_name}}},                           // SET_SSV
     {55, {stateids}, {Field{array, 4}}},                                         // TEST_STATEID
+    {56, {4, open_claim}, {delegation}},                                         // WANT_DELEGATION
     {57, {8}},                                                                   // DESTROY_CLIENTID
     {58, {4}},                                                                   // RECLAIM_COMPLETE
     {59, {stateid + 16}},                                                        // ALLOCATE
@@ -80,13 +97,13 @@ constexpr Operation layouts[] = {
     {65, {16 + stateid + 52, opaque}},                                           // LAYOUTSTATS
     {66, {stateid}},                                                             // OFFLOAD_CANCEL
     {67, {stateid}, {8, {optional, 4}}},                                         // OFFLOAD_STATUS
-    {68, {stateid + 12}, {unbounded}},                                           // READ_PLUS
+    {68, {stateid + 8, max_segments}, {Field{counted, 8}}},                      // READ_PLUS
     {69, {stateid + 12}, {12}},                                                  // SEEK
     {70, {stateid + 48, opaque}, {Field{optional, stateid}, 20}},                // WRITE_SAME
     {71, {2 * stateid + 24}},                                                    // CLONE
     {72, {opaque}, {unbounded}},                                                 // GETXATTR
     {73, {4, opaque, opaque}, {change_info}},                                    // SETXATTR
-    {74, {8, max_count}, {Field{counted, 16}}},                                  // LISTXATTRS
+    {74, {8, max_bytes}, {Field{counted, 16}}},                                  // LISTXATTRS
     {75, {opaque}, {change_info}},                                               // REMOVEXATTR
 };
 

@@ -18,7 +18,7 @@ enum class Kind : std::uint8_t {
     // Arguments only.
     write_data,
     read_count,
-    max_count,  ///< A word that bounds the results.
+    max_count,  ///< A word that bounds the results, in units of `size` bytes.
     attribute_request,
     stateids,  ///< Each draws a word of results.
     create_type,
@@ -27,6 +27,9 @@ enum class Kind : std::uint8_t {
     open_claim,
     layout_return,
     locations,
+    state_protection,
+    implementation,
+    callback_security,
 
     // Results only.
     read_data,

@@ -76,7 +76,10 @@ private:
             ++reads_;
             break;
         case Kind::max_count:
-            add_padded(arguments_.word());
+            add_padded(std::uint64_t{arguments_.word()} * field.size);
+            break;
+        case Kind::state_protection:
+            results_ += std::uint64_t{skip_state_protection(arguments_)} * (4 + max_auth_bytes);
             break;
         case Kind::attribute_request:
             take_attribute_request();
@@ -125,9 +128,7 @@ private:
         }
     }
 
-    void add_padded(std::uint32_t length) noexcept {
-        results_ += (std::uint64_t{length} + 3) / 4 * 4;
-    }
+    void add_padded(std::uint64_t length) noexcept { results_ += (length + 3) / 4 * 4; }
 
     Cursor& arguments_;
     CallShape& shape_;

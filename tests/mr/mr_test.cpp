@@ -253,7 +253,8 @@ BOOST_AUTO_TEST_CASE(more_than_16_segments_are_copied) {
         BOOST_CHECK_EQUAL(rig.loan.segments(), count == 16 ? 16U : 1U);
         BOOST_CHECK_EQUAL(rig.counters.copied_bytes, count == 16 ? 0U : 17U);
         BOOST_CHECK_EQUAL(rig.device.live_regions, static_cast<int>(rig.loan.segments()));
-        BOOST_CHECK(count == 16 || std::equal(expected.begin(), expected.end(), rig.loan.buffer()));
+        BOOST_CHECK(count == 16 ||
+                    std::equal(expected.begin(), expected.end(), rig.loan.buffer().data()));
     }
 }
 

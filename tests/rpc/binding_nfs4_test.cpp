@@ -89,9 +89,11 @@ std::vector<Sample> bounded_operations() {
         {31},
         {32},
         {34, {stateid, fattr}, bitmap},
+        {35, {u64, name, u32, name, name, u32}, {u64, u64}, 264},
         {36, {u64, u64}},
         {37, fattr},
         {39, owner},
+        {40, {u32, 3, 0, 1, u32, name, u32, u32, 2, u32, u32, 6, u32, name, name}},
         {41, {id16, u32, u32}, {id16, u32, u32}},
         {44, id16},
         {45, stateid},
@@ -100,7 +102,10 @@ std::vector<Sample> bounded_operations() {
         {51, {u32, u32, u32, 1, u64, u64, stateid, name}, {1, stateid}},
         {51, {u32, u32, u32, 3}, 0, 16},
         {53, {id16, u32, u32, u32, u32}, {id16, u32, u32, u32, u32, u32}},
+        {54, {name, name}, opaque(1024)},
         {55, {12, filler(192)}, {12, filler(48)}, 32},
+        {56, {u32, 1, u32}, {2, stateid, u32, 1, u64, ace}},
+        {56, {u32, 4}, 0, 1072},
         {57, u64},
         {58, u32},
         {59, {stateid, u64, u64}},
@@ -149,12 +154,57 @@ BOOST_AUTO_TEST_CASE(a_denied_lock_fits) {
                 0);
 }
 
+BOOST_AUTO_TEST_CASE(setclientid_has_an_inline_reply_at_the_lowest_threshold) {
+    const CallShape shape = shape_of(compound(1, {35, u64, name, u32, name, name, u32}));
+    check_bound(shape, compound_reply(1, {35, 10017, opaque(128), opaque(128)}), 16);
+    BOOST_CHECK_LE(shape.max_reply.value_or(1024) + 28, 1024);
+}
+
+BOOST_AUTO_TEST_CASE(results_that_are_not_walked_have_their_natural_bound) {
+    const auto times = [](std::uint32_t count, const Xdr& each) {
+        Xdr all(count);
+        while (count-- > 0) {
+            all = {all, each};
+        }
+        return all;
+    };
+    const Xdr flavors = times(32, {6, opaque(32), u32, u32});
+    const Xdr channel{filler(24), 1, u32};
+    const Xdr identity{u64, opaque(1024), opaque(1024), 1, opaque(1024), opaque(1024), nfstime};
+    const Xdr client{u64, name, u32};
+    for (const auto& [number, arguments, results, slack] : std::vector<Sample>{
+             {33, name, flavors},
+             {42, {client, 0, 0}, {u64, u32, u32, 0, identity}, 92},
+             {42,
+              {client, 1, bitmap, bitmap, 1, name, name, nfstime},
+              {u64, u32, u32, 1, bitmap, bitmap, identity},
+              60},
+             {42,
+              {client, 2, bitmap, bitmap, 2, name, name, 1, name, u32, 3, 0},
+              {u64, u32, u32, 2, bitmap, bitmap, id16, times(3, opaque(400)), identity},
+              40},
+             {43,
+              {u64, u32, u32, channel, filler(24), 0, u32, 1, 0},
+              {id16, u32, u32, channel, channel}},
+             {46,
+              {u32, bitmap, nfstime, nfstime, bitmap, bitmap},
+              {0, u64, stateid, bitmap, bitmap, bitmap},
+              60},
+             {47, {id16, u32, 512, bitmap}, {u32, opaque(512), bitmap}, 20},
+             {48, {u32, 5, u64, u64}, {u64, u64, times(5, id16), u32}},
+             {52, u32, flavors},
+             {68, {stateid, u64, 9}, {u32, times(9, {0, u64, opaque(1)})}}}) {
+        BOOST_TEST_INFO_SCOPE("operation " << number);
+        const Xdr message = compound(2, {number, arguments, write_op});
+        const CallShape shape = shape_of(message);
+        BOOST_CHECK_EQUAL(shape.item.offset, message.size() - 4);
+        check_bound(shape, compound_reply(2, {number, 0, results, write_done}), slack);
+    }
+}
+
 BOOST_AUTO_TEST_CASE(an_unbounded_result_keeps_the_item_but_no_write_chunk) {
-    for (const Xdr& operation :
-         {Xdr{33, name}, Xdr{35, u64, name, u32, name, name, u32}, Xdr{47, id16, u32, u32, bitmap},
-          Xdr{48, u32, u32, u64, u64}, Xdr{52, u32}, Xdr{54, name, name}, Xdr{68, stateid, u64, 9},
-          Xdr{72, name}, Xdr{9, 1, 1 << 12 | 1 << 19}, Xdr{9, 1, 1 << 24}, Xdr{9, 3, 0, 0, 1 << 16},
-          Xdr{9, 4, 0, 0, 0, 1}}) {
+    for (const Xdr& operation : {Xdr{72, name}, Xdr{9, 1, 1 << 12 | 1 << 19}, Xdr{9, 1, 1 << 24},
+                                 Xdr{9, 3, 0, 0, 1 << 16}, Xdr{9, 4, 0, 0, 0, 1}}) {
         const Xdr message = compound(3, {read_op(9), operation, write_op});
         const CallShape shape = shape_of(message);
         BOOST_CHECK_EQUAL(shape.item.offset, message.size() - 4);
@@ -164,7 +214,7 @@ BOOST_AUTO_TEST_CASE(an_unbounded_result_keeps_the_item_but_no_write_chunk) {
 
 BOOST_AUTO_TEST_CASE(the_walk_stops_at_what_it_cannot_read) {
     for (const Xdr& operation :
-         {Xdr(0), Xdr(42), Xdr(76), Xdr(10044), Xdr{15, 0xffffffff}, Xdr{18, open_arguments(0, 7)},
+         {Xdr(0), Xdr(61), Xdr(76), Xdr(10044), Xdr{15, 0xffffffff}, Xdr{18, open_arguments(0, 7)},
           Xdr{9, 0xffffffff}, Xdr{55, 0x10000000}, Xdr{60, filler(64), 0xffffffff}}) {
         const CallShape shape = shape_of(compound(3, {write_op, operation, read_op(9)}));
         BOOST_CHECK(shape.item.length == 3 && !shape.max_reply && shape.max_result == 0);

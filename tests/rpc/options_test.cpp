@@ -49,7 +49,8 @@ BOOST_AUTO_TEST_CASE(each_option_reaches_its_field) {
         "strategy=fmr,provider=iwarp,port=2050,addr=Nfs1:7+[::1]:8+fe80::1%eth0,srcaddr=192.0.2.1,"
         "nconnect=3,tos=0xB8,soft,timeo=15,retrans=5,connect_timeout=0.25,resend,slots=7,"
         "maxqueue=9,inline=8k,maxpayload=1.5m,maxreply=12k,maxpinned=5g,frwr_copy=11,fmr_copy=13,"
-        "noremoteinv,pad,crc=off,busy_poll=50,callback_slots=2,maxconn=17,maxmsg=64k,log=info");
+        "peer_inline=2k,noremoteinv,pad,crc=off,busy_poll=50,callback_slots=2,maxconn=17,maxmsg="
+        "64k,log=info");
     const xprt::Settings& transport = got.transport;
     BOOST_CHECK(transport.memory.strategy == mr::StrategyWanted::fmr);
     BOOST_CHECK(got.provider == xprt::ProviderKind::iwarp);
@@ -65,6 +66,7 @@ BOOST_AUTO_TEST_CASE(each_option_reaches_its_field) {
     BOOST_CHECK(!transport.memory.remote_invalidation && transport.pad);
     BOOST_CHECK(got.provider_settings.crc == xprt::ProviderSettings::Crc::off);
     BOOST_CHECK(transport.callback_slots == 2 && transport.max_connections == 17);
+    BOOST_CHECK(transport.peer_inline_size == 2048);
     BOOST_CHECK(transport.max_message == 65536 && transport.log == Level::info);
     BOOST_CHECK(parse_options("crc=on").provider_settings.crc == xprt::ProviderSettings::Crc::on);
 }
@@ -119,7 +121,7 @@ BOOST_AUTO_TEST_CASE(each_range_holds_its_edges_and_no_more) {
         check_refused(typed(most + step), option.range());
         ++ranges;
     }
-    BOOST_CHECK_EQUAL(ranges, 20);
+    BOOST_CHECK_EQUAL(ranges, 21);
 }
 
 BOOST_AUTO_TEST_CASE(junk_is_refused_with_the_range) {

@@ -184,7 +184,7 @@ BOOST_AUTO_TEST_CASE(reply_that_contradicts_the_offer_fails_its_call_alone) {
              [](Message& m) { --m.writes[0][0].length; },
              [](Message& m) { ++m.writes[0][0].handle; },
              [](Message& m) { ++m.writes[0][0].offset; },
-             [](Message& m) { m.writes[0].emplace_back(); },
+             [](Message& m) { m.writes[0].push_back({.length = 1}); },
              [](Message& m) { m.writes.emplace_back(); }, [](Message& m) { m.reply = Pieces(1); },
              [](Message& m) { m.proc = rdma_msg; }, [](Message& m) { m.reads.emplace_back(); }}) {
         BOOST_CHECK_EQUAL(mislead(*this, order, change).code, EPROTO);
@@ -192,6 +192,20 @@ BOOST_AUTO_TEST_CASE(reply_that_contradicts_the_offer_fails_its_call_alone) {
     BOOST_CHECK_EQUAL(mislead(*this, {}, [](Message& m) { m.body[0] = ~m.body[0]; }).code, EPROTO);
     exchange(*this, order);
     BOOST_CHECK_EQUAL(counters().connects, 1);
+}
+
+BOOST_AUTO_TEST_CASE(empty_segments_may_be_added_or_left_out_and_may_name_anything) {
+    open();
+    const Order order{
+        .shape = {.result = 3000}, .destination = 8000, .pieces = 2, .registered = true};
+    using Change = void (*)(Message&);
+    for (const Change change : std::initializer_list<Change>{
+             [](Message& m) { m.writes[0].emplace_back(); },
+             [](Message& m) { m.writes[0].pop_back(); }, [](Message& m) { m.writes[0][1] = {}; },
+             [](Message& m) { m.reply = Pieces(1); }}) {
+        BOOST_CHECK_EQUAL(mislead(*this, order, change).code, 0);
+    }
+    BOOST_CHECK_EQUAL(counters().placed_bytes, 4 * 3000);
 }
 
 BOOST_AUTO_TEST_CASE(stray_messages_cost_no_receive_buffer) {
@@ -374,7 +388,7 @@ BOOST_AUTO_TEST_CASE(short_reply_frees_its_large_buffer_still_registered_before_
     const unsigned registrations = fabric.registrations;
     server.answer(server.take());
     const xprt::Call& call = *first.call;
-    inside = [&](Job*) { BOOST_CHECK(call.reply_chunk.buffer() == nullptr); };
+    inside = [&](Job*) { BOOST_CHECK(call.reply_chunk.buffer().empty()); };
     settle();
     inside = [](Job*) {};
     BOOST_CHECK_EQUAL(first.code, 0);

@@ -131,6 +131,12 @@ BOOST_AUTO_TEST_CASE(body_starts_at_byte_48_after_a_one_segment_reply_chunk) {
     BOOST_CHECK_EQUAL(header_size(0, 0, 1), 48);
 }
 
+BOOST_AUTO_TEST_CASE(any_word_but_zero_says_that_a_chunk_is_present) {
+    const Data bytes = words({7, 1, 1, 0, 0, 0, 1U << 24, 1, 9, 0, 0, 0});
+    Header header;
+    BOOST_CHECK(parse_header(bytes, header) == Parsed::ok && header.reply.has_value());
+}
+
 BOOST_AUTO_TEST_CASE(absurd_headers_are_told_apart) {
     BOOST_CHECK(verdict(words({7, 2, 1, 0, 0, 0, 0})) == Parsed::wrong_version);
     BOOST_CHECK(verdict(words({7, 1, 1, 4, 2})) == Parsed::ok);

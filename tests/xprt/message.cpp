@@ -137,18 +137,31 @@ Data Shape::call_bytes(std::uint32_t xid) const {
     return out;
 }
 
-Data Shape::result_bytes(std::uint32_t xid) const {
-    Data out;
-    put_pattern(out, xid * 7ULL, result);
-    out.resize(result);
+Results Shape::results(std::uint32_t xid) const {
+    Results out{words({xid, 1}), {}, {}};
+    put_pattern(out.item, xid * 7ULL, result);
+    out.item.resize(result);
+    put_pattern(out.tail, xid * 11ULL, reply - 8);
     return out;
 }
 
-Data Shape::reply_bytes(std::uint32_t xid, bool with_result) const {
-    Data out = words({xid, 1});
-    put_pattern(out, xid * 7ULL, with_result ? result : 0);
-    put_pattern(out, xid * 11ULL, reply - 8);
+Results Shape::serve(const Data& call) {
+    const auto word = [&](std::size_t i) { return load32(&call.at(4 * i)); };
+    const Shape shape{word(2), word(3), word(4), word(5), word(6)};
+    MUST(call == shape.call_bytes(word(0)));
+    return shape.results(word(0));
+}
+
+Data Results::with_item(Pad pad) const {
+    Data out = head;
+    out.insert(out.end(), item.begin(), item.end());
+    out.resize(out.size() + pad_after(item.size(), pad));
+    out.insert(out.end(), tail.begin(), tail.end());
     return out;
+}
+
+Data Results::without_item() const {
+    return Results{head, {}, tail}.with_item(Pad::none);
 }
 
 }  // namespace model

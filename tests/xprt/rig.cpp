@@ -50,20 +50,21 @@ Data take(const Scatter& memory) {
 }
 
 void check_reply(const Job& job, const xprt::Outcome& outcome, const Data& placed, bool honest) {
-    MUST(outcome.placed <= placed.size());
+    MUST(outcome.placed <= padded(placed.size()) + 3);
     MUST(outcome.reply.size() >= 8 && load32(outcome.reply.data()) == job.xid);
     if (!honest) {
         return;
     }
-    const Shape& shape = job.order.shape;
+    const Results results = job.order.shape.results(job.xid);
+    const bool in_chunk = outcome.placed > 0;
     MUST(Data(outcome.reply.begin(), outcome.reply.end()) ==
-         shape.reply_bytes(job.xid, !outcome.offered));
-    Data result = outcome.offered ? shape.result_bytes(job.xid) : Data{};
-    MUST(outcome.placed >= result.size() && outcome.placed <= padded(result.size()));
+         (in_chunk ? results.without_item() : results.with_item(Pad::right)));
+    Data result = in_chunk ? results.item : Data{};
+    MUST(outcome.placed >= result.size() && outcome.placed <= result.size() + 3);
     result.resize(outcome.placed);
     result.resize(placed.size(), filler);
     // An earlier connection, with a lower threshold, may have had a Write chunk.
-    MUST(placed == result || (!outcome.offered && job.sends > 1));
+    MUST(placed == result || (!in_chunk && job.sends > 1));
 }
 
 }  // namespace
@@ -129,6 +130,7 @@ Job& Rig::submit(const Order& order) {
     record.request = {job.xid,
                       Scatter(job.message),
                       {order.shape.head, order.shape.item},
+                      job.order.destination,
                       Scatter(job.destination),
                       job.order.max_reply,
                       order.resend,
@@ -141,6 +143,7 @@ Job& Rig::submit(const Order& order) {
         std::ranges::any_of(unfinished, [&](const Job* other) { return other->xid == job.xid; });
     if (!in_use) {
         server.answered.erase(job.xid);
+        server.refused.erase(job.xid);
     }
     unfinished.push_back(&job);
     held_.push_back(&job);
@@ -179,15 +182,31 @@ void Rig::note_call(const Link& on, const Message& message) {
     MUST(found != unfinished.end());
     Job& job = **found;
     MUST(++job.sends == 1 || job.order.resend == Resend::transport);
-    MUST(job.links.insert(on.serial).second);
+    // A connection carries a call twice only if it has answered the first try with ERR_CHUNK.
+    MUST(job.links.insert(on.serial).second ||
+         (was_refused(job) && !std::exchange(job.sent_twice_on_a_link, true)));
+    server.answered.erase(job.xid);
+    std::set<std::uint32_t> keys;
     for (const Piece& piece : message.pieces()) {
-        MUST(std::ranges::count(job.keys, piece.handle) == 0);
-        job.keys.push_back(piece.handle);
+        if (keys.insert(piece.handle).second) {
+            MUST(std::ranges::count(job.keys, piece.handle) == 0);
+            job.keys.push_back(piece.handle);
+        }
     }
     const std::size_t room = job.order.destination;
-    MUST(message.writes.empty() ||
-         total(message.writes[0]) == (settings.pad ? padded(room) : room));
-    MUST(!message.reply || total(*message.reply) == job.order.max_reply);
+    if (!message.writes.empty()) {
+        const Pieces& chunk = message.writes[0];
+        const bool pad_segment = on.their_data.empty() && total(chunk) == room + 4 && room % 4 != 0;
+        MUST(total(chunk) == padded(room) ||
+             (!settings.pad && (total(chunk) == room || pad_segment)));
+    }
+    const std::size_t longest_reply = job.order.max_reply + padded(room);
+    MUST(!message.reply || total(*message.reply) == longest_reply ||
+         (message.reply->size() == 1 && total(*message.reply) >= settings.memory.max_payload));
+}
+
+bool Rig::was_refused(const Job& job) const {
+    return server.refused.contains(job.xid) || server.lied_about.contains(job.xid);
 }
 
 void Rig::check_fence(const Job& job, const xprt::Outcome& outcome) const {
@@ -220,7 +239,8 @@ void Rig::check_failure(const Job& job) const {
     case ECONNABORTED:
         return MUST(order.history.strikes + job.sends >= 8);
     case EMSGSIZE:
-        return MUST(lied_to || order.shape.reply > order.max_reply);
+        return MUST(lied_to || order.shape.reply > order.max_reply ||
+                    (was_refused(job) && server.habits.most_write_segments == 1));
     case EPROTO:
         return MUST(lied_to);
     default:

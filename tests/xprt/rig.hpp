@@ -47,6 +47,7 @@ struct Job {
     bool cancelled = false;
     unsigned sends = 0;
     std::set<unsigned> links;
+    bool sent_twice_on_a_link = false;
     /// Every key that a Send has named for it.
     std::vector<std::uint32_t> keys;
 
@@ -115,6 +116,7 @@ private:
     std::size_t answer(Bytes call, MutableBytes reply) noexcept override;
 
     void note_call(const Link& on, const Message& message);
+    [[nodiscard]] bool was_refused(const Job& job) const;
     void check_fence(const Job& job, const xprt::Outcome& outcome) const;
     void check_failure(const Job& job) const;
     void give_up_memory(Job& job);

@@ -16,14 +16,18 @@ std::size_t size_in(const Data& data, std::size_t which) {
     return data.empty() ? 1024 : (std::to_integer<std::size_t>(data.at(which)) + 1) * 1024;
 }
 
-/// A key gives its segment and nothing else, in one direction.
+/// A key gives its segments and nothing else, in one direction.
 void check_exposure(const Link& link, const Pieces& chunk, Access wanted, Access unwanted) {
     MUST(chunk.size() <= 16);
+    std::map<std::uint32_t, std::size_t> named;
     for (const Piece& piece : chunk) {
         const Nic::Entry* entry = link.nic->find(piece.handle);
         MUST(entry != nullptr && allows(entry->access, wanted) && !allows(entry->access, unwanted));
-        MUST(address_of(entry->memory.data()) == piece.offset);
-        MUST(entry->memory.size() == piece.length);
+        MUST(address_of(entry->memory.data()) + named[piece.handle] == piece.offset);
+        named[piece.handle] += piece.length;
+    }
+    for (const auto& [key, length] : named) {
+        MUST(link.nic->find(key)->memory.size() == length);
     }
 }
 
@@ -51,8 +55,12 @@ Data Server::private_data(unsigned send, unsigned receive, bool invalidates) {
         {0xf6ab0e18, 1U << 24 | (invalidates ? 1U << 16 : 0) | (send - 1) << 8 | (receive - 1)});
 }
 
+std::size_t Server::own_size(const Link& link, std::size_t which) const {
+    return link.their_data.empty() ? habits.unannounced_size : size_in(link.their_data, which);
+}
+
 void Server::staged(Link& link, Bytes bytes) {
-    MUST(bytes.size() <= size_in(link.their_data, receive_size) && bytes.size() % 4 == 0);
+    MUST(bytes.size() <= own_size(link, receive_size) && bytes.size() % 4 == 0);
     const Message message = Message::decode(bytes);
     MUST(message.version == 1 && message.credit > 0);
     if (!message.is_call()) {
@@ -123,13 +131,16 @@ std::optional<Data> Server::assemble(const Call& call) const {
             return std::nullopt;
         }
         pulled.insert(pulled.end(), source, source + piece.length);
+        if (call.proc == rdma_nomsg && habits.long_calls == LongCalls::first_segment_only) {
+            break;
+        }
     }
     Data whole = call.body;
     if (!call.reads.empty()) {
         const std::uint32_t position = call.reads[0].position;
         MUST(call.proc == rdma_nomsg ? position == 0 && whole.empty() : position <= whole.size());
         if (call.proc == rdma_msg) {
-            const std::size_t item = load32(&whole[12]);
+            const std::size_t item = load32(&whole[has_length_words ? position - 4 : 12]);
             MUST(pulled.size() == (pads ? padded(item) : item));
             pulled.resize(padded(item));
         }
@@ -138,32 +149,53 @@ std::optional<Data> Server::assemble(const Call& call) const {
     return whole;
 }
 
+bool Server::refuses(const Call& call) const {
+    const Pieces writes = call.writes.empty() ? Pieces{} : call.writes[0];
+    const Pieces reply = call.reply.value_or(Pieces{});
+    for (const Pieces& chunk : {writes, reply}) {
+        for (const Piece& piece : chunk) {
+            MUST(piece.length <= habits.longest_segment);
+        }
+    }
+    return writes.size() > habits.most_write_segments ||
+           std::max(reply.size(), call.reads.size()) > habits.most_other_segments ||
+           (call.proc == rdma_nomsg && habits.long_calls == LongCalls::refused);
+}
+
 Message Server::run(const Call& call) {
     Link& link = *call.link;
     const bool reachable = link.alive() && !link.abused;
+    Message err_chunk{.xid = call.xid, .credit = grant, .proc = rdma_error, .body = words({2})};
+    if (refuses(call)) {
+        return err_chunk;
+    }
     Message answer{.xid = call.xid, .credit = grant};
     const std::optional<Data> whole = assemble(call);
     if (!whole) {
         MUST(!reachable);
         return answer;
     }
-    const auto word = [&](std::size_t i) { return load32(&whole->at(4 * i)); };
-    const Shape shape{word(2), word(3), word(4), word(5), word(6)};
-    MUST(*whole == shape.call_bytes(call.xid));
+    const Results results = program(*whole);
 
-    if (!call.writes.empty()) {
-        Data result = shape.result_bytes(call.xid);
-        result.resize(pads ? padded(result.size()) : result.size());
-        answer.writes = {fill(link, call.writes[0], result)};
+    if (!call.writes.empty() && !(call.reply && habits.ignores_write_chunk)) {
+        Data item = results.item;
+        const std::size_t with_pad =
+            item.size() + pad_after(item.size(), pads ? Pad::right : habits.placed_pad);
+        MUST(item.size() <= total(call.writes[0]));
+        item.resize(pads || habits.needs_pad_room ? with_pad
+                                                  : std::min(with_pad, total(call.writes[0])));
+        answer.writes = {fill(link, call.writes[0], item)};
+        answer.body = results.without_item();
+    } else {
+        answer.body = results.with_item(habits.inline_pad);
     }
-    answer.body = shape.reply_bytes(call.xid, call.writes.empty());
-    const bool fits = answer.encode().size() <= std::min(size_in(link.their_data, send_size),
-                                                         size_in(link.our_data, receive_size));
+    const bool fits = answer.encode().size() <=
+                      std::min(own_size(link, send_size), size_in(link.our_data, receive_size));
     if (call.reply && answer.body.size() <= total(*call.reply) && (!fits || prefers_reply_chunk)) {
         answer.proc = rdma_nomsg;
         answer.reply = fill(link, *call.reply, std::exchange(answer.body, {}));
     } else if (!fits) {
-        answer = {.xid = call.xid, .credit = grant, .proc = rdma_error, .body = words({2})};
+        answer = err_chunk;
     }
     MUST(link.alive() || !reachable);
     return answer;
@@ -177,7 +209,16 @@ std::optional<std::uint32_t> Server::key_to_invalidate(const Call& call) const {
 }
 
 void Server::answer(const Call& call) {
-    if (call.link->deliver(run(call).encode(), key_to_invalidate(call))) {
+    if (call.proc == rdma_nomsg && habits.long_calls == LongCalls::dropped) {
+        return;
+    }
+    const Message reply = run(call);
+    if (reply.proc == rdma_error) {
+        refused.insert(call.xid);
+    }
+    // ERR_CHUNK may not be the end of a call with more than one segment.
+    const bool last_word = reply.proc != rdma_error || call.pieces().size() <= 1;
+    if (call.link->deliver(reply.encode(), key_to_invalidate(call)) && last_word) {
         answered[call.xid] = call.link;
     }
 }

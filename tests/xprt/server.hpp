@@ -6,6 +6,7 @@
 #include <set>
 
 #include "tests/xprt/fabric.hpp"
+#include "tests/xprt/habits.hpp"
 
 namespace model {
 
@@ -41,6 +42,16 @@ struct Message {
     [[nodiscard]] bool is_call() const;
 };
 
+/// An RPC reply, cut on both sides of the bytes of its eligible item.
+struct Results {
+    Data head;
+    Data item;
+    Data tail;
+
+    [[nodiscard]] Data with_item(Pad pad) const;
+    [[nodiscard]] Data without_item() const;
+};
+
 /// An RPC, in bytes. The call begins with its XID, CALL and these, and the rest is a pattern.
 struct Shape {
     /// The call: a head, the eligible item with its pad, and a tail.
@@ -52,9 +63,10 @@ struct Shape {
     std::uint32_t reply = 24;
 
     [[nodiscard]] Data call_bytes(std::uint32_t xid) const;
-    [[nodiscard]] Data result_bytes(std::uint32_t xid) const;
-    /// An inline result comes after the first two words.
-    [[nodiscard]] Data reply_bytes(std::uint32_t xid, bool with_result) const;
+    /// The eligible result comes after the reply's first two words.
+    [[nodiscard]] Results results(std::uint32_t xid) const;
+    /// Answers a call that is made of call_bytes().
+    static Results serve(const Data& call);
 };
 
 class Server final : public Remote {
@@ -72,6 +84,7 @@ public:
     Message run(const Call& call);
     /// The key that the reply to this call may invalidate, if any.
     [[nodiscard]] std::optional<std::uint32_t> key_to_invalidate(const Call& call) const;
+    /// Sends the reply, unless the call is of a kind that this server drops.
     void answer(const Call& call);
     /// Sends anything at all. The call that it names can then end in any way.
     void lie(Link& link, const Data& message, std::optional<std::uint32_t> invalidate = {});
@@ -81,6 +94,11 @@ public:
         return sessions_[&link].callbacks;
     }
 
+    Habits habits;
+    /// Turns a whole RPC call into its reply.
+    std::function<Results(const Data&)> program = Shape::serve;
+    /// Whether an item's length comes just before it, as in XDR, and not where Shape has it.
+    bool has_length_words = false;
     std::uint32_t grant = 128;
     bool invalidates = true;
     /// Uses a Reply chunk even for a reply that would fit inline, as Linux does.
@@ -95,6 +113,8 @@ public:
     /// XIDs that a lie has named, and those of calls whose true reply has been sent.
     std::set<std::uint32_t> lied_about;
     std::map<std::uint32_t, Link*> answered;
+    /// XIDs that have drawn ERR_CHUNK.
+    std::set<std::uint32_t> refused;
     /// Told of each call as the requester stages it.
     std::function<void(const Link&, const Message&)> on_call;
 
@@ -115,6 +135,8 @@ private:
     void destroyed(Link& link) override;
 
     std::optional<Data> assemble(const Call& call) const;
+    [[nodiscard]] bool refuses(const Call& call) const;
+    [[nodiscard]] std::size_t own_size(const Link& link, std::size_t which) const;
 
     std::map<Link*, Session> sessions_;
 };

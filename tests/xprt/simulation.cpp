@@ -82,6 +82,10 @@ void Simulation::configure() {
     fabric.sends_first = [this] { return one_in(2); };
     binds_ = settings.memory.strategy != Wanted::automatic || !one_in(4);
     configure_peer();
+    Habits& habits = rig_.server.habits;
+    habits.most_write_segments = pick({16U, 16U, 16U, 1U});
+    habits.placed_pad = pick({Pad::none, Pad::right, Pad::length_modulo_4});
+    habits.ignores_write_chunk = one_in(4);
 
     failure_odds_ = pick({0U, 0U, 20U, 200U});
     cut_odds_ = pick({0U, 10U, 100U});

@@ -1,0 +1,396 @@
+// NFS calls, as an application submits them, to a server with the habits of each real one.
+
+#include <netinet/in.h>
+
+#include <algorithm>
+#include <boost/test/unit_test.hpp>
+
+#include "rpc/submission.hpp"
+#include "tests/xprt/server.hpp"
+#include "xprt/transport.hpp"
+
+using namespace model;
+
+namespace {
+
+constexpr std::array all_servers{linux_nfsd, ganesha, vitastor, chimera, illumos};
+constexpr std::uint32_t nfs = 100003;
+constexpr std::uint32_t undeclared = 0x20049012;
+
+Data operator+(Data front, const Data& back) {
+    front.insert(front.end(), back.begin(), back.end());
+    return front;
+}
+
+/// With no zero in it, so that it cannot be taken for a pad.
+Data contents(std::size_t length) {
+    Data data(length);
+    std::size_t next = 0;
+    for (std::byte& each : data) {
+        each = static_cast<std::byte>(1 + next++ % 251);
+    }
+    return data;
+}
+
+Data opaque(std::uint32_t length) {
+    return Results{words({length}), contents(length), {}}.with_item(Pad::right);
+}
+
+/// A call, and the results that the server is to answer it with.
+struct Rpc {
+    std::uint32_t program = nfs;
+    std::uint32_t version = 3;
+    std::uint32_t procedure = 0;
+    Data arguments{};
+    Results results{};
+};
+
+Rpc read3(std::uint32_t asked, std::uint32_t given) {
+    return {nfs,
+            3,
+            6,
+            opaque(8) + words({0, 0, asked}),
+            {words({0, 0, given, 1, given}), contents(given), {}}};
+}
+
+/// A READ and then a GETATTR, of the size or else of the owner, whose bound is over 1 KiB.
+Rpc read4(std::uint32_t asked, std::uint32_t given, bool owner = false) {
+    const Data bitmap = owner ? words({2, 0, 1 << 4}) : words({1, 1 << 4});
+    return {nfs,
+            4,
+            1,
+            words({0, 0, 2, 25, 0, 0, 0, 0, 0, 0, asked, 9}) + bitmap,
+            {words({0, 0, 2, 25, 0, 1, given}), contents(given),
+             words({9, 0}) + bitmap + words({8, 4, 0x726f6f74})}};
+}
+
+Rpc unbounded(std::uint32_t call_bytes, std::uint32_t reply_bytes) {
+    return {undeclared, 1, 1, opaque(call_bytes), {opaque(reply_bytes), {}, {}}};
+}
+
+/// Where a result goes: nowhere in particular, or `length` bytes in pieces with gaps between them.
+struct Destination {
+    std::size_t length = 0;
+    std::size_t pieces = 1;
+};
+
+class Mount : xprt::Upper {
+public:
+    Mount(const Habits& habits, const std::string& options = "")
+        : options_(rpc::parse_options(options.c_str())) {
+        server.habits = habits;
+        server.grant = habits.grant;
+        server.has_length_words = true;
+        server.on_call = [this](const Link&, const Message& call) { sent.push_back(call); };
+        if (habits.announced_kib > 0) {
+            fabric_.private_data = Server::private_data(habits.announced_kib, habits.announced_kib);
+        }
+        const sockaddr_in address{AF_INET, htons(1), {htonl(INADDR_LOOPBACK)}, {}};
+        const std::vector<std::vector<xprt::Route>> paths{
+            {{Address(reinterpret_cast<const sockaddr*>(&address)), {}}}};
+        transport.emplace(options_.transport, paths, fabric_, clock_,
+                          static_cast<xprt::Upper&>(*this));
+        settle();
+    }
+    ~Mount() override { transport->close(); }
+
+    /// Returns the call's errno. If that is 0, the application has got exactly the results.
+    int call(const Rpc& rpc, Destination destination = {},
+             xprt::Resend resend = xprt::Resend::transport, const xprt::History& history = {}) {
+        sent.clear();
+        const std::uint32_t xid = ++xid_;
+        const Data head = words({xid, 0, 2, rpc.program, rpc.version, rpc.procedure, 0, 0, 0, 0});
+        const std::array message{as_iovec(head), as_iovec(rpc.arguments)};
+        const Results results{words({xid, 1, 0, 0, 0, 0}) + rpc.results.head, rpc.results.item,
+                              rpc.results.tail};
+        server.program = [&](const Data& arrived) {
+            MUST(arrived == head + rpc.arguments);
+            return results;
+        };
+        Data memory(destination.length + destination.pieces);
+        std::vector<iovec> pieces;
+        for (std::size_t i = 0; i < destination.pieces && destination.length > 0; ++i) {
+            const std::size_t from = destination.length * i / destination.pieces;
+            pieces.push_back(
+                {&memory[from + i], destination.length * (i + 1) / destination.pieces - from});
+        }
+        transport->register_memory(memory);
+
+        submission.history = history;
+        submission.prepare({sizeof(xprtrdma_call), message.data(), message.size(), pieces.data(),
+                            pieces.size(), 0, 0, [](void*, const xprtrdma_reply*) {}, nullptr},
+                           resend, bindings_, options_);
+        error_.reset();
+        BOOST_REQUIRE_EQUAL(transport->submit(submission, false), 0);
+        for (int turn = 0; !error_; ++turn) {
+            BOOST_REQUIRE_LT(turn, 100);
+            serve();
+        }
+        transport->deregister_memory(memory.data());
+        if (error_ == 0) {
+            Data placed(placed_);
+            Scatter(pieces).slice(0, placed_).copy_to(placed.data());
+            BOOST_CHECK(placed == (pieces.empty() ? Data{} : results.item));
+            BOOST_CHECK(reply_ ==
+                        (pieces.empty() ? results.with_item(Pad::right) : results.without_item()));
+        }
+        return error_.value_or(-1);
+    }
+
+    [[nodiscard]] bool says(const char* words) const { return text.find(words) != text.npos; }
+    [[nodiscard]] std::uint64_t copied() const { return transport->counters().copied_bytes; }
+
+    Server server;
+    /// Changes each reply before it is sent.
+    std::function<void(Message&)> change;
+    /// Every try of the last call, and the text of its error.
+    std::vector<Message> sent;
+    std::string text;
+    rpc::Submission submission;
+
+private:
+    void settle() {
+        do {
+            for (Link* link : fabric_.links) {
+                while (link->work() || link->acknowledge()) {
+                }
+            }
+            transport->process(false);
+        } while (clock_.due <= clock_.time || std::ranges::any_of(fabric_.links, [](Link* link) {
+                     return link->work() || link->acknowledge();
+                 }));
+    }
+    /// Answers a call, or else lets time pass.
+    void serve() {
+        settle();
+        if (server.calls.empty()) {
+            clock_.time = error_ ? clock_.time : clock_.due;
+        } else if (const Server::Call call = server.take(); change) {
+            Message reply = server.run(call);
+            change(reply);
+            server.lie(*call.link, reply.encode());
+        } else {
+            server.answer(call);
+        }
+        settle();
+    }
+    void complete(xprt::Call& /*call*/) noexcept override {
+        const xprtrdma_reply reply = submission.conclude(transport->own_counters().copied_bytes);
+        const auto* start = static_cast<const std::byte*>(reply.message);
+        reply_.assign(start, start + reply.length);
+        placed_ = reply.placed;
+        error_ = reply.error;
+        text = reply.error_text;
+    }
+    void recycle(xprt::Call& /*call*/) noexcept override {}
+    std::size_t answer(Bytes /*call*/, MutableBytes /*reply*/) noexcept override { return 0; }
+
+    rpc::Options options_;
+    rpc::Bindings bindings_;
+    Clock clock_;
+    Fabric fabric_{server};
+    std::uint32_t xid_ = 0;
+    std::optional<int> error_;
+    Data reply_;
+    std::size_t placed_ = 0;
+
+public:
+    std::optional<xprt::Transport> transport;
+};
+
+}  // namespace
+
+BOOST_AUTO_TEST_SUITE(other_servers)
+
+BOOST_AUTO_TEST_CASE(every_length_is_read_from_every_server) {
+    for (const Habits& habits : all_servers) {
+        for (const char* strategy : {"strategy=frwr", "strategy=fmr"}) {
+            Mount mount(habits, strategy);
+            for (const std::uint32_t length :
+                 {0, 1, 2, 3, 4, 101, 102, 103, 9000, 9001, 9002, 9003}) {
+                // The whole file, and then a READ that the end of the file cuts short.
+                for (const std::uint32_t asked : {length, length + 100, 16384U}) {
+                    BOOST_TEST_INFO_SCOPE(habits.name << ", " << length << " of " << asked);
+                    for (const Rpc& rpc :
+                         {read3(asked, length), read4(asked, length), read4(asked, length, true)}) {
+                        BOOST_CHECK_MESSAGE(mount.call(rpc) == 0, mount.text);
+                        BOOST_CHECK_MESSAGE(mount.call(rpc, {asked}) == 0, mount.text);
+                    }
+                }
+            }
+            BOOST_CHECK_EQUAL(mount.transport->counters().rdma_errors, 0);
+        }
+    }
+}
+
+BOOST_AUTO_TEST_CASE(any_pad_up_to_three_bytes_is_accepted_wherever_it_is) {
+    Mount mount(linux_nfsd);
+    for (std::uint32_t pad = 0; pad < 4; ++pad) {
+        for (const std::uint32_t length : {100, 101, 102, 103}) {
+            for (const std::size_t room : {0, 16384}) {
+                const Rpc rpc = read4(16384, length);
+                const auto tail = static_cast<std::ptrdiff_t>(rpc.results.tail.size());
+                const auto add_inline = [&](Message& reply, const Data& bytes) {
+                    const Data all = bytes + Data(pad, std::byte{0xee});
+                    reply.body.insert(reply.body.end() - tail, all.begin(), all.end());
+                };
+                for (const auto& change : std::vector<std::function<void(Message&)>>{
+                         [&](Message& reply) { reply.writes[0][0].length += pad; },
+                         [&](Message& reply) { add_inline(reply, {}); },
+                         [&](Message& reply) {
+                             reply.writes[0][0].length = 0;
+                             add_inline(reply, rpc.results.item);
+                         }}) {
+                    mount.change = change;
+                    BOOST_CHECK_MESSAGE(mount.call(rpc, {room}) == 0, mount.text);
+                }
+            }
+        }
+    }
+}
+
+BOOST_AUTO_TEST_CASE(data_that_is_short_or_too_long_is_an_error_that_says_which) {
+    Mount mount(linux_nfsd);
+    for (const bool has_destination : {false, true}) {
+        const auto fails = [&](std::uint32_t asked, const char* words, void (*change)(Message&)) {
+            mount.change = change;
+            BOOST_CHECK_EQUAL(mount.call(read3(asked, 100), {has_destination ? asked : 0}), EPROTO);
+            BOOST_CHECK_MESSAGE(mount.says(words), mount.text);
+        };
+        const char* const shorter = "shorter than its length word";
+        fails(9000, shorter, [](Message& reply) { reply.writes[0][0].length = 99; });
+        fails(9000, shorter, [](Message& reply) { reply.writes[0][0].length = 0; });
+        fails(100, shorter, [](Message& reply) { reply.body.pop_back(); });
+        fails(100, shorter, [](Message& reply) { reply.body.resize(reply.body.size() - 4); });
+        const char* const beyond = "beyond what was offered";
+        fails(9000, beyond, [](Message& reply) { reply.writes[0][0].length = 9001; });
+        fails(9000, beyond, [](Message& reply) { store32(&reply.body[40], 9001); });
+        fails(9000, "longer than its length word",
+              [](Message& reply) { reply.writes[0][0].length = 104; });
+    }
+    mount.change = nullptr;
+    BOOST_CHECK_EQUAL(mount.call(read3(100, 101), {100}), EPROTO);
+    BOOST_CHECK_MESSAGE(mount.says("beyond what was offered"), mount.text);
+}
+
+BOOST_AUTO_TEST_CASE(read_with_no_destination_gets_a_write_chunk_and_is_not_copied) {
+    for (const Habits& habits : all_servers) {
+        Mount mount(habits);
+        for (const Rpc& rpc : {read3(mib, mib), read4(mib, mib), read3(mib - 1, 70003)}) {
+            BOOST_CHECK_EQUAL(mount.call(rpc), 0);
+            const Message& call = mount.sent.at(0);
+            BOOST_CHECK(!call.reply && call.writes.at(0).size() == 1);
+            BOOST_CHECK_EQUAL(total(call.writes[0]), mib);
+        }
+        BOOST_CHECK_EQUAL(mount.copied(), 0);
+    }
+}
+
+BOOST_AUTO_TEST_CASE(reply_beyond_its_bound_is_still_joined_with_its_data_if_it_fits) {
+    Mount mount(linux_nfsd);
+    Rpc rpc = read4(mib, mib);
+    rpc.results.tail = rpc.results.tail + contents(3700);
+    BOOST_CHECK_MESSAGE(mount.call(rpc) == 0, mount.text);
+    BOOST_CHECK_EQUAL(mount.copied(), mib);
+    Mount roomy(vitastor, "inline=8k");
+    rpc.results.tail = rpc.results.tail + contents(1000);
+    BOOST_CHECK_EQUAL(roomy.call(rpc), EPROTO);
+}
+
+BOOST_AUTO_TEST_CASE(pad_has_room_wherever_that_costs_no_copy) {
+    const auto offered = [](const Habits& habits, Destination destination) {
+        Mount mount(habits);
+        BOOST_CHECK_EQUAL(mount.call(read3(9001, 9001), destination), 0);
+        BOOST_CHECK_EQUAL(mount.copied(), destination.pieces > 16 ? 9001 : 0);
+        std::string lengths;
+        for (const Piece& piece : mount.sent.at(0).writes.at(0)) {
+            lengths += std::to_string(piece.length) + " ";
+        }
+        return lengths;
+    };
+    for (const Habits& habits : all_servers) {
+        BOOST_CHECK_EQUAL(offered(habits, {}), "9004 ");
+        BOOST_CHECK_EQUAL(offered(habits, {10000}), "9004 ");
+        BOOST_CHECK_EQUAL(offered(habits, {9001, 17}), "9004 ");
+        BOOST_CHECK_EQUAL(offered(habits, {9001}), habits.announced_kib > 0 ? "9001 " : "9001 4 ");
+    }
+}
+
+BOOST_AUTO_TEST_CASE(longest_default_reply_fits_with_no_segment_over_1_mib) {
+    constexpr std::uint32_t longest = mib + 4 * kib - 28;
+    Mount mount(ganesha);
+    BOOST_CHECK_EQUAL(mount.call(unbounded(0, longest)), 0);
+    const Pieces chunk = mount.sent.at(0).pieces();
+    BOOST_CHECK(chunk.size() == 2 && chunk[0].length == mib && chunk[0].handle == chunk[1].handle);
+
+    // A reply that is too long teaches nothing about segments.
+    BOOST_CHECK_EQUAL(mount.call(unbounded(0, longest + 1)), EMSGSIZE);
+    BOOST_CHECK_EQUAL(Mount(ganesha, "resend").call(unbounded(0, longest + 1)), EMSGSIZE);
+    BOOST_CHECK_EQUAL(mount.call(unbounded(0, longest)), 0);
+    BOOST_CHECK_EQUAL(Mount(ganesha, "maxreply=4100k").call(unbounded(0, 4 * mib)), 0);
+
+    Mount raised(linux_nfsd, "maxpayload=2m");
+    BOOST_CHECK_EQUAL(raised.call(unbounded(0, longest)), 0);
+    BOOST_CHECK_EQUAL(raised.sent.at(0).pieces().size(), 1);
+}
+
+BOOST_AUTO_TEST_CASE(long_call_is_one_segment) {
+    for (const char* options : {"strategy=frwr", "strategy=fmr"}) {
+        Mount mount(illumos, options);
+        for (const std::uint32_t length : {2000U, 300001U, 1U << 20}) {
+            BOOST_CHECK_EQUAL(mount.call(unbounded(length, 0)), 0);
+            BOOST_CHECK(mount.sent.at(0).proc == rdma_nomsg && mount.sent[0].reads.size() == 1);
+        }
+    }
+}
+
+BOOST_AUTO_TEST_CASE(refused_segments_are_tried_once_more_as_one_and_that_is_remembered) {
+    Mount mount(vitastor);
+    BOOST_CHECK_EQUAL(mount.call(read3(9000, 9000), {9000, 3}), 0);
+    BOOST_REQUIRE_EQUAL(mount.sent.size(), 2);
+    BOOST_CHECK(mount.sent[0].writes.at(0).size() == 3 && mount.sent[1].writes.at(0).size() == 1);
+    BOOST_CHECK_EQUAL(mount.call(read3(9000, 9000), {9000, 3}), 0);
+    BOOST_CHECK_EQUAL(mount.sent.size(), 1);
+    const Counters counters = mount.transport->counters();
+    BOOST_CHECK(counters.rdma_errors == 1 && counters.resends == 1 && counters.connects == 1);
+
+    Habits one_of_each = linux_nfsd;
+    one_of_each.most_other_segments = 1;
+    BOOST_CHECK_EQUAL(Mount(one_of_each, "resend").call(unbounded(0, 9000)), 0);
+}
+
+BOOST_AUTO_TEST_CASE(second_refusal_ends_the_call_and_is_not_remembered) {
+    Habits refuses_all = linux_nfsd;
+    refuses_all.most_write_segments = 0;
+    Mount mount(refuses_all);
+    for (int call = 0; call < 2; ++call) {
+        BOOST_CHECK_EQUAL(mount.call(read3(9000, 9000), {9000, 3}), EMSGSIZE);
+        BOOST_CHECK_EQUAL(mount.sent.size(), 2);
+    }
+}
+
+BOOST_AUTO_TEST_CASE(refused_call_is_tried_again_only_by_whoever_may_resend_it) {
+    Mount mount(vitastor);
+    const Rpc rpc = read3(9000, 9000);
+    BOOST_CHECK_EQUAL(mount.call(rpc, {9000, 3}, xprt::Resend::nobody), EMSGSIZE);
+    BOOST_CHECK(mount.sent.size() == 1 && mount.says("in one piece"));
+    mount.call(rpc, {9000, 3}, xprt::Resend::upper);
+    BOOST_CHECK(mount.sent.size() == 1 && mount.submission.handed_back());
+    const xprt::History history = mount.submission.history;
+    BOOST_CHECK_EQUAL(mount.call(rpc, {9000, 3}, xprt::Resend::upper, history), 0);
+}
+
+BOOST_AUTO_TEST_CASE(unanswered_long_call_names_the_option_that_avoids_it) {
+    const Rpc long_name{nfs, 3, 8, opaque(8) + opaque(2000), {words({0}), {}, {}}};
+    Mount mount(chimera, "soft");
+    BOOST_CHECK_EQUAL(mount.call(long_name), ETIMEDOUT);
+    BOOST_CHECK_MESSAGE(mount.says("peer_inline=4k"), mount.text);
+    BOOST_CHECK_EQUAL(Mount(chimera, "peer_inline=4k").call(long_name), 0);
+
+    // What a server says of itself overrides the option.
+    Mount small({.announced_kib = 1}, "peer_inline=4k");
+    BOOST_CHECK_EQUAL(small.call(long_name), 0);
+    BOOST_CHECK_EQUAL(small.sent.at(0).proc, rdma_nomsg);
+}
+
+BOOST_AUTO_TEST_SUITE_END()
