@@ -2,11 +2,18 @@ find_package(CLI11 2.1 REQUIRED)
 find_package(fmt 9 REQUIRED)
 find_package(nlohmann_json 3.9 REQUIRED)
 
+# The tests use this too.
+add_library(rpcbench_rpcbind STATIC rpcbind.cpp)
+target_include_directories(rpcbench_rpcbind PUBLIC ${PROJECT_SOURCE_DIR})
+target_link_libraries(rpcbench_rpcbind PUBLIC PkgConfig::tirpc)
+xprtrdma_strict(rpcbench_rpcbind)
+
 # What reaches a server and makes a scratch file there.
 add_library(rpcbench_setup OBJECT
-    child.cpp client.cpp nfs.cpp pattern.cpp scratch.cpp target.cpp text.cpp)
+    child.cpp client.cpp mount.cpp nfs.cpp nfs4.cpp pattern.cpp scratch.cpp security.cpp
+    target.cpp text.cpp)
 target_include_directories(rpcbench_setup PUBLIC ${PROJECT_SOURCE_DIR})
-target_link_libraries(rpcbench_setup PUBLIC xprtrdma nfs3_stubs fmt::fmt)
+target_link_libraries(rpcbench_setup PUBLIC xprtrdma rpcbench_rpcbind nfs3_stubs fmt::fmt)
 xprtrdma_strict(rpcbench_setup)
 
 add_executable(rpcbench

@@ -10,7 +10,9 @@
 #include "bench/commands.hpp"
 #include "bench/devices.hpp"
 #include "bench/measure.hpp"
+#include "bench/mount.hpp"
 #include "bench/nfs.hpp"
+#include "bench/nfs4.hpp"
 #include "bench/scratch.hpp"
 
 namespace rpcbench {
@@ -24,12 +26,6 @@ bool exempt_from_locked_memory_limit() {
     std::array<__user_cap_data_struct, _LINUX_CAPABILITY_U32S_3> sets{};
     return syscall(SYS_capget, &header, sets.data()) == 0 &&
            (sets[0].effective & (1U << CAP_IPC_LOCK)) != 0;
-}
-
-std::string numeric_host(const sockaddr* address, socklen_t length) {
-    std::array<char, NI_MAXHOST> host{};
-    getnameinfo(address, length, host.data(), NI_MAXHOST, nullptr, 0, NI_NUMERICHOST);
-    return host.data();
 }
 
 /// The address that packets to `peer` would leave from, or "" and an errno in `code`.
@@ -58,11 +54,7 @@ public:
     bool run() {
         const bool good = step("device", [&] { return device(); }) &&
                           step("locked memory", [&] { return locked_memory(); }) &&
-                          step("route", [&] { return route(); }) &&
-                          step("MOUNT", [&] { return mount(); }) &&
-                          step("connection", [&] { return connection(); }) &&
-                          step("sizes", [&] { return sizes(); }) && strategies() &&
-                          step("round trip", [&] { return round_trip(); });
+                          step("route", [&] { return route(); }) && server();
         return scratch_.remove() && good;
     }
 
@@ -79,6 +71,57 @@ private:
             report("FAIL", name, failure.what());
             return false;
         }
+    }
+
+    /// Like step(), but prints no line if all is well.
+    static bool quiet_step(std::string_view name, const std::function<void()>& body) {
+        try {
+            body();
+            return true;
+        } catch (const Failure& failure) {
+            report("FAIL", name, failure.what());
+            return false;
+        }
+    }
+
+    bool server() {
+        try {
+            export_ = nfs::mount(target_, plan_.mount_port);
+        } catch (const nfs::NoMountService& failure) {
+            return server_without_mount(failure.what());
+        } catch (const Failure& failure) {
+            report("FAIL", "MOUNT", failure.what());
+            return false;
+        }
+        report("ok", "MOUNT", fmt::format("{} is exported to this host", target_.directory));
+        return step("connection", [&] { return connection(); }) &&
+               quiet_step("security", [&] { nfs::require_auth_sys(target_, export_.flavours); }) &&
+               step("sizes", [&] { return sizes(nfs::limits(client_.get(), export_.handle)); }) &&
+               strategies() && step("round trip", [&] { return round_trip(); });
+    }
+
+    /// NFSv4 needs neither rpcbind nor MOUNT, so their absence is a fault only if it is absent too.
+    bool server_without_mount(const std::string& cause) {
+        report("note", "MOUNT", "trying NFSv4, which needs none. For NFSv3: " + cause);
+        version_ = nfs4::version;
+        if (!step("connection", [&] { return connection(); })) {
+            return false;
+        }
+        std::optional<nfs::Limits> limits;
+        if (!quiet_step("export",
+                        [&] { limits = nfs4::look_up_directory(client_.get(), target_); })) {
+            return false;
+        }
+        if (limits) {
+            report("ok", "export", fmt::format("{} is exported to this host", target_.directory));
+        } else {
+            report("note", "export", "not looked up: the server has only NFSv4.1 or later");
+        }
+        if ((limits && !step("sizes", [&] { return sizes(*limits); })) || !strategies()) {
+            return false;
+        }
+        report("note", "round trip", "not tried: rpcbench reads and writes only by NFSv3");
+        return true;
     }
 
     [[nodiscard]] std::string device() const {
@@ -135,20 +178,14 @@ private:
                       target_.server.host, std::strerror(code));
     }
 
-    std::string mount() {
-        directory_ = nfs::mount(target_, plan_.mount_port);
-        return fmt::format("{} is exported to this host", target_.directory);
-    }
-
     std::string connection() {
-        client_ = connect_client(target_, plan_.options_with("auto"));
+        client_ = connect_client(target_, plan_.options_with("auto"), version_);
         nfs::ping(client_.get());
         const xprtrdma_status status = status_of(clnt_rdma_transport(client_.get()));
         return fmt::format("{} answers on {}", status.server, status.device);
     }
 
-    std::string sizes() {
-        const nfs::Limits limits = nfs::limits(client_.get(), directory_);
+    std::string sizes(const nfs::Limits& limits) {
         const xprtrdma_status status = status_of(clnt_rdma_transport(client_.get()));
         size_ = plan_.sizes.empty() ? std::min({limits.read, limits.write, status.max_payload, mib})
                                     : std::ranges::max(plan_.sizes);
@@ -183,7 +220,7 @@ private:
     }
 
     std::string strategy(const std::string& name) {
-        const auto client = connect_client(target_, plan_.options_with(name));
+        const auto client = connect_client(target_, plan_.options_with(name), version_);
         nfs::ping(client.get());
         const xprtrdma_status status = status_of(clnt_rdma_transport(client.get()));
         if (status.strategy != name) {
@@ -194,7 +231,7 @@ private:
     }
 
     std::string round_trip() {
-        const File file = scratch_.create(client_.get(), directory_);
+        const File file = scratch_.create(client_.get(), export_.handle);
         client_.reset();
         for (const std::string& name : working_) {
             // The odd size travels inline, with an XDR pad.
@@ -215,7 +252,8 @@ private:
     const Target& target_;
     std::string provider_;
     Scratch scratch_;
-    std::string directory_;
+    rpcvers_t version_ = 3;
+    nfs::Export export_;
     Owned<CLIENT> client_;
     std::uint32_t size_ = 0;
     std::vector<std::string> working_;

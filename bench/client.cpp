@@ -3,6 +3,7 @@
 #include <netinet/tcp.h>
 #include <unistd.h>
 
+#include <array>
 #include <cerrno>
 #include <cstring>
 
@@ -89,14 +90,14 @@ Owned<CLIENT> connect_tcp(const Endpoint& server, rpcprog_t program, rpcvers_t v
     throw Failure("cannot connect to {} over TCP: {}; {}", server.text(), cause, remedy);
 }
 
-Owned<CLIENT> connect_client(const Target& target, const std::string& options) {
+Owned<CLIENT> connect_client(const Target& target, const std::string& options, rpcvers_t version) {
     Owned<CLIENT> client;
     if (target.scheme == Scheme::tcp) {
-        client = connect_tcp(target.server, NFS_PROGRAM, NFS_V3,
+        client = connect_tcp(target.server, NFS_PROGRAM, version,
                              "start rpcbench serve there, and give the target that it prints");
     } else {
         client.reset(
-            clnt_rdma_create(target.server.text().c_str(), NFS_PROGRAM, NFS_V3, options.c_str()));
+            clnt_rdma_create(target.server.text().c_str(), NFS_PROGRAM, version, options.c_str()));
         if (!client) {
             throw Failure("{}", xprtrdma_last_error());
         }
@@ -112,6 +113,18 @@ xprtrdma_status status_of(xprtrdma_transport* transport) {
         throw Failure("{}", xprtrdma_last_error());
     }
     return status;
+}
+
+std::string numeric_host(const sockaddr* address, socklen_t length) {
+    std::array<char, NI_MAXHOST> host{};
+    getnameinfo(address, length, host.data(), NI_MAXHOST, nullptr, 0, NI_NUMERICHOST);
+    return host.data();
+}
+
+CLIENT* with_setup_timeout(CLIENT* client) {
+    timeval timeout = setup_timeout;
+    clnt_control(client, CLSET_TIMEOUT, &timeout);
+    return client;
 }
 
 std::string explain_call(CLIENT* client, clnt_stat status) {

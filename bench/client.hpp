@@ -8,6 +8,7 @@
 #include <xprtrdma/tirpc.h>
 
 #include "bench/target.hpp"
+#include "bench/xdr.hpp"
 
 namespace rpcbench {
 
@@ -31,20 +32,20 @@ using Owned = std::unique_ptr<Type, Release>;
 Owned<addrinfo> look_up(const Endpoint& endpoint);
 /// AUTH_SYS for an NFS server, and AUTH_NONE for rpcbench's own.
 Owned<AUTH> credentials_for(Scheme scheme);
-/// An NFSv3 client, with credentials.
-Owned<CLIENT> connect_client(const Target& target, const std::string& options);
+/// An NFS client, with credentials.
+Owned<CLIENT> connect_client(const Target& target, const std::string& options,
+                             rpcvers_t version = 3);
 /// `remedy` ends the sentence if nobody answers.
 Owned<CLIENT> connect_tcp(const Endpoint& server, rpcprog_t program, rpcvers_t version,
                           std::string_view remedy);
 xprtrdma_status status_of(xprtrdma_transport* transport);
 
+std::string numeric_host(const sockaddr* address, socklen_t length);
+
+/// Makes setup_timeout override the 25 seconds of rpcgen's stubs. Returns its argument.
+CLIENT* with_setup_timeout(CLIENT* client);
+
 /// Why this thread's call ended with `status`.
 std::string explain_call(CLIENT* client, clnt_stat status);
-
-/// libtirpc calls every XDR routine through a variadic type.
-template <typename... Parameters>
-xdrproc_t as_xdrproc(bool_t (*routine)(Parameters...)) {
-    return reinterpret_cast<xdrproc_t>(reinterpret_cast<void (*)()>(routine));
-}
 
 }  // namespace rpcbench

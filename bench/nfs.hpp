@@ -5,13 +5,11 @@
 
 #include "bench/client.hpp"
 
-/// The NFSv3 and MOUNT calls that surround a measurement. Handles are strings of bytes. Every
+/// The NFSv3 calls that surround a measurement. Handles are strings of bytes. Every
 /// function throws Failure.
 namespace rpcbench::nfs {
 
-/// The handle of the target's directory, by MOUNT over TCP. Without a port, rpcbind is asked.
-std::string mount(const Target& target, std::optional<std::uint16_t> port);
-
+/// NULL is the same in every version of NFS.
 void ping(CLIENT* client);
 
 /// What FSINFO allows in one call.

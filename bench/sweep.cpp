@@ -2,6 +2,7 @@
 
 #include "bench/commands.hpp"
 #include "bench/measure.hpp"
+#include "bench/mount.hpp"
 #include "bench/nfs.hpp"
 #include "bench/report.hpp"
 #include "bench/scratch.hpp"
@@ -141,12 +142,15 @@ bool sweep_nfs(const Plan& plan, const Target& target) {
     const std::string options = plan.options_with(plan.strategies.front());
     Scratch scratch(target, options);
     auto client = connect_client(target, options);
-    const std::string directory = nfs::mount(target, plan.mount_port);
+    const auto [directory, flavours] = nfs::mount(target, plan.mount_port);
+    const bool needs_file = std::ranges::any_of(plan.ops, [](Op op) { return op != Op::null; });
+    if (needs_file) {
+        nfs::require_auth_sys(target, flavours);
+    }
     const nfs::Limits limits = nfs::limits(client.get(), directory);
     // A READ workload first writes its file, and a verified WRITE is read back.
     limits.require_read(plan.verify ? largest_of(plan) : largest_for(plan, Op::read));
     limits.require_write(largest_of(plan));
-    const bool needs_file = std::ranges::any_of(plan.ops, [](Op op) { return op != Op::null; });
     const File file = needs_file ? scratch.create(client.get(), directory) : File{};
     client.reset();  // Its pinned memory would count against each row's.
     const bool clean = Sweep(plan, file).run(&target, nullptr);

@@ -8,6 +8,7 @@
 #include <nfs3.h>
 
 #include "bench/bare/link.hpp"
+#include "bench/mount.hpp"
 #include "bench/nfs.hpp"
 #include "bench/pattern.hpp"
 #include "bench/scratch.hpp"
@@ -141,7 +142,9 @@ void measure(const std::vector<std::string_view>& words) {
     }
     const Target target = Target::parse(words[0]);
     Scratch scratch(target, "");
-    const File file = scratch.create(connect_client(target, "").get(), nfs::mount(target, {}));
+    const nfs::Export exported = nfs::mount(target, {});
+    nfs::require_auth_sys(target, exported.flavours);
+    const File file = scratch.create(connect_client(target, "").get(), exported.handle);
     Loop loop(target.server, file, static_cast<std::uint32_t>(*size), words[1] == "frwr");
 
     // The warm-up shows that the loop moves the right bytes.

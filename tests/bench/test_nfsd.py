@@ -1,14 +1,12 @@
 """rpcbench and nfs_copy on verbs, against Linux's NFS server. Runs in the lab's guest."""
 
 import os
-import shutil
 import signal
 import tempfile
-import unittest
 from contextlib import suppress
 from pathlib import Path
 
-from tools import PATIENCE, ToolTest, columns, path_of, rows_of, run, wait_until
+from tools import PATIENCE, ToolTest, columns, rows_of, run, use_copies_of_tools, wait_until
 
 EXPORT = Path("/export/bench")
 RXE = f"nfs://192.0.2.1{EXPORT}"
@@ -30,11 +28,7 @@ def scratch_files() -> list[Path]:
 
 
 def setUpModule() -> None:
-    """The guest reads the checkout afresh at each start of a program, which doubles its cost."""
-    copies = unittest.enterModuleContext(tempfile.TemporaryDirectory())
-    for name in "rpcbench", "nfs_copy", "../lib/libxprtrdma.so.0":
-        shutil.copy(path_of(name), copies)
-    os.environ.update(TOOLS_DIR=copies, LD_LIBRARY_PATH=copies)
+    use_copies_of_tools("nfs_copy")
 
 
 class NfsdTest(ToolTest):

@@ -4,8 +4,10 @@ import json
 import os
 import re
 import shlex
+import shutil
 import socket
 import subprocess
+import tempfile
 import time
 import unittest
 from collections.abc import Callable, Sequence
@@ -22,6 +24,15 @@ Finished = subprocess.CompletedProcess[str]
 
 def path_of(tool: str) -> str:
     return f"{os.environ['TOOLS_DIR']}/{tool}"
+
+
+def use_copies_of_tools(*more: str) -> None:
+    """The guest reads the checkout afresh at each start of a program, which doubles its cost."""
+    copies = unittest.enterModuleContext(tempfile.TemporaryDirectory())
+    for name in "rpcbench", "../lib/libxprtrdma.so.0", *more:
+        shutil.copy(path_of(name), copies)
+    os.chmod(copies, 0o755)
+    os.environ.update(TOOLS_DIR=copies, LD_LIBRARY_PATH=copies)
 
 
 def run(line: str, tool: str = "rpcbench", under: Sequence[str] = ()) -> Finished:
