@@ -20,8 +20,8 @@ struct nfs_context;
 /*
  * Makes the context's NFS calls travel over RDMA. Call it after parsing any URL and before the
  * mount, which is what connects, while no other thread uses the context. `options` may be NULL, and
- * is copied. -ENOTSUP: libnfs is not a shared library. -EISCONN: the context has connected.
- * -EALREADY: it has been attached before.
+ * is copied. -ENOTSUP: libnfs is not a shared library, or its socket calls cannot be redirected.
+ * -EISCONN: the context has connected. -EALREADY: it has been attached before.
  */
 XPRTRDMA_API int xprtrdma_nfs_attach(struct nfs_context* nfs, const char* options);
 

@@ -1,4 +1,5 @@
 xprtrdma_layer(libnfs USES xprtrdma_rpc SOURCES
+    abi.cpp
     api.cpp
     attachment.cpp
     channel.cpp

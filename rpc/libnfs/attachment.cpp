@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <malloc.h>
 
+#include "rpc/libnfs/abi.hpp"
 #include "rpc/libnfs/index.hpp"
 #include "rpc/libnfs/loaded.hpp"
 
@@ -112,6 +113,14 @@ void Attachment::on_failure() noexcept {
     const auto set = Loaded::get().find<int(nfs_context*, int)>("nfs_set_version");
     if (get != nullptr && set != nullptr) {
         set(nfs_, get(nfs_));
+    }
+}
+
+void Attachment::explain_failed_connect() const noexcept {
+    const auto set_error =
+        Loaded::get().find<void(nfs_context*, const char*, ...)>("nfs_set_error");
+    if (loaded_abi() == Abi::async && set_error != nullptr) {
+        set_error(nfs_, "%s", rpc::last_error().text());
     }
 }
 

@@ -30,6 +30,8 @@ public:
     void on_close() noexcept;
     /// Reports the exception being handled, which is about to fail a system call of libnfs's.
     void on_failure() noexcept;
+    /// Puts this thread's last error where libnfs 5 looks for the cause of a failed mount.
+    void explain_failed_connect() const noexcept;
     [[nodiscard]] bool on_channel() const noexcept { return on_channel_; }
     /// Whether the last connect() was for NFS, and failed.
     [[nodiscard]] bool unconnected() const noexcept { return unconnected_; }

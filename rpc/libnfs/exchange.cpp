@@ -110,8 +110,8 @@ void Exchange::take_reply(const xprtrdma_reply& reply, rpc::Client& client) {
     const Bytes message(static_cast<const std::byte*>(reply.message), reply.length);
     const std::size_t split = reply.placed > 0 ? reply.position : message.size();
     // A READ3resok ends with count, eof and the data's length. libnfs believes the count.
-    const bool withhold =
-        hint.by_pointer && reply.placed > 0 && load32(&message[split - 12]) == reply.placed;
+    const bool withhold = hint.by_pointer && reply.placed > 0 &&
+                          (header.version == 4 || load32(&message[split - 12]) == reply.placed);
     data_ = destination_.slice(0, withhold ? 0 : reply.placed);
     data_gone_ = false;
     withheld_ = withhold ? buffer_.memory().first(reply.placed) : MutableBytes();

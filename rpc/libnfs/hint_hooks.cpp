@@ -2,10 +2,10 @@
 // fence. There are two: the callback, which is wrapped, and rpc_cancel_pdu, which runs none but
 // destroys the call's ZDR stream. libnfs_zdr_callmsg, which starts that stream, gives the XID.
 
+#include "rpc/libnfs/abi.hpp"
 #include "rpc/libnfs/attachment.hpp"
 #include "rpc/libnfs/hooks.hpp"
 #include "rpc/libnfs/index.hpp"
-#include "rpc/libnfs/read_result.hpp"
 
 namespace xprtrdma::libnfs {
 namespace {
@@ -17,6 +17,7 @@ using Task = void*(rpc_context*, Callback*, const iovec*, int, void* arguments, 
 using WriteTask3 = void*(rpc_context*, Callback*, void* arguments, const iovec*, int,
                          void* context);
 using Async = int(rpc_context*, Callback*, void* arguments, void* context);
+using SizedAsync = int(rpc_context*, Callback*, void* arguments, void* context, std::size_t size);
 
 struct {
     std::uint32_t (*callmsg)(rpc_context*, void* stream, void* message);
@@ -27,6 +28,8 @@ struct {
     Task* write4;
     Async* old_read3;
     Async* old_write3;
+    Async* compound;
+    SizedAsync* sized_compound;
 } real;
 
 constinit Index<Exchange> by_stream;
@@ -42,9 +45,9 @@ void on_done(rpc_context* rpc, int status, void* result, void* context) {
     }
     if (const MutableBytes data = exchange.withheld();
         status == rpc_status_success && !data.empty()) {
-        auto& read = *static_cast<ReadResult*>(result);
-        read.length = static_cast<std::uint32_t>(data.size());
-        read.data = data.data();
+        if (Opaque* const decoded = read_data_of(result, exchange.header.version)) {
+            *decoded = {static_cast<std::uint32_t>(data.size()), data.data()};
+        }
     }
     exchange.hint.callback(rpc, status, result, exchange.hint.context);
 }
@@ -63,8 +66,10 @@ Exchange* watch(rpc_context* rpc, Callback* callback, void* context,
 template <typename Start>
 auto hinted(rpc_context* rpc, Callback* callback, void* context, std::span<const iovec> destination,
             bool by_pointer, Start start) {
-    Exchange* const exchange =
-        callback != nullptr ? watch(rpc, callback, context, destination, by_pointer) : nullptr;
+    // One hooked function may call another, and the call then has its hint already.
+    Exchange* const exchange = callback != nullptr && callback != on_done
+                                   ? watch(rpc, callback, context, destination, by_pointer)
+                                   : nullptr;
     if (exchange == nullptr) {
         return start(callback, context);
     }
@@ -122,6 +127,13 @@ int on_async(rpc_context* rpc, Callback* callback, void* arguments, void* contex
     });
 }
 
+int on_sized_compound(rpc_context* rpc, Callback* callback, void* arguments, void* context,
+                      std::size_t size) {
+    return hinted(rpc, callback, context, {}, true, [&](Callback* ours, void* data) {
+        return real.sized_compound(rpc, ours, arguments, data, size);
+    });
+}
+
 }  // namespace
 
 void hook_hints(const ImportTable& table, const Loaded& libnfs) {
@@ -136,19 +148,21 @@ void hook_hints(const ImportTable& table, const Loaded& libnfs) {
         }
         return possible;
     };
-    if (!hook("libnfs_zdr_destroy", real.destroy, on_destroy) ||
+    const Abi abi = loaded_abi();
+    if (abi == Abi::unknown || !hook("libnfs_zdr_destroy", real.destroy, on_destroy) ||
         !hook("libnfs_zdr_callmsg", real.callmsg, on_callmsg)) {
         return;
     }
-    // libnfs 6 and later.
-    hook("rpc_nfs3_readv_task", real.read3, on_task<&Real::read3, true>);
-    hook("rpc_nfs4_readv_task", real.read4, on_task<&Real::read4, true>);
-    hook("rpc_nfs3_writev_task", real.write3, on_write3);
-    hook("rpc_nfs4_writev_task", real.write4, on_task<&Real::write4, false>);
-    // Up to libnfs 5. Snapshots on the way to 6, which use writev, gave these other parameters.
-    if (!table.has("writev")) {
+    if (abi == Abi::task) {
+        hook("rpc_nfs3_readv_task", real.read3, on_task<&Real::read3, true>);
+        hook("rpc_nfs4_readv_task", real.read4, on_task<&Real::read4, true>);
+        hook("rpc_nfs3_writev_task", real.write3, on_write3);
+        hook("rpc_nfs4_writev_task", real.write4, on_task<&Real::write4, false>);
+    } else {
         hook("rpc_nfs3_read_async", real.old_read3, on_async<&Real::old_read3, true>);
         hook("rpc_nfs3_write_async", real.old_write3, on_async<&Real::old_write3, false>);
+        hook("rpc_nfs4_compound_async", real.compound, on_async<&Real::compound, true>);
+        hook("rpc_nfs4_compound_async2", real.sized_compound, on_sized_compound);
     }
     table.redirect(hooks);
 }

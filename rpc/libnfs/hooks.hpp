@@ -12,7 +12,8 @@ namespace xprtrdma::libnfs {
 void hook_sockets(const ImportTable& table);
 
 /// libnfs's own functions, which show where payloads live and so save copying them. It does
-/// nothing for a libnfs that calls them directly, as one linked with -Bsymbolic does. Throws Error.
+/// nothing for an unknown release, or for a libnfs that calls them directly, as one linked with
+/// -Bsymbolic does. Throws Error.
 void hook_hints(const ImportTable& table, const Loaded& libnfs);
 
 }  // namespace xprtrdma::libnfs

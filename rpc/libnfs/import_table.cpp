@@ -52,6 +52,8 @@ ImportTable::ImportTable(const dl_phdr_info& image) {
     };
     const auto* symbols = reinterpret_cast<const Elf64_Sym*>(at(DT_SYMTAB));
     const auto* names = reinterpret_cast<const char*>(at(DT_STRTAB));
+    // Without a DT_SONAME the offset is 0, where every string table has an empty string.
+    soname_ = names + dynamic[DT_SONAME];
     const auto collect = [&](std::size_t table, std::size_t size) {
         for (const Elf64_Rela& entry : std::span(reinterpret_cast<const Elf64_Rela*>(at(table)),
                                                  dynamic[size] / sizeof(Elf64_Rela))) {

@@ -25,6 +25,8 @@ public:
 
     explicit ImportTable(const dl_phdr_info& image);
 
+    /// Empty if the object has none.
+    [[nodiscard]] std::string_view soname() const noexcept { return soname_; }
     [[nodiscard]] bool has(std::string_view name) const noexcept;
 
     /// Redirects, in order, those of `hooks` that have a slot. Throws Error.
@@ -38,6 +40,7 @@ private:
 
     void protect(int protection) const;
 
+    std::string_view soname_;
     std::vector<Slot> slots_;
     /// The pages that the loader made read-only once it had filled them in (RELRO).
     std::span<std::byte> sealed_;

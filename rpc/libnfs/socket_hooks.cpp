@@ -83,6 +83,11 @@ int on_connect(int fd, const sockaddr* peer, socklen_t size) {
             return attachment->connect(fd, Address(peer)) ? 1 : 0;
         });
         explaining = taken < 0;
+        if (explaining) {
+            const int code = errno;
+            attachment->explain_failed_connect();
+            errno = code;
+        }
         if (taken != 0) {
             return taken < 0 ? -1 : 0;
         }
@@ -120,18 +125,33 @@ void on_free(void* memory) {
     std::free(memory);
 }
 
+/// Throws Error unless the hooks will see everything that libnfs does with its socket.
+void check_imports(const ImportTable& table) {
+    for (const char* name : {"connect", "getsockopt", "close", "free", "recv",
+                             table.has("send") ? "send" : "writev"}) {
+        if (!table.has(name)) {
+            throw Error(ENOTSUP,
+                        "cannot attach: this libnfs has no import slot for %s; use libnfs 4 to 7",
+                        name);
+        }
+    }
+    // No known release has these. The other ways to move bytes, such as sendto and recvmsg, are
+    // there for UDP.
+    for (const char* name : {"sendmsg", "sendmmsg", "recvmmsg", "sendfile", "sendfile64", "splice",
+                             "io_uring_submit"}) {
+        if (table.has(name)) {
+            throw Error(ENOTSUP,
+                        "cannot attach: this libnfs uses %s, which cannot be redirected; use "
+                        "libnfs 4 to 7",
+                        name);
+        }
+    }
+}
+
 }  // namespace
 
 void hook_sockets(const ImportTable& table) {
-    const auto require = [&](const char* name) {
-        if (!table.has(name)) {
-            throw Error(ENOTSUP, "cannot attach: this libnfs has no import slot for %s", name);
-        }
-    };
-    for (const char* name : {"connect", "getsockopt", "close", "free", "recv"}) {
-        require(name);
-    }
-    require(table.has("readv") ? "writev" : "send");
+    check_imports(table);
     const std::initializer_list<ImportTable::Hook> hooks{
         {"free", on_free},        {"close", on_close},
         {"send", on_send},        {"writev", on_writev},

@@ -5,38 +5,60 @@ set(python_settings TOOLS_DIR=${CMAKE_RUNTIME_OUTPUT_DIRECTORY} LAB=${XPRTRDMA_L
 
 xprtrdma_test(libnfs.launcher native COMMAND ${python} test_launcher ENVIRONMENT ${python_settings})
 
+# stand_in(VARIANT SONAME_NUMBER [DEFINITION...]) builds VARIANT/libnfs.so for test_libnfs_stand_in.
+xprtrdma_suite(libnfs_stand_in SOURCES future_test.cpp)
+function(stand_in variant number)
+    set(target libnfs_${variant})
+    add_library(${target} SHARED stand_in.cpp)
+    target_include_directories(${target} PRIVATE ${PROJECT_SOURCE_DIR})
+    target_compile_definitions(${target} PRIVATE ${ARGN})
+    target_compile_options(${target} PRIVATE -O0)
+    set_target_properties(${target} PROPERTIES OUTPUT_NAME nfs SOVERSION ${number}
+        LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/${variant}
+        CXX_VISIBILITY_PRESET default INTERPROCEDURAL_OPTIMIZATION OFF)
+    add_dependencies(test_libnfs_stand_in ${target})
+endfunction()
+stand_in(changed 99)
+stand_in(sendmsg 99 WITH_SENDMSG)
+xprtrdma_test(libnfs.future.changed native COMMAND test_libnfs_stand_in --run_test=future)
+xprtrdma_test(libnfs.future.sendmsg native COMMAND test_libnfs_stand_in --run_test=another_way_*)
+
 # The rest needs the lab, whose tests run in the release build.
-set(sources interop_test.cpp faults_test.cpp)
-xprtrdma_suite(libnfs4 SOURCES ${sources} USES PkgConfig::libnfs)
-xprtrdma_suite(libnfs6 SOURCES ${sources})
-foreach(version 4 6)
+foreach(version 4 5 6)
+    xprtrdma_suite(libnfs${version} SOURCES interop_test.cpp faults_test.cpp threads_test.cpp)
     add_executable(libnfs${version}_rate rate.cpp)
     target_include_directories(libnfs${version}_rate PRIVATE ${PROJECT_SOURCE_DIR})
     target_link_libraries(libnfs${version}_rate PRIVATE xprtrdma)
     xprtrdma_strict(libnfs${version}_rate)
 endforeach()
+target_link_libraries(test_libnfs4 PRIVATE PkgConfig::libnfs)
 target_link_libraries(libnfs4_rate PRIVATE PkgConfig::libnfs)
 xprtrdma_release_only(test_libnfs4 libnfs4_rate)
-set_target_properties(test_libnfs6 libnfs6_rate PROPERTIES
+set_target_properties(test_libnfs5 libnfs5_rate test_libnfs6 libnfs6_rate PROPERTIES
     EXCLUDE_FROM_ALL TRUE EXPORT_COMPILE_COMMANDS OFF)
 if(XPRTRDMA_SANITIZER)
     return()
 endif()
 
-# libnfs 6 may not be there until a test installs it, so a test builds these two.
+# libnfs 5 and 6 may not be there until a test installs them, so a test builds their programs.
 set(cache $ENV{HOME}/.cache)
 if(NOT "$ENV{XDG_CACHE_HOME}" STREQUAL "")
     set(cache $ENV{XDG_CACHE_HOME})
 endif()
-set(prefix ${cache}/xprtrdma/libnfs-6.0.2)
-set(with_6 ${CMAKE_CURRENT_SOURCE_DIR}/libnfs6 ${prefix})
-foreach(target test_libnfs6 libnfs6_rate)
-    target_include_directories(${target} SYSTEM PRIVATE ${prefix}/include)
-    target_link_libraries(${target} PRIVATE ${prefix}/lib/libnfs.so)
+foreach(version 5 6)
+    set(prefix ${cache}/xprtrdma/libnfs-${version}.0.2)
+    set(prefix_${version} ${prefix})
+    set(with_${version} ${CMAKE_CURRENT_SOURCE_DIR}/libnfs${version} ${prefix})
+    set(targets test_libnfs${version} libnfs${version}_rate)
+    foreach(target ${targets})
+        target_include_directories(${target} SYSTEM PRIVATE ${prefix}/include)
+        target_link_libraries(${target} PRIVATE ${prefix}/lib/libnfs.so)
+    endforeach()
+    add_test(NAME libnfs.${version}.build COMMAND ${with_${version}}
+        ${CMAKE_COMMAND} --build ${PROJECT_BINARY_DIR} --parallel 2 --target ${targets})
+    set_tests_properties(libnfs.${version}.build PROPERTIES
+        FIXTURES_SETUP libnfs${version} SKIP_RETURN_CODE 77 RUN_SERIAL ON)
 endforeach()
-add_test(NAME libnfs.6.build COMMAND ${with_6} ${CMAKE_COMMAND} --build ${PROJECT_BINARY_DIR}
-    --parallel 2 --target test_libnfs6 libnfs6_rate)
-set_tests_properties(libnfs.6.build PROPERTIES FIXTURES_SETUP libnfs6 SKIP_RETURN_CODE 77 RUN_SERIAL ON)
 
 # Debian's static libnfs, as it is and made into a shared one that calls itself directly.
 find_library(static_libnfs libnfs.a REQUIRED)
@@ -51,26 +73,24 @@ add_custom_command(OUTPUT ${symbolic}/libnfs.so.13 DEPENDS ${static_libnfs}
         -Wl,--whole-archive ${static_libnfs} -Wl,--no-whole-archive)
 add_custom_target(libnfs_symbolic ALL DEPENDS ${symbolic}/libnfs.so.13)
 
-# libnfs_test(NAME 4|6 iwarp|rxe STRATEGY COMMAND...)
+# libnfs_test(NAME 4|5|6 iwarp|rxe STRATEGY COMMAND...)
 function(libnfs_test name version device strategy)
     set(command ${on_lab} ${device} ${strategy} strategy=${strategy} ${ARGN})
     if(device STREQUAL rxe)
         list(PREPEND command ${XPRTRDMA_LAB} run --)
     endif()
-    if(version EQUAL 6)
-        list(PREPEND command ${with_6})
-    endif()
+    list(PREPEND command ${with_${version}})
     set(test libnfs.${version}.${name}.${device}.${strategy})
     xprtrdma_test(${test} host COMMAND ${command})
-    if(version EQUAL 6)
-        set_property(TEST ${test} APPEND PROPERTY FIXTURES_REQUIRED libnfs6)
+    if(version GREATER 4)
+        set_property(TEST ${test} APPEND PROPERTY FIXTURES_REQUIRED libnfs${version})
     endif()
 endfunction()
 
 set(python env ${python_settings} ${python})
-foreach(version 4 6)
+foreach(version 4 5 6)
     set(suite $<TARGET_FILE:test_libnfs${version}>)
-    libnfs_test(all ${version} iwarp frwr ${suite})
+    libnfs_test(all ${version} iwarp frwr ${suite} --run_test=!service_thread)
     libnfs_test(cost ${version} iwarp frwr ${python} test_cost.Libnfs${version})
 endforeach()
 libnfs_test(linked 4 rxe fmr $<TARGET_FILE:test_libnfs4> --run_test=interop:faults)
@@ -79,6 +99,14 @@ libnfs_test(linked 6 rxe frwr $<TARGET_FILE:test_libnfs6> --run_test=interop:fau
 libnfs_test(linked 6 rxe fmr $<TARGET_FILE:test_libnfs6> --run_test=faults/a_late_*)
 libnfs_test(symbolic 4 iwarp frwr env LD_LIBRARY_PATH=${symbolic} XPRTRDMA_TEST_HINTS=no
     $<TARGET_FILE:test_libnfs4> --run_test=interop/large_*:faults)
+# Of these builds, only libnfs 5 has the service thread.
+set(suite $<TARGET_FILE:test_libnfs5>)
+libnfs_test(threads 5 iwarp frwr ${suite} --run_test=service_thread)
+libnfs_test(linked 5 rxe frwr ${suite} --run_test=interop/odd_*,large_*)
+foreach(variant symbolic unknown)
+    libnfs_test(${variant} 5 iwarp frwr env LD_LIBRARY_PATH=${prefix_5}/${variant}
+        XPRTRDMA_TEST_HINTS=no ${suite} --run_test=interop/odd_*,large_*:service_thread)
+endforeach()
 libnfs_test(programs 4 iwarp frwr ${python} test_programs)
 foreach(strategy frwr fmr)
     libnfs_test(programs 4 rxe ${strategy} ${python} test_programs.Unmodified)

@@ -82,6 +82,7 @@ BOOST_AUTO_TEST_SUITE(faults)
 BOOST_AUTO_TEST_CASE(a_late_reply_changes_no_byte_and_a_duplicate_takes_no_credit) {
     std::deque<Reader> ended;
     Reader& timed_out = ended.emplace_back();
+    // Before 6, libnfs does not reconnect in NFSv4.
     Reader& soft = ended.emplace_back("soft,timeo=30,retrans=1", libnfs6 ? 4 : 3);
     Reader& detached = ended.emplace_back();
     Reader& destroyed = ended.emplace_back();

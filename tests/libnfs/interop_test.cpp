@@ -12,21 +12,30 @@
 #include <sstream>
 #include <thread>
 
-#include "rpc/libnfs/read_result.hpp"
+#include "rpc/libnfs/abi.hpp"
 #include "tests/libnfs/mount.hpp"
+
+// This needs the headers that mount.hpp includes.
+#include <nfsc/libnfs-raw-nfs4.h>
 
 using namespace test;
 
-static_assert(offsetof(xprtrdma::libnfs::ReadResult, length) ==
-              offsetof(READ3res, READ3res_u.resok.data.data_len));
-static_assert(offsetof(xprtrdma::libnfs::ReadResult, data) ==
-              offsetof(READ3res, READ3res_u.resok.data.data_val));
-
 namespace {
 
-std::vector<int> versions() {
-    return libnfs6 ? std::vector{3, 4} : std::vector{3};
-}
+namespace ours = xprtrdma::libnfs;
+static_assert(offsetof(ours::Read3Result, data.length) ==
+              offsetof(READ3res, READ3res_u.resok.data.data_len));
+static_assert(offsetof(ours::Read3Result, data.data) ==
+              offsetof(READ3res, READ3res_u.resok.data.data_val));
+#ifndef LIBNFS_API_V2
+static_assert(offsetof(ours::CompoundResult, count) ==
+              offsetof(COMPOUND4res, resarray.resarray_len));
+static_assert(offsetof(ours::CompoundResult, operations) ==
+              offsetof(COMPOUND4res, resarray.resarray_val));
+static_assert(sizeof(ours::OperationResult) == sizeof(nfs_resop4));
+static_assert(offsetof(ours::OperationResult, read_data) ==
+              offsetof(nfs_resop4, nfs_resop4_u.opread.READ4res_u.resok4.data));
+#endif
 
 std::ptrdiff_t entries(const char* folder) {
     return std::distance(std::filesystem::directory_iterator(folder), {});
@@ -299,7 +308,7 @@ BOOST_AUTO_TEST_CASE(libnfs_keeps_to_a_small_maxpayload) {
     BOOST_CHECK_EQUAL(nfs_get_readmax(nfs), 65536);
     BOOST_CHECK_EQUAL(nfs_get_writemax(nfs), 65536);
     BOOST_CHECK(round_trip(nfs));
-    if (libnfs6) {
+    if (speaks_nfs4) {
         OverRdma four("", 4);
         BOOST_CHECK(round_trip(four, 3 * mib));
     }

@@ -2,6 +2,7 @@
 
 // A libnfs context on the lab's server, which tests/nfsd/run describes in the environment.
 
+#include <dlfcn.h>
 #include <fcntl.h>
 #include <unistd.h>
 
@@ -53,6 +54,16 @@ inline std::string fresh_name() {
 
 inline bool has(const char* text, const char* part) {
     return text != nullptr && std::strstr(text, part) != nullptr;
+}
+
+/// The NFS versions that this libnfs can use.
+inline std::vector<int> versions() {
+    return speaks_nfs4 ? std::vector{3, 4} : std::vector{3};
+}
+
+template <typename Function>
+Function* optional_function(const char* name) {
+    return reinterpret_cast<Function*>(dlsym(RTLD_DEFAULT, name));
 }
 
 class Context {

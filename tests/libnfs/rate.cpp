@@ -32,7 +32,11 @@ void check(bool ok, const char* why) {
 
 std::uint64_t copied_bytes(nfs_context* nfs) {
     std::uint64_t count = 0;
-    xprtrdma_get_counter(xprtrdma_nfs_transport(nfs), XPRTRDMA_ALL, "copied_bytes", &count);
+    xprtrdma_transport* const transport = xprtrdma_nfs_transport(nfs);
+    if (transport == nullptr ||
+        xprtrdma_get_counter(transport, XPRTRDMA_ALL, "copied_bytes", &count) != 0) {
+        throw std::runtime_error(std::string("cannot read copied_bytes: ") + xprtrdma_last_error());
+    }
     return count;
 }
 
@@ -88,7 +92,9 @@ void measure(Load& load, const char* address, std::size_t blocks, const std::str
     }
 
     load.run(nfs, file, 2 * load.depth);
-    const std::uint64_t copied_before = copied_bytes(nfs);
+    // On TCP there is no transport, and so nothing that it could have copied.
+    const auto copied = [&] { return options == "tcp" ? 0 : copied_bytes(nfs); };
+    const std::uint64_t copied_before = copied();
     const auto start = std::chrono::steady_clock::now();
     load.run(nfs, file, blocks);
     const std::chrono::duration<double> time = std::chrono::steady_clock::now() - start;
@@ -97,7 +103,7 @@ void measure(Load& load, const char* address, std::size_t blocks, const std::str
         "{\"bytes\": %zu, \"bytes_per_s\": %.0f, \"copied_bytes\": %ju, \"threads\": %td, "
         "\"peak_kib\": %ju}\n",
         blocks * block, static_cast<double>(blocks * block) / time.count(),
-        std::uintmax_t{copied_bytes(nfs) - copied_before},
+        std::uintmax_t{copied() - copied_before},
         std::distance(std::filesystem::directory_iterator("/proc/self/task"), {}),
         std::uintmax_t{rpcbench::peak_kib()});
     call(nfs_close(nfs, file) == 0);

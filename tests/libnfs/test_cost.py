@@ -20,6 +20,8 @@ class Libnfs4(NfsdTest):
         for url in self.urls():
             for operation in "write", "read":
                 short, long = self.rate(operation, url, 1), self.rate(operation, url, 10)
+                # Headers are always copied, so 0 would mean that nothing was measured.
+                self.assertGreater(long["copied_bytes"], 0)
                 self.assertLess(long["copied_bytes"], long["bytes"] / 100)
                 self.assertEqual(long["threads"], 1)
                 # Less than one block, of the 9 more.
@@ -36,8 +38,12 @@ class Libnfs4(NfsdTest):
             self.refuses(run(line, self.tool), "connection refused; is the server listening")
 
 
-class Libnfs6(Libnfs4):
-    tool = "libnfs6_rate"
+class Libnfs5(Libnfs4):
+    tool = "libnfs5_rate"
 
     def urls(self) -> list[str]:
         return [*super().urls(), f"nfs://{setting('TCP_HOST')}/{self.name}/file4?version=4"]
+
+
+class Libnfs6(Libnfs5):
+    tool = "libnfs6_rate"

@@ -19,11 +19,18 @@ constexpr bool libnfs6 = true;
 constexpr bool libnfs6 = false;
 #endif
 
+/// libnfs 4 cannot write 4 KiB in NFSv4, even on TCP. libnfs 5 is the first to define this macro.
+#if defined(LIBNFS_API_V2) || defined(LIBNFS_FEATURE_MULTITHREADING)
+constexpr bool speaks_nfs4 = true;
+#else
+constexpr bool speaks_nfs4 = false;
+#endif
+
 /// One asynchronous READ or WRITE, which must stay where it is until it is done.
 struct Transfer {
     bool done = true;
     int result = 0;
-    /// Where libnfs 4's data is to be copied, if anywhere.
+    /// Where the data of libnfs 4 or 5 is to be copied, if anywhere.
     char* copy_to = nullptr;
 
     static void finish(int result, nfs_context* /*nfs*/, void* data, void* context) {
