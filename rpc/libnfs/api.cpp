@@ -22,6 +22,7 @@ bool install_hooks() {
     const ImportTable table(libnfs.image());
     hook_sockets(table);
     hook_hints(table, libnfs);
+    hook_gss(table, libnfs);
     return hooked = true;
 }
 

@@ -93,9 +93,27 @@ bool Attachment::connect(int fd, const Address& peer) {
     if (dup3(channel_.open(peer.text()), fd, O_CLOEXEC) < 0) {
         throw Error(errno, "cannot replace libnfs's socket: %s", describe(errno));
     }
+    limit_transfers();
     unconnected_ = false;
     on_channel_ = true;
     return true;
+}
+
+/// The channel lowers the sizes in FSINFO's reply to maxpayload, but it cannot once Kerberos has
+/// signed or encrypted them. The releases that have Kerberos can be told the limit instead.
+void Attachment::limit_transfers() const {
+    if (loaded_abi() != Abi::task) {
+        return;
+    }
+    const std::size_t max_payload = channel_.options().transport.memory.max_payload;
+    for (const auto& [getter, setter] : {std::pair{"nfs_get_readmax", "nfs_set_readmax"},
+                                         std::pair{"nfs_get_writemax", "nfs_set_writemax"}}) {
+        const auto get = Loaded::get().find<std::size_t(nfs_context*)>(getter);
+        const auto set = Loaded::get().find<void(nfs_context*, std::size_t)>(setter);
+        if (get != nullptr && set != nullptr && get(nfs_) > max_payload) {
+            set(nfs_, max_payload);
+        }
+    }
 }
 
 void Attachment::on_close() noexcept {

@@ -46,6 +46,7 @@ public:
 
 private:
     Attachment(nfs_context* nfs, const char* options);
+    void limit_transfers() const;
     void check_process() const;
     [[noreturn]] static void refuse_tcp();
 

@@ -157,6 +157,9 @@ ssize_t Channel::receive(const Scatter& room) noexcept {
     if (client_) {
         client_->transport().own_counters().copied_bytes += copied;
     }
+    if (replaying_->header.numbered()) {
+        gss_.expect_verifier(replaying_->header, replaying_->gss);
+    }
     replayed_ += length;
     if (replayed_ == replaying_->record_size()) {
         end_replay();

@@ -46,7 +46,7 @@ public:
     ssize_t receive(const Scatter& room) noexcept;
 
     /// An exchange for a call that libnfs is about to make, or null. It lasts until forget().
-    /// Without a callback to wrap, nothing is lent.
+    /// Without a callback to wrap, nothing is lent. With one, it is null under krb5i and krb5p.
     Exchange* watch(Hint::Callback* callback, void* context, std::span<const iovec> destination,
                     bool by_pointer) noexcept;
     /// From now on, the call with this XID uses the hint.
@@ -118,6 +118,8 @@ private:
     /// No unsent call goes stale before this.
     Time first_stale_ = never;
     std::size_t pin_allowance_ = 0;
+
+    GssSession gss_;
 
     std::string server_;
     std::optional<Bell> bell_;

@@ -40,6 +40,7 @@ void Channel::accept(const Scatter& message, Duration timeout) {
 
     exchange.stale_at = after(now, timeout);
     try {
+        gss_.start(header, message, exchange.gss);
         if (client_) {
             exchange.history = {.deadline = client_->soft_deadline()};
             exchange.take_call(message, *client_);
@@ -81,26 +82,38 @@ void Channel::submit_waiting() noexcept {
     }
 }
 
-/// False if the transport has no room.
+/// False if the call must wait for others to finish.
 bool Channel::submit(Exchange& exchange, Time now) noexcept {
     if (now >= exchange.stale_at) {
         lose(exchange);
         return true;
     }
-    xprtrdma_call call = exchange.call();
-    call.flags = XPRTRDMA_MORE;
-    call.context = &exchange;
-    call.done = [](void* context, const xprtrdma_reply* reply) {
-        auto& done = *static_cast<Exchange*>(context);
-        done.channel.complete(done, *reply);
-    };
+    const bool numbered = exchange.header.numbered();
+    // One connection keeps calls in order, and several do not.
+    if (numbered && options_.nconnect > 1 && !submitted_.empty() &&
+        gss_.window_full(submitted_.front().gss)) {
+        return false;
+    }
     try {
         if (!client_) {
             throw Error(ESHUTDOWN, "cannot make a call: the context has been detached");
         }
+        if (numbered) {
+            exchange.renumber(gss_, *client_);
+        }
+        xprtrdma_call call = exchange.call();
+        call.flags = XPRTRDMA_MORE;
+        call.context = &exchange;
+        call.done = [](void* context, const xprtrdma_reply* reply) {
+            auto& done = *static_cast<Exchange*>(context);
+            done.channel.complete(done, *reply);
+        };
         exchange.submission = client_->submit(call, xprt::Resend::upper, exchange.history);
         if (exchange.submission == nullptr) {
             return false;
+        }
+        if (numbered) {
+            gss_.spend(exchange.gss);
         }
         move(exchange, &submitted_);
         first_stale_ = std::min(first_stale_, exchange.stale_at);
@@ -147,6 +160,10 @@ void Channel::complete(Exchange& exchange, const xprtrdma_reply& reply) noexcept
 
 void Channel::conclude(Exchange& exchange, const xprtrdma_reply& reply) {
     if (reply.error == 0 && client_) {
+        if (exchange.header.protection == Protection::control && reply.results > 0) {
+            const Bytes message(static_cast<const std::byte*>(reply.message), reply.length);
+            gss_.note_window(message.subspan(reply.results));
+        }
         exchange.take_reply(reply, *client_);
         offer(exchange);
         return;
@@ -205,6 +222,7 @@ void Channel::retire(Exchange& exchange) noexcept {
         by_xid_.erase(known);
     }
     exchange.hint.lent = exchange.hint.by_pointer = exchange.replied = false;
+    exchange.gss = {};
     // The most recent first, so that only as many buffers are touched as the load needs.
     free_.push_front(exchange);
 }

@@ -7,6 +7,11 @@ namespace xprtrdma::libnfs {
 Exchange* Channel::watch(Hint::Callback* callback, void* context,
                          std::span<const iovec> destination, bool by_pointer) noexcept {
     const Lock lock(*this);
+    // A signed or encrypted payload cannot be placed. Under privacy libnfs also destroys a READ's
+    // stream before it runs the callback, which would then find its hint gone.
+    if (callback != nullptr && !gss_.plain()) {
+        return nullptr;
+    }
     Exchange* exchange = nullptr;
     try {
         exchange = &allocate();

@@ -16,23 +16,10 @@ std::uint64_t& copied(rpc::Client& client) noexcept {
 
 }  // namespace
 
-CallHeader::CallHeader(const Scatter& message) noexcept {
-    const auto words = rpc::Cursor(message).words<7>();
-    xid = words[0];
-    program = words[3];
-    version = words[4];
-    procedure = words[5];
-    flavor = words[6];
-}
-
 void Exchange::take_call(const Scatter& message, rpc::Client& client) {
     if (header.flavor == rpc_message::auth_tls) {
         throw Error(EPROTONOSUPPORT,
                     "cannot use TLS over RDMA: it needs a TCP connection; remove xprtsec=");
-    }
-    if (header.flavor == rpc_message::rpcsec_gss) {
-        throw Error(EPROTONOSUPPORT,
-                    "cannot use libnfs's Kerberos over RDMA; remove sec=, or use clnt_rdma_create");
     }
     const std::size_t max_payload = client.options().transport.memory.max_payload;
     rpc::CallShape shape;
@@ -96,11 +83,16 @@ void Exchange::pin(rpc::Client& client, std::size_t& allowance) noexcept {
     }
 }
 
+void Exchange::renumber(GssSession& session, rpc::Client& client) {
+    copied(client) += session.renumber(header, Scatter(message_), gss);
+}
+
 xprtrdma_call Exchange::call() const noexcept {
+    const std::vector<iovec>& message = gss.message.empty() ? message_ : gss.message;
     xprtrdma_call call{};
     call.size = sizeof call;
-    call.message = message_.data();
-    call.message_count = message_.size();
+    call.message = message.data();
+    call.message_count = message.size();
     call.destination = destination_.parts().data();
     call.destination_count = destination_.parts().size();
     return call;
@@ -126,13 +118,14 @@ void Exchange::take_reply(const xprtrdma_reply& reply, rpc::Client& client) {
         store32(&record_[data_at_ - 4], 0);
     }
 
-    const bool succeeded = reply.results > 0 && (reply.results + 4 > message.size() ||
-                                                 load32(&message[reply.results]) == 0);
+    const bool succeeded =
+        reply.results > 0 && (!header.plain() || reply.results + 4 > message.size() ||
+                              load32(&message[reply.results]) == 0);
     if (!succeeded) {
         // libnfs 6 reads a data length even from a READ that failed. If there is none, it
         // reconnects and resends without end.
         record_.resize(record_.size() + 4);
-    } else if (header.program == rpc::nfs::program && header.version == 3 &&
+    } else if (header.plain() && header.program == rpc::nfs::program && header.version == 3 &&
                header.procedure == fsinfo3) {
         limit_transfers(mark_size + reply.results, client.options().transport.memory.max_payload);
     }
@@ -158,17 +151,27 @@ void Exchange::limit_transfers(std::size_t results, std::size_t max_payload) noe
 
 // An NFS status is the one failure that libnfs passes on cleanly for every call. The zeros after
 // it stand for the absent attributes of any NFSv3 procedure, or an empty tag and result array.
+// Under privacy only the server can make results, so the failure is then one of RPC.
 void Exchange::take_failure() noexcept {
     constexpr std::uint32_t nfserr_io = 5;
-    const bool has_status = header.program == rpc::nfs::program && header.procedure != 0;
+    const bool has_status = header.program == rpc::nfs::program && header.procedure != 0 &&
+                            header.protection != Protection::privacy;
     data_ = {};
     withheld_ = {};
-    record_.assign(48, std::byte{0});
+    record_.assign(failure_size, std::byte{0});
     data_at_ = record_.size();
     store32(&record_[4], header.xid);
     store32(&record_[8], rpc_message::reply);
-    store32(&record_[24], has_status ? 0 : rpc_message::system_err);
-    store32(&record_[28], nfserr_io);
+    if (!has_status) {
+        store32(&record_[24], rpc_message::system_err);
+    } else if (header.protection == Protection::integrity) {
+        // The results follow a length and the sequence number, and an empty checksum follows them.
+        store32(&record_[28], failure_size - 36);
+        store32(&record_[32], header.sequence);
+        store32(&record_[36], nfserr_io);
+    } else {
+        store32(&record_[28], nfserr_io);
+    }
     mark_record();
 }
 

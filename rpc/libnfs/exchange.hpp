@@ -5,6 +5,7 @@
 #include "base/list.hpp"
 #include "mr/pages.hpp"
 #include "rpc/client.hpp"
+#include "rpc/libnfs/gss_session.hpp"
 #include "rpc/nfs/nfs.hpp"
 
 struct rpc_context;
@@ -16,18 +17,6 @@ class Channel;
 /// The record mark of RPC over a byte stream (RFC 5531 §11).
 constexpr std::size_t mark_size = 4;
 constexpr std::uint32_t last_fragment = 0x80000000;
-
-/// The fixed words that begin a call (RFC 5531 §9); all 0 if it is shorter than they are.
-struct CallHeader {
-    CallHeader() = default;
-    explicit CallHeader(const Scatter& message) noexcept;
-
-    std::uint32_t xid = 0;
-    std::uint32_t program = 0;
-    std::uint32_t version = 0;
-    std::uint32_t procedure = 0;
-    std::uint32_t flavor = 0;
-};
 
 /// What is known of a call from having seen libnfs start it. Unless it lends them, the call's
 /// bytes are copied.
@@ -56,6 +45,8 @@ public:
     /// Registers its own buffer for good, if the call needs much of it and `allowance` has room.
     void pin(rpc::Client& client, std::size_t& allowance) noexcept;
     void unpinned() noexcept { pinned_ = false; }
+    /// Gives the next try a sequence number that the server will accept. Throws Error.
+    void renumber(GssSession& session, rpc::Client& client);
     [[nodiscard]] xprtrdma_call call() const noexcept;
 
     /// Throws std::bad_alloc.
@@ -78,6 +69,7 @@ public:
     Channel& channel;
     CallHeader header;
     Hint hint;
+    GssCall gss;
 
     // The rest is the channel's.
     List<Exchange>* list = nullptr;
@@ -92,6 +84,8 @@ public:
     Time parked_at;
 
 private:
+    static constexpr std::uint32_t failure_size = 60;
+
     void copy_call(const Scatter& message, rpc::Client& client);
     void choose_destination(std::size_t length, std::size_t max_payload);
     void limit_transfers(std::size_t results, std::size_t max_payload) noexcept;
@@ -105,7 +99,7 @@ private:
     bool pinned_ = false;
 
     /// The record is record_ with data_ put in at data_at_. It has room for a failure.
-    std::vector<std::byte> record_ = std::vector<std::byte>(64);
+    std::vector<std::byte> record_ = std::vector<std::byte>(failure_size);
     Scatter data_;
     std::size_t data_at_ = 0;
     bool data_gone_ = false;

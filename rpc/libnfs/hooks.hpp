@@ -16,4 +16,8 @@ void hook_sockets(const ImportTable& table);
 /// -Bsymbolic does. Throws Error.
 void hook_hints(const ImportTable& table, const Loaded& libnfs);
 
+/// The GSS library's functions, so that a call can be signed again when it is resent. It does
+/// nothing for a libnfs without Kerberos, or an unknown release. Throws Error.
+void hook_gss(const ImportTable& table, const Loaded& libnfs);
+
 }  // namespace xprtrdma::libnfs

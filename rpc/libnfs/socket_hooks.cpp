@@ -46,6 +46,7 @@ ssize_t transmit(int fd, const iovec* parts, int count, Real original) noexcept 
 
 template <typename Real>
 ssize_t receive(int fd, const iovec* parts, int count, Real original) noexcept {
+    GssSession::expect_no_verifier();
     Attachment* const attachment = Attachment::of_socket(fd);
     if (attachment == nullptr) {
         return original();

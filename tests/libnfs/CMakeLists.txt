@@ -5,23 +5,28 @@ set(python_settings TOOLS_DIR=${CMAKE_RUNTIME_OUTPUT_DIRECTORY} LAB=${XPRTRDMA_L
 
 xprtrdma_test(libnfs.launcher native COMMAND ${python} test_launcher ENVIRONMENT ${python_settings})
 
+pkg_check_modules(gssapi REQUIRED IMPORTED_TARGET krb5-gssapi)
+
 # stand_in(VARIANT SONAME_NUMBER [DEFINITION...]) builds VARIANT/libnfs.so for test_libnfs_stand_in.
-xprtrdma_suite(libnfs_stand_in SOURCES future_test.cpp)
+xprtrdma_suite(libnfs_stand_in SOURCES future_test.cpp kerberos_test.cpp USES PkgConfig::gssapi)
 function(stand_in variant number)
     set(target libnfs_${variant})
     add_library(${target} SHARED stand_in.cpp)
     target_include_directories(${target} PRIVATE ${PROJECT_SOURCE_DIR})
     target_compile_definitions(${target} PRIVATE ${ARGN})
     target_compile_options(${target} PRIVATE -O0)
+    target_link_libraries(${target} PRIVATE PkgConfig::gssapi)
     set_target_properties(${target} PROPERTIES OUTPUT_NAME nfs SOVERSION ${number}
         LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/${variant}
         CXX_VISIBILITY_PRESET default INTERPROCEDURAL_OPTIMIZATION OFF)
     add_dependencies(test_libnfs_stand_in ${target})
 endfunction()
 stand_in(changed 99)
+stand_in(kerberos 17)
 stand_in(sendmsg 99 WITH_SENDMSG)
 xprtrdma_test(libnfs.future.changed native COMMAND test_libnfs_stand_in --run_test=future)
 xprtrdma_test(libnfs.future.sendmsg native COMMAND test_libnfs_stand_in --run_test=another_way_*)
+xprtrdma_test(libnfs.kerberos guest COMMAND test_libnfs_stand_in --run_test=kerberos)
 
 # The rest needs the lab, whose tests run in the release build.
 foreach(version 4 5 6)

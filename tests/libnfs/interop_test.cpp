@@ -361,18 +361,16 @@ BOOST_AUTO_TEST_CASE(misuse_is_refused_in_words) {
     BOOST_CHECK_MESSAGE(has(xprtrdma_last_error(), "refusing NFS over TCP"), xprtrdma_last_error());
 }
 
-BOOST_AUTO_TEST_CASE(tls_and_kerberos_are_refused) {
-    for (const auto& [flavor, name] : {std::pair{7U, "TLS"}, {6U, "Kerberos"}}) {
-        Context nfs(4);
-        AUTH* const auth = authnone_create();
-        auth->ah_cred.oa_flavor = flavor;
-        nfs_set_auth(nfs, auth);
-        BOOST_REQUIRE_EQUAL(nfs.attach(), 0);
-        BOOST_CHECK_LT(nfs.mount(), 0);
-        BOOST_CHECK_MESSAGE(has(xprtrdma_last_error(), name), xprtrdma_last_error());
-        // libnfs 6 begins with a NULL call that has no credential.
-        BOOST_CHECK_EQUAL(nfs.counter("calls"), libnfs6 ? 1 : 0);
-    }
+BOOST_AUTO_TEST_CASE(tls_is_refused) {
+    Context nfs(4);
+    AUTH* const auth = authnone_create();
+    auth->ah_cred.oa_flavor = 7;
+    nfs_set_auth(nfs, auth);
+    BOOST_REQUIRE_EQUAL(nfs.attach(), 0);
+    BOOST_CHECK_LT(nfs.mount(), 0);
+    BOOST_CHECK_MESSAGE(has(xprtrdma_last_error(), "TLS"), xprtrdma_last_error());
+    // libnfs 6 begins with a NULL call that has no credential.
+    BOOST_CHECK_EQUAL(nfs.counter("calls"), libnfs6 ? 1 : 0);
 }
 
 BOOST_AUTO_TEST_SUITE_END()

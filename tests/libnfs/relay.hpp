@@ -4,6 +4,7 @@
 #include <poll.h>
 
 #include <array>
+#include <atomic>
 #include <string>
 #include <thread>
 
@@ -15,7 +16,10 @@ namespace test {
 /// client says `poison`. It stands for a server that a certain call crashes.
 class Relay {
 public:
-    Relay(std::uint16_t target, std::string poison) : target_(target), poison_(std::move(poison)) {
+    /// `host` is another of this machine's addresses, for a server that is not on loopback.
+    Relay(std::uint16_t target, std::string poison, const char* host = "127.0.0.1")
+        : target_(loopback(target)), poison_(std::move(poison)) {
+        inet_pton(AF_INET, host, &target_.sin_addr);
         sockaddr_in address = loopback(0);
         socklen_t size = sizeof address;
         auto* const generic = reinterpret_cast<sockaddr*>(&address);
@@ -30,6 +34,9 @@ public:
 
     [[nodiscard]] std::string address() const { return "127.0.0.1:" + std::to_string(port_); }
 
+    /// Cuts the connection when the server next sends anything, and passes none of that on.
+    void cut_at_next_reply() { cutting_ = true; }
+
 private:
     using Descriptor = xprtrdma::Descriptor;
 
@@ -37,14 +44,14 @@ private:
         return {AF_INET, htons(port), {htonl(INADDR_LOOPBACK)}, {}};
     }
 
-    void serve() const {
+    void serve() {
         while (const Descriptor client{accept(listener_.get(), nullptr, nullptr)}) {
             const Descriptor server(socket(AF_INET, SOCK_STREAM, 0));
-            const sockaddr_in address = loopback(target_);
-            if (connect(server.get(), reinterpret_cast<const sockaddr*>(&address),
-                        sizeof address) == 0) {
+            if (connect(server.get(), reinterpret_cast<const sockaddr*>(&target_),
+                        sizeof target_) == 0) {
                 std::array<pollfd, 2> ends{{{client.get(), POLLIN, 0}, {server.get(), POLLIN, 0}}};
                 while (poll(ends.data(), 2, -1) > 0 && pass(ends[0], server) &&
+                       !(ends[1].revents != 0 && cutting_.exchange(false)) &&
                        pass(ends[1], client)) {
                 }
             }
@@ -61,8 +68,9 @@ private:
                send(to.get(), bytes.data(), bytes.size(), MSG_NOSIGNAL) > 0;
     }
 
-    std::uint16_t target_;
+    sockaddr_in target_;
     std::string poison_;
+    std::atomic<bool> cutting_ = false;
     std::uint16_t port_ = 0;
     Descriptor listener_{socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0)};
     std::jthread thread_;

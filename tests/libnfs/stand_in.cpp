@@ -12,6 +12,8 @@
 struct nfs_context {
     int fd;
     int port;
+    std::size_t readmax;
+    std::size_t writemax;
     sockaddr_in server;
 };
 
@@ -28,6 +30,18 @@ int nfs_get_timeout(nfs_context* /*nfs*/) {
 }
 void nfs_set_nfsport(nfs_context* nfs, int port) {
     nfs->port = port;
+}
+std::size_t nfs_get_readmax(nfs_context* nfs) {
+    return nfs->readmax;
+}
+void nfs_set_readmax(nfs_context* nfs, std::size_t size) {
+    nfs->readmax = size;
+}
+std::size_t nfs_get_writemax(nfs_context* nfs) {
+    return nfs->writemax;
+}
+void nfs_set_writemax(nfs_context* nfs, std::size_t size) {
+    nfs->writemax = size;
 }
 
 // More parameters than any hook passes on, and a result in another register.
@@ -47,6 +61,7 @@ namespace {
 nfs_context* create_context() {
     auto* const nfs = static_cast<nfs_context*>(std::calloc(1, sizeof(nfs_context)));
     nfs->fd = -1;
+    nfs->readmax = nfs->writemax = 1 << 20;
     return nfs;
 }
 
@@ -102,8 +117,31 @@ int call_changed_functions() {
     return intact;
 }
 
+OM_uint32 minor_status = 0;
+
 }  // namespace
 
 extern "C" const StandIn stand_in{
-    create_context, destroy_context, connect_context,       nfs_get_fd,
-    write_bytes,    read_bytes,      call_changed_functions};
+    create_context,
+    destroy_context,
+    connect_context,
+    nfs_get_fd,
+    write_bytes,
+    read_bytes,
+    call_changed_functions,
+    nfs_get_readmax,
+    nfs_get_writemax,
+    [](gss_ctx_id_t context, gss_buffer_t message, gss_buffer_t mic) {
+        return gss_get_mic(&minor_status, context, 0, message, mic);
+    },
+    [](gss_ctx_id_t context, gss_buffer_t message, gss_buffer_t mic) {
+        return gss_verify_mic(&minor_status, context, message, mic, nullptr);
+    },
+    [](gss_ctx_id_t context, gss_buffer_t message, gss_buffer_t token) {
+        return gss_wrap(&minor_status, context, 1, 0, message, nullptr, token);
+    },
+    [](gss_ctx_id_t context, gss_buffer_t token, gss_buffer_t message) {
+        return gss_unwrap(&minor_status, context, token, message, nullptr, nullptr);
+    },
+    [](gss_buffer_t buffer) { return gss_release_buffer(&minor_status, buffer); },
+    [](gss_ctx_id_t* context) { return gss_delete_sec_context(&minor_status, context, nullptr); }};
