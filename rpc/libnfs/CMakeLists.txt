@@ -6,12 +6,15 @@ xprtrdma_layer(libnfs USES xprtrdma_rpc SOURCES
     channel.cpp
     channel_calls.cpp
     channel_hints.cpp
-    exchange.cpp
+    channel_states.cpp
     gss_hooks.cpp
     gss_session.cpp
     hint_hooks.cpp
     import_table.cpp
     loaded.cpp
+    pdu.cpp
+    read_buffers.cpp
+    reply_record.cpp
     socket_hooks.cpp
     waker.cpp
 )

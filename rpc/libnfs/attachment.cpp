@@ -6,6 +6,7 @@
 #include "rpc/libnfs/abi.hpp"
 #include "rpc/libnfs/index.hpp"
 #include "rpc/libnfs/loaded.hpp"
+#include "rpc/nfs/nfs.hpp"
 
 namespace xprtrdma::libnfs {
 namespace {
@@ -13,7 +14,8 @@ namespace {
 constinit Index<Attachment> by_context;
 constinit Index<Attachment> by_socket;
 
-/// The least that the allocator has given for an rpc_context, whose layout is private.
+/// An upper bound on the size of an rpc_context, whose layout is private: the smallest block that
+/// the allocator has given for one. of_peer() uses it to find the context that holds an address.
 std::atomic<std::size_t> context_size = SIZE_MAX;
 
 void note_size(rpc_context* rpc) noexcept {
@@ -152,7 +154,8 @@ ssize_t Attachment::receive(const Scatter& room) {
     return channel_.receive(room);
 }
 
-// The first write on a socket begins a record, and none gets further if that one is refused.
+// Only the first write on a socket is sure to begin with a call's header. That is enough: if it is
+// an NFS call it is refused, and so is every later connect.
 void Attachment::check_tcp(const Scatter& bytes) {
     if (bytes.length() > mark_size &&
         CallHeader(bytes.slice(mark_size, bytes.length() - mark_size)).program ==

@@ -20,14 +20,10 @@ std::size_t record_size(const Scatter& bytes) noexcept {
 
 rpc::Options options_from(const char* text) {
     rpc::Options options = rpc::parse_options(text);
-    // Every lost call goes back to libnfs, which has its own say on resending.
+    // Every lost call is handed back, whatever its program, and libnfs decides whether to resend
+    // it.
     options.resend = true;
     return options;
-}
-
-/// Buffers that stay pinned must leave most of either limit to the transport.
-std::size_t pin_allowance(const rpc::Options& options) noexcept {
-    return std::min<std::size_t>(memlock_limit(), options.transport.memory.max_pinned) / 4;
 }
 
 }  // namespace
@@ -48,20 +44,20 @@ int Channel::open(const std::string& server) {
         close_transport();
         client_ = rpc::Client::open(server.c_str(), options_, rpc::Client::Threads::many);
         server_ = server;
-        pin_allowance_ = pin_allowance(options_);
+        buffers_.bind(*client_, memlock_limit());
     }
-    if (!bell_) {
+    if (!readable_) {
         birthplace_.emplace();
-        bell_.emplace();
+        readable_.emplace();
     }
     if (!waker_) {
-        waker_.emplace(client_->fd(), *bell_);
+        waker_.emplace(client_->fd(), *readable_);
     }
     // A new connection starts at the edge of a record, in both directions.
     const rpc::Client::Use use(*client_);
     unfinished_.clear();
     end_replay();
-    return bell_->fd();
+    return readable_->fd();
 }
 
 rpc::Client* Channel::client() noexcept {
@@ -72,26 +68,27 @@ rpc::Client* Channel::client() noexcept {
 void Channel::hang_up() noexcept {
     const Lock lock(*this);
     end_replay();
-    for (List<Exchange>* list : {&waiting_, &submitted_, &ready_, &parked_}) {
+    for (List<Pdu>* list : {&queued_, &in_transport_, &ready_, &parked_}) {
         while (!list->empty()) {
             retire(list->front());
         }
     }
-    lost_ = false;
+    end_of_file_due_ = false;
 }
 
 void Channel::shut() noexcept {
     const std::lock_guard lock(mutex_);
     shut_ = true;
     close_transport();
-    submit_waiting();
+    submit_queued();
 }
 
 void Channel::close_transport() noexcept {
     waker_.reset();
     client_.reset();
-    for (Exchange& exchange : exchanges_) {
-        exchange.unpinned();
+    buffers_.unbind();
+    for (Pdu& pdu : pdus_) {
+        buffers_.unbind(pdu.buffer);
     }
 }
 
@@ -107,11 +104,12 @@ std::size_t Channel::send(const Scatter& bytes, Duration timeout) {
         accept(rest.slice(mark_size, size - mark_size), timeout);
         taken += size;
     }
-    // After a whole record, libnfs offers the next one again, with more room for its parts.
+    // An incomplete record after whole ones is left to libnfs's next write, which may hold all of
+    // it.
     if (taken == 0) {
         taken = send_piecemeal(bytes, timeout);
     }
-    submit_waiting();
+    submit_queued();
     return taken;
 }
 
@@ -128,32 +126,32 @@ std::size_t Channel::send_piecemeal(const Scatter& bytes, Duration timeout) {
     }
     const Scatter message = collected.slice(mark_size, size - mark_size);
     if (const auto known = by_xid_.find(CallHeader(message).xid); known != by_xid_.end()) {
-        // These bytes are ours, and will not last as the hint promises.
-        known->second->hint.lent = false;
+        // The message is in unfinished_, which is about to be reused, so it has to be copied.
+        Hint& hint = known->second->hint;
+        hint.state = std::min(hint.state, Hint::State::watching);
     }
     accept(message, timeout);
     unfinished_.clear();
+    free_if_large(unfinished_);
     return size - before;
 }
 
 ssize_t Channel::receive(const Scatter& room) noexcept {
     const Lock lock(*this);
     if (replaying_ == nullptr && !start_replay()) {
-        if (std::exchange(lost_, false)) {
-            for (Exchange& exchange : exchanges_) {
-                exchange.awaited = false;
-            }
+        if (end_of_file_due_) {
+            deliver_end_of_file();
             return 0;
         }
-        bell_->clear();
+        readable_->clear();
         if (waker_) {
             waker_->arm();
         }
         errno = EAGAIN;
         return -1;
     }
-    const std::size_t length = std::min(room.length(), replaying_->record_size() - replayed_);
-    const std::size_t copied = replaying_->replay(replayed_, room.slice(0, length));
+    const std::size_t length = std::min(room.length(), replaying_->record.size() - replayed_);
+    const std::size_t copied = replaying_->record.read(replayed_, room.slice(0, length));
     if (client_) {
         client_->transport().own_counters().copied_bytes += copied;
     }
@@ -161,38 +159,46 @@ ssize_t Channel::receive(const Scatter& room) noexcept {
         gss_.expect_verifier(replaying_->header, replaying_->gss);
     }
     replayed_ += length;
-    if (replayed_ == replaying_->record_size()) {
+    if (replayed_ == replaying_->record.size()) {
         end_replay();
     }
     return static_cast<ssize_t>(length);
 }
 
 bool Channel::start_replay() noexcept {
-    if (ready_.empty() && !lost_ && client_) {
-        withdraw_stale(client_->now());
-        rpc::guarded([&] { client_->process(0); });
-        submit_waiting();
+    if (!end_of_file_due_ && client_) {
+        if (ready_.empty()) {
+            withdraw_stale(client_->now());
+            rpc::guarded([&] { client_->process(0); });
+        }
+        submit_queued();
     }
     if (ready_.empty()) {
         return false;
     }
     replaying_ = &ready_.front();
-    replaying_->awaited = false;
     replayed_ = 0;
-    move(*replaying_, nullptr);
+    apply(*replaying_, PduEvent::begin_read);
     return true;
 }
 
 void Channel::end_replay() noexcept {
-    Exchange* const exchange = std::exchange(replaying_, nullptr);
-    if (exchange == nullptr) {
+    Pdu* const pdu = std::exchange(replaying_, nullptr);
+    if (pdu == nullptr) {
         return;
     }
-    // libnfs discards the reply to a call that it is about to resend, as it did this one meanwhile.
-    if (exchange->awaited) {
-        offer(*exchange);
-    } else {
-        retire(*exchange);
+    apply(*pdu, PduEvent::end_read);
+    if (pdu->state == PduState::idle) {
+        retire(*pdu);
+    }
+}
+
+void Channel::deliver_end_of_file() noexcept {
+    end_of_file_due_ = false;
+    for (List<Pdu>* list : {&queued_, &in_transport_}) {
+        for (Pdu& pdu : *list) {
+            apply(pdu, PduEvent::end_of_file);
+        }
     }
 }
 

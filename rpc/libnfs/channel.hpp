@@ -1,20 +1,22 @@
 #pragma once
 
-#include <deque>
+#include <list>
 #include <memory_resource>
 #include <mutex>
 #include <unordered_map>
 
-#include "rpc/libnfs/exchange.hpp"
+#include "rpc/libnfs/pdu.hpp"
 #include "rpc/libnfs/waker.hpp"
 
 namespace xprtrdma::libnfs {
 
-/// What libnfs takes for a connected socket: records in and out, carried by a transport.
+/// Stands in for libnfs's connected socket. It passes the records that libnfs writes to a
+/// transport, and lets libnfs read the replies as records.
 ///
 /// Only libnfs retries. When a connection is lost under a call, libnfs reads an end of file,
 /// reconnects, and sends again whatever it still wants. The transport and the table of calls
 /// outlive that, so a call that is still on its way is recognised by its XID and not sent twice.
+/// pdu_state.hpp lists the states of a call.
 ///
 /// Any thread may call any member, and none of them calls libnfs.
 class Channel : Immovable {
@@ -45,18 +47,20 @@ public:
     /// As readv on a socket that does not block.
     ssize_t receive(const Scatter& room) noexcept;
 
-    /// An exchange for a call that libnfs is about to make, or null. It lasts until forget().
-    /// Without a callback to wrap, nothing is lent. With one, it is null under krb5i and krb5p.
-    Exchange* watch(Hint::Callback* callback, void* context, std::span<const iovec> destination,
-                    bool by_pointer) noexcept;
+    /// Makes a Pdu for a call that libnfs is about to start, which lasts until forget(). Memory is
+    /// lent only if there is a callback to wrap. Returns null if memory has run out, or if there is
+    /// a callback and Kerberos signs or encrypts payloads.
+    Pdu* watch(Hint::Callback* callback, void* context, std::span<const iovec> destination,
+               Hint::Delivery delivery) noexcept;
     /// From now on, the call with this XID uses the hint.
-    void identify(Exchange& exchange, std::uint32_t xid) noexcept;
+    void identify(Pdu& pdu, std::uint32_t xid) noexcept;
     /// Ends the call. When it returns, neither the server nor we can touch what the hint lent.
-    void fence(Exchange& exchange) noexcept;
-    void forget(Exchange& exchange) noexcept;
+    void fence(Pdu& pdu) noexcept;
+    /// libnfs is freeing the call. This passes the fence too.
+    void forget(Pdu& pdu) noexcept;
 
 private:
-    /// Ours, and then the transport's, under which calls complete.
+    /// Takes the channel's mutex and then the client's. Calls complete only while both are held.
     class Lock {
     public:
         explicit Lock(Channel& channel) : own_(channel.mutex_) {
@@ -75,54 +79,59 @@ private:
     std::size_t send_piecemeal(const Scatter& bytes, Duration timeout);
     bool start_replay() noexcept;
     void end_replay() noexcept;
+    void deliver_end_of_file() noexcept;
 
-    // channel_calls.cpp: what becomes of a call.
+    // channel_calls.cpp: from libnfs's write until the reply is ready.
     void accept(const Scatter& message, Duration timeout);
-    void repeat(Exchange& exchange, Time now, Duration timeout) noexcept;
-    void submit_waiting() noexcept;
-    bool submit(Exchange& exchange, Time now) noexcept;
+    void accept_again(Pdu& pdu, Time now, Duration timeout) noexcept;
+    void submit_queued() noexcept;
+    [[nodiscard]] bool must_wait(const Pdu& pdu) const noexcept;
+    bool submit(Pdu& pdu, Time now) noexcept;
     void withdraw_stale(Time now) noexcept;
-    void complete(Exchange& exchange, const xprtrdma_reply& reply) noexcept;
-    void conclude(Exchange& exchange, const xprtrdma_reply& reply);
-    void lose(Exchange& exchange) noexcept;
-    void fail(Exchange& exchange) noexcept;
-    void offer(Exchange& exchange) noexcept;
-    void park(Exchange& exchange) noexcept;
-    void withdraw(Exchange& exchange) noexcept;
-    void retire(Exchange& exchange) noexcept;
-    Exchange& allocate();
-    static void move(Exchange& exchange, List<Exchange>* list) noexcept;
+    void complete(Pdu& pdu, const xprtrdma_reply& reply) noexcept;
+    void conclude(Pdu& pdu, const xprtrdma_reply& reply);
+    void lose(Pdu& pdu) noexcept;
+    void fail(Pdu& pdu) noexcept;
+
+    // channel_states.cpp: the lists, and the life of a Pdu object.
+    void apply(Pdu& pdu, PduEvent event) noexcept;
+    [[nodiscard]] List<Pdu>* list_for(PduState state) noexcept;
+    Pdu& allocate();
+    void withdraw(Pdu& pdu) noexcept;
+    void retire(Pdu& pdu) noexcept;
 
     const rpc::Options options_;
     std::optional<rpc::Birthplace> birthplace_;
     std::mutex mutex_;
 
-    std::deque<Exchange> exchanges_;
+    ReadBuffers buffers_;
+    GssSession gss_;
+    std::list<Pdu> pdus_;
     std::pmr::unsynchronized_pool_resource nodes_;
-    std::pmr::unordered_map<std::uint32_t, Exchange*> by_xid_{&nodes_};
-    List<Exchange> free_;
-    /// For room in the transport.
-    List<Exchange> waiting_;
-    List<Exchange> submitted_;
-    /// With a reply for libnfs to read.
-    List<Exchange> ready_;
-    /// Lost, or with a reply that libnfs would discard, until libnfs sends them again.
-    List<Exchange> parked_;
-    Exchange* replaying_ = nullptr;
+    std::pmr::unordered_map<std::uint32_t, Pdu*> by_xid_{&nodes_};
+    // The calls in each state, oldest first. Only apply() moves a call between them.
+    List<Pdu> free_;
+    List<Pdu> queued_;
+    /// Submitted or orphaned.
+    List<Pdu> in_transport_;
+    /// Lost or held.
+    List<Pdu> parked_;
+    List<Pdu> ready_;
+
+    /// The call whose reply libnfs is reading, and how many bytes it has read.
+    Pdu* replaying_ = nullptr;
     std::size_t replayed_ = 0;
     /// The start of a record that one write could not hold.
     std::vector<std::byte> unfinished_;
-    /// Whether libnfs is due an end of file.
-    bool lost_ = false;
+    /// A call has been lost, so libnfs will read an end of file once it has read every reply.
+    bool end_of_file_due_ = false;
     bool shut_ = false;
-    /// No unsent call goes stale before this.
+    /// The earliest stale_at of the calls that the transport has not sent yet, or an earlier time.
     Time first_stale_ = never;
-    std::size_t pin_allowance_ = 0;
-
-    GssSession gss_;
 
     std::string server_;
-    std::optional<Bell> bell_;
+    /// What libnfs polls.
+    std::optional<EventFd> readable_;
     rpc::Client::Owner client_;
     std::optional<Waker> waker_;
 };

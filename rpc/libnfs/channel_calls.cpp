@@ -1,4 +1,4 @@
-// What becomes of a call, from libnfs's first sending of it until its reply is ready to be read.
+// What becomes of a call, from libnfs's first write of it until its reply is ready to be read.
 
 #include "rpc/libnfs/channel.hpp"
 
@@ -25,101 +25,103 @@ void Channel::accept(const Scatter& message, Duration timeout) {
     if (known == by_xid_.end()) {
         known = by_xid_.emplace(header.xid, &allocate()).first;
     }
-    Exchange& exchange = *known->second;
-    if (exchange.list != nullptr || &exchange == replaying_) {
-        repeat(exchange, now, timeout);
+    Pdu& pdu = *known->second;
+    if (pdu.state != PduState::idle) {
+        accept_again(pdu, now, timeout);
         return;
     }
-    while (!lost_ && !parked_.empty() && now > parked_.front().parked_at + parking_limit) {
+    while (!end_of_file_due_ && !parked_.empty() &&
+           now > parked_.front().parked_at + parking_limit) {
         retire(parked_.front());
     }
 
-    exchange.header = header;
-    exchange.awaited = true;
-    exchange.replied = false;
-
-    exchange.stale_at = after(now, timeout);
+    pdu.header = header;
+    pdu.stale_at = after(now, timeout);
+    apply(pdu, PduEvent::write);
     try {
-        gss_.start(header, message, exchange.gss);
+        gss_.start(header, message, pdu.gss);
         if (client_) {
-            exchange.history = {.deadline = client_->soft_deadline()};
-            exchange.take_call(message, *client_);
-            exchange.pin(*client_, pin_allowance_);
+            pdu.history = {.deadline = client_->soft_deadline()};
+            pdu.take_call(message, *client_);
         }
-        move(exchange, &waiting_);
     } catch (...) {
         report();
-        fail(exchange);
+        fail(pdu);
     }
 }
 
-/// libnfs has sent again a call that is here already.
-void Channel::repeat(Exchange& exchange, Time now, Duration timeout) noexcept {
-    // Its own retransmission restarts its timer, and a reconnection does not.
-    exchange.stale_at = std::exchange(exchange.awaited, true)
-                            ? after(now, timeout)
-                            : std::max(exchange.stale_at, now + timeout_scan);
-    if (exchange.list != &parked_) {
-        return;
-    }
-    if (exchange.replied) {
-        offer(exchange);
-    } else {
-        move(exchange, &waiting_);
-    }
+/// libnfs has written a call that the channel has already.
+void Channel::accept_again(Pdu& pdu, Time now, Duration timeout) noexcept {
+    // libnfs restarts its timer when it resends after a timeout, but not after a reconnect.
+    const bool reconnected = pdu.state == PduState::orphaned || pdu.state == PduState::lost ||
+                             pdu.state == PduState::held;
+    pdu.stale_at = reconnected ? std::max(pdu.stale_at, now + timeout_scan) : after(now, timeout);
+    apply(pdu, PduEvent::write);
 }
 
-void Channel::submit_waiting() noexcept {
-    if (waiting_.empty()) {
+void Channel::submit_queued() noexcept {
+    if (queued_.empty()) {
         return;
     }
     const Time now = std::chrono::steady_clock::now();
     withdraw_stale(now);
-    while (!waiting_.empty() && submit(waiting_.front(), now)) {
+    while (!queued_.empty() && submit(queued_.front(), now)) {
     }
     if (client_) {
         client_->transport().flush();
     }
 }
 
-/// False if the call must wait for others to finish.
-bool Channel::submit(Exchange& exchange, Time now) noexcept {
-    if (now >= exchange.stale_at) {
-        lose(exchange);
+/// Whether a call has to wait for others to finish. It never waits for calls that are parked,
+/// because libnfs may not come back to those.
+bool Channel::must_wait(const Pdu& pdu) const noexcept {
+    // One connection keeps calls in order, and several do not.
+    if (pdu.header.numbered() && options_.nconnect > 1 && !in_transport_.empty() &&
+        gss_.window_full(in_transport_.front().gss)) {
         return true;
     }
-    const bool numbered = exchange.header.numbered();
-    // One connection keeps calls in order, and several do not.
-    if (numbered && options_.nconnect > 1 && !submitted_.empty() &&
-        gss_.window_full(submitted_.front().gss)) {
-        return false;
+    return pdu.buffer_needed() > 0 && !buffers_.has_room(pdu.buffer_needed()) &&
+           !(in_transport_.empty() && ready_.empty());
+}
+
+/// Returns false if the call stays queued.
+bool Channel::submit(Pdu& pdu, Time now) noexcept {
+    if (now >= pdu.stale_at) {
+        lose(pdu);
+        return true;
     }
     try {
         if (!client_) {
             throw Error(ESHUTDOWN, "cannot make a call: the context has been detached");
         }
-        if (numbered) {
-            exchange.renumber(gss_, *client_);
-        }
-        xprtrdma_call call = exchange.call();
-        call.flags = XPRTRDMA_MORE;
-        call.context = &exchange;
-        call.done = [](void* context, const xprtrdma_reply* reply) {
-            auto& done = *static_cast<Exchange*>(context);
-            done.channel.complete(done, *reply);
-        };
-        exchange.submission = client_->submit(call, xprt::Resend::upper, exchange.history);
-        if (exchange.submission == nullptr) {
+        if (must_wait(pdu)) {
             return false;
         }
-        if (numbered) {
-            gss_.spend(exchange.gss);
+        if (const std::size_t length = pdu.buffer_needed(); length > 0) {
+            buffers_.take(pdu.buffer, length);
         }
-        move(exchange, &submitted_);
-        first_stale_ = std::min(first_stale_, exchange.stale_at);
+        if (pdu.header.numbered()) {
+            pdu.renumber(gss_, *client_);
+        }
+        xprtrdma_call call = pdu.call();
+        call.flags = XPRTRDMA_MORE;
+        call.context = &pdu;
+        call.done = [](void* context, const xprtrdma_reply* reply) {
+            auto& done = *static_cast<Pdu*>(context);
+            done.channel.complete(done, *reply);
+        };
+        pdu.submission = client_->submit(call, xprt::Resend::upper, pdu.history);
+        if (pdu.submission == nullptr) {
+            return false;
+        }
+        if (pdu.header.numbered()) {
+            gss_.spend(pdu.gss);
+        }
+        apply(pdu, PduEvent::submit);
+        first_stale_ = std::min(first_stale_, pdu.stale_at);
     } catch (...) {
         report();
-        fail(exchange);
+        fail(pdu);
     }
     return true;
 }
@@ -132,113 +134,61 @@ void Channel::withdraw_stale(Time now) noexcept {
         return;
     }
     first_stale_ = never;
-    for (Exchange& exchange : submitted_) {
-        if (exchange.submission->state != xprt::Call::State::queued) {
+    for (Pdu& pdu : in_transport_) {
+        if (pdu.submission->state != xprt::Call::State::queued) {
             continue;
         }
-        if (now < exchange.stale_at) {
-            first_stale_ = std::min(first_stale_, exchange.stale_at);
+        if (now < pdu.stale_at) {
+            first_stale_ = std::min(first_stale_, pdu.stale_at);
         } else {
-            withdraw(exchange);
-            lose(exchange);
+            // The state changes first, so that complete() ignores the cancellation.
+            lose(pdu);
+            client_->cancel(pdu.header.xid);
         }
     }
 }
 
-void Channel::complete(Exchange& exchange, const xprtrdma_reply& reply) noexcept {
-    exchange.history = exchange.submission->history;
-    if (exchange.list != &submitted_) {
-        return;  // It is being withdrawn.
+void Channel::complete(Pdu& pdu, const xprtrdma_reply& reply) noexcept {
+    pdu.history = pdu.submission->history;
+    if (!in_transport(pdu.state)) {
+        return;  // The channel itself is cancelling it.
     }
     try {
-        conclude(exchange, reply);
+        conclude(pdu, reply);
     } catch (...) {
         report();
-        fail(exchange);
+        fail(pdu);
     }
 }
 
-void Channel::conclude(Exchange& exchange, const xprtrdma_reply& reply) {
+void Channel::conclude(Pdu& pdu, const xprtrdma_reply& reply) {
     if (reply.error == 0 && client_) {
-        if (exchange.header.protection == Protection::control && reply.results > 0) {
+        if (pdu.header.protection == Protection::control && reply.results > 0) {
             const Bytes message(static_cast<const std::byte*>(reply.message), reply.length);
             gss_.note_window(message.subspan(reply.results));
         }
-        exchange.take_reply(reply, *client_);
-        offer(exchange);
+        pdu.take_reply(reply, *client_);
+        apply(pdu, PduEvent::reply);
         return;
     }
-    if (exchange.submission->handed_back() && client_) {
-        lose(exchange);
+    if (pdu.submission->handed_back() && client_) {
+        lose(pdu);
         return;
     }
     rpc::last_error().set(reply.error != 0 ? reply.error : ECANCELED, "%s", reply.error_text);
-    fail(exchange);
+    fail(pdu);
 }
 
-void Channel::lose(Exchange& exchange) noexcept {
-    park(exchange);
-    lost_ = true;
-    bell_->ring();
+/// An end of file is the only way to make libnfs send a call again.
+void Channel::lose(Pdu& pdu) noexcept {
+    apply(pdu, PduEvent::lose);
+    end_of_file_due_ = true;
+    readable_->signal();
 }
 
-void Channel::fail(Exchange& exchange) noexcept {
-    exchange.take_failure();
-    offer(exchange);
-}
-
-void Channel::offer(Exchange& exchange) noexcept {
-    exchange.replied = true;
-    if (exchange.awaited) {
-        move(exchange, &ready_);
-        bell_->ring();
-    } else {
-        park(exchange);
-    }
-}
-
-void Channel::park(Exchange& exchange) noexcept {
-    exchange.parked_at = std::chrono::steady_clock::now();
-    move(exchange, &parked_);
-}
-
-/// Takes a call out of wherever it is, the transport included.
-void Channel::withdraw(Exchange& exchange) noexcept {
-    const bool submitted = exchange.list == &submitted_;
-    move(exchange, nullptr);
-    if (submitted) {
-        client_->cancel(exchange.header.xid);
-    }
-}
-
-/// Withdraws a call, and frees it unless libnfs can still come back to it.
-void Channel::retire(Exchange& exchange) noexcept {
-    withdraw(exchange);
-    if (exchange.hint.watched || &exchange == replaying_) {
-        return;
-    }
-    const auto known = by_xid_.find(exchange.header.xid);
-    if (known != by_xid_.end() && known->second == &exchange) {
-        by_xid_.erase(known);
-    }
-    exchange.hint.lent = exchange.hint.by_pointer = exchange.replied = false;
-    exchange.gss = {};
-    // The most recent first, so that only as many buffers are touched as the load needs.
-    free_.push_front(exchange);
-}
-
-Exchange& Channel::allocate() {
-    return free_.empty() ? exchanges_.emplace_back(*this) : free_.pop_front();
-}
-
-void Channel::move(Exchange& exchange, List<Exchange>* list) noexcept {
-    if (exchange.list != nullptr) {
-        exchange.list->remove(exchange);
-    }
-    exchange.list = list;
-    if (list != nullptr) {
-        list->push_back(exchange);
-    }
+void Channel::fail(Pdu& pdu) noexcept {
+    pdu.take_failure();
+    apply(pdu, PduEvent::reply);
 }
 
 }  // namespace xprtrdma::libnfs

@@ -1,57 +1,58 @@
-// What a channel is told of calls as libnfs starts and ends them.
+// What the hooks tell a channel as libnfs starts and ends its calls.
 
 #include "rpc/libnfs/channel.hpp"
 
 namespace xprtrdma::libnfs {
 
-Exchange* Channel::watch(Hint::Callback* callback, void* context,
-                         std::span<const iovec> destination, bool by_pointer) noexcept {
+Pdu* Channel::watch(Hint::Callback* callback, void* context, std::span<const iovec> destination,
+                    Hint::Delivery delivery) noexcept {
     const Lock lock(*this);
     // A signed or encrypted payload cannot be placed. Under privacy libnfs also destroys a READ's
     // stream before it runs the callback, which would then find its hint gone.
     if (callback != nullptr && !gss_.plain()) {
         return nullptr;
     }
-    Exchange* exchange = nullptr;
+    Pdu* pdu = nullptr;
     try {
-        exchange = &allocate();
-        exchange->hint.destination.assign(destination.begin(), destination.end());
+        pdu = &allocate();
+        pdu->hint.destination.assign(destination.begin(), destination.end());
     } catch (const std::bad_alloc&) {
-        if (exchange != nullptr) {
-            retire(*exchange);
+        if (pdu != nullptr) {
+            retire(*pdu);
         }
         return nullptr;
     }
-    exchange->hint.watched = true;
-    exchange->hint.by_pointer = by_pointer;
-    exchange->hint.callback = callback;
-    exchange->hint.context = context;
-    return exchange;
+    pdu->hint.state = Hint::State::watching;
+    pdu->hint.delivery = delivery;
+    pdu->hint.callback = callback;
+    pdu->hint.context = context;
+    return pdu;
 }
 
-void Channel::identify(Exchange& exchange, std::uint32_t xid) noexcept {
+void Channel::identify(Pdu& pdu, std::uint32_t xid) noexcept {
     const Lock lock(*this);
-    exchange.header.xid = xid;
+    pdu.header.xid = xid;
     try {
-        exchange.hint.lent =
-            by_xid_.emplace(xid, &exchange).second && exchange.hint.callback != nullptr;
+        if (by_xid_.emplace(xid, &pdu).second && pdu.hint.callback != nullptr) {
+            pdu.hint.state = Hint::State::lending;
+        }
     } catch (const std::bad_alloc&) {
-        exchange.hint.lent = false;
+        // The call will get a Pdu without a hint when libnfs writes it, and be copied.
+        return;
     }
 }
 
-void Channel::fence(Exchange& exchange) noexcept {
+void Channel::fence(Pdu& pdu) noexcept {
     const Lock lock(*this);
-    withdraw(exchange);
-    exchange.end_loan();
-    exchange.awaited = false;
+    withdraw(pdu);
+    pdu.end_loan();
 }
 
-void Channel::forget(Exchange& exchange) noexcept {
+void Channel::forget(Pdu& pdu) noexcept {
     const Lock lock(*this);
-    exchange.hint.watched = exchange.awaited = false;
-    retire(exchange);
-    exchange.end_loan();
+    pdu.end_loan();
+    pdu.hint.state = Hint::State::none;
+    retire(pdu);
 }
 
 }  // namespace xprtrdma::libnfs

@@ -6,10 +6,10 @@
 
 namespace xprtrdma::libnfs {
 
-/// Takes a hook from what libnfs passed, a descriptor or an address, to our object for it.
+/// A hash table in which a hook finds our object for a descriptor or an address that libnfs passed.
 ///
 /// Every libnfs context of the process comes through here, so it takes no lock: threads do not
-/// contend, and a fork cannot leave it locked. A key's owner orders the operations on that key.
+/// contend, and a fork cannot leave it locked. Two threads must not change the same key at once.
 /// Entries are reused and never freed.
 template <typename T>
 class Index {

@@ -8,7 +8,7 @@
 namespace xprtrdma::libnfs {
 namespace {
 
-/// Whether this thread's last error is what libnfs is about to look up the words for.
+/// Set when a connect has failed, so that libnfs's next strerror() gets our text for it.
 thread_local bool explaining = false;
 
 /// Runs `body`, and fails as a system call does if it throws.
@@ -120,7 +120,8 @@ int on_close(int fd) {
     return ::close(fd);
 }
 
-/// The one sign of a context's end that every build of libnfs gives.
+/// Every build of libnfs calls free() on a context that it destroys, so this is where an
+/// attachment ends.
 void on_free(void* memory) {
     Attachment::on_free(memory);
     std::free(memory);

@@ -42,21 +42,21 @@ private:
 
 }  // namespace
 
-Bell::Bell() : event_(make_event()) {}
+EventFd::EventFd() : event_(make_event()) {}
 
-void Bell::ring() noexcept {
-    if (!std::exchange(rung_, true)) {
+void EventFd::signal() noexcept {
+    if (!std::exchange(signalled_, true)) {
         eventfd_write(fd(), 1);
     }
 }
 
-void Bell::clear() noexcept {
-    rung_ = false;
+void EventFd::clear() noexcept {
+    signalled_ = false;
     drain(fd());
 }
 
-Waker::Waker(int watched, Bell& bell) noexcept : watched_(watched), bell_(bell) {
-    // A refusal leaves aio_ at 0.
+Waker::Waker(int watched, EventFd& target) noexcept : watched_(watched), target_(target) {
+    // If the kernel refuses AIO, aio_ stays 0 and arm() starts the thread.
     syscall(SYS_io_setup, 1, &aio_);
     arm();
 }
@@ -65,7 +65,7 @@ Waker::~Waker() {
     stop_aio();
     if (thread_.joinable()) {
         stopping_ = true;
-        eventfd_write(nudge_.get(), 1);
+        eventfd_write(wake_thread_.get(), 1);
         thread_.join();
     }
 }
@@ -80,11 +80,11 @@ void Waker::arm() noexcept {
             start_thread();
         }
         if (!armed_.exchange(true)) {
-            eventfd_write(nudge_.get(), 1);
+            eventfd_write(wake_thread_.get(), 1);
         }
     } catch (...) {
-        // libnfs then asks again at once, which is better than never.
-        bell_.ring();
+        // Without a thread, the only way not to miss a reply is to make libnfs read again at once.
+        target_.signal();
     }
 }
 
@@ -99,7 +99,7 @@ bool Waker::arm_aio() noexcept {
     request.aio_fildes = static_cast<std::uint32_t>(watched_);
     request.aio_buf = POLLIN;
     request.aio_flags = IOCB_FLAG_RESFD;
-    request.aio_resfd = static_cast<std::uint32_t>(bell_.fd());
+    request.aio_resfd = static_cast<std::uint32_t>(target_.fd());
     iocb* requests = &request;
     polling_ = syscall(SYS_io_submit, aio_, 1L, &requests) == 1;
     return polling_;
@@ -112,21 +112,21 @@ void Waker::stop_aio() noexcept {
 }
 
 void Waker::start_thread() {
-    nudge_ = make_event();
+    wake_thread_ = make_event();
     const SignalsBlocked blocked;
     thread_ = std::thread([this] { relay(); });
 }
 
 void Waker::relay() noexcept {
     while (!stopping_) {
-        std::array<pollfd, 2> waits{{{nudge_.get(), POLLIN, 0}, {watched_, POLLIN, 0}}};
+        std::array<pollfd, 2> waits{{{wake_thread_.get(), POLLIN, 0}, {watched_, POLLIN, 0}}};
         poll(waits.data(), armed_ ? 2 : 1, -1);
         if (waits[0].revents != 0) {
-            drain(nudge_.get());
+            drain(wake_thread_.get());
         }
         if (waits[1].revents != 0) {
             armed_ = false;
-            eventfd_write(bell_.fd(), 1);
+            eventfd_write(target_.fd(), 1);
         }
     }
 }

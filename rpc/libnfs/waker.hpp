@@ -12,30 +12,31 @@ namespace xprtrdma::libnfs {
 
 /// The descriptor that libnfs polls in place of a socket. The transport's own will not do, because
 /// libnfs also waits for POLLOUT; an eventfd is always writable.
-class Bell : Immovable {
+class EventFd : Immovable {
 public:
     /// Throws Error.
-    Bell();
+    EventFd();
 
     [[nodiscard]] int fd() const noexcept { return event_.get(); }
     /// Makes it readable. It costs a system call only once between clears.
-    void ring() noexcept;
+    void signal() noexcept;
     void clear() noexcept;
 
 private:
     Descriptor event_;
-    bool rung_ = false;
+    bool signalled_ = false;
 };
 
-/// Rings a bell when a descriptor becomes readable, once for each arm(). The kernel does that by
-/// itself, as the completion of an AIO poll. Only where it refuses is a thread started.
+/// Signals an EventFd when another descriptor becomes readable, once for each arm(). The kernel
+/// does that by itself, as the completion of an AIO poll. Only where it refuses is a thread
+/// started.
 class Waker : Immovable {
 public:
-    Waker(int watched, Bell& bell) noexcept;
+    Waker(int watched, EventFd& target) noexcept;
     ~Waker();
 
-    /// Call it after each Bell::clear(). A completion is visible before its ring is, so one that
-    /// this misses has yet to ring.
+    /// Call it after each EventFd::clear(). The kernel queues an AIO completion before it signals
+    /// the eventfd, so if this finds the last poll unfinished, its signal is still to come.
     void arm() noexcept;
 
 private:
@@ -45,13 +46,13 @@ private:
     void relay() noexcept;
 
     int watched_;
-    Bell& bell_;
+    EventFd& target_;
 
     aio_context_t aio_ = 0;
     bool polling_ = false;
 
-    /// Tells the thread to look at the two flags again.
-    Descriptor nudge_;
+    /// Wakes the thread when one of the two flags below has changed.
+    Descriptor wake_thread_;
     std::atomic<bool> armed_ = false;
     std::atomic<bool> stopping_ = false;
     std::thread thread_;

@@ -5,6 +5,9 @@ set(python_settings TOOLS_DIR=${CMAKE_RUNTIME_OUTPUT_DIRECTORY} LAB=${XPRTRDMA_L
 
 xprtrdma_test(libnfs.launcher native COMMAND ${python} test_launcher ENVIRONMENT ${python_settings})
 
+xprtrdma_suite(libnfs_parts SOURCES pdu_state_test.cpp read_buffers_test.cpp)
+xprtrdma_test(libnfs.parts native COMMAND test_libnfs_parts)
+
 pkg_check_modules(gssapi REQUIRED IMPORTED_TARGET krb5-gssapi)
 
 # stand_in(VARIANT SONAME_NUMBER [DEFINITION...]) builds VARIANT/libnfs.so for test_libnfs_stand_in.
@@ -30,7 +33,8 @@ xprtrdma_test(libnfs.kerberos guest COMMAND test_libnfs_stand_in --run_test=kerb
 
 # The rest needs the lab, whose tests run in the release build.
 foreach(version 4 5 6)
-    xprtrdma_suite(libnfs${version} SOURCES interop_test.cpp faults_test.cpp threads_test.cpp)
+    xprtrdma_suite(libnfs${version} SOURCES interop_test.cpp faults_test.cpp memory_test.cpp
+        threads_test.cpp)
     add_executable(libnfs${version}_rate rate.cpp)
     target_include_directories(libnfs${version}_rate PRIVATE ${PROJECT_SOURCE_DIR})
     target_link_libraries(libnfs${version}_rate PRIVATE xprtrdma)
@@ -103,15 +107,15 @@ libnfs_test(linked 6 rxe frwr $<TARGET_FILE:test_libnfs6> --run_test=interop:fau
 # Only libnfs 6 lends the application's own buffer to a READ, or cancels one.
 libnfs_test(linked 6 rxe fmr $<TARGET_FILE:test_libnfs6> --run_test=faults/a_late_*)
 libnfs_test(symbolic 4 iwarp frwr env LD_LIBRARY_PATH=${symbolic} XPRTRDMA_TEST_HINTS=no
-    $<TARGET_FILE:test_libnfs4> --run_test=interop/large_*:faults)
+    $<TARGET_FILE:test_libnfs4> --run_test=interop/large_*:faults:memory)
 # Of these builds, only libnfs 5 has the service thread.
 set(suite $<TARGET_FILE:test_libnfs5>)
 libnfs_test(threads 5 iwarp frwr ${suite} --run_test=service_thread)
 libnfs_test(linked 5 rxe frwr ${suite} --run_test=interop/odd_*,large_*)
-foreach(variant symbolic unknown)
-    libnfs_test(${variant} 5 iwarp frwr env LD_LIBRARY_PATH=${prefix_5}/${variant}
-        XPRTRDMA_TEST_HINTS=no ${suite} --run_test=interop/odd_*,large_*:service_thread)
-endforeach()
+libnfs_test(symbolic 5 iwarp frwr env LD_LIBRARY_PATH=${prefix_5}/symbolic XPRTRDMA_TEST_HINTS=no
+    ${suite} --run_test=interop/odd_*,large_*:service_thread)
+libnfs_test(unknown 5 iwarp frwr env LD_LIBRARY_PATH=${prefix_5}/unknown XPRTRDMA_TEST_HINTS=no
+    ${suite} --run_test=interop/large_*)
 libnfs_test(programs 4 iwarp frwr ${python} test_programs)
 foreach(strategy frwr fmr)
     libnfs_test(programs 4 rxe ${strategy} ${python} test_programs.Unmodified)

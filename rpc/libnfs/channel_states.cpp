@@ -1,0 +1,106 @@
+// How a channel moves a call from state to state, and when it makes and frees the call's object.
+
+#include "rpc/libnfs/channel.hpp"
+
+namespace xprtrdma::libnfs {
+namespace {
+
+/// How many objects are kept for later calls. Those of a larger burst are freed.
+constexpr std::size_t kept_pdus = 256;
+
+}  // namespace
+
+void Channel::apply(Pdu& pdu, PduEvent event) noexcept {
+    const PduState next = next_state(pdu.state, event);
+    List<Pdu>* const from = list_for(std::exchange(pdu.state, next));
+    List<Pdu>* const to = list_for(next);
+    if (from == to) {
+        return;
+    }
+    if (from != nullptr) {
+        from->remove(pdu);
+    }
+    if (to != nullptr) {
+        to->push_back(pdu);
+    }
+    if (to == &parked_) {
+        pdu.parked_at = std::chrono::steady_clock::now();
+    } else if (to == &ready_) {
+        readable_->signal();
+    }
+    // These states are past the fence and have no reply, so they need no READ buffer.
+    if (next == PduState::free || next == PduState::queued || next == PduState::lost) {
+        buffers_.give_back(pdu.buffer);
+    }
+}
+
+List<Pdu>* Channel::list_for(PduState state) noexcept {
+    switch (state) {
+    case PduState::free:
+        return &free_;
+    case PduState::queued:
+        return &queued_;
+    case PduState::submitted:
+    case PduState::orphaned:
+        return &in_transport_;
+    case PduState::lost:
+    case PduState::held:
+        return &parked_;
+    case PduState::ready:
+        return &ready_;
+    case PduState::idle:
+    case PduState::replaying:
+    case PduState::resent:
+        break;
+    }
+    return nullptr;
+}
+
+/// Returns an idle Pdu. Throws std::bad_alloc.
+Pdu& Channel::allocate() {
+    if (free_.empty()) {
+        const auto place = pdus_.emplace(pdus_.end(), *this);
+        place->place = place;
+        free_.push_back(*place);
+    }
+    // The most recently used one is the likeliest to be in the cache.
+    Pdu& pdu = free_.back();
+    apply(pdu, PduEvent::allocate);
+    return pdu;
+}
+
+/// Stops all work on a call. If the transport has it, this is the fence.
+void Channel::withdraw(Pdu& pdu) noexcept {
+    const bool cancel = in_transport(pdu.state);
+    // The state changes first, so that complete() ignores the cancellation.
+    apply(pdu, PduEvent::withdraw);
+    if (cancel) {
+        client_->cancel(pdu.header.xid);
+    }
+}
+
+/// Withdraws a call, and frees it unless libnfs still has it or is reading its reply.
+void Channel::retire(Pdu& pdu) noexcept {
+    withdraw(pdu);
+    if (pdu.hint.state != Hint::State::none || pdu.state != PduState::idle) {
+        return;
+    }
+    const auto known = by_xid_.find(pdu.header.xid);
+    if (known != by_xid_.end() && known->second == &pdu) {
+        by_xid_.erase(known);
+    }
+    if (!pdu.buffer.empty() && !queued_.empty()) {
+        // A READ may be waiting for this buffer. It is submitted when libnfs next reads.
+        readable_->signal();
+    }
+    pdu.clear();
+    apply(pdu, PduEvent::release);
+    if (free_.size() > kept_pdus) {
+        pdus_.erase(free_.pop_front().place);
+    }
+    if (free_.size() == pdus_.size()) {
+        buffers_.on_idle();
+    }
+}
+
+}  // namespace xprtrdma::libnfs

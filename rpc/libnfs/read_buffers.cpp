@@ -1,0 +1,136 @@
+#include "rpc/libnfs/read_buffers.hpp"
+
+#include <sys/resource.h>
+
+#include <atomic>
+#include <bit>
+
+namespace xprtrdma::libnfs {
+namespace {
+
+/// Shorter READs are copied out of the transport's own pools, or are cheap to pin for each call.
+constexpr std::size_t worth_registering = 128 * kib;
+/// Buffers take at most this fraction of maxpinned, and of the process's limit on locked memory.
+/// The rest is left to the transports.
+constexpr std::size_t share_of_limit = 4;
+/// How many spares are compared with a READ before a new buffer is made for it.
+constexpr std::size_t spares_searched = 64;
+
+/// The registered buffers of all contexts.
+std::atomic<std::size_t> registered_in_process = 0;
+
+std::size_t buffer_size_for(std::size_t length) noexcept {
+    return std::max(std::bit_ceil(length), mr::page_size());
+}
+
+std::size_t size_of(const ReadBuffers::Buffer& buffer) noexcept {
+    return buffer.pages.memory().size();
+}
+
+}  // namespace
+
+void ReadBuffers::bind(rpc::Client& client, std::size_t memlock) noexcept {
+    client_ = &client;
+    memlock_ = memlock;
+    quota_ = client.options().transport.memory.max_pinned / share_of_limit;
+}
+
+void ReadBuffers::unbind() noexcept {
+    client_ = nullptr;
+    quota_ = 0;
+    shrink_spares_to(0);
+}
+
+void ReadBuffers::unbind(Lease& lease) noexcept {
+    for (Buffer& buffer : lease) {
+        forget_registration(buffer);
+    }
+}
+
+bool ReadBuffers::has_room(std::size_t length) const noexcept {
+    return leased_bytes_ + buffer_size_for(length) <= busy_limit;
+}
+
+void ReadBuffers::take(Lease& lease, std::size_t length) {
+    const std::size_t size = buffer_size_for(length);
+    auto spare = spares_.begin();
+    for (std::size_t i = 1; i < spares_searched && spare != spares_.end(); ++i, ++spare) {
+        if (size_of(*spare) == size) {
+            break;
+        }
+    }
+    if (spare != spares_.end() && size_of(*spare) == size) {
+        lease.splice(lease.end(), spares_, spare);
+        spare_bytes_ -= size;
+    } else {
+        shrink_spares_to(busy_limit - std::min(leased_bytes_ + size, busy_limit));
+        lease.push_back({mr::Pages(size)});
+    }
+    leased_bytes_ += size;
+    if (length >= worth_registering && !lease.front().registered) {
+        try_register(lease.front());
+    }
+}
+
+void ReadBuffers::give_back(Lease& lease) noexcept {
+    if (!lease.empty()) {
+        leased_bytes_ -= size_of(lease.front());
+        spare_bytes_ += size_of(lease.front());
+        spares_.splice(spares_.begin(), lease);
+    }
+}
+
+void ReadBuffers::on_idle() noexcept {
+    shrink_spares_to(idle_limit);
+    if (memlock_ != RLIM_INFINITY && registered_bytes_ > 0) {
+        for (Buffer& buffer : spares_) {
+            deregister(buffer);
+        }
+    }
+}
+
+void ReadBuffers::shrink_spares_to(std::size_t limit) noexcept {
+    while (spare_bytes_ > limit) {
+        deregister(spares_.back());
+        spare_bytes_ -= size_of(spares_.back());
+        spares_.pop_back();
+    }
+}
+
+// A buffer that is not registered still works: each call pins it, or waits until it can.
+void ReadBuffers::try_register(Buffer& buffer) noexcept {
+    const std::size_t size = size_of(buffer);
+    if (registered_bytes_ + size > quota_) {
+        return;
+    }
+    registered_bytes_ += size;
+    buffer.registered = true;
+    if ((registered_in_process += size) > memlock_ / share_of_limit) {
+        forget_registration(buffer);
+        return;
+    }
+    try {
+        client_->transport().register_memory(buffer.pages.memory());
+    } catch (...) {
+        forget_registration(buffer);
+        // Trying again would add a failed system call to every READ.
+        quota_ = registered_bytes_;
+    }
+}
+
+void ReadBuffers::deregister(Buffer& buffer) noexcept {
+    if (buffer.registered && client_ != nullptr) {
+        // It fails only for memory that a call uses, and no call uses a spare.
+        rpc::guarded([&] { client_->transport().deregister_memory(buffer.pages.memory().data()); });
+    }
+    forget_registration(buffer);
+}
+
+void ReadBuffers::forget_registration(Buffer& buffer) noexcept {
+    if (std::exchange(buffer.registered, false)) {
+        registered_bytes_ -= size_of(buffer);
+        registered_in_process -= size_of(buffer);
+    }
+}
+
+}  // namespace xprtrdma::libnfs
