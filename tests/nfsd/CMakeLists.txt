@@ -3,7 +3,7 @@ if(XPRTRDMA_SANITIZER)
     return()
 endif()
 
-xprtrdma_suite(nfsd USES nfs3_stubs PkgConfig::rdma
+xprtrdma_suite(nfsd USES nfs3_stubs rpcbench_rpcbind PkgConfig::rdma
     SOURCES server.cpp nfs3_test.cpp nfs4_test.cpp faults_test.cpp kerberos_test.cpp)
 
 function(nfsd_test name device strategy options cases)
@@ -16,14 +16,14 @@ function(nfsd_test name device strategy options cases)
 endfunction()
 
 set(callbacks delegations_*)
-nfsd_test(rxe.frwr rxe frwr strategy=auto interop:counts:warm_*:${callbacks})
-nfsd_test(rxe.fmr rxe fmr strategy=fmr interop:counts:${callbacks})
-nfsd_test(siw.fmr siw fmr strategy=auto interop:counts)
+nfsd_test(rxe.frwr rxe frwr strategy=auto interop:linux_only:counts:warm_*:${callbacks})
+nfsd_test(rxe.fmr rxe fmr strategy=fmr interop:linux_only:counts:${callbacks})
+nfsd_test(siw.fmr siw fmr strategy=auto interop:linux_only:counts)
 nfsd_test(rxe.ipv6 rxe6 frwr strategy=frwr counts/only_frwr_*)
 nfsd_test(siw.ipv6 siw6 fmr strategy=fmr counts/only_frwr_*)
 nfsd_test(rxe.busy_poll rxe frwr busy_poll=200 counts/only_frwr_*)
 set(sizes interop/tiny_*,every_size_*,short_reads_*)
-nfsd_test(iwarp.frwr.crc_on iwarp frwr strategy=frwr,crc=on interop:counts)
+nfsd_test(iwarp.frwr.crc_on iwarp frwr strategy=frwr,crc=on interop:linux_only:counts)
 nfsd_test(iwarp.frwr.crc_off iwarp frwr strategy=frwr,crc=off ${sizes})
 nfsd_test(iwarp.fmr.crc_on iwarp fmr strategy=fmr,crc=on ${sizes}:counts/only_frwr_*)
 nfsd_test(iwarp.fmr.crc_off iwarp fmr strategy=fmr,crc=off ${sizes})

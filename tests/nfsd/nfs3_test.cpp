@@ -43,20 +43,40 @@ struct Nfs {
     Clnt client = connect();
     xprtrdma_transport* transport = clnt_rdma_transport(client.get());
     bool frwr = status_of(transport).strategy == std::string("frwr");
+    std::size_t largest = largest_transfer(client.get(), scratch.handle());
+    std::string file_name = "file";
+    std::size_t file_size = 0;
 
     void reconnect(const std::string& options) {
         client = connect(options);
         transport = clnt_rdma_transport(client.get());
     }
 
-    /// Sizes must not shrink. Both buffers are unaligned, and have guard bytes on either side.
+    void share_calls_among(int count) {
+        reconnect("nconnect=" + std::to_string(count));
+        Load load(transport, file, 32, std::min(5003UL, largest));
+        load.run_until(
+            [&] { return status_of(transport).connected == static_cast<unsigned>(count); });
+        load.run(200);
+        const Data expected = load.finish();
+        BOOST_CHECK(expected == scratch.own_copy("file", file));
+        for (int connection = 0; connection < count; ++connection) {
+            BOOST_CHECK_GT(counter(transport, "replies", connection), 0U);
+        }
+    }
+
+    /// Both buffers are unaligned, and have guard bytes on either side.
     void round_trip(std::size_t size, bool placed = true) {
         BOOST_TEST_CONTEXT("size " << size) {
+            if (size < std::exchange(file_size, size)) {
+                file_name += '+';
+                file = scratch.create(file_name);
+            }
             const std::size_t skew = 1 + size % 7;
             const Data out = pattern(skew + size, size + (placed ? 0 : 1));
             const Data expected(out.begin() + static_cast<std::ptrdiff_t>(skew), out.end());
             write(client.get(), file, 0, std::span(out).subspan(skew));
-            BOOST_REQUIRE(scratch.own_copy("file", file) == expected);
+            BOOST_REQUIRE(scratch.own_copy(file_name, file) == expected);
 
             Data in(3 + size + 8, 'g');
             const ReadResult got =
@@ -75,15 +95,23 @@ BOOST_FIXTURE_TEST_SUITE(interop, Nfs)
 
 BOOST_AUTO_TEST_CASE(tiny_and_large_files_match_the_servers_copy) {
     const std::size_t pages = 64 * (4 * kib);
-    for (const std::size_t size : {0UL, 1UL, 2UL, 3UL, 4UL, 5UL, 6UL, 7UL, 8UL, 9UL, pages - 1,
-                                   pages, pages + 1, mib - 1, mib}) {
+    std::set<std::size_t> sizes{1, 2, 3, 4, 5, 6, 7, 8, 9, pages - 1, pages, pages + 1};
+    sizes.erase(sizes.upper_bound(largest), sizes.end());
+    sizes.insert({largest - 5, largest});
+    // A READ of no bytes crashes NFS-Ganesha, and so does one of a byte less than 1 MiB.
+    if (server_is_linux()) {
+        sizes.insert({0, largest - 1});
+    }
+    for (const std::size_t size : sizes) {
         round_trip(size);
         round_trip(size, false);
     }
 }
 
 BOOST_AUTO_TEST_CASE(every_size_around_the_inline_threshold_matches) {
-    const std::size_t threshold = status_of(transport).call_threshold;
+    const xprtrdma_status status = status_of(transport);
+    BOOST_REQUIRE_MESSAGE(std::max(status.call_threshold, status.reply_threshold) + 8 <= largest,
+                          "every transfer fits inline; lower the option inline");
     const auto sweep = [&](std::size_t first, std::size_t last, const char* chunks) {
         const Change change(transport);
         for (std::size_t size = first; size <= last; ++size) {
@@ -93,24 +121,25 @@ BOOST_AUTO_TEST_CASE(every_size_around_the_inline_threshold_matches) {
         BOOST_CHECK_LT(change[chunks], last - first - 8);
     };
     // A READ's reply allows for the longest verifier, so it leaves the Send soonest.
-    sweep(threshold - 580, threshold - 530, "write_chunks");
-    sweep(threshold - 260, threshold + 8, "read_chunks");
+    sweep(status.reply_threshold - 580, status.reply_threshold - 530, "write_chunks");
+    sweep(status.call_threshold - 260, status.call_threshold + 8, "read_chunks");
     BOOST_CHECK_EQUAL(counter(transport, "reconnects"), 0U);
 }
 
 BOOST_AUTO_TEST_CASE(padded_chunks_and_small_thresholds_match) {
     reconnect("pad,inline=1k");
     for (const std::size_t size : {401, 1001, 1002, 1003, 1004, 5001, 300001}) {
-        round_trip(size);
+        round_trip(std::min(size, largest - 3));
     }
 }
 
 BOOST_AUTO_TEST_CASE(short_reads_report_their_length_and_eof) {
-    const Data data = pattern(10001, 1);
+    const std::size_t size = std::min(10001UL, largest - 3);
+    const Data data = pattern(size, 1);
     write(client.get(), file, 0, data);
     for (const bool placed : {true, false}) {
-        for (const std::size_t asked : {100UL, 20000UL, mib}) {
-            for (const std::size_t offset : {0, 4097, 9998, 10001, 20000}) {
+        for (const std::size_t asked : {100UL, std::min(20000UL, largest), largest}) {
+            for (const std::size_t offset : {0UL, 4097UL, size - 3, size, 20000UL}) {
                 Data in(asked);
                 const ReadResult got = read(client.get(), file, offset, in, placed);
                 const std::size_t left = data.size() - std::min(offset, data.size());
@@ -124,7 +153,7 @@ BOOST_AUTO_TEST_CASE(short_reads_report_their_length_and_eof) {
 }
 
 BOOST_AUTO_TEST_CASE(a_failed_read_leaves_its_chunk_unused) {
-    Data in(64 * kib, 'g');
+    Data in(std::min(64 * kib, largest), 'g');
     READ3args arguments{scratch.handle().get(), 0, static_cast<u_int>(in.size())};
     READ3res result{};
     clnt_rdma_set_destination(client.get(), in.data(), in.size());
@@ -134,18 +163,22 @@ BOOST_AUTO_TEST_CASE(a_failed_read_leaves_its_chunk_unused) {
 }
 
 BOOST_AUTO_TEST_CASE(read_only_memory_can_be_written_from) {
-    const Data data = pattern(mib, 2);
-    void* memory = mmap(nullptr, mib, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    std::memcpy(memory, data.data(), mib);
-    BOOST_REQUIRE_EQUAL(mprotect(memory, mib, PROT_READ), 0);
-    write(client.get(), file, 0, {static_cast<const char*>(memory), mib});
-    munmap(memory, mib);
+    const Data data = pattern(largest, 2);
+    void* memory =
+        mmap(nullptr, largest, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    std::memcpy(memory, data.data(), largest);
+    BOOST_REQUIRE_EQUAL(mprotect(memory, largest, PROT_READ), 0);
+    write(client.get(), file, 0, {static_cast<const char*>(memory), largest});
+    munmap(memory, largest);
     BOOST_CHECK(scratch.own_copy("file", file) == data);
 }
 
-BOOST_AUTO_TEST_CASE(readdirplus_lists_2000_entries) {
+BOOST_AUTO_TEST_CASE(readdirplus_lists_a_directory_that_takes_several_replies) {
+    // Another server may be slow to create files, so it gets a quarter of the entries and the room.
+    const int entries = server_is_linux() ? 2000 : 500;
+    const count3 room = (server_is_linux() ? 128 : 32) * kib;
     std::vector<std::string> names;
-    for (int i = 1; i < 2000; ++i) {
+    for (int i = 1; i < entries; ++i) {
         names.push_back("entry-" + std::to_string(i));
     }
     scratch.populate(names);
@@ -153,7 +186,7 @@ BOOST_AUTO_TEST_CASE(readdirplus_lists_2000_entries) {
     expected.insert({"file", ".", ".."});
 
     std::multiset<std::string> listed;
-    READDIRPLUS3args arguments{scratch.handle().get(), 0, {}, 128 * kib, 128 * kib};
+    READDIRPLUS3args arguments{scratch.handle().get(), 0, {}, room, room};
     for (bool eof = false; !eof;) {
         READDIRPLUS3res result{};
         BOOST_REQUIRE_EQUAL(nfsproc3_readdirplus_3(&arguments, &result, client.get()), RPC_SUCCESS);
@@ -168,23 +201,33 @@ BOOST_AUTO_TEST_CASE(readdirplus_lists_2000_entries) {
         eof = ok.reply.eof != 0;
         clnt_freeres(client.get(), as_xdrproc(xdr_READDIRPLUS3res), &result);
     }
+    if (server_is_linux()) {
+        BOOST_CHECK_GE(counter(transport, "long_replies"), 2U);
+    } else {
+        // Another server may leave these two out, and may keep each reply short.
+        for (const char* optional : {".", ".."}) {
+            listed.erase(optional);
+            expected.erase(optional);
+        }
+    }
     BOOST_CHECK(listed == expected);
-    BOOST_CHECK_GE(counter(transport, "long_replies"), 2U);
 }
 
-BOOST_AUTO_TEST_CASE(a_symlink_of_4095_bytes_comes_back_whole) {
+BOOST_AUTO_TEST_CASE(the_longest_symlink_comes_back_whole) {
+    // POSIX promises only 255 bytes, and a target that needs a Read chunk aborts NFS-Ganesha.
+    const std::size_t length = server_is_linux() ? 4095 : 255;
     std::string target;
-    for (int i = 0; target.size() < 4095; ++i) {
+    for (int i = 0; target.size() < length; ++i) {
         target += std::to_string(i) + "/";
     }
-    target.resize(4095);
+    target.resize(length);
     std::string name = "link";
     SYMLINK3args arguments{{scratch.handle().get(), name.data()}, {{}, target.data()}};
     SYMLINK3res made{};
     BOOST_REQUIRE_EQUAL(nfsproc3_symlink_3(&arguments, &made, client.get()), RPC_SUCCESS);
     BOOST_REQUIRE_EQUAL(made.status, NFS3_OK);
     scratch.adopt(name);
-    BOOST_CHECK_EQUAL(counter(transport, "read_chunks"), 1U);
+    BOOST_CHECK_EQUAL(counter(transport, "read_chunks"), server_is_linux() ? 1U : 0U);
     if (setting("LOCAL") == "yes") {
         BOOST_CHECK_EQUAL(std::filesystem::read_symlink(scratch.path(name)).string(), target);
     }
@@ -198,41 +241,36 @@ BOOST_AUTO_TEST_CASE(a_symlink_of_4095_bytes_comes_back_whole) {
         BOOST_REQUIRE_EQUAL(nfsproc3_readlink_3(&link, &result, client.get()), RPC_SUCCESS);
         BOOST_REQUIRE_EQUAL(result.status, NFS3_OK);
         BOOST_CHECK_EQUAL(result.READLINK3res_u.resok.data, target);
-        BOOST_CHECK_EQUAL(counter(transport, "placed_bytes"), placed ? 4095U : 0U);
+        if (server_is_linux()) {
+            BOOST_CHECK_EQUAL(counter(transport, "placed_bytes"), placed ? length : 0U);
+        }
         clnt_freeres(client.get(), as_xdrproc(xdr_READLINK3res), &result);
     }
     clnt_freeres(client.get(), as_xdrproc(xdr_SYMLINK3res), &made);
 }
 
 BOOST_AUTO_TEST_CASE(a_128_deep_load_matches_the_servers_copy) {
-    Load load(transport, file, 128, 5003);
+    Load load(transport, file, 128, std::min(5003UL, largest));
     load.run(600);
     const Data expected = load.finish();
     BOOST_CHECK(expected == scratch.own_copy("file", file));
-    BOOST_CHECK_GT(status_of(transport).credits, 1U);
+    BOOST_CHECK_GT(status_of(transport).credits, server_is_linux() ? 1U : 0U);
 }
 
-BOOST_AUTO_TEST_CASE(sixteen_connections_share_the_calls) {
-    reconnect("nconnect=16");
-    Load load(transport, file, 32, 5003);
-    load.run_until([&] { return status_of(transport).connected == 16; });
-    load.run(200);
-    const Data expected = load.finish();
-    BOOST_CHECK(expected == scratch.own_copy("file", file));
-    for (int connection = 0; connection < 16; ++connection) {
-        BOOST_CHECK_GT(counter(transport, "replies", connection), 0U);
-    }
+BOOST_AUTO_TEST_CASE(three_connections_share_the_calls) {
+    share_calls_among(3);
 }
 
 BOOST_AUTO_TEST_CASE(the_buffer_is_the_callers_at_once_after_a_cancel) {
-    write(client.get(), file, 0, pattern(mib, 3));
-    Data in(mib);
+    write(client.get(), file, 0, pattern(largest, 3));
+    Data in(largest);
     for (int wait_ms = 0; wait_ms < 6; ++wait_ms) {
         const std::uint32_t xid = xprtrdma_next_xid(transport);
         Data head = encoded([&](XDR* xdr) {
             return put(xdr,
                        {xid, CALL, 2, NFS_PROGRAM, 3, NFSPROC3_READ, AUTH_NONE, 0, AUTH_NONE, 0}) &&
-                   put_opaque(xdr, file.bytes) && put(xdr, {0, 0, mib});
+                   put_opaque(xdr, file.bytes) &&
+                   put(xdr, {0, 0, static_cast<std::uint32_t>(largest)});
         });
         const iovec message{head.data(), head.size()};
         const iovec destination{in.data(), in.size()};
@@ -249,11 +287,20 @@ BOOST_AUTO_TEST_CASE(the_buffer_is_the_callers_at_once_after_a_cancel) {
         BOOST_REQUIRE_EQUAL(ends, 1);
         std::memset(in.data(), 'g', in.size());
         // By the end of another READ as large, the server has done all that it ever will.
-        Data other(mib);
+        Data other(largest);
         test::read(client.get(), file, 0, other);
-        BOOST_REQUIRE(in == Data(mib, 'g'));
+        BOOST_REQUIRE(in == Data(largest, 'g'));
     }
     BOOST_CHECK_EQUAL(counter(transport, "reconnects"), 6U);
+}
+
+BOOST_AUTO_TEST_SUITE_END()
+
+// Other servers may limit their connections, or set aside much memory for each.
+BOOST_FIXTURE_TEST_SUITE(linux_only, Nfs)
+
+BOOST_AUTO_TEST_CASE(sixteen_connections_share_the_calls) {
+    share_calls_among(16);
 }
 
 BOOST_AUTO_TEST_SUITE_END()

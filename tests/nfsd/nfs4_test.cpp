@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include <array>
+#include <set>
 
 #include "tests/nfsd/server.hpp"
 
@@ -41,6 +42,15 @@ struct Nfs4 {
     Clnt client = connect("", 4);
     xprtrdma_transport* transport = clnt_rdma_transport(client.get());
 
+    /// `size`, or the most that the server moves in one call with the same length modulo 4.
+    std::uint32_t within_limit(std::uint32_t size) {
+        if (largest == 0) {
+            largest = largest_transfer(connect().get(), scratch.handle());
+        }
+        return size <= largest ? size : largest / 4 * 4 - 4 + size % 4;
+    }
+    std::uint32_t largest = 0;
+
     /// The names from the server's root down to the scratch directory, and then `last`.
     [[nodiscard]] std::vector<std::string> names(const std::string& last) const {
         std::vector<std::string> all;
@@ -65,21 +75,23 @@ struct Nfs4 {
     }
 
     /// Runs `count` operations on the file, and then a GETATTR that must report `size`.
+    /// Only Linux is sent that GETATTR: NFS-Ganesha fails on an operation after a READ or WRITE.
     void compound(std::uint32_t count, const Routine& operations, const Routine& results,
                   std::uint32_t size) {
         const auto path = names("file");
-        const auto total = static_cast<std::uint32_t>(path.size()) + count + 2;
+        const bool getattr = server_is_linux();
+        const auto total = static_cast<std::uint32_t>(path.size()) + count + (getattr ? 2 : 1);
         std::uint32_t nfs_status = 0;
         const clnt_stat status = call(
             client.get(), 1,
             [&](XDR* xdr) {
                 return put(xdr, {0, 0, total}) && put_walk(xdr, path) && operations(xdr) &&
-                       put(xdr, {op_getattr, 1, size_attribute});
+                       (!getattr || put(xdr, {op_getattr, 1, size_attribute}));
             },
             [&](XDR* xdr) {
                 nfs_status = get(xdr);
                 return expect(xdr, {0, total}) && get_walk(xdr, path) && results(xdr) &&
-                       expect(xdr, {op_getattr, 0, 1, size_attribute, 8, 0, size}) &&
+                       (!getattr || expect(xdr, {op_getattr, 0, 1, size_attribute, 8, 0, size})) &&
                        get(xdr) == ~0U;
             });
         BOOST_REQUIRE_MESSAGE(nfs_status == 0, "the COMPOUND's status is " << nfs_status);
@@ -108,7 +120,13 @@ struct Nfs4 {
 BOOST_AUTO_TEST_SUITE(interop)
 
 BOOST_FIXTURE_TEST_CASE(v4_operation_after_an_odd_write_or_read_is_intact, Nfs4) {
-    for (const std::uint32_t size : {1, 6, 7, 5001, 5002, 5003, 5004, 300001}) {
+    const xprtrdma_status status = status_of(transport);
+    const std::uint32_t large = std::max({status.call_threshold, status.reply_threshold, 5000U});
+    std::set<std::uint32_t> sizes{1, 6, 7};
+    for (const std::uint32_t size : {large + 1, large + 2, large + 3, large + 4, 300001U}) {
+        sizes.insert(within_limit(size));
+    }
+    for (const std::uint32_t size : sizes) {
         BOOST_TEST_CONTEXT("size " << size) {
             const Change change(transport);
             const Data out = pattern(size, size);
@@ -125,11 +143,34 @@ BOOST_FIXTURE_TEST_CASE(v4_operation_after_an_odd_write_or_read_is_intact, Nfs4)
                     [&](XDR* xdr) { return get_read(xdr, in); }, size);
                 BOOST_REQUIRE(in == out);
             }
-            BOOST_CHECK_EQUAL(change["read_chunks"], size > 5000 ? 1U : 0U);
-            BOOST_CHECK_EQUAL(change["placed_bytes"], size > 5000 ? size : 0U);
+            BOOST_CHECK_EQUAL(change["read_chunks"], size > 7 ? 1U : 0U);
+            // The READ with no destination is placed too, in a buffer from the pool.
+            // Another server may count its pad, for which each READ asked two bytes of room.
+            const std::uint32_t placed = size > 7 ? 2 * size : 0;
+            BOOST_CHECK_GE(change["placed_bytes"], placed);
+            BOOST_CHECK_LE(change["placed_bytes"], placed + (server_is_linux() ? 0 : 4));
         }
     }
 }
+
+BOOST_FIXTURE_TEST_CASE(v4_two_reads_in_turn_find_the_end_and_then_the_data, Nfs4) {
+    const std::uint32_t size = within_limit(9001);
+    const Data out = pattern(size, 1);
+    write(connect().get(), file, 0, out);
+    for (const std::uint32_t offset : {size, 0U}) {
+        Data in(size);
+        clnt_rdma_set_destination(client.get(), in.data(), in.size());
+        compound(
+            1, [&](XDR* xdr) { return put_read(xdr, offset, in); },
+            [&](XDR* xdr) { return get_read(xdr, in); }, size);
+        BOOST_CHECK(in == (offset == 0 ? out : Data()));
+    }
+}
+
+BOOST_AUTO_TEST_SUITE_END()
+
+// These COMPOUNDs are valid, but Linux's client sends none like them, and each crashes NFS-Ganesha.
+BOOST_AUTO_TEST_SUITE(linux_only)
 
 // Not two WRITEs: Linux 6.12's server stores the second one wrongly, over TCP too.
 BOOST_FIXTURE_TEST_CASE(v4_call_that_is_too_long_even_without_its_data_is_a_long_call, Nfs4) {
@@ -138,7 +179,8 @@ BOOST_FIXTURE_TEST_CASE(v4_call_that_is_too_long_even_without_its_data_is_a_long
     scratch.populate({long_name});
     const auto detour = names(long_name);
     const auto back = names("file");
-    const Data out = pattern(9001, 1);
+    const std::uint32_t size = within_limit(9001);
+    const Data out = pattern(size, 1);
     const auto walks = [&](XDR* xdr, auto walk) {
         // NOLINTNEXTLINE(misc-redundant-expression): each call moves the stream on
         return walk(xdr, detour) && walk(xdr, detour) && walk(xdr, detour) && walk(xdr, detour) &&
@@ -147,7 +189,7 @@ BOOST_FIXTURE_TEST_CASE(v4_call_that_is_too_long_even_without_its_data_is_a_long
     compound(
         5 * (back.size() + 1) + 1,
         [&](XDR* xdr) { return put_write(xdr, 0, out) && walks(xdr, put_walk); },
-        [&](XDR* xdr) { return get_write(xdr, out) && walks(xdr, get_walk); }, 9001);
+        [&](XDR* xdr) { return get_write(xdr, out) && walks(xdr, get_walk); }, size);
     BOOST_CHECK_EQUAL(counter(clnt_rdma_transport(client.get()), "long_calls"), 1U);
     BOOST_CHECK(scratch.own_copy("file", file) == out);
 }
@@ -155,26 +197,28 @@ BOOST_FIXTURE_TEST_CASE(v4_call_that_is_too_long_even_without_its_data_is_a_long
 // Linux would give a Write chunk that an empty READ left unused to the next one. The first READ
 // must be empty here: after one with data, Linux 6.12 returns wrong bytes, over TCP too.
 BOOST_FIXTURE_TEST_CASE(v4_two_reads_come_in_the_reply_chunk, Nfs4) {
-    const Data out = pattern(9001, 1);
+    const std::uint32_t size = within_limit(9001);
+    const Data out = pattern(size, 1);
     write(connect().get(), file, 0, out);
-    Data past_the_end(9001);
-    Data in(9001);
+    Data past_the_end(size);
+    Data in(size);
     clnt_rdma_set_destination(client.get(), past_the_end.data(), past_the_end.size());
     compound(
-        2, [&](XDR* xdr) { return put_read(xdr, 9001, past_the_end) && put_read(xdr, 0, in); },
-        [&](XDR* xdr) { return get_read(xdr, past_the_end) && get_read(xdr, in); }, 9001);
+        2, [&](XDR* xdr) { return put_read(xdr, size, past_the_end) && put_read(xdr, 0, in); },
+        [&](XDR* xdr) { return get_read(xdr, past_the_end) && get_read(xdr, in); }, size);
     BOOST_CHECK(past_the_end.empty() && in == out);
     BOOST_CHECK_EQUAL(counter(transport, "write_chunks"), 0U);
     BOOST_CHECK_EQUAL(counter(transport, "long_replies"), 1U);
 }
 
 BOOST_FIXTURE_TEST_CASE(v4_write_and_read_in_one_compound_use_two_keys, Nfs4) {
-    const Data out = pattern(20001, 3);
+    const std::uint32_t size = within_limit(20001);
+    const Data out = pattern(size, 3);
     Data in(out.size());
     clnt_rdma_set_destination(client.get(), in.data(), in.size());
     compound(
         2, [&](XDR* xdr) { return put_write(xdr, 0, out) && put_read(xdr, 0, in); },
-        [&](XDR* xdr) { return get_write(xdr, out) && get_read(xdr, in); }, 20001);
+        [&](XDR* xdr) { return get_write(xdr, out) && get_read(xdr, in); }, size);
     BOOST_CHECK(in == out);
     BOOST_CHECK_EQUAL(counter(transport, "registrations"), 2U);
     BOOST_CHECK_EQUAL(

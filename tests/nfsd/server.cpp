@@ -7,23 +7,35 @@
 #include <random>
 
 #include "base/address.hpp"
+#include "bench/rpcbind.hpp"
 
 namespace test {
 namespace {
 
-Clnt over_tcp(const std::string& port, rpcprog_t program) {
-    const auto address = xprtrdma::resolve(setting("TCP_HOST"), std::stoi(port)).front();
-    CLIENT* client = nullptr;
-    if (address.port() == 0) {
-        client = clnt_create(setting("TCP_HOST").c_str(), program, 3, "tcp");
-    } else {
-        const netbuf peer{address.size(), address.size(), const_cast<sockaddr*>(address.get())};
-        client = clnt_vc_create(socket(address.family(), SOCK_STREAM, 0), &peer, program, 3, 0, 0);
+Clnt over_tcp(std::uint16_t port, rpcprog_t program, bool reserved_port = false) {
+    const auto address = xprtrdma::resolve(setting("TCP_HOST"), port).front();
+    const netbuf peer{address.size(), address.size(), const_cast<sockaddr*>(address.get())};
+    const int fd = socket(address.family(), SOCK_STREAM, 0);
+    if (reserved_port) {
+        // Only root gets one, and only some servers insist on it.
+        bindresvport_sa(fd, nullptr);
     }
+    CLIENT* client = clnt_vc_create(fd, &peer, program, 3, 0, 0);
     BOOST_REQUIRE_MESSAGE(client != nullptr, clnt_spcreateerror("TCP"));
     clnt_control(client, CLSET_FD_CLOSE, nullptr);
     client->cl_auth = authunix_create_default();
     return Clnt(client);
+}
+
+/// Port 0 asks rpcbind.
+Clnt over_tcp(const std::string& port, rpcprog_t program) {
+    if (std::stoi(port) != 0) {
+        return over_tcp(static_cast<std::uint16_t>(std::stoi(port)), program);
+    }
+    const auto found =
+        rpcbench::ask_rpcbind(over_tcp(PMAPPORT, PMAPPROG).get(), program, 3, {60, 0});
+    BOOST_REQUIRE_MESSAGE(found.status == RPC_SUCCESS, "rpcbind: " << clnt_sperrno(found.status));
+    return over_tcp(found.port, program, true);
 }
 
 template <typename Result>
@@ -53,6 +65,10 @@ std::string setting(const std::string& name) {
     const char* value = std::getenv(("XPRTRDMA_TEST_" + name).c_str());
     BOOST_REQUIRE_MESSAGE(value != nullptr, name << " is not set; use tests/nfsd/run");
     return value;
+}
+
+bool server_is_linux() {
+    return setting("LINUX") == "yes";
 }
 
 // Other threads use this, so it throws rather than use Boost.Test's macros.
@@ -161,6 +177,17 @@ Data Scratch::own_copy(const std::string& file, const Handle& handle) {
         whole.resize(size + got.count);
     }
     return whole;
+}
+
+std::size_t largest_transfer(CLIENT* client, const Handle& directory) {
+    FSINFO3args arguments{directory.get()};
+    FSINFO3res result{};
+    BOOST_REQUIRE_MESSAGE(nfsproc3_fsinfo_3(&arguments, &result, client) == RPC_SUCCESS,
+                          clnt_sperror(client, xprtrdma_last_error()));
+    BOOST_REQUIRE_EQUAL(result.status, NFS3_OK);
+    const FSINFO3resok& limits = result.FSINFO3res_u.resok;
+    return std::min<std::size_t>(
+        {limits.rtmax, limits.wtmax, status_of(clnt_rdma_transport(client)).max_payload, mib});
 }
 
 void write(CLIENT* client, const Handle& file, std::uint64_t offset, std::span<const char> data) {

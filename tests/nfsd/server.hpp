@@ -15,6 +15,10 @@ constexpr std::size_t mib = kib * kib;
 /// XPRTRDMA_TEST_<name>.
 std::string setting(const std::string& name);
 
+/// Whether the server is known to be Linux's. Only then may a test expect more than the RFCs
+/// promise.
+bool server_is_linux();
+
 /// A shell command's output; it must succeed.
 std::string shell(const std::string& command);
 std::string labctl(const std::string& command);
@@ -60,6 +64,10 @@ private:
     Handle directory_;
     std::vector<std::string> files_;
 };
+
+/// The most that one READ or WRITE can move, by FSINFO and by the client's maxpayload; at most 1
+/// MiB.
+std::size_t largest_transfer(CLIENT* client, const Handle& directory);
 
 void write(CLIENT* client, const Handle& file, std::uint64_t offset, std::span<const char> data);
 
