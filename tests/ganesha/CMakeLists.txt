@@ -1,0 +1,30 @@
+# The lab's tests run in the release build.
+if(XPRTRDMA_SANITIZER)
+    return()
+endif()
+
+add_test(NAME ganesha.build COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/build)
+set_tests_properties(ganesha.build PROPERTIES FIXTURES_SETUP ganesha TIMEOUT 1200)
+
+# ganesha_test(NAME COMMAND...) runs the command in the guest, against a Ganesha of its own.
+function(ganesha_test name)
+    xprtrdma_test(ganesha.${name} host COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/run ${ARGN})
+    set_property(TEST ganesha.${name} APPEND PROPERTY FIXTURES_REQUIRED ganesha)
+endfunction()
+
+foreach(version 4 6)
+    target_sources(test_libnfs${version} PRIVATE libnfs_test.cpp)
+endforeach()
+
+foreach(strategy frwr fmr)
+    ganesha_test(interop.${strategy} ${PROJECT_SOURCE_DIR}/scripts/interop
+        --bin $<TARGET_FILE_DIR:test_nfsd> --v4-path /disk nfs://192.0.2.1/export/disk
+        strategy=${strategy})
+    foreach(version 4 6)
+        ganesha_test(libnfs${version}.${strategy}
+            ${PROJECT_SOURCE_DIR}/tests/nfsd/run rxe ${strategy} strategy=${strategy}
+            env XPRTRDMA_TEST_EXPORT=/export/disk XPRTRDMA_TEST_V4_PATH=/disk
+            $<TARGET_FILE:test_libnfs${version}> --run_test=ganesha)
+    endforeach()
+    set_property(TEST ganesha.libnfs6.${strategy} APPEND PROPERTY FIXTURES_REQUIRED libnfs6)
+endforeach()
