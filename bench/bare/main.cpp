@@ -7,12 +7,12 @@
 
 #include <nfs3.h>
 
-#include "bench/bare/link.hpp"
-#include "bench/mount.hpp"
-#include "bench/nfs.hpp"
-#include "bench/pattern.hpp"
-#include "bench/scratch.hpp"
-#include "bench/text.hpp"
+#include "bench/bare/connection.hpp"
+#include "bench/load/pattern.hpp"
+#include "bench/nfs/mount.hpp"
+#include "bench/nfs/nfs.hpp"
+#include "bench/nfs/scratch.hpp"
+#include "bench/support/text.hpp"
 
 namespace rpcbench::bare {
 namespace {

@@ -22,7 +22,7 @@
 #include <xprtrdma/tirpc.h>
 
 #include "base/descriptor.hpp"
-#include "bench/client.hpp"
+#include "bench/nfs/client.hpp"
 
 namespace {
 

@@ -10,7 +10,7 @@
 #include <string>
 #include <vector>
 
-#include "bench/peak_memory.hpp"
+#include "bench/load/peak_memory.hpp"
 #include "tests/libnfs/versions.hpp"
 #include "xprtrdma/libnfs.h"
 

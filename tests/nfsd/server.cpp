@@ -7,7 +7,7 @@
 #include <random>
 
 #include "base/address.hpp"
-#include "bench/rpcbind.hpp"
+#include "bench/nfs/rpcbind.hpp"
 
 namespace test {
 namespace {

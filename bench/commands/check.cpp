@@ -1,0 +1,271 @@
+#include <linux/capability.h>
+#include <sys/resource.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cerrno>
+#include <cstring>
+
+#include "bench/commands/commands.hpp"
+#include "bench/load/measure.hpp"
+#include "bench/nfs/mount.hpp"
+#include "bench/nfs/nfs.hpp"
+#include "bench/nfs/nfs4.hpp"
+#include "bench/nfs/scratch.hpp"
+#include "bench/report/devices.hpp"
+
+namespace rpcbench {
+namespace {
+
+/// An idle connection's 2 MiB, and a payload of 1 MiB that fmr pins a second time.
+constexpr rlim_t least_locked_memory = rlim_t{4} * mib;
+
+bool exempt_from_locked_memory_limit() {
+    __user_cap_header_struct header{_LINUX_CAPABILITY_VERSION_3, 0};
+    std::array<__user_cap_data_struct, _LINUX_CAPABILITY_U32S_3> sets{};
+    return syscall(SYS_capget, &header, sets.data()) == 0 &&
+           (sets[0].effective & (1U << CAP_IPC_LOCK)) != 0;
+}
+
+/// The address that packets to `peer` would leave from, or "" and an errno in `code`.
+std::string source_for(const addrinfo& peer, int& code) {
+    sockaddr_storage storage{};
+    auto* source = reinterpret_cast<sockaddr*>(&storage);
+    socklen_t length = sizeof storage;
+    // Connecting a datagram socket picks a route and sends nothing.
+    const int fd = socket(peer.ai_family, SOCK_DGRAM | SOCK_CLOEXEC, 0);
+    const bool routed = fd >= 0 && connect(fd, peer.ai_addr, peer.ai_addrlen) == 0 &&
+                        getsockname(fd, source, &length) == 0;
+    code = errno;
+    close(fd);
+    return routed ? numeric_host(source, length) : "";
+}
+
+/// Each step returns what it found, or throws Failure.
+class Check {
+public:
+    Check(const Plan& plan, const Target& target)
+        : plan_(plan),
+          target_(target),
+          provider_(plan.option("provider").empty() ? "verbs" : plan.option("provider")),
+          scratch_(target, plan.options_with("auto")) {}
+
+    bool run() {
+        const bool good = step("device", [&] { return device(); }) &&
+                          step("locked memory", [&] { return locked_memory(); }) &&
+                          step("route", [&] { return route(); }) && server();
+        return scratch_.remove() && good;
+    }
+
+private:
+    static void report(std::string_view verdict, std::string_view name, std::string_view text) {
+        print_line(fmt::format("{:<4}  {:<13}  {}", verdict, name, text));
+    }
+
+    static bool step(std::string_view name, const std::function<std::string()>& body) {
+        try {
+            report("ok", name, body());
+            return true;
+        } catch (const Failure& failure) {
+            report("FAIL", name, failure.what());
+            return false;
+        }
+    }
+
+    /// Like step(), but prints no line if all is well.
+    static bool quiet_step(std::string_view name, const std::function<void()>& body) {
+        try {
+            body();
+            return true;
+        } catch (const Failure& failure) {
+            report("FAIL", name, failure.what());
+            return false;
+        }
+    }
+
+    bool server() {
+        try {
+            export_ = nfs::mount(target_, plan_.mount_port);
+        } catch (const nfs::NoMountService& failure) {
+            return server_without_mount(failure.what());
+        } catch (const Failure& failure) {
+            report("FAIL", "MOUNT", failure.what());
+            return false;
+        }
+        report("ok", "MOUNT", fmt::format("{} is exported to this host", target_.directory));
+        return step("connection", [&] { return connection(); }) &&
+               quiet_step("security", [&] { nfs::require_auth_sys(target_, export_.flavours); }) &&
+               step("sizes", [&] { return sizes(nfs::limits(client_.get(), export_.handle)); }) &&
+               strategies() && step("round trip", [&] { return round_trip(); });
+    }
+
+    /// NFSv4 needs neither rpcbind nor MOUNT, so their absence is a fault only if it is absent too.
+    bool server_without_mount(const std::string& cause) {
+        report("note", "MOUNT", "trying NFSv4, which needs none. For NFSv3: " + cause);
+        version_ = nfs4::version;
+        if (!step("connection", [&] { return connection(); })) {
+            return false;
+        }
+        std::optional<nfs::Limits> limits;
+        if (!quiet_step("export",
+                        [&] { limits = nfs4::look_up_directory(client_.get(), target_); })) {
+            return false;
+        }
+        if (limits) {
+            report("ok", "export", fmt::format("{} is exported to this host", target_.directory));
+        } else {
+            report("note", "export", "not looked up: the server has only NFSv4.1 or later");
+        }
+        if ((limits && !step("sizes", [&] { return sizes(*limits); })) || !strategies()) {
+            return false;
+        }
+        report("note", "round trip", "not tried: rpcbench reads and writes only by NFSv3");
+        return true;
+    }
+
+    [[nodiscard]] std::string device() const {
+        if (provider_ != "verbs" && provider_ != "iwarp") {
+            throw Failure("there is no provider '{}'; use verbs or iwarp", provider_);
+        }
+        std::string usable;
+        std::string unusable;
+        for (const Device& each : list_devices()) {
+            if (each.provider != provider_) {
+                continue;
+            }
+            const bool works = each.active && (each.fmr || each.frwr);
+            std::string& list = works ? usable : unusable;
+            list += fmt::format("{}{} ({})", list.empty() ? "" : ", ", each.name,
+                                works ? each.link : each.note);
+        }
+        if (!usable.empty()) {
+            return usable;
+        }
+        if (!unusable.empty()) {
+            throw Failure("no usable RDMA device among {}; mend one, or use --provider iwarp",
+                          unusable);
+        }
+        throw Failure("no RDMA device; load its driver, or use --provider iwarp, which needs none");
+    }
+
+    [[nodiscard]] std::string locked_memory() const {
+        if (provider_ == "iwarp") {
+            return "provider iwarp pins none";
+        }
+        rlimit limit{};
+        getrlimit(RLIMIT_MEMLOCK, &limit);
+        if (limit.rlim_cur == RLIM_INFINITY || exempt_from_locked_memory_limit()) {
+            return "unlimited";
+        }
+        if (limit.rlim_cur < least_locked_memory) {
+            throw Failure("the limit is {}, and 1m transfers need {}; raise it with ulimit -l",
+                          size_text(limit.rlim_cur), size_text(least_locked_memory));
+        }
+        return fmt::format("the limit is {}", size_text(limit.rlim_cur));
+    }
+
+    [[nodiscard]] std::string route() const {
+        const auto addresses = look_up(target_.server);
+        int code = 0;
+        for (const addrinfo* each = addresses.get(); each != nullptr; each = each->ai_next) {
+            if (const std::string source = source_for(*each, code); !source.empty()) {
+                return fmt::format("to {} from {}", numeric_host(each->ai_addr, each->ai_addrlen),
+                                   source);
+            }
+        }
+        throw Failure("cannot reach {}: {}; check the address, or add a route with ip route",
+                      target_.server.host, std::strerror(code));
+    }
+
+    std::string connection() {
+        client_ = connect_client(target_, plan_.options_with("auto"), version_);
+        nfs::ping(client_.get());
+        const xprtrdma_status status = status_of(clnt_rdma_transport(client_.get()));
+        return fmt::format("{} answers on {}", status.server, status.device);
+    }
+
+    std::string sizes(const nfs::Limits& limits) {
+        const xprtrdma_status status = status_of(clnt_rdma_transport(client_.get()));
+        size_ = plan_.sizes.empty() ? std::min({limits.read, limits.write, status.max_payload, mib})
+                                    : std::ranges::max(plan_.sizes);
+        limits.require_read(size_);
+        limits.require_write(size_);
+        require_payload(size_, status.max_payload);
+        return fmt::format("READ {}, WRITE {}, maxpayload {}; inline {} out, {} in; {} credits",
+                           size_text(limits.read), size_text(limits.write),
+                           size_text(status.max_payload), size_text(status.call_threshold),
+                           size_text(status.reply_threshold), status.credits);
+    }
+
+    bool strategies() {
+        std::vector<std::string> wanted = plan_.strategies;
+        if (const std::string option = plan_.option("strategy");
+            wanted.empty() && !option.empty()) {
+            wanted = {option};
+        }
+        std::erase(wanted, "auto");
+        if (wanted.empty()) {
+            // The connection that is up chose for itself: if not frwr, the device has none.
+            const xprtrdma_status status = status_of(clnt_rdma_transport(client_.get()));
+            wanted = {"frwr", "fmr"};
+            if (status.strategy != wanted.front()) {
+                report("note", "frwr", fmt::format("{} lacks it, so fmr is used", status.device));
+                wanted = {"fmr"};
+            }
+        }
+        return std::ranges::all_of(wanted, [&](const std::string& name) {
+            return step(name, [&] { return strategy(name); });
+        });
+    }
+
+    std::string strategy(const std::string& name) {
+        const auto client = connect_client(target_, plan_.options_with(name), version_);
+        nfs::ping(client.get());
+        const xprtrdma_status status = status_of(clnt_rdma_transport(client.get()));
+        if (status.strategy != name) {
+            throw Failure("XPRTRDMA_OPTIONS makes it {}; unset that variable", status.strategy);
+        }
+        working_.push_back(name);
+        return fmt::format("runs on {}", status.device);
+    }
+
+    std::string round_trip() {
+        const File file = scratch_.create(client_.get(), export_.handle);
+        client_.reset();
+        for (const std::string& name : working_) {
+            // The odd size travels inline, with an XDR pad.
+            for (const std::uint32_t size : {std::min(size_, 101U), size_}) {
+                const Workload workload{Op::write, size, 1, Api::async, Memory::plain, true};
+                // A check must end, where a benchmark may wait for the server.
+                const std::string options = "soft,timeo=100,retrans=0," + plan_.options_with(name);
+                const Result result = measure(target_, options, file, workload, {.count = 1});
+                if (result.errors != 0) {
+                    throw Failure("with {}, {}", name, result.first_error);
+                }
+            }
+        }
+        return fmt::format("wrote {}, read it back, and every byte matched", size_text(size_));
+    }
+
+    const Plan& plan_;
+    const Target& target_;
+    std::string provider_;
+    Scratch scratch_;
+    rpcvers_t version_ = 3;
+    nfs::Export export_;
+    Owned<CLIENT> client_;
+    std::uint32_t size_ = 0;
+    std::vector<std::string> working_;
+};
+
+}  // namespace
+
+bool check(const Plan& plan) {
+    if (!plan.target || plan.target->scheme != Scheme::nfs) {
+        throw UsageError("check needs an NFS server; write rpcbench check nfs://host/dir");
+    }
+    return Check(plan, *plan.target).run();
+}
+
+}  // namespace rpcbench

@@ -1,0 +1,17 @@
+#pragma once
+
+#include "bench/commands/plan.hpp"
+
+/// Each returns whether all went well, or throws Failure.
+namespace rpcbench {
+
+/// Measures every combination of the plan's lists, and prints a row for each.
+bool sweep(Plan plan);
+
+/// What sweep does for Command::crossover, once it has a target and a file.
+void crossover(const Plan& plan, const Target& target, const File& file);
+
+/// Tries each thing that an NFS target needs in turn, and stops at the first that is wrong.
+bool check(const Plan& plan);
+
+}  // namespace rpcbench

@@ -1,0 +1,167 @@
+#include "bench/commands/plan.hpp"
+
+#include <algorithm>
+#include <cmath>
+#include <cstdlib>
+#include <span>
+
+#include "bench/support/text.hpp"
+
+namespace rpcbench {
+namespace {
+
+constexpr std::array<std::string_view, 3> strategies{"auto", "frwr", "fmr"};
+constexpr std::array<std::string_view, 2> providers{"verbs", "iwarp"};
+
+[[noreturn]] void reject(std::string_view flag, std::string_view text, std::string_view takes) {
+    throw UsageError("bad {} '{}': it takes {}", flag, text, takes);
+}
+
+std::size_t word_index(std::string_view flag, std::string_view text,
+                       std::span<const std::string_view> words) {
+    const auto found = std::find(words.begin(), words.end(), lower(trim(text)));
+    if (found == words.end()) {
+        std::string list;
+        for (const std::string_view& word : words) {
+            list.append(list.empty() ? "" : &word == &words.back() ? " or " : ", ").append(word);
+        }
+        reject(flag, text, list);
+    }
+    return static_cast<std::size_t>(found - words.begin());
+}
+
+template <typename Enum>
+Enum parse_enum(std::string_view flag, std::string_view text) {
+    return static_cast<Enum>(word_index(flag, text, names<Enum>));
+}
+
+std::string parse_strategy(std::string_view flag, std::string_view text) {
+    return std::string(strategies.at(word_index(flag, text, strategies)));
+}
+
+bool whole_within(double number, double least, double most) {
+    return number >= least && number <= most && number == std::floor(number);
+}
+
+template <typename Number, Number most>
+Number parse_count(std::string_view flag, std::string_view text) {
+    const double number = parse_quantity(text).value_or(0);
+    if (!whole_within(number, 1, most)) {
+        reject(flag, text, fmt::format("a whole number from 1 to {}", most));
+    }
+    return static_cast<Number>(number);
+}
+
+std::uint32_t parse_size(std::string_view flag, std::string_view text) {
+    const double bytes = parse_quantity(text, {{"b", 1},
+                                               {"k", kib},
+                                               {"kb", kib},
+                                               {"kib", kib},
+                                               {"m", mib},
+                                               {"mb", mib},
+                                               {"mib", mib}})
+                             .value_or(-1);
+    // Sizes that are merely too large are refused later, with the server's own limit.
+    if (!whole_within(bytes, 0, UINT32_MAX)) {
+        reject(flag, text, "a number of bytes up to 4m, such as 512, 4k or 1m");
+    }
+    return static_cast<std::uint32_t>(bytes);
+}
+
+Clock::duration parse_seconds(std::string_view text) {
+    const double seconds = parse_quantity(text, {{"s", 1}, {"ms", 1e-3}}).value_or(0);
+    if (!(seconds >= 1e-3 && seconds <= 1e7)) {
+        reject("--seconds", text, "a number from 0.001 to 10000000");
+    }
+    return std::chrono::duration_cast<Clock::duration>(std::chrono::duration<double>(seconds));
+}
+
+template <typename Item>
+std::vector<Item> parse_list(std::string_view flag, const Arguments::Word& text,
+                             Item (*parse)(std::string_view, std::string_view)) {
+    std::vector<Item> items;
+    if (text) {
+        for (const std::string& item : split_list(*text)) {
+            items.push_back(parse(flag, item));
+        }
+        if (items.empty()) {
+            reject(flag, *text, "at least one value");
+        }
+    }
+    return items;
+}
+
+void refuse_contradictions(const Plan& plan, const Arguments& arguments) {
+    const auto is = [&](Scheme scheme) { return plan.target && plan.target->scheme == scheme; };
+    if (plan.mount_port && !is(Scheme::nfs)) {
+        throw UsageError("--mount-port is only for nfs:// targets; leave it out");
+    }
+    if (arguments.listen && plan.target) {
+        throw UsageError("--listen is for a server that rpcbench starts; leave out the target");
+    }
+    if (is(Scheme::tcp) && (std::ranges::count(plan.apis, Api::async) != 0 ||
+                            std::ranges::count(plan.memories, Memory::registered) != 0)) {
+        throw UsageError(
+            "tcp:// is stock libtirpc, with no async interface or registered memory; leave out "
+            "--api and --memory");
+    }
+}
+
+}  // namespace
+
+std::string Plan::options_with(std::string_view strategy) const {
+    return strategy.empty() ? options : fmt::format("{},strategy={}", options, strategy);
+}
+
+std::string Plan::option(std::string_view name) const {
+    const char* overrides = secure_getenv("XPRTRDMA_OPTIONS");
+    std::string value;
+    for (const std::string& item :
+         split_list(lower(fmt::format("{},{}", options, overrides == nullptr ? "" : overrides)))) {
+        const std::size_t equals = item.find('=');
+        if (equals != item.npos && trim(item.substr(0, equals)) == name) {
+            value = trim(item.substr(equals + 1));
+        }
+    }
+    return value;
+}
+
+Plan make_plan(const Arguments& arguments) {
+    Plan plan;
+    plan.command = arguments.command;
+    plan.verify = arguments.verify;
+    plan.json = arguments.json;
+    if (arguments.target) {
+        plan.target = Target::parse(*arguments.target);
+    }
+    plan.ops = parse_list("--op", arguments.op, parse_enum<Op>);
+    plan.sizes = parse_list("--size", arguments.size, parse_size);
+    plan.depths = parse_list("--depth", arguments.depth, parse_count<std::uint32_t, 4096>);
+    plan.strategies = parse_list("--strategy", arguments.strategy, parse_strategy);
+    plan.apis = parse_list("--api", arguments.api, parse_enum<Api>);
+    plan.memories = parse_list("--memory", arguments.memory, parse_enum<Memory>);
+    if (arguments.seconds && arguments.count) {
+        throw UsageError("--seconds and --count both end a run; give one of them");
+    }
+    if (arguments.seconds) {
+        plan.limit = Limit{.time = parse_seconds(*arguments.seconds)};
+    } else if (arguments.count) {
+        plan.limit = Limit{
+            .count = parse_count<std::uint64_t, 1'000'000'000'000>("--count", *arguments.count)};
+    }
+    plan.options = arguments.options.value_or("");
+    if (arguments.provider) {
+        plan.options.append(",provider=")
+            .append(providers.at(word_index("--provider", *arguments.provider, providers)));
+    }
+    if (arguments.mount_port) {
+        plan.mount_port = parse_count<std::uint16_t, 65535>("--mount-port", *arguments.mount_port);
+    }
+    if (arguments.listen) {
+        plan.listen = Endpoint::parse(*arguments.listen);
+    }
+    refuse_contradictions(plan, arguments);
+    return plan;
+}
+
+}  // namespace rpcbench

@@ -1,0 +1,53 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "bench/load/workload.hpp"
+#include "bench/nfs/target.hpp"
+
+namespace rpcbench {
+
+enum class Command : std::uint8_t { none, run, serve, devices, check, crossover };
+
+/// What the user asked for. An empty list means that its option was not given.
+struct Plan {
+    Command command = Command::run;
+    std::optional<Target> target;
+    std::vector<Op> ops;
+    std::vector<std::uint32_t> sizes;
+    std::vector<std::uint32_t> depths;
+    std::vector<std::string> strategies;
+    std::vector<Api> apis;
+    std::vector<Memory> memories;
+    std::optional<Limit> limit;
+    /// For the library: -o, then --provider.
+    std::string options;
+    std::optional<std::uint16_t> mount_port;
+    Endpoint listen{"127.0.0.1", {}};
+    bool verify = false;
+    bool json = false;
+
+    /// The options for one connection; an empty `strategy` leaves the choice to them.
+    [[nodiscard]] std::string options_with(std::string_view strategy) const;
+    /// What `options` and XPRTRDMA_OPTIONS make of one that the latter can set, or "".
+    [[nodiscard]] std::string option(std::string_view name) const;
+};
+
+/// The command line's words, before they are understood.
+struct Arguments {
+    using Word = std::optional<std::string>;
+
+    Command command = Command::run;
+    Word target, op, size, depth, strategy, api, memory;
+    Word seconds, count, provider, options, mount_port, listen;
+    bool verify = false;
+    bool json = false;
+};
+
+/// Gives Command::none after printing help. Both throw UsageError.
+Arguments read_command_line(int count, char** words);
+Plan make_plan(const Arguments& arguments);
+
+}  // namespace rpcbench

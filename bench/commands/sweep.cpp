@@ -1,0 +1,183 @@
+#include <algorithm>
+
+#include "bench/commands/commands.hpp"
+#include "bench/load/measure.hpp"
+#include "bench/nfs/mount.hpp"
+#include "bench/nfs/nfs.hpp"
+#include "bench/nfs/scratch.hpp"
+#include "bench/report/report.hpp"
+#include "bench/server/server.hpp"
+
+namespace rpcbench {
+namespace {
+
+using namespace std::chrono_literals;
+
+template <typename Item>
+void default_to(std::vector<Item>& list, std::initializer_list<Item> items) {
+    if (list.empty()) {
+        list = items;
+    }
+}
+
+/// The largest size that `op` is to move, or 0.
+std::uint32_t largest_for(const Plan& plan, Op op) {
+    return std::ranges::count(plan.ops, op) == 0 ? 0 : std::ranges::max(plan.sizes);
+}
+
+std::uint32_t largest_of(const Plan& plan) {
+    return std::max(largest_for(plan, Op::read), largest_for(plan, Op::write));
+}
+
+void fill_in_defaults(Plan& plan) {
+    if (plan.command == Command::crossover) {
+        default_to(plan.sizes, {4 * kib, 16 * kib, 64 * kib, 256 * kib, mib});
+    }
+    if (!plan.target && plan.ops.empty() && plan.sizes.empty() && plan.depths.empty()) {
+        // A tour of 30 rows.
+        plan.ops = {Op::null, Op::read, Op::write};
+        plan.sizes = {4 * kib, mib};
+        plan.depths = {1, 16};
+        plan.limit = plan.limit.value_or(Limit{.time = 200ms});
+    }
+    default_to(plan.ops, {Op::read});
+    default_to(plan.sizes, {4 * kib});
+    default_to(plan.depths, {1U});
+    default_to(plan.apis, {Api::async});
+    if (!plan.target && plan.option("strategy").empty()) {
+        default_to(plan.strategies, {std::string("frwr"), std::string("fmr")});
+    }
+    default_to(plan.strategies, {std::string()});
+    // These go first, so that the user's options override them.
+    if (!plan.target) {
+        plan.options.insert(0, "provider=iwarp,");
+    }
+    if (largest_of(plan) > mib) {
+        plan.options.insert(0, fmt::format("maxpayload={},", largest_size));
+    }
+}
+
+class Sweep {
+public:
+    Sweep(const Plan& plan, File file) : plan_(plan), file_(std::move(file)) {}
+
+    /// Either target may be null. Returns whether every call succeeded.
+    bool run(const Target* rdma, const Target* tcp) {
+        if (largest_of(plan_) > largest_size) {
+            throw UsageError("--size {} is more than one call can carry; the most is {}",
+                             size_text(largest_of(plan_)), size_text(largest_size));
+        }
+        if (plan_.command == Command::crossover) {
+            if (rdma == nullptr) {
+                throw UsageError(
+                    "TCP registers no memory; give crossover an nfs:// or rdma:// target");
+            }
+            crossover(plan_, *rdma, file_);
+            return true;
+        }
+        for (const Op op : plan_.ops) {
+            for (const std::uint32_t size : op == Op::null ? std::vector{0U} : plan_.sizes) {
+                for (const std::uint32_t depth : plan_.depths) {
+                    const Workload stock{op, size, depth, Api::tirpc, Memory::plain, plan_.verify};
+                    if (rdma != nullptr) {
+                        run_rdma_rows(*rdma, stock);
+                    }
+                    if (tcp != nullptr) {
+                        run_row(*tcp, "", stock);
+                    }
+                }
+            }
+        }
+        return clean_;
+    }
+
+private:
+    void run_rdma_rows(const Target& target, Workload workload) {
+        for (const std::string& strategy : plan_.strategies) {
+            const std::string options = plan_.options_with(strategy);
+            for (const Api api : plan_.apis) {
+                workload.api = api;
+                for (const Memory memory : plan_.memories) {
+                    workload.memory = memory;
+                    run_row(target, options, workload);
+                }
+                if (plan_.memories.empty()) {
+                    run_on_best_memory(target, options, workload);
+                }
+            }
+        }
+    }
+
+    void run_on_best_memory(const Target& target, const std::string& options, Workload workload) {
+        try {
+            workload.memory = Memory::registered;
+            run_row(target, options, workload);
+        } catch (const PinFailure& failure) {
+            workload.memory = Memory::plain;
+            say(fmt::format("going on with plain memory: {}", failure.what()));
+            run_row(target, options, workload);
+        }
+    }
+
+    void run_row(const Target& target, const std::string& options, const Workload& workload) {
+        const Result result =
+            measure(target, options, file_, workload, plan_.limit.value_or(Limit{.time = 3s}));
+        if (!plan_.json && !std::exchange(headed_, true)) {
+            print_line(result_heading());
+        }
+        print_line(plan_.json ? json_row(result) : table_row(result));
+        if (result.errors != 0) {
+            say(result.first_error);
+            clean_ = false;
+        }
+    }
+
+    const Plan& plan_;
+    File file_;
+    bool headed_ = false;
+    bool clean_ = true;
+};
+
+bool sweep_nfs(const Plan& plan, const Target& target) {
+    const std::string options = plan.options_with(plan.strategies.front());
+    Scratch scratch(target, options);
+    auto client = connect_client(target, options);
+    const auto [directory, flavours] = nfs::mount(target, plan.mount_port);
+    const bool needs_file = std::ranges::any_of(plan.ops, [](Op op) { return op != Op::null; });
+    if (needs_file) {
+        nfs::require_auth_sys(target, flavours);
+    }
+    const nfs::Limits limits = nfs::limits(client.get(), directory);
+    // A READ workload first writes its file, and a verified WRITE is read back.
+    limits.require_read(plan.verify ? largest_of(plan) : largest_for(plan, Op::read));
+    limits.require_write(largest_of(plan));
+    const File file = needs_file ? scratch.create(client.get(), directory) : File{};
+    client.reset();  // Its pinned memory would count against each row's.
+    const bool clean = Sweep(plan, file).run(&target, nullptr);
+    return scratch.remove() && clean;
+}
+
+}  // namespace
+
+bool sweep(Plan plan) {
+    const bool beside_tcp = plan.strategies.empty();
+    fill_in_defaults(plan);
+    if (!plan.target) {
+        const OwnServer server(plan.listen, plan.options);
+        const ServerTargets& targets = server.targets();
+        const std::string provider = plan.option("provider");
+        say(fmt::format("no target, so using its own server at {} with provider {}{}",
+                        targets.rdma.text(), provider,
+                        provider == "iwarp" ? " (RDMA in software, over a TCP socket)"
+                                            : " (--listen gives it the address of a device)"));
+        return Sweep(plan, {}).run(&targets.rdma, beside_tcp ? &targets.tcp : nullptr);
+    }
+    const Target& target = *plan.target;
+    if (target.scheme == Scheme::nfs) {
+        return sweep_nfs(plan, target);
+    }
+    return target.scheme == Scheme::rdma ? Sweep(plan, {}).run(&target, nullptr)
+                                         : Sweep(plan, {}).run(nullptr, &target);
+}
+
+}  // namespace rpcbench

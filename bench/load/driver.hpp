@@ -1,0 +1,35 @@
+#pragma once
+
+#include <memory>
+#include <span>
+#include <string>
+
+#include <xprtrdma/xprtrdma.h>
+
+#include "bench/load/slot.hpp"
+#include "bench/nfs/target.hpp"
+
+namespace rpcbench {
+
+/// A connection, and one of the ways to make the slots' calls on it.
+class Driver {
+public:
+    Driver() = default;
+    Driver(const Driver&) = delete;
+    Driver& operator=(const Driver&) = delete;
+    virtual ~Driver() = default;
+
+    /// Null over TCP.
+    [[nodiscard]] virtual xprtrdma_transport* transport() const = 0;
+
+    /// Starts the meter, and returns when no slot has a call to make.
+    virtual void run(std::span<Slot> slots, Meter& meter, Slot::Phase phase) = 0;
+};
+
+/// Both throw Failure.
+std::unique_ptr<Driver> open_async(const Target& target, const std::string& options,
+                                   const File& file);
+std::unique_ptr<Driver> open_tirpc(const Target& target, const std::string& options,
+                                   const File& file);
+
+}  // namespace rpcbench

@@ -1,0 +1,51 @@
+#pragma once
+
+#include <netdb.h>
+
+#include <memory>
+#include <string>
+
+#include <xprtrdma/tirpc.h>
+
+#include "bench/nfs/target.hpp"
+#include "bench/nfs/xdr.hpp"
+
+namespace rpcbench {
+
+/// Each libtirpc stream's record buffers; it allows no more.
+constexpr unsigned tcp_record_size = 256 * 1024;
+
+/// For everything but the measured calls.
+constexpr timeval setup_timeout{10, 0};
+
+struct Release {
+    void operator()(AUTH* auth) const { auth_destroy(auth); }
+    void operator()(CLIENT* client) const;
+    void operator()(xprtrdma_transport* transport) const { xprtrdma_close(transport); }
+    void operator()(addrinfo* addresses) const { freeaddrinfo(addresses); }
+};
+
+template <typename Type>
+using Owned = std::unique_ptr<Type, Release>;
+
+/// All of these throw Failure.
+Owned<addrinfo> look_up(const Endpoint& endpoint);
+/// AUTH_SYS for an NFS server, and AUTH_NONE for rpcbench's own.
+Owned<AUTH> credentials_for(Scheme scheme);
+/// An NFS client, with credentials.
+Owned<CLIENT> connect_client(const Target& target, const std::string& options,
+                             rpcvers_t version = 3);
+/// `remedy` ends the sentence if nobody answers.
+Owned<CLIENT> connect_tcp(const Endpoint& server, rpcprog_t program, rpcvers_t version,
+                          std::string_view remedy);
+xprtrdma_status status_of(xprtrdma_transport* transport);
+
+std::string numeric_host(const sockaddr* address, socklen_t length);
+
+/// Makes setup_timeout override the 25 seconds of rpcgen's stubs. Returns its argument.
+CLIENT* with_setup_timeout(CLIENT* client);
+
+/// Why this thread's call ended with `status`.
+std::string explain_call(CLIENT* client, clnt_stat status);
+
+}  // namespace rpcbench

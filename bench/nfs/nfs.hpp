@@ -1,0 +1,34 @@
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "bench/nfs/client.hpp"
+
+/// The NFSv3 calls that surround a measurement. Handles are strings of bytes. Every
+/// function throws Failure.
+namespace rpcbench::nfs {
+
+/// NULL is the same in every version of NFS.
+void ping(CLIENT* client);
+
+/// What FSINFO allows in one call.
+struct Limits {
+    std::uint32_t read = 0;
+    std::uint32_t write = 0;
+
+    void require_read(std::uint32_t size) const;
+    void require_write(std::uint32_t size) const;
+};
+
+Limits limits(CLIENT* client, std::string directory);
+
+/// Returns the new file's handle, or none and the server's reason in `refusal`. After a Failure,
+/// the file may exist.
+std::optional<std::string> create(CLIENT* client, std::string directory, std::string name,
+                                  std::string& refusal);
+
+/// A file that is gone already is no failure.
+void remove(CLIENT* client, std::string directory, std::string name);
+
+}  // namespace rpcbench::nfs

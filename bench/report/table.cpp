@@ -1,0 +1,43 @@
+#include "bench/report/report.hpp"
+
+namespace rpcbench {
+namespace {
+
+constexpr std::string_view result_columns =
+    "{:<5} {:>7} {:>5}  {:<8} {:<8} {:<5} {:<10} {:>8} {:>8} {:>9} {:>9} {:>6}";
+constexpr std::string_view device_columns = "{:<16} {:<8} {:<10} {:<6} {:<10} {}";
+
+std::string fixed(double value, int decimals) {
+    return fmt::format("{:.{}f}", value, decimals);
+}
+
+}  // namespace
+
+std::string result_heading() {
+    return fmt::format(result_columns, "op", "size", "depth", "provider", "strategy", "api",
+                       "memory", "ops/s", "MiB/s", "p50 us", "p99 us", "errors");
+}
+
+std::string table_row(const Result& result) {
+    const Workload& workload = result.workload;
+    const bool moves_data = workload.op != Op::null;
+    return fmt::format(result_columns, name_of(workload.op),
+                       moves_data ? size_text(workload.size) : "-", workload.depth, result.provider,
+                       result.strategy, name_of(workload.api), name_of(workload.memory),
+                       fixed(result.ops_per_s(), 0),
+                       moves_data ? fixed(result.bytes_per_s() / mib, 1) : "-",
+                       fixed(result.p50_us, 1), fixed(result.p99_us, 1), result.errors);
+}
+
+std::string device_heading() {
+    return fmt::format(device_columns, "device", "provider", "link", "state", "strategies", "note");
+}
+
+std::string table_row(const Device& device) {
+    const char* offered =
+        device.frwr ? (device.fmr ? "frwr,fmr" : "frwr") : (device.fmr ? "fmr" : "none");
+    return std::string(trim(fmt::format(device_columns, device.name, device.provider, device.link,
+                                        device.active ? "up" : "down", offered, device.note)));
+}
+
+}  // namespace rpcbench

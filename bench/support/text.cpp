@@ -1,0 +1,76 @@
+#include "bench/support/text.hpp"
+
+#include <algorithm>
+#include <cctype>
+#include <cerrno>
+#include <charconv>
+#include <cstdio>
+#include <cstring>
+
+namespace rpcbench {
+
+void say(std::string_view sentence) {
+    std::fputs(fmt::format("rpcbench: {}\n", sentence).c_str(), stderr);
+}
+
+void print_line(std::string_view line) {
+    if (std::puts(std::string(line).c_str()) < 0 || std::fflush(stdout) != 0) {
+        throw Failure("cannot write to standard output: {}", std::strerror(errno));
+    }
+}
+
+std::string_view trim(std::string_view text) {
+    constexpr std::string_view blanks = " \t\r\n";
+    text.remove_prefix(std::min(text.find_first_not_of(blanks), text.size()));
+    return text.substr(0, text.find_last_not_of(blanks) + 1);
+}
+
+std::string lower(std::string_view text) {
+    std::string result(text);
+    for (char& each : result) {
+        each = static_cast<char>(std::tolower(static_cast<unsigned char>(each)));
+    }
+    return result;
+}
+
+std::vector<std::string> split_list(std::string_view text) {
+    std::vector<std::string> items;
+    while (!text.empty()) {
+        const std::size_t comma = std::min(text.find(','), text.size());
+        if (const auto item = trim(text.substr(0, comma)); !item.empty()) {
+            items.emplace_back(item);
+        }
+        text.remove_prefix(std::min(comma + 1, text.size()));
+    }
+    return items;
+}
+
+std::optional<double> parse_quantity(std::string_view text, std::initializer_list<Unit> units) {
+    text = trim(text);
+    double number = 0;
+    const auto [end, error] = std::from_chars(text.begin(), text.end(), number);
+    if (error != std::errc()) {
+        return {};
+    }
+    const std::string suffix = lower(trim({end, text.end()}));
+    for (const Unit& unit : units) {
+        if (unit.name == suffix) {
+            return number * unit.factor;
+        }
+    }
+    return suffix.empty() ? std::optional(number) : std::nullopt;
+}
+
+std::string size_text(std::uint64_t bytes) {
+    std::string_view unit;
+    for (const std::string_view next : {"k", "m", "g"}) {
+        if (bytes == 0 || bytes % 1024 != 0) {
+            break;
+        }
+        bytes /= 1024;
+        unit = next;
+    }
+    return fmt::format("{}{}", bytes, unit);
+}
+
+}  // namespace rpcbench
