@@ -11,12 +11,12 @@ namespace {
 
 enum Id : std::uint8_t { send_id, receive_id, invalidate_id };
 
-Held<rdma_cm_id> resolve(Endpoint server) {
+VerbsPtr<rdma_cm_id> resolve(Endpoint server) {
     server.port = server.port.value_or(nfs_rdma_port);
     const auto address = look_up(server);
     rdma_cm_id* id = nullptr;
     require(rdma_create_id(nullptr, &id, nullptr, RDMA_PS_TCP) == 0, "open an RDMA device");
-    Held<rdma_cm_id> held(id);
+    VerbsPtr<rdma_cm_id> held(id);
     constexpr int timeout_ms = 5000;
     require(rdma_resolve_addr(id, nullptr, address->ai_addr, timeout_ms) == 0 &&
                 rdma_resolve_route(id, timeout_ms) == 0,
@@ -32,7 +32,8 @@ void require(bool good, const char* what) {
     }
 }
 
-Link::Link(const Endpoint& server, bool remote_invalidation) : id_(resolve(server)) {
+VerbsConnection::VerbsConnection(const Endpoint& server, bool remote_invalidation)
+    : id_(resolve(server)) {
     region_.reset(ibv_reg_mr(pd(), buffers_.data(), buffers_.size() * inline_size,
                              unsigned{IBV_ACCESS_LOCAL_WRITE}));
     require(region_ != nullptr, "register memory");
@@ -42,15 +43,15 @@ Link::Link(const Endpoint& server, bool remote_invalidation) : id_(resolve(serve
     cq_.reset(ibv_create_cq(id_->verbs, sends + receives, nullptr, channel_.get(), 0));
     require(cq_ && ibv_req_notify_cq(cq_.get(), 0) == 0, "create a completion queue");
 
-    for (most_inline_ = 256;; most_inline_ /= 2) {
+    for (max_inline_ = 256;; max_inline_ /= 2) {
         ibv_qp_init_attr attributes{};
         attributes.send_cq = attributes.recv_cq = cq_.get();
-        attributes.cap = {sends, receives, 1, 1, most_inline_};
+        attributes.cap = {sends, receives, 1, 1, max_inline_};
         attributes.qp_type = IBV_QPT_RC;
         if (rdma_create_qp(id_.get(), pd(), &attributes) == 0) {
             break;
         }
-        require(most_inline_ > 0, "create a queue pair");
+        require(max_inline_ > 0, "create a queue pair");
     }
     qp_.reset(id_->qp);
     post_receives();
@@ -66,13 +67,13 @@ Link::Link(const Endpoint& server, bool remote_invalidation) : id_(resolve(serve
     require(rdma_connect(id_.get(), &parameters) == 0, "connect");
 }
 
-Link::~Link() {
+VerbsConnection::~VerbsConnection() {
     rdma_disconnect(id_.get());
     id_->qp = nullptr;
     ibv_ack_cq_events(cq_.get(), events_);
 }
 
-void Link::post_receives() {
+void VerbsConnection::post_receives() {
     std::array<ibv_sge, receives> pieces{};
     std::array<ibv_recv_wr, receives> requests{};
     for (std::size_t index = 0; index < receives; ++index) {
@@ -85,7 +86,7 @@ void Link::post_receives() {
     require((errno = ibv_post_recv(qp_.get(), requests.data(), &bad)) == 0, "post receives");
 }
 
-Link::Reply Link::call(std::size_t length, ibv_send_wr* bind) {
+VerbsConnection::Reply VerbsConnection::call(std::size_t length, ibv_send_wr* bind) {
     const std::uint32_t turn = calls_ % receives;
     if (turn == 0 && calls_ > 0) {
         post_receives();
@@ -96,7 +97,7 @@ Link::Reply Link::call(std::size_t length, ibv_send_wr* bind) {
     send.sg_list = &piece;
     send.num_sge = 1;
     send.opcode = IBV_WR_SEND;
-    send.send_flags = (length <= most_inline_ ? unsigned{IBV_SEND_INLINE} : 0) |
+    send.send_flags = (length <= max_inline_ ? unsigned{IBV_SEND_INLINE} : 0) |
                       (++calls_ % signal_interval == 0 ? unsigned{IBV_SEND_SIGNALED} : 0);
     if (bind != nullptr) {
         bind->next = &send;
@@ -105,12 +106,13 @@ Link::Reply Link::call(std::size_t length, ibv_send_wr* bind) {
     require((errno = ibv_post_send(qp_.get(), bind != nullptr ? bind : &send, &bad)) == 0,
             "post a call");
     const ibv_wc done = await(receive_id);
-    // rxe reports an invalidation with the kernel's flag. A real checksum flag is for datagrams.
+    // rxe reports an invalidation with the kernel's flag value, which user space reads as
+    // IBV_WC_IP_CSUM_OK. That flag has no other meaning on a connected queue pair.
     return {std::span(buffers_[turn]).first(done.byte_len / 4),
             (done.wc_flags & (IBV_WC_WITH_INV | IBV_WC_IP_CSUM_OK)) != 0};
 }
 
-void Link::invalidate(std::uint32_t key) {
+void VerbsConnection::invalidate(std::uint32_t key) {
     ibv_send_wr request{};
     request.wr_id = invalidate_id;
     request.opcode = IBV_WR_LOCAL_INV;
@@ -121,14 +123,14 @@ void Link::invalidate(std::uint32_t key) {
     await(invalidate_id);
 }
 
-ibv_wc Link::await(std::uint64_t id) {
+ibv_wc VerbsConnection::await(std::uint64_t id) {
     for (;;) {
         ibv_cq* cq = nullptr;
         void* context = nullptr;
         require(ibv_get_cq_event(channel_.get(), &cq, &context) == 0, "wait for a completion");
         ++events_;
         require(ibv_req_notify_cq(cq, 0) == 0, "arm the completion queue");
-        // At most a Send's completion and the awaited one are there.
+        // The queue holds at most two completions: a Send's, and the one being waited for.
         std::array<ibv_wc, 2> found;
         const int count = ibv_poll_cq(cq, found.size(), found.data());
         require(count >= 0, "read completions");

@@ -21,15 +21,15 @@ struct Destroy {
 };
 
 template <typename Object>
-using Held = std::unique_ptr<Object, Destroy>;
+using VerbsPtr = std::unique_ptr<Object, Destroy>;
 
-/// Throws Failure, with errno's words, unless `good`.
+/// Throws Failure, with the text of errno, unless `good`.
 void require(bool good, const char* what);
 
 /// One connection that carries one call at a time, with the fewest verbs that will do: one
 /// completion queue, slept on without epoll; Sends inline and mostly unsignalled; receives posted
 /// in batches. It has no timers and no recovery. Every failure throws.
-class Link {
+class VerbsConnection {
 public:
     static constexpr std::size_t inline_size = 4096;
 
@@ -38,16 +38,17 @@ public:
         bool invalidated = false;
     };
 
-    Link(const Endpoint& server, bool remote_invalidation);
-    Link(const Link&) = delete;
-    Link& operator=(const Link&) = delete;
-    ~Link();
+    VerbsConnection(const Endpoint& server, bool remote_invalidation);
+    VerbsConnection(const VerbsConnection&) = delete;
+    VerbsConnection& operator=(const VerbsConnection&) = delete;
+    ~VerbsConnection();
 
     [[nodiscard]] ibv_pd* pd() const { return id_->pd; }
-    /// Where the call is written.
+    /// The buffer in which the caller encodes its call.
     [[nodiscard]] std::span<std::uint32_t> message() { return buffers_.back(); }
 
-    /// Sends that many bytes of message(), in one post with `bind` if there is one.
+    /// Sends `length` bytes of message() and waits for the reply. If `bind` is not null, that work
+    /// request is posted together with the Send.
     Reply call(std::size_t length, ibv_send_wr* bind);
     void invalidate(std::uint32_t key);
 
@@ -59,12 +60,12 @@ private:
     ibv_wc await(std::uint64_t id);
 
     std::vector<std::array<std::uint32_t, inline_size / 4>> buffers_{receives + 1};
-    Held<rdma_cm_id> id_;
-    Held<ibv_mr> region_;
-    Held<ibv_comp_channel> channel_;
-    Held<ibv_cq> cq_;
-    Held<ibv_qp> qp_;
-    std::uint32_t most_inline_ = 0;
+    VerbsPtr<rdma_cm_id> id_;
+    VerbsPtr<ibv_mr> region_;
+    VerbsPtr<ibv_comp_channel> channel_;
+    VerbsPtr<ibv_cq> cq_;
+    VerbsPtr<ibv_qp> qp_;
+    std::uint32_t max_inline_ = 0;
     std::uint32_t calls_ = 0;
     unsigned events_ = 0;
 };

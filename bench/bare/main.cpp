@@ -19,23 +19,26 @@ namespace {
 
 class Loop {
 public:
-    Loop(const Endpoint& server, File file, std::uint32_t size, bool windows)
-        : file_(std::move(file)), link_(server, windows), size_(size), pages_(size / 4096 + 1) {
+    Loop(const Endpoint& server, TestFile file, std::uint32_t size, bool windows)
+        : file_(std::move(file)),
+          connection_(server, windows),
+          size_(size),
+          pages_(size / 4096 + 1) {
         if (windows) {
-            region_.reset(ibv_reg_mr(link_.pd(), pages_.data(), size,
+            region_.reset(ibv_reg_mr(connection_.pd(), pages_.data(), size,
                                      IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_MW_BIND));
             require(region_ != nullptr, "register memory");
-            window_.reset(ibv_alloc_mw(link_.pd(), IBV_MW_TYPE_2));
+            window_.reset(ibv_alloc_mw(connection_.pd(), IBV_MW_TYPE_2));
             require(window_ != nullptr, "allocate a memory window");
         }
     }
 
     [[nodiscard]] std::span<char> data() { return {pages_.front().bytes.data(), size_}; }
 
-    /// Takes turns between two blocks, as rpcbench does.
+    /// Alternates between two blocks, as rpcbench does.
     void run(Op op, std::uint64_t count) {
         encode(op);
-        const std::span<std::uint32_t> words = link_.message();
+        const std::span<std::uint32_t> words = connection_.message();
         const unsigned access = op == Op::read ? IBV_ACCESS_REMOTE_WRITE : IBV_ACCESS_REMOTE_READ;
         for (std::uint64_t turn = 0; turn < count; ++turn) {
             words[0] = words[header_words] = ++xid_;
@@ -45,7 +48,7 @@ public:
     }
 
 private:
-    /// With one chunk of one segment, of either kind (RFC 8166 §4.2).
+    /// Encodes the call, with a Read or a Write chunk of one segment (RFC 8166 §4.2).
     static constexpr std::size_t header_words = 13;
     static constexpr std::size_t key_at = 6;
 
@@ -54,10 +57,10 @@ private:
     };
 
     void encode(Op op) {
-        const std::span<std::uint32_t> words = link_.message();
+        const std::span<std::uint32_t> words = connection_.message();
         XDR xdr{};
         xdrmem_create(&xdr, reinterpret_cast<char*>(&words[header_words]),
-                      Link::inline_size - 4 * header_words, XDR_ENCODE);
+                      VerbsConnection::inline_size - 4 * header_words, XDR_ENCODE);
         rpc_msg call{};
         call.rm_call.cb_prog = NFS_PROGRAM;
         call.rm_call.cb_vers = NFS_V3;
@@ -87,7 +90,7 @@ private:
         key_ = &words[op == Op::read ? key_at + 1 : key_at];
     }
 
-    Link::Reply call_with_window(unsigned access) {
+    VerbsConnection::Reply call_with_window(unsigned access) {
         const std::uint32_t key = ibv_inc_rkey(window_->rkey);
         ibv_send_wr bind{};
         bind.opcode = IBV_WR_BIND_MW;
@@ -96,24 +99,26 @@ private:
             key,
             {region_.get(), reinterpret_cast<std::uintptr_t>(pages_.data()), size_, access}};
         *key_ = htobe32(key);
-        const Link::Reply reply = link_.call(length_, &bind);
+        const VerbsConnection::Reply reply = connection_.call(length_, &bind);
         window_->rkey = key;
         if (!reply.invalidated) {
-            link_.invalidate(key);
+            connection_.invalidate(key);
         }
         return reply;
     }
 
-    Link::Reply call_with_region(unsigned access) {
+    VerbsConnection::Reply call_with_region(unsigned access) {
         const unsigned local = access == IBV_ACCESS_REMOTE_WRITE ? IBV_ACCESS_LOCAL_WRITE : 0;
-        const Held<ibv_mr> region(ibv_reg_mr(link_.pd(), pages_.data(), size_, access | local));
+        const VerbsPtr<ibv_mr> region(
+            ibv_reg_mr(connection_.pd(), pages_.data(), size_, access | local));
         require(region != nullptr, "register memory");
         *key_ = htobe32(region->rkey);
-        return link_.call(length_, nullptr);
+        return connection_.call(length_, nullptr);
     }
 
-    /// Both results have their count near the end (RFC 1813 §3.3.6, §3.3.7), and no error has.
-    void check(Op op, const Link::Reply& reply) const {
+    /// A successful READ or WRITE has its count at a fixed distance from the end of the reply (RFC
+    /// 1813 §3.3.6, §3.3.7). An error reply has no count there.
+    void check(Op op, const VerbsConnection::Reply& reply) const {
         const std::span<const std::uint32_t> words = reply.words;
         if (words.size() < header_words || words[0] != xid_ ||
             be32toh(words[words.size() - (op == Op::read ? 3 : 4)]) != size_) {
@@ -121,12 +126,12 @@ private:
         }
     }
 
-    File file_;
-    Link link_;
+    TestFile file_;
+    VerbsConnection connection_;
     std::uint32_t size_;
     std::vector<Page> pages_;
-    Held<ibv_mr> region_;
-    Held<ibv_mw> window_;
+    VerbsPtr<ibv_mr> region_;
+    VerbsPtr<ibv_mw> window_;
     std::uint32_t xid_ = static_cast<std::uint32_t>(random_word());
     std::uint32_t* key_ = nullptr;
     std::size_t offset_at_ = 0;
@@ -141,10 +146,10 @@ void measure(const std::vector<std::string_view>& words) {
         throw UsageError("usage: bare_verbs nfs://HOST/DIR frwr|fmr read|write BYTES CALLS");
     }
     const Target target = Target::parse(words[0]);
-    Scratch scratch(target, "");
+    ScratchFile scratch(target, "");
     const nfs::Export exported = nfs::mount(target, {});
     nfs::require_auth_sys(target, exported.flavours);
-    const File file = scratch.create(connect_client(target, "").get(), exported.handle);
+    const TestFile file = scratch.create(connect_client(target, "").get(), exported.handle);
     Loop loop(target.server, file, static_cast<std::uint32_t>(*size), words[1] == "frwr");
 
     // The warm-up shows that the loop moves the right bytes.
@@ -171,7 +176,7 @@ int main(int count, char** words) {
         rpcbench::bare::measure({words + 1, words + count});
         return 0;
     } catch (const std::exception& failure) {
-        rpcbench::say(failure.what());
+        rpcbench::print_note(failure.what());
         return 1;
     }
 }

@@ -18,8 +18,8 @@
 namespace rpcbench {
 namespace {
 
-/// An idle connection's 2 MiB, and a payload of 1 MiB that fmr pins a second time.
-constexpr rlim_t least_locked_memory = rlim_t{4} * mib;
+/// Enough for a connection's buffers, and for a 1 MiB payload that fmr pins a second time.
+constexpr rlim_t min_locked_memory = rlim_t{4} * mib;
 
 bool exempt_from_locked_memory_limit() {
     __user_cap_header_struct header{_LINUX_CAPABILITY_VERSION_3, 0};
@@ -107,7 +107,7 @@ private:
         if (!step("connection", [&] { return connection(); })) {
             return false;
         }
-        std::optional<nfs::Limits> limits;
+        std::optional<nfs::TransferLimits> limits;
         if (!quiet_step("export",
                         [&] { limits = nfs4::look_up_directory(client_.get(), target_); })) {
             return false;
@@ -130,7 +130,7 @@ private:
         }
         std::string usable;
         std::string unusable;
-        for (const Device& each : list_devices()) {
+        for (const DeviceInfo& each : list_devices()) {
             if (each.provider != provider_) {
                 continue;
             }
@@ -158,9 +158,9 @@ private:
         if (limit.rlim_cur == RLIM_INFINITY || exempt_from_locked_memory_limit()) {
             return "unlimited";
         }
-        if (limit.rlim_cur < least_locked_memory) {
+        if (limit.rlim_cur < min_locked_memory) {
             throw Failure("the limit is {}, and 1m transfers need {}; raise it with ulimit -l",
-                          size_text(limit.rlim_cur), size_text(least_locked_memory));
+                          size_text(limit.rlim_cur), size_text(min_locked_memory));
         }
         return fmt::format("the limit is {}", size_text(limit.rlim_cur));
     }
@@ -185,7 +185,7 @@ private:
         return fmt::format("{} answers on {}", status.server, status.device);
     }
 
-    std::string sizes(const nfs::Limits& limits) {
+    std::string sizes(const nfs::TransferLimits& limits) {
         const xprtrdma_status status = status_of(clnt_rdma_transport(client_.get()));
         size_ = plan_.sizes.empty() ? std::min({limits.read, limits.write, status.max_payload, mib})
                                     : std::ranges::max(plan_.sizes);
@@ -206,7 +206,7 @@ private:
         }
         std::erase(wanted, "auto");
         if (wanted.empty()) {
-            // The connection that is up chose for itself: if not frwr, the device has none.
+            // The open connection has strategy=auto, which picks frwr wherever the device has it.
             const xprtrdma_status status = status_of(clnt_rdma_transport(client_.get()));
             wanted = {"frwr", "fmr"};
             if (status.strategy != wanted.front()) {
@@ -231,15 +231,15 @@ private:
     }
 
     std::string round_trip() {
-        const File file = scratch_.create(client_.get(), export_.handle);
+        const TestFile file = scratch_.create(client_.get(), export_.handle);
         client_.reset();
         for (const std::string& name : working_) {
             // The odd size travels inline, with an XDR pad.
             for (const std::uint32_t size : {std::min(size_, 101U), size_}) {
                 const Workload workload{Op::write, size, 1, Api::async, Memory::plain, true};
-                // A check must end, where a benchmark may wait for the server.
+                // These options make a silent server a failure. A benchmark would wait for it.
                 const std::string options = "soft,timeo=100,retrans=0," + plan_.options_with(name);
-                const Result result = measure(target_, options, file, workload, {.count = 1});
+                const Measurement result = measure(target_, options, file, workload, {.count = 1});
                 if (result.errors != 0) {
                     throw Failure("with {}, {}", name, result.first_error);
                 }
@@ -251,7 +251,7 @@ private:
     const Plan& plan_;
     const Target& target_;
     std::string provider_;
-    Scratch scratch_;
+    ScratchFile scratch_;
     rpcvers_t version_ = 3;
     nfs::Export export_;
     Owned<CLIENT> client_;

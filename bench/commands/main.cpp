@@ -20,12 +20,12 @@ void print_devices(bool json) {
     if (!json) {
         print_line(device_heading());
     }
-    for (const Device& device : list_devices()) {
+    for (const DeviceInfo& device : list_devices()) {
         print_line(json ? json_row(device) : table_row(device));
     }
 }
 
-bool carry_out(const Plan& plan) {
+bool run_command(const Plan& plan) {
     switch (plan.command) {
     case Command::run:
     case Command::crossover:
@@ -51,12 +51,12 @@ int main(int count, char** words) {
     // libtirpc writes to its sockets with plain write().
     std::signal(SIGPIPE, SIG_IGN);
     try {
-        return carry_out(make_plan(read_command_line(count, words))) ? 0 : 1;
+        return run_command(make_plan(read_command_line(count, words))) ? 0 : 1;
     } catch (const UsageError& mistake) {
-        say(mistake.what());
+        print_note(mistake.what());
         return 2;
     } catch (const std::exception& failure) {
-        say(failure.what());
+        print_note(failure.what());
         return 1;
     }
 }

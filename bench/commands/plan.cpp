@@ -144,9 +144,9 @@ Plan make_plan(const Arguments& arguments) {
         throw UsageError("--seconds and --count both end a run; give one of them");
     }
     if (arguments.seconds) {
-        plan.limit = Limit{.time = parse_seconds(*arguments.seconds)};
+        plan.limit = RunLimit{.time = parse_seconds(*arguments.seconds)};
     } else if (arguments.count) {
-        plan.limit = Limit{
+        plan.limit = RunLimit{
             .count = parse_count<std::uint64_t, 1'000'000'000'000>("--count", *arguments.count)};
     }
     plan.options = arguments.options.value_or("");

@@ -21,21 +21,22 @@ struct Plan {
     std::vector<std::string> strategies;
     std::vector<Api> apis;
     std::vector<Memory> memories;
-    std::optional<Limit> limit;
-    /// For the library: -o, then --provider.
+    std::optional<RunLimit> limit;
+    /// The library's option string, made from -o and then --provider.
     std::string options;
     std::optional<std::uint16_t> mount_port;
     Endpoint listen{"127.0.0.1", {}};
     bool verify = false;
     bool json = false;
 
-    /// The options for one connection; an empty `strategy` leaves the choice to them.
+    /// The options for one connection; an empty `strategy` leaves the choice to `options`.
     [[nodiscard]] std::string options_with(std::string_view strategy) const;
-    /// What `options` and XPRTRDMA_OPTIONS make of one that the latter can set, or "".
+    /// The value of the option `strategy` or `provider`, or "" if it is not set. XPRTRDMA_OPTIONS
+    /// overrides `options`, as it does in the library.
     [[nodiscard]] std::string option(std::string_view name) const;
 };
 
-/// The command line's words, before they are understood.
+/// The command line's values as text, before they are parsed and checked.
 struct Arguments {
     using Word = std::optional<std::string>;
 
@@ -46,7 +47,7 @@ struct Arguments {
     bool json = false;
 };
 
-/// Gives Command::none after printing help. Both throw UsageError.
+/// If it printed the help, read_command_line() returns Command::none. Both throw UsageError.
 Arguments read_command_line(int count, char** words);
 Plan make_plan(const Arguments& arguments);
 

@@ -34,11 +34,11 @@ void fill_in_defaults(Plan& plan) {
         default_to(plan.sizes, {4 * kib, 16 * kib, 64 * kib, 256 * kib, mib});
     }
     if (!plan.target && plan.ops.empty() && plan.sizes.empty() && plan.depths.empty()) {
-        // A tour of 30 rows.
+        // With no arguments, run a short overview of 30 rows.
         plan.ops = {Op::null, Op::read, Op::write};
         plan.sizes = {4 * kib, mib};
         plan.depths = {1, 16};
-        plan.limit = plan.limit.value_or(Limit{.time = 200ms});
+        plan.limit = plan.limit.value_or(RunLimit{.time = 200ms});
     }
     default_to(plan.ops, {Op::read});
     default_to(plan.sizes, {4 * kib});
@@ -59,7 +59,7 @@ void fill_in_defaults(Plan& plan) {
 
 class Sweep {
 public:
-    Sweep(const Plan& plan, File file) : plan_(plan), file_(std::move(file)) {}
+    Sweep(const Plan& plan, TestFile file) : plan_(plan), file_(std::move(file)) {}
 
     /// Either target may be null. Returns whether every call succeeded.
     bool run(const Target* rdma, const Target* tcp) {
@@ -78,12 +78,13 @@ public:
         for (const Op op : plan_.ops) {
             for (const std::uint32_t size : op == Op::null ? std::vector{0U} : plan_.sizes) {
                 for (const std::uint32_t depth : plan_.depths) {
-                    const Workload stock{op, size, depth, Api::tirpc, Memory::plain, plan_.verify};
+                    const Workload workload{op,         size,          depth,
+                                            Api::tirpc, Memory::plain, plan_.verify};
                     if (rdma != nullptr) {
-                        run_rdma_rows(*rdma, stock);
+                        run_rdma_rows(*rdma, workload);
                     }
                     if (tcp != nullptr) {
-                        run_row(*tcp, "", stock);
+                        run_row(*tcp, "", workload);
                     }
                 }
             }
@@ -114,45 +115,45 @@ private:
             run_row(target, options, workload);
         } catch (const PinFailure& failure) {
             workload.memory = Memory::plain;
-            say(fmt::format("going on with plain memory: {}", failure.what()));
+            print_note(fmt::format("going on with plain memory: {}", failure.what()));
             run_row(target, options, workload);
         }
     }
 
     void run_row(const Target& target, const std::string& options, const Workload& workload) {
-        const Result result =
-            measure(target, options, file_, workload, plan_.limit.value_or(Limit{.time = 3s}));
+        const Measurement result =
+            measure(target, options, file_, workload, plan_.limit.value_or(RunLimit{.time = 3s}));
         if (!plan_.json && !std::exchange(headed_, true)) {
             print_line(result_heading());
         }
         print_line(plan_.json ? json_row(result) : table_row(result));
         if (result.errors != 0) {
-            say(result.first_error);
+            print_note(result.first_error);
             clean_ = false;
         }
     }
 
     const Plan& plan_;
-    File file_;
+    TestFile file_;
     bool headed_ = false;
     bool clean_ = true;
 };
 
 bool sweep_nfs(const Plan& plan, const Target& target) {
     const std::string options = plan.options_with(plan.strategies.front());
-    Scratch scratch(target, options);
+    ScratchFile scratch(target, options);
     auto client = connect_client(target, options);
     const auto [directory, flavours] = nfs::mount(target, plan.mount_port);
     const bool needs_file = std::ranges::any_of(plan.ops, [](Op op) { return op != Op::null; });
     if (needs_file) {
         nfs::require_auth_sys(target, flavours);
     }
-    const nfs::Limits limits = nfs::limits(client.get(), directory);
+    const nfs::TransferLimits limits = nfs::limits(client.get(), directory);
     // A READ workload first writes its file, and a verified WRITE is read back.
     limits.require_read(plan.verify ? largest_of(plan) : largest_for(plan, Op::read));
     limits.require_write(largest_of(plan));
-    const File file = needs_file ? scratch.create(client.get(), directory) : File{};
-    client.reset();  // Its pinned memory would count against each row's.
+    const TestFile file = needs_file ? scratch.create(client.get(), directory) : TestFile{};
+    client.reset();  // Its pinned memory would count against the rows' locked-memory limit.
     const bool clean = Sweep(plan, file).run(&target, nullptr);
     return scratch.remove() && clean;
 }
@@ -163,13 +164,14 @@ bool sweep(Plan plan) {
     const bool beside_tcp = plan.strategies.empty();
     fill_in_defaults(plan);
     if (!plan.target) {
-        const OwnServer server(plan.listen, plan.options);
+        const ChildServer server(plan.listen, plan.options);
         const ServerTargets& targets = server.targets();
         const std::string provider = plan.option("provider");
-        say(fmt::format("no target, so using its own server at {} with provider {}{}",
-                        targets.rdma.text(), provider,
-                        provider == "iwarp" ? " (RDMA in software, over a TCP socket)"
-                                            : " (--listen gives it the address of a device)"));
+        print_note(fmt::format("no target, so using its own server at {} with provider {}{}",
+                               targets.rdma.text(), provider,
+                               provider == "iwarp"
+                                   ? " (RDMA in software, over a TCP socket)"
+                                   : " (--listen gives it the address of a device)"));
         return Sweep(plan, {}).run(&targets.rdma, beside_tcp ? &targets.tcp : nullptr);
     }
     const Target& target = *plan.target;

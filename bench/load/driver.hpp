@@ -11,7 +11,7 @@
 
 namespace rpcbench {
 
-/// A connection, and one of the ways to make the slots' calls on it.
+/// Makes the slots' calls on a connection of its own. There is one kind of driver for each --api.
 class Driver {
 public:
     Driver() = default;
@@ -28,8 +28,8 @@ public:
 
 /// Both throw Failure.
 std::unique_ptr<Driver> open_async(const Target& target, const std::string& options,
-                                   const File& file);
+                                   const TestFile& file);
 std::unique_ptr<Driver> open_tirpc(const Target& target, const std::string& options,
-                                   const File& file);
+                                   const TestFile& file);
 
 }  // namespace rpcbench

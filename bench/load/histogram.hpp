@@ -8,7 +8,7 @@
 
 namespace rpcbench {
 
-/// Counts values in a fixed space: 64 buckets to each power of two, so within 0.8%.
+/// A histogram of fixed size. Each power of two has 64 buckets, so a quantile is within 0.8%.
 class Histogram {
 public:
     void add(std::uint64_t value) noexcept {

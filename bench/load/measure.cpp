@@ -11,9 +11,9 @@
 namespace rpcbench {
 namespace {
 
-using Counters = decltype(Result::counters);
+using Counters = decltype(Measurement::counters);
 
-/// All 0 without a transport.
+/// Over TCP there is no transport, and every counter is 0.
 Counters read_counters(xprtrdma_transport* transport) {
     Counters counters;
     while (const char* name = xprtrdma_counter_name(counters.size())) {
@@ -46,14 +46,14 @@ double cpu_seconds() {
     return static_cast<double>(used.tv_sec) + static_cast<double>(used.tv_nsec) / 1e9;
 }
 
-void add_errors(Result& result, const Meter& meter) {
+void add_errors(Measurement& result, const Meter& meter) {
     if (result.errors == 0) {
         result.first_error = meter.totals().first_error;
     }
     result.errors += meter.errors();
 }
 
-void add_times(Result& result, const Meter& meter) {
+void add_times(Measurement& result, const Meter& meter) {
     const auto microseconds = [](auto nanoseconds) {
         return static_cast<double>(nanoseconds) / 1e3;
     };
@@ -68,7 +68,7 @@ void add_times(Result& result, const Meter& meter) {
 
 /// Runs calls that are not measured.
 void prepare(Driver& driver, std::span<Slot> slots, Slot::Phase phase, std::uint64_t count,
-             Result& result) {
+             Measurement& result) {
     const bool filling = phase == Slot::Phase::fill;
     Meter meter(result.workload, {.count = count}, filling ? "filling for" : "warming up");
     driver.run(slots, meter, phase);
@@ -90,9 +90,9 @@ void require_payload(std::uint32_t size, std::uint32_t max_payload) {
     }
 }
 
-Result measure(const Target& target, const std::string& options, const File& file,
-               const Workload& workload, Limit limit) {
-    Result result;
+Measurement measure(const Target& target, const std::string& options, const TestFile& file,
+                    const Workload& workload, RunLimit limit) {
+    Measurement result;
     result.workload = workload;
     const Buffers buffers(workload);
     const std::uint64_t seed = random_word() / 2 + 1;
@@ -120,7 +120,8 @@ Result measure(const Target& target, const std::string& options, const File& fil
     if (workload.op == Op::read && !file.synthetic) {
         prepare(*driver, slots, Slot::Phase::fill, blocks, result);
     }
-    // A count and not a time, so that two runs differ only by their measured calls.
+    // The warm-up is a number of calls and not a time, so that the instruction counts of two runs
+    // differ only by their measured calls.
     prepare(*driver, slots, Slot::Phase::run,
             std::max(blocks, workload.size <= 64 * kib ? 32U : 0U), result);
 

@@ -10,7 +10,7 @@
 
 namespace rpcbench {
 
-struct Result {
+struct Measurement {
     Workload workload;
     /// What ran, as the library reports it.
     std::string strategy = "none";
@@ -27,7 +27,7 @@ struct Result {
     double max_gap_us = 0;
     double cpu_seconds = 0;
     std::uint64_t peak_rss_bytes = 0;
-    /// These include the warm-up's.
+    /// Errors during the warm-up are counted too.
     std::uint64_t errors = 0;
     std::string first_error;
     std::vector<std::pair<std::string_view, std::uint64_t>> counters;
@@ -48,7 +48,7 @@ void require_payload(std::uint32_t size, std::uint32_t max_payload);
 
 /// Runs one workload on a connection of its own: fills the file, warms up, then measures. Calls
 /// that fail are counted; anything that leaves nothing to measure throws Failure.
-Result measure(const Target& target, const std::string& options, const File& file,
-               const Workload& workload, Limit limit);
+Measurement measure(const Target& target, const std::string& options, const TestFile& file,
+                    const Workload& workload, RunLimit limit);
 
 }  // namespace rpcbench

@@ -16,7 +16,7 @@ constexpr const char* clear_line = "\r\033[K";
 
 }  // namespace
 
-Meter::Meter(const Workload& workload, Limit limit, std::string_view phase)
+Meter::Meter(const Workload& workload, RunLimit limit, std::string_view phase)
     : limit_(limit),
       threaded_(workload.api == Api::tirpc && workload.depth > 1),
       label_(fmt::format("{} {} {} x{}", phase, name_of(workload.op), size_text(workload.size),

@@ -13,7 +13,7 @@ namespace rpcbench {
 class Meter {
 public:
     struct Totals {
-        /// Of the operations that succeeded, in nanoseconds.
+        /// The latency of each operation that succeeded, in nanoseconds.
         Histogram latency;
         std::uint64_t calls = 0;
         Clock::duration longest_gap{};
@@ -22,15 +22,16 @@ public:
         bool pin_failed = false;
     };
 
-    Meter(const Workload& workload, Limit limit, std::string_view phase);
+    Meter(const Workload& workload, RunLimit limit, std::string_view phase);
     Meter(const Meter&) = delete;
     Meter& operator=(const Meter&) = delete;
     ~Meter();
 
     void start() noexcept;
 
-    /// A call has ended. With `began`, so has an operation, and well. Returns the time.
-    Clock::time_point tick(const Clock::time_point* began) noexcept {
+    /// Counts a call that has ended, and returns the present time. If the call completed a
+    /// successful operation, `began` is when that operation started; otherwise it is null.
+    Clock::time_point record_call(const Clock::time_point* began) noexcept {
         std::unique_lock lock(mutex_, std::defer_lock);
         if (threaded_) {
             lock.lock();
@@ -52,26 +53,26 @@ public:
     void fail(std::string_view sentence, int code);
 
     /// Whether another operation may begin.
-    [[nodiscard]] bool open(Clock::time_point now) const noexcept {
-        return now - started_ < limit_.time && errors() < most_errors;
+    [[nodiscard]] bool may_begin(Clock::time_point now) const noexcept {
+        return now - started_ < limit_.time && errors() < max_errors;
     }
 
-    [[nodiscard]] const Limit& limit() const noexcept { return limit_; }
+    [[nodiscard]] const RunLimit& limit() const noexcept { return limit_; }
     [[nodiscard]] Clock::time_point started() const noexcept { return started_; }
     [[nodiscard]] std::uint64_t errors() const noexcept {
         return errors_.load(std::memory_order_relaxed);
     }
-    /// These two are for when no call is running.
+    /// elapsed() and totals() take no lock, so use them only when no call is running.
     [[nodiscard]] Clock::duration elapsed() const noexcept { return latest_ - started_; }
     [[nodiscard]] const Totals& totals() const noexcept { return totals_; }
 
 private:
     /// Beyond this, a run would only be measuring how fast it fails.
-    static constexpr std::uint64_t most_errors = 1000;
+    static constexpr std::uint64_t max_errors = 1000;
 
     void show_progress() noexcept;
 
-    Limit limit_;
+    RunLimit limit_;
     bool threaded_;
     bool progress_shown_ = false;
     std::string label_;

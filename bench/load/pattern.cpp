@@ -13,8 +13,8 @@ namespace {
 
 constexpr std::size_t word_size = sizeof(std::uint64_t);
 
-/// One to one. The multiplier is 2^64 divided by the golden ratio.
-std::uint64_t scramble(std::uint64_t value) noexcept {
+/// A hash that never maps two values to one. The multiplier is 2^64 divided by the golden ratio.
+std::uint64_t hash(std::uint64_t value) noexcept {
     value *= 0x9e3779b97f4a7c15;
     return value ^ (value >> 32);
 }
@@ -22,10 +22,10 @@ std::uint64_t scramble(std::uint64_t value) noexcept {
 }  // namespace
 
 Pattern::Pattern(std::uint64_t stamp, std::uint64_t offset) noexcept
-    : key_(scramble(scramble(stamp) + offset)) {}
+    : key_(hash(hash(stamp) + offset)) {}
 
 std::uint64_t Pattern::word_at(std::size_t index) const noexcept {
-    return htole64(scramble(key_ + index));
+    return htole64(hash(key_ + index));
 }
 
 void Pattern::fill(std::span<char> block) const noexcept {

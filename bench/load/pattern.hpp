@@ -5,8 +5,9 @@
 
 namespace rpcbench {
 
-/// The bytes of a block. They differ with the stamp, the block's offset and the place in the block,
-/// so that data from an earlier pass or from anywhere else does not match.
+/// The test data for one block of the file. It depends on a number called the stamp, on the block's
+/// offset and on the position in the block, so that data from an earlier pass or from anywhere else
+/// does not match.
 class Pattern {
 public:
     Pattern(std::uint64_t stamp, std::uint64_t offset) noexcept;
@@ -21,7 +22,7 @@ private:
     std::uint64_t key_;
 };
 
-/// From the kernel's generator.
+/// A random number from the kernel's generator.
 std::uint64_t random_word();
 
 }  // namespace rpcbench

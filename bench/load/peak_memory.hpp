@@ -6,8 +6,8 @@
 
 namespace rpcbench {
 
-/// The most that has been resident. Not from getrusage, whose peak is inherited across exec and so
-/// may be the parent's.
+/// The process's peak resident size. getrusage() is not used, because its peak is inherited across
+/// exec and so may be the parent's.
 inline std::uint64_t peak_kib() {
     std::ifstream status("/proc/self/status");
     for (std::string word; status >> word && word != "VmHWM:";) {

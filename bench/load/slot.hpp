@@ -7,57 +7,57 @@
 
 namespace rpcbench {
 
-/// One call in flight: decides what it is, judges its reply, and decides the next. A slot has one
-/// buffer, and takes turns between two blocks of the file that no other slot touches.
+/// One unit of queue depth. A slot chooses a call, checks its reply, and chooses the next. It has
+/// one buffer, and alternates between two blocks of the file that no other slot touches.
 class Slot {
 public:
     static constexpr std::uint32_t blocks = 2;
 
     enum class Phase : std::uint8_t {
-        /// Writes what a READ workload is to find.
+        /// Writes the data that a READ workload will read.
         fill,
         run,
     };
 
-    struct Call {
+    struct Request {
         Op op = Op::null;
         std::uint64_t offset = 0;
-        /// Names the pattern in the block, or is 0 if nobody will look.
+        /// The stamp of the block's Pattern, or 0 if the data is not verified.
         std::uint64_t stamp = 0;
     };
 
-    /// `seed` is the first stamp, and not 0.
-    Slot(const Workload& workload, const File& file, std::uint32_t index, std::span<char> buffer,
-         std::uint64_t seed);
+    /// `seed` is the first stamp. It must not be 0.
+    Slot(const Workload& workload, const TestFile& file, std::uint32_t index,
+         std::span<char> buffer, std::uint64_t seed);
 
-    /// This and the two that end a call return whether call() is now to be made.
+    /// begin(), replied() and failed() return true if the driver must now send request().
     bool begin(Meter& meter, Phase phase) noexcept;
 
-    /// The server ran the call: its NFS status, and how many bytes it moved.
+    /// Reports a reply, with its NFS status and the number of bytes that the server moved.
     bool replied(std::uint32_t status, std::uint32_t count) {
         if (status != 0 || count != buffer_.size() || workload_.verify) {
-            return examine(status, count);
+            return check_reply(status, count);
         }
-        return next(meter_->tick(&began_));
+        return next(meter_->record_call(&began_));
     }
 
     /// `code` is an errno, or 0.
     bool failed(std::string_view cause, int code = 0);
 
-    [[nodiscard]] const Call& call() const noexcept { return call_; }
+    [[nodiscard]] const Request& request() const noexcept { return request_; }
     [[nodiscard]] std::span<char> buffer() const noexcept { return buffer_; }
 
 private:
-    bool examine(std::uint32_t status, std::uint32_t count);
+    bool check_reply(std::uint32_t status, std::uint32_t count);
     void prepare_pattern() noexcept;
 
     bool next(Clock::time_point now) noexcept {
-        if (remaining_ == 0 || !meter_->open(now)) {
+        if (remaining_ == 0 || !meter_->may_begin(now)) {
             return false;
         }
         --remaining_;
         began_ = now;
-        call_.offset = (std::uint64_t{index_} * blocks + ++pass_ % blocks) * buffer_.size();
+        request_.offset = (std::uint64_t{index_} * blocks + ++pass_ % blocks) * buffer_.size();
         if (workload_.verify) {
             prepare_pattern();
         }
@@ -75,7 +75,7 @@ private:
     std::uint64_t remaining_ = 0;
     std::uint64_t pass_ = 0;
     Clock::time_point began_;
-    Call call_;
+    Request request_;
 };
 
 }  // namespace rpcbench

@@ -1,5 +1,6 @@
-// clnt_call(), with one thread for each slot and one CLIENT for them all. RDMA and TCP differ only
-// in how the CLIENT was made, and in that TCP has no use for a READ's destination.
+// Makes the calls through clnt_call(), with one thread for each slot and one CLIENT for them all.
+// RDMA and TCP differ only in how the CLIENT was made, and in that TCP has no use for a READ's
+// destination.
 
 #include <endian.h>
 
@@ -15,10 +16,12 @@
 namespace rpcbench {
 namespace {
 
-/// clnt_call() must have a deadline. This one leaves the decision to hard or soft.
+/// clnt_call() must have a deadline. This one is so long that the options hard and soft decide when
+/// a call fails.
 constexpr timeval one_day{86400, 0};
 
-/// As xdr_READ3res, but the data's length on entry is its limit: rpcgen's routine has none.
+/// Like xdr_READ3res, but refuses data longer than the data_len that the caller set. rpcgen's
+/// routine would overrun the buffer.
 bool_t decode_read_result(XDR* xdr, READ3res* result) {
     READ3resok& ok = result->READ3res_u.resok;
     return xdr_nfsstat3(xdr, &result->status) && xdr_post_op_attr(xdr, &ok.file_attributes) &&
@@ -30,7 +33,7 @@ bool_t decode_read_result(XDR* xdr, READ3res* result) {
 
 class TirpcDriver final : public Driver {
 public:
-    TirpcDriver(const Target& target, const std::string& options, File file)
+    TirpcDriver(const Target& target, const std::string& options, TestFile file)
         : file_(std::move(file)),
           client_(connect_client(target, options)),
           transport_(target.scheme == Scheme::tcp ? nullptr : clnt_rdma_transport(client_.get())) {}
@@ -38,14 +41,14 @@ public:
     [[nodiscard]] xprtrdma_transport* transport() const override { return transport_; }
 
     void run(std::span<Slot> slots, Meter& meter, Slot::Phase phase) override {
-        // The gate keeps the making of threads out of the measurement.
-        std::mutex gate;
+        // Each thread first waits for this mutex, so that creating the threads is not measured.
+        std::mutex start_barrier;
         bool all_made = false;
         std::vector<std::jthread> threads;
-        std::unique_lock closed(gate);
+        std::unique_lock held(start_barrier);
         for (Slot& slot : slots.subspan(1)) {
             threads.emplace_back([&, own = &slot] {
-                std::unique_lock{gate}.unlock();
+                std::unique_lock{start_barrier}.unlock();
                 if (all_made) {
                     work(*own, meter, phase);
                 }
@@ -53,7 +56,7 @@ public:
         }
         all_made = true;
         meter.start();
-        closed.unlock();
+        held.unlock();
         work(slots.front(), meter, phase);
     }
 
@@ -64,10 +67,10 @@ private:
         const stable_how stable = phase == Slot::Phase::fill ? FILE_SYNC : UNSTABLE;
         for (bool has_call = slot.begin(meter, phase); has_call;) {
             if (file_.synthetic) {
-                const std::uint64_t stamp = htobe64(slot.call().stamp);
+                const std::uint64_t stamp = htobe64(slot.request().stamp);
                 std::memcpy(bytes.data(), &stamp, sizeof stamp);
             }
-            const Op op = slot.call().op;
+            const Op op = slot.request().op;
             has_call = op == Op::null   ? call_null(slot)
                        : op == Op::read ? call_read(slot, handle)
                                         : call_write(slot, handle, stable);
@@ -82,7 +85,7 @@ private:
 
     bool call_read(Slot& slot, const nfs_fh3& handle) const {
         const auto size = static_cast<count3>(slot.buffer().size());
-        READ3args arguments{handle, slot.call().offset, size};
+        READ3args arguments{handle, slot.request().offset, size};
         READ3res result;
         READ3resok& ok = result.READ3res_u.resok;
         ok.count = 0;
@@ -100,7 +103,7 @@ private:
     bool call_write(Slot& slot, const nfs_fh3& handle, stable_how stable) const {
         const auto size = static_cast<count3>(slot.buffer().size());
         WRITE3args arguments{
-            handle, slot.call().offset, size, stable, {size, slot.buffer().data()}};
+            handle, slot.request().offset, size, stable, {size, slot.buffer().data()}};
         WRITE3res result;
         WRITE3resok& ok = result.WRITE3res_u.resok;
         ok.count = 0;
@@ -118,7 +121,7 @@ private:
         return slot.failed(explain_call(client_.get(), status), error.re_errno);
     }
 
-    File file_;
+    TestFile file_;
     Owned<CLIENT> client_;
     xprtrdma_transport* transport_;
 };
@@ -126,7 +129,7 @@ private:
 }  // namespace
 
 std::unique_ptr<Driver> open_tirpc(const Target& target, const std::string& options,
-                                   const File& file) {
+                                   const TestFile& file) {
     return std::make_unique<TirpcDriver>(target, options, file);
 }
 

@@ -44,16 +44,17 @@ struct Workload {
     bool verify = false;
 };
 
-/// A run ends at whichever comes first.
-struct Limit {
+/// A run ends after `count` operations or after `time`, whichever comes first.
+struct RunLimit {
     std::uint64_t count = UINT64_MAX;
     Clock::duration time = Clock::duration::max();
 };
 
-/// What READ and WRITE name.
-struct File {
+/// The file that a workload reads and writes.
+struct TestFile {
     std::string handle = std::string(sizeof(std::uint64_t), '\0');
-    /// The file of rpcbench serve, whose handle is the stamp of its pattern, or 0 for none.
+    /// True for rpcbench serve, which stores nothing. Its file handle is then the stamp of the
+    /// Pattern to send or expect, or 0 if the data is not verified.
     bool synthetic = true;
 };
 

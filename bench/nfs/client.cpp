@@ -15,13 +15,13 @@ namespace rpcbench {
 namespace {
 
 /// A connected socket, or -1 with errno set.
-int dial(const addrinfo& address, bool reserved_port) {
+int connect_socket(const addrinfo& address, bool reserved_port) {
     const int fd = socket(address.ai_family, SOCK_STREAM | SOCK_CLOEXEC, 0);
     if (fd < 0) {
         return -1;
     }
     if (reserved_port) {
-        // Only root gets one, and only some servers insist on it.
+        // Failure is ignored: only root gets a reserved port, and only some servers need one.
         sockaddr_storage any{};
         any.ss_family = static_cast<sa_family_t>(address.ai_family);
         bindresvport_sa(fd, reinterpret_cast<sockaddr*>(&any));
@@ -72,7 +72,7 @@ Owned<CLIENT> connect_tcp(const Endpoint& server, rpcprog_t program, rpcvers_t v
     const auto addresses = look_up(server);
     for (const addrinfo* address = addresses.get(); address != nullptr;
          address = address->ai_next) {
-        const int fd = dial(*address, program == MOUNT_PROGRAM);
+        const int fd = connect_socket(*address, program == MOUNT_PROGRAM);
         if (fd < 0) {
             continue;
         }
@@ -128,7 +128,7 @@ CLIENT* with_setup_timeout(CLIENT* client) {
 }
 
 std::string explain_call(CLIENT* client, clnt_stat status) {
-    // Copied first: asking another kind of client for its transport is itself a failure.
+    // The text is copied first, because clnt_rdma_transport() overwrites it for a TCP client.
     std::string detail = xprtrdma_last_error();
     if (!detail.empty() && clnt_rdma_transport(client) != nullptr) {
         return detail;

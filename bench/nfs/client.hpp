@@ -12,10 +12,10 @@
 
 namespace rpcbench {
 
-/// Each libtirpc stream's record buffers; it allows no more.
+/// The size of a TCP client's send and receive buffers. This is the most that libtirpc allows.
 constexpr unsigned tcp_record_size = 256 * 1024;
 
-/// For everything but the measured calls.
+/// The timeout of every call that is not measured.
 constexpr timeval setup_timeout{10, 0};
 
 struct Release {
@@ -28,14 +28,14 @@ struct Release {
 template <typename Type>
 using Owned = std::unique_ptr<Type, Release>;
 
-/// All of these throw Failure.
+/// The functions that look up or connect throw Failure.
 Owned<addrinfo> look_up(const Endpoint& endpoint);
 /// AUTH_SYS for an NFS server, and AUTH_NONE for rpcbench's own.
 Owned<AUTH> credentials_for(Scheme scheme);
 /// An NFS client, with credentials.
 Owned<CLIENT> connect_client(const Target& target, const std::string& options,
                              rpcvers_t version = 3);
-/// `remedy` ends the sentence if nobody answers.
+/// If the connection fails, `remedy` is the last part of the error message.
 Owned<CLIENT> connect_tcp(const Endpoint& server, rpcprog_t program, rpcvers_t version,
                           std::string_view remedy);
 xprtrdma_status status_of(xprtrdma_transport* transport);
@@ -45,7 +45,7 @@ std::string numeric_host(const sockaddr* address, socklen_t length);
 /// Makes setup_timeout override the 25 seconds of rpcgen's stubs. Returns its argument.
 CLIENT* with_setup_timeout(CLIENT* client);
 
-/// Why this thread's call ended with `status`.
+/// The best available text for why this thread's last call ended with `status`.
 std::string explain_call(CLIENT* client, clnt_stat status);
 
 }  // namespace rpcbench

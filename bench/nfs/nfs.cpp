@@ -65,15 +65,15 @@ void ping(CLIENT* client) {
     require_reply(client, "NULL", status);
 }
 
-void Limits::require_read(std::uint32_t size) const {
+void TransferLimits::require_read(std::uint32_t size) const {
     require_size(size, read, "READ");
 }
 
-void Limits::require_write(std::uint32_t size) const {
+void TransferLimits::require_write(std::uint32_t size) const {
     require_size(size, write, "WRITE");
 }
 
-Limits limits(CLIENT* client, std::string directory) {
+TransferLimits limits(CLIENT* client, std::string directory) {
     FSINFO3args arguments{handle_of(directory)};
     FSINFO3res result{};
     require_reply(client, "FSINFO",
@@ -86,7 +86,8 @@ Limits limits(CLIENT* client, std::string directory) {
 
 std::optional<std::string> create(CLIENT* client, std::string directory, std::string name,
                                   std::string& refusal) {
-    // Unchecked, because a resent GUARDED would fail on its own work.
+    // The mode is UNCHECKED because a GUARDED CREATE that is resent would fail on the file that its
+    // first attempt made.
     CREATE3args arguments{{handle_of(directory), name.data()}, {UNCHECKED, {}}};
     arguments.how.createhow3_u.obj_attributes.mode = {TRUE, {0600}};
     Decoded<CREATE3res, xdr_CREATE3res> created;

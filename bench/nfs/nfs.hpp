@@ -13,7 +13,7 @@ namespace rpcbench::nfs {
 void ping(CLIENT* client);
 
 /// What FSINFO allows in one call.
-struct Limits {
+struct TransferLimits {
     std::uint32_t read = 0;
     std::uint32_t write = 0;
 
@@ -21,7 +21,7 @@ struct Limits {
     void require_write(std::uint32_t size) const;
 };
 
-Limits limits(CLIENT* client, std::string directory);
+TransferLimits limits(CLIENT* client, std::string directory);
 
 /// Returns the new file's handle, or none and the server's reason in `refusal`. After a Failure,
 /// the file may exist.

@@ -124,7 +124,7 @@ nfs::Flavours flavours_of(CLIENT* client, std::span<const std::string> names) {
     return flavours;
 }
 
-nfs::Limits decode_limits(XdrStream& in) {
+nfs::TransferLimits decode_limits(XdrStream& in) {
     const std::uint32_t bitmap_words = in.word();
     const std::uint32_t present = bitmap_words > 0 ? in.word() : 0;
     for (std::uint32_t i = 1; i < bitmap_words && in.good(); ++i) {
@@ -144,12 +144,12 @@ nfs::Limits decode_limits(XdrStream& in) {
 
 }  // namespace
 
-std::optional<nfs::Limits> look_up_directory(CLIENT* client, const Target& target) {
+std::optional<nfs::TransferLimits> look_up_directory(CLIENT* client, const Target& target) {
     std::vector<std::string> names;
     for (const auto& name : std::filesystem::path(target.directory).relative_path()) {
         names.push_back(name);
     }
-    nfs::Limits limits;
+    nfs::TransferLimits limits;
     const auto arguments = [](XdrStream& out) {
         out.word(op_getattr);
         out.word(1);

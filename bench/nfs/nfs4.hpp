@@ -11,6 +11,6 @@ constexpr rpcvers_t version = 4;
 
 /// Walks from the server's root to the target's directory, and returns its largest READ and WRITE.
 /// Returns none if the server has only later minor versions. Throws Failure.
-std::optional<nfs::Limits> look_up_directory(CLIENT* client, const Target& target);
+std::optional<nfs::TransferLimits> look_up_directory(CLIENT* client, const Target& target);
 
 }  // namespace rpcbench::nfs4

@@ -14,12 +14,13 @@
 namespace rpcbench {
 namespace {
 
-constexpr std::array ending_signals{SIGINT, SIGTERM, SIGHUP};
+constexpr std::array termination_signals{SIGINT, SIGTERM, SIGHUP};
 
 /// Long enough for a server that is restarting.
-constexpr auto removal_patience = std::chrono::seconds(5);
+constexpr auto removal_timeout = std::chrono::seconds(5);
 
-// The first byte of a message to the remover. The directory's handle follows the former.
+// The first byte of each message to the child that removes the file. After may_exist comes the
+// directory's file handle.
 constexpr char may_exist = '+';
 constexpr char never_made = '-';
 
@@ -27,7 +28,8 @@ std::atomic<pid_t> remover_pid = 0;
 
 void end_after_removal(int signal) {
     if (const pid_t remover = remover_pid) {
-        // That closes the line, and also our connections, on which the server may be waiting.
+        // Closing the control socket starts the removal. Our connections are closed too, because
+        // the server may be waiting on one of them and so not answer the REMOVE.
         closefrom(STDERR_FILENO + 1);
         waitpid(remover, nullptr, 0);
     }
@@ -35,35 +37,35 @@ void end_after_removal(int signal) {
     std::raise(signal);
 }
 
-/// Defers the ending signals.
-class Undisturbed {
+/// Blocks SIGINT, SIGTERM and SIGHUP for as long as it exists.
+class BlockedSignals {
 public:
-    Undisturbed() noexcept {
+    BlockedSignals() noexcept {
         sigset_t signals;
         sigemptyset(&signals);
-        for (const int signal : ending_signals) {
+        for (const int signal : termination_signals) {
             sigaddset(&signals, signal);
         }
         pthread_sigmask(SIG_BLOCK, &signals, &before_);
     }
-    Undisturbed(const Undisturbed&) = delete;
-    Undisturbed& operator=(const Undisturbed&) = delete;
-    ~Undisturbed() { pthread_sigmask(SIG_SETMASK, &before_, nullptr); }
+    BlockedSignals(const BlockedSignals&) = delete;
+    BlockedSignals& operator=(const BlockedSignals&) = delete;
+    ~BlockedSignals() { pthread_sigmask(SIG_SETMASK, &before_, nullptr); }
 
 private:
     sigset_t before_{};
 };
 
-int remove_when_alone(const Line& line, const Target& target, const std::string& options,
-                      const std::string& name) {
-    const Undisturbed undisturbed;
-    setpgid(0, 0);  // Out of reach of a SIGKILL to the whole job.
+int remove_when_parent_closes(const ControlSocket& control, const Target& target,
+                              const std::string& options, const std::string& name) {
+    const BlockedSignals blocked;
+    setpgid(0, 0);  // A SIGKILL to the parent's process group must miss this process.
     std::signal(SIGTTOU, SIG_IGN);
     std::string last;
-    for (std::string message; !(message = line.receive()).empty();) {
+    for (std::string message; !(message = control.receive()).empty();) {
         last = message;
     }
-    const auto deadline = Clock::now() + removal_patience;
+    const auto deadline = Clock::now() + removal_timeout;
     while (last.starts_with(may_exist)) {
         try {
             nfs::remove(connect_client(target, options).get(), last.substr(1), name);
@@ -81,36 +83,38 @@ int remove_when_alone(const Line& line, const Target& target, const std::string&
 
 }  // namespace
 
-Scratch::Scratch(const Target& target, const std::string& options)
+ScratchFile::ScratchFile(const Target& target, const std::string& options)
     : target_(target),
       name_(fmt::format("rpcbench-{:016x}", random_word())),
-      remover_([&](const Line& line) { return remove_when_alone(line, target, options, name_); }) {
+      remover_([&](const ControlSocket& control) {
+          return remove_when_parent_closes(control, target, options, name_);
+      }) {
     remover_pid = remover_.pid();
-    for (const int signal : ending_signals) {
+    for (const int signal : termination_signals) {
         if (std::signal(signal, end_after_removal) == SIG_IGN && signal == SIGHUP) {
-            std::signal(signal, SIG_IGN);  // Under nohup.
+            std::signal(signal, SIG_IGN);  // nohup had it ignored, so it stays ignored.
         }
     }
 }
 
-Scratch::~Scratch() {
+ScratchFile::~ScratchFile() {
     remove();
 }
 
-File Scratch::create(CLIENT* client, const std::string& directory) {
-    // Otherwise the REMOVE could overtake the CREATE.
-    const Undisturbed undisturbed;
-    remover_.line().send(may_exist + directory);
+TestFile ScratchFile::create(CLIENT* client, const std::string& directory) {
+    // A signal during the CREATE could make the child's REMOVE reach the server first.
+    const BlockedSignals blocked;
+    remover_.control().send(may_exist + directory);
     std::string refusal;
     const auto handle = nfs::create(client, directory, name_, refusal);
     if (!handle) {
-        remover_.line().send({&never_made, 1});
+        remover_.control().send({&never_made, 1});
         throw Failure("cannot create a file in {}: {}", target_.text(), refusal);
     }
     return {*handle, false};
 }
 
-bool Scratch::remove() noexcept {
+bool ScratchFile::remove() noexcept {
     const bool removed = remover_.finish();
     remover_pid = 0;
     return removed;

@@ -10,20 +10,22 @@ namespace rpcbench {
 
 /// A file on an NFS server that does not outlast this process.
 ///
-/// A child process removes it once the line between the two closes, which happens however this one
-/// ends, SIGKILL included. On SIGINT, SIGTERM and SIGHUP, this process waits for that first.
-class Scratch {
+/// A child process removes it when its control socket closes, which happens however this process
+/// ends, SIGKILL included. On SIGINT, SIGTERM and SIGHUP, this process waits for the removal before
+/// it exits.
+class ScratchFile {
 public:
-    /// Forks, but makes no file yet. One at a time.
-    Scratch(const Target& target, const std::string& options);
-    Scratch(const Scratch&) = delete;
-    Scratch& operator=(const Scratch&) = delete;
-    ~Scratch();
+    /// Forks the child, but makes no file yet. Only one may exist at a time, because it installs
+    /// signal handlers.
+    ScratchFile(const Target& target, const std::string& options);
+    ScratchFile(const ScratchFile&) = delete;
+    ScratchFile& operator=(const ScratchFile&) = delete;
+    ~ScratchFile();
 
-    /// `directory` is the target's handle. Throws Failure.
-    File create(CLIENT* client, const std::string& directory);
+    /// `directory` is the file handle of the target's directory. Throws Failure.
+    TestFile create(CLIENT* client, const std::string& directory);
 
-    /// False if the file is left, which the user has then been told.
+    /// Returns false if the file could not be removed. The child has then printed its name.
     bool remove() noexcept;
 
 private:

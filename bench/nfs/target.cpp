@@ -26,7 +26,7 @@ Endpoint Endpoint::parse(std::string_view text) {
     }
     Endpoint endpoint{std::string(host), {}};
     bool valid = !host.empty() && !host.starts_with('[');
-    // A lone colon is mount's habit: nfs://host:/dir.
+    // A colon with no port is allowed, because mount's users write nfs://host:/dir.
     if (!rest.empty() && rest != ":") {
         std::uint16_t port = 0;
         const auto [end, error] = std::from_chars(rest.begin() + 1, rest.end(), port);

@@ -6,7 +6,7 @@
 namespace rpcbench {
 
 /// A copy of struct xprtrdma_device.
-struct Device {
+struct DeviceInfo {
     std::string name;
     std::string provider;
     std::string link;
@@ -16,6 +16,6 @@ struct Device {
     std::string note;
 };
 
-std::vector<Device> list_devices();
+std::vector<DeviceInfo> list_devices();
 
 }  // namespace rpcbench

@@ -16,7 +16,7 @@ std::string line_of(const Json& object) {
 
 }  // namespace
 
-std::string json_row(const Result& result) {
+std::string json_row(const Measurement& result) {
     Json counters = Json::object();
     for (const auto& [name, value] : result.counters) {
         counters[std::string(name)] = value;
@@ -51,7 +51,7 @@ std::string json_row(const Result& result) {
     return line_of(row);
 }
 
-std::string json_row(const Device& device) {
+std::string json_row(const DeviceInfo& device) {
     return line_of({
         {"name", device.name},
         {"provider", device.provider},

@@ -9,11 +9,11 @@
 namespace rpcbench {
 
 std::string result_heading();
-std::string table_row(const Result& result);
-std::string json_row(const Result& result);
+std::string table_row(const Measurement& result);
+std::string json_row(const Measurement& result);
 
 std::string device_heading();
-std::string table_row(const Device& device);
-std::string json_row(const Device& device);
+std::string table_row(const DeviceInfo& device);
+std::string json_row(const DeviceInfo& device);
 
 }  // namespace rpcbench

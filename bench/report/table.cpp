@@ -18,7 +18,7 @@ std::string result_heading() {
                        "memory", "ops/s", "MiB/s", "p50 us", "p99 us", "errors");
 }
 
-std::string table_row(const Result& result) {
+std::string table_row(const Measurement& result) {
     const Workload& workload = result.workload;
     const bool moves_data = workload.op != Op::null;
     return fmt::format(result_columns, name_of(workload.op),
@@ -33,7 +33,7 @@ std::string device_heading() {
     return fmt::format(device_columns, "device", "provider", "link", "state", "strategies", "note");
 }
 
-std::string table_row(const Device& device) {
+std::string table_row(const DeviceInfo& device) {
     const char* offered =
         device.frwr ? (device.fmr ? "frwr,fmr" : "frwr") : (device.fmr ? "fmr" : "none");
     return std::string(trim(fmt::format(device_columns, device.name, device.provider, device.link,

@@ -40,27 +40,28 @@ std::uint16_t port_of(const SVCXPRT& listener) {
     return ntohs(static_cast<const sockaddr_in*>(listener.xp_ltaddr.buf)->sin_port);
 }
 
-/// Sends the two targets, or else one message that says why not.
-int serve_parent(const Line& line, pid_t parent, const Endpoint& listen,
+/// Runs in the child. Sends the parent the RDMA and TCP targets, or one error message, and serves.
+int serve_parent(const ControlSocket& control, pid_t parent, const Endpoint& listen,
                  const std::string& options) {
     if (prctl(PR_SET_PDEATHSIG, SIGKILL) != 0 || getppid() != parent) {
         return 1;
     }
-    // Ctrl-C is for the parent, which would otherwise report our death.
+    // Ctrl-C must end only the parent. If it ended this child first, the parent would report that
+    // its server had died.
     std::signal(SIGINT, SIG_IGN);
     try {
         const ServerTargets targets = start_server(listen, options);
-        line.send(targets.rdma.text());
-        line.send(targets.tcp.text());
+        control.send(targets.rdma.text());
+        control.send(targets.tcp.text());
     } catch (const Failure& failure) {
-        line.send(failure.what());
+        control.send(failure.what());
         return 1;
     }
     svc_run();
     return 1;
 }
 
-/// Without this, calls would wait for ever for the server to return.
+/// The SIGCHLD handler. It exits, because hard calls would wait for ever for a server that died.
 void end_with_server(int /*signal*/) {
     constexpr std::string_view sentence = "rpcbench: the server that it started has died\n";
     [[maybe_unused]] const ssize_t written = write(STDERR_FILENO, sentence.data(), sentence.size());
@@ -72,12 +73,12 @@ void end_with_server(int /*signal*/) {
 ServerTargets start_server(Endpoint listen, const std::string& options) {
     const std::uint16_t port = listen.port.value_or(nfs_rdma_port);
     listen.port = port;
-    // The service's one buffer stays as it is until a reply has been sent.
+    // inplace is safe, because the service leaves its buffer alone until the reply has been sent.
     SVCXPRT* rdma = svc_rdma_create(listen.text().c_str(), ("inplace," + options).c_str());
     if (rdma == nullptr) {
         throw Failure("{}", xprtrdma_last_error());
     }
-    // iWARP takes its port from TCP's, so the two cannot share a number.
+    // iWARP runs over TCP, so the two listeners cannot have the same port.
     SVCXPRT* tcp = port == 0 ? nullptr : listen_tcp({listen.host, port + 1});
     if (tcp == nullptr) {
         tcp = listen_tcp({listen.host, 0});
@@ -86,18 +87,18 @@ ServerTargets start_server(Endpoint listen, const std::string& options) {
         throw Failure("cannot listen on {} for TCP: {}; give --listen an address of this machine",
                       listen.host, std::strerror(errno));
     }
-    offer_service(rdma);
-    offer_service(tcp);
+    register_service(rdma);
+    register_service(tcp);
     return {{Scheme::rdma, {listen.host, rdma->xp_port}, {}},
             {Scheme::tcp, {listen.host, port_of(*tcp)}, {}}};
 }
 
-OwnServer::OwnServer(const Endpoint& listen, const std::string& options)
-    : child_([&, parent = getpid()](const Line& line) {
-          return serve_parent(line, parent, {listen.host, listen.port.value_or(0)}, options);
+ChildServer::ChildServer(const Endpoint& listen, const std::string& options)
+    : child_([&, parent = getpid()](const ControlSocket& control) {
+          return serve_parent(control, parent, {listen.host, listen.port.value_or(0)}, options);
       }) {
-    const std::string first = child_.line().receive();
-    const std::string second = child_.line().receive();
+    const std::string first = child_.control().receive();
+    const std::string second = child_.control().receive();
     if (second.empty()) {
         throw Failure("{}", first.empty() ? "the server that it started has died" : first);
     }
@@ -108,7 +109,7 @@ OwnServer::OwnServer(const Endpoint& listen, const std::string& options)
     sigaction(SIGCHLD, &action, nullptr);
 }
 
-OwnServer::~OwnServer() {
+ChildServer::~ChildServer() {
     std::signal(SIGCHLD, SIG_DFL);
     kill(child_.pid(), SIGKILL);
 }

@@ -15,13 +15,13 @@ struct ServerTargets {
 /// Listens for RDMA and TCP, ready for svc_run(). Throws Failure.
 ServerTargets start_server(Endpoint listen, const std::string& options);
 
-/// A server in a child process. Each of the two ends if the other does.
-class OwnServer {
+/// A server in a child process. If either process dies, the other exits too.
+class ChildServer {
 public:
-    OwnServer(const Endpoint& listen, const std::string& options);
-    OwnServer(const OwnServer&) = delete;
-    OwnServer& operator=(const OwnServer&) = delete;
-    ~OwnServer();
+    ChildServer(const Endpoint& listen, const std::string& options);
+    ChildServer(const ChildServer&) = delete;
+    ChildServer& operator=(const ChildServer&) = delete;
+    ~ChildServer();
 
     [[nodiscard]] const ServerTargets& targets() const noexcept { return targets_; }
 

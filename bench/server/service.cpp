@@ -80,7 +80,7 @@ void dispatch(svc_req* request, SVCXPRT* transport) {
 
 }  // namespace
 
-void offer_service(SVCXPRT* listener) {
+void register_service(SVCXPRT* listener) {
     payload.resize(largest_size);
     if (!svc_reg(listener, NFS_PROGRAM, NFS_V3, dispatch, nullptr)) {
         throw Failure("cannot register the service with libtirpc");

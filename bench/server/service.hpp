@@ -9,6 +9,6 @@ namespace rpcbench {
 /// Nothing is stored, so a restart loses nothing and clients cannot disturb each other. The handle
 /// is a pattern's stamp: READ returns that pattern, and WRITE fails unless it carries it. With a
 /// stamp of 0, the data is neither made nor looked at.
-void offer_service(SVCXPRT* listener);
+void register_service(SVCXPRT* listener);
 
 }  // namespace rpcbench

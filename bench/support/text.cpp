@@ -9,7 +9,7 @@
 
 namespace rpcbench {
 
-void say(std::string_view sentence) {
+void print_note(std::string_view sentence) {
     std::fputs(fmt::format("rpcbench: {}\n", sentence).c_str(), stderr);
 }
 

@@ -25,7 +25,7 @@ struct UsageError : Failure {
 };
 
 /// Prints on standard error, after the program's name.
-void say(std::string_view sentence);
+void print_note(std::string_view sentence);
 
 /// Prints on standard output at once. Throws Failure if that cannot be written.
 void print_line(std::string_view line);
@@ -44,7 +44,7 @@ struct Unit {
 /// A decimal number, perhaps followed by one of `units` in any case.
 std::optional<double> parse_quantity(std::string_view text, std::initializer_list<Unit> units = {});
 
-/// "4k", "1m" or "4097": exact, and accepted by --size.
+/// Formats a size exactly, in a form that --size accepts: "4k", "1m" or "4097".
 std::string size_text(std::uint64_t bytes);
 
 }  // namespace rpcbench
