@@ -6,9 +6,10 @@ endif()
 add_test(NAME ganesha.build COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/build)
 set_tests_properties(ganesha.build PROPERTIES FIXTURES_SETUP ganesha TIMEOUT 1200)
 
-# ganesha_test(NAME COMMAND...) runs the command in the guest, against a Ganesha of its own.
+set(on_ganesha ${CMAKE_CURRENT_SOURCE_DIR}/run)
+
 function(ganesha_test name)
-    xprtrdma_test(ganesha.${name} host COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/run ${ARGN})
+    xprtrdma_test(ganesha.${name} host COMMAND ${ARGN})
     set_property(TEST ganesha.${name} APPEND PROPERTY FIXTURES_REQUIRED ganesha)
 endfunction()
 
@@ -16,12 +17,15 @@ foreach(version 4 6)
     target_sources(test_libnfs${version} PRIVATE libnfs_test.cpp)
 endforeach()
 
+# Without micromamba there is no libnfs 6, and its tests are skipped, as in tests/libnfs.
+get_directory_property(with_6 DIRECTORY ../libnfs DEFINITION with_6)
+
 foreach(strategy frwr fmr)
-    ganesha_test(interop.${strategy} ${PROJECT_SOURCE_DIR}/scripts/interop
+    ganesha_test(interop.${strategy} ${on_ganesha} ${PROJECT_SOURCE_DIR}/scripts/interop
         --bin $<TARGET_FILE_DIR:test_nfsd> --v4-path /disk nfs://192.0.2.1/export/disk
         strategy=${strategy})
     foreach(version 4 6)
-        ganesha_test(libnfs${version}.${strategy}
+        ganesha_test(libnfs${version}.${strategy} ${with_${version}} ${on_ganesha}
             ${PROJECT_SOURCE_DIR}/tests/nfsd/run rxe ${strategy} strategy=${strategy}
             env XPRTRDMA_TEST_EXPORT=/export/disk XPRTRDMA_TEST_V4_PATH=/disk
             $<TARGET_FILE:test_libnfs${version}> --run_test=ganesha)
