@@ -12,6 +12,9 @@ constexpr std::size_t kept_pdus = 256;
 
 void Channel::apply(Pdu& pdu, PduEvent event) noexcept {
     const PduState next = next_state(pdu.state, event);
+    if (next == pdu.state) {
+        return;
+    }
     List<Pdu>* const from = list_for(std::exchange(pdu.state, next));
     List<Pdu>* const to = list_for(next);
     if (from == to) {

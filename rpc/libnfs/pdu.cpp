@@ -104,7 +104,9 @@ void Pdu::end_loan() noexcept {
 
 void Pdu::clear() noexcept {
     hint.delivery = Hint::Delivery::stream;
-    gss = {};
+    if (header.protection != Protection::none) {
+        gss = {};
+    }
     withheld_ = {};
     record.clear();
     free_if_large(copy_);
