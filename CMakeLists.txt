@@ -38,7 +38,7 @@ add_subdirectory(rpc/libnfs)
 include(cmake/Library.cmake)
 
 if(XPRTRDMA_BUILD_TOOLS)
-    add_subdirectory(rpc/libnfs/run)
+    add_subdirectory(tools/run)
     add_subdirectory(examples)
     add_subdirectory(bench)
 endif()

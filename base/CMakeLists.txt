@@ -1,1 +1,10 @@
-xprtrdma_layer(base SOURCES address.cpp alarm.cpp counters.cpp fault.cpp log.cpp poller.cpp)
+xprtrdma_layer(base SOURCES
+    address.cpp
+    counters.cpp
+    fault.cpp
+    fork.cpp
+    log.cpp
+    pages.cpp
+    poller.cpp
+    timer.cpp
+)

@@ -1,6 +1,5 @@
 xprtrdma_layer(mr AS_ONE SMALL_FRAMES USES xprtrdma_base SOURCES
     buffer_pool.cpp
-    choice.cpp
     domain.cpp
     domains.cpp
     fmr.cpp
@@ -9,6 +8,6 @@ xprtrdma_layer(mr AS_ONE SMALL_FRAMES USES xprtrdma_base SOURCES
     lender.cpp
     mw.cpp
     mw_pool.cpp
-    pages.cpp
     region_table.cpp
+    strategy_choice.cpp
 )

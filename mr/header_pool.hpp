@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "base/list.hpp"
-#include "mr/pages.hpp"
+#include "base/pages.hpp"
 #include "mr/registration.hpp"
 
 namespace xprtrdma::mr {

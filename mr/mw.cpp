@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "mr/pages.hpp"
+#include "base/pages.hpp"
 
 namespace xprtrdma::mr {
 

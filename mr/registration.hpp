@@ -1,6 +1,6 @@
 #pragma once
 
-#include "mr/device.hpp"
+#include "mr/protection_domain.hpp"
 
 namespace xprtrdma::mr {
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "mr/device.hpp"
+#include "mr/protection_domain.hpp"
 #include "mr/settings.hpp"
 
 namespace xprtrdma::mr {

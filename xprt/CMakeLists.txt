@@ -1,13 +1,13 @@
 xprtrdma_layer(xprt AS_ONE SMALL_FRAMES USES xprtrdma_mr SOURCES
-    connection.cpp
-    connection_callback.cpp
-    connection_receive.cpp
-    connection_send.cpp
-    header.cpp
-    path.cpp
-    private_data.cpp
     receive_ring.cpp
+    requester/connection.cpp
+    requester/connection_callback.cpp
+    requester/connection_receive.cpp
+    requester/connection_send.cpp
+    requester/path.cpp
+    requester/transport.cpp
+    requester/transport_recovery.cpp
     send_ring.cpp
-    transport.cpp
-    transport_recovery.cpp
+    wire/header.cpp
+    wire/private_data.cpp
 )

@@ -8,7 +8,7 @@
 
 #include "base/address.hpp"
 #include "base/fault.hpp"
-#include "mr/device.hpp"
+#include "mr/protection_domain.hpp"
 
 namespace xprtrdma::xprt {
 

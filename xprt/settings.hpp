@@ -1,7 +1,7 @@
 #pragma once
 
-#include "base/alarm.hpp"
 #include "base/log.hpp"
+#include "base/timer.hpp"
 #include "mr/settings.hpp"
 
 namespace xprtrdma::xprt {

@@ -3,10 +3,10 @@
 #include <fcntl.h>
 #include <malloc.h>
 
+#include "rpc/binding/nfs/nfs.hpp"
 #include "rpc/libnfs/abi.hpp"
 #include "rpc/libnfs/index.hpp"
 #include "rpc/libnfs/loaded.hpp"
-#include "rpc/nfs/nfs.hpp"
 
 namespace xprtrdma::libnfs {
 namespace {

@@ -1,7 +1,7 @@
 #include "rpc/libnfs/call_header.hpp"
 
 #include "base/rpc_message.hpp"
-#include "rpc/cursor.hpp"
+#include "rpc/binding/cursor.hpp"
 
 namespace xprtrdma::libnfs {
 namespace {

@@ -6,7 +6,7 @@
 
 #include "base/fault.hpp"
 #include "base/rpc_message.hpp"
-#include "rpc/cursor.hpp"
+#include "rpc/binding/cursor.hpp"
 #include "rpc/libnfs/index.hpp"
 
 namespace xprtrdma::libnfs {

@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "base/list.hpp"
-#include "rpc/client.hpp"
+#include "rpc/client/client.hpp"
 #include "rpc/libnfs/gss_session.hpp"
 #include "rpc/libnfs/pdu_state.hpp"
 #include "rpc/libnfs/read_buffers.hpp"

@@ -2,8 +2,8 @@
 
 #include <list>
 
-#include "mr/pages.hpp"
-#include "rpc/client.hpp"
+#include "base/pages.hpp"
+#include "rpc/client/client.hpp"
 
 namespace xprtrdma::libnfs {
 

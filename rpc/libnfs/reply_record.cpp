@@ -1,7 +1,7 @@
 #include "rpc/libnfs/reply_record.hpp"
 
 #include "base/rpc_message.hpp"
-#include "rpc/nfs/nfs.hpp"
+#include "rpc/binding/nfs/nfs.hpp"
 
 namespace xprtrdma::libnfs {
 namespace {

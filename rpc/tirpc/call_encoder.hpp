@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "base/immovable.hpp"
-#include "rpc/binding.hpp"
+#include "rpc/binding/binding.hpp"
 
 namespace xprtrdma::rpc::tirpc {
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "rpc/tirpc/exchange.hpp"
+#include "rpc/tirpc/blocking_call.hpp"
 
 namespace xprtrdma::rpc::tirpc {
 

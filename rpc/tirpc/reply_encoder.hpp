@@ -3,7 +3,7 @@
 #include <rpc/rpc.h>
 
 #include "base/immovable.hpp"
-#include "rpc/binding.hpp"
+#include "rpc/binding/binding.hpp"
 
 namespace xprtrdma::rpc::tirpc {
 

@@ -5,9 +5,9 @@
 
 #include <rpc/svc_mt.h>
 
-#include "rpc/binding.hpp"
-#include "rpc/boundary.hpp"
-#include "rpc/options.hpp"
+#include "rpc/api/boundary.hpp"
+#include "rpc/binding/binding.hpp"
+#include "rpc/options/options.hpp"
 #include "rpc/tirpc/conventions.hpp"
 #include "rpc/tirpc/reply_encoder.hpp"
 #include "xprt/responder/responder.hpp"

@@ -7,7 +7,7 @@
 #include <iterator>
 #include <sstream>
 
-#include "rpc/callback_programs.hpp"
+#include "rpc/client/callback_programs.hpp"
 #include "tests/client/echo_server.hpp"
 
 using namespace test;

@@ -7,7 +7,7 @@
 #include <future>
 #include <thread>
 
-#include "rpc/sharing.hpp"
+#include "rpc/client/leader_follower.hpp"
 #include "tests/client/echo_server.hpp"
 
 using namespace test;

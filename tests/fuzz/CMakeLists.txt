@@ -9,10 +9,10 @@ function(guide_by layer)
     set_property(SOURCE ${ARGN} TARGET_DIRECTORY xprtrdma_${layer}
         APPEND PROPERTY COMPILE_OPTIONS -fsanitize=fuzzer-no-link)
 endfunction()
-guide_by(xprt xprt/header.cpp xprt/private_data.cpp)
-guide_by(iwarp xprt/iwarp/device.cpp xprt/iwarp/mpa.cpp xprt/iwarp/receiver.cpp xprt/iwarp/terminate.cpp)
-guide_by(rpc rpc/binding.cpp rpc/cursor.cpp rpc/nfs/fields.cpp rpc/nfs/operations.cpp
-    rpc/nfs/version3.cpp rpc/nfs/version4.cpp rpc/options.cpp)
+guide_by(xprt xprt/wire/header.cpp xprt/wire/private_data.cpp)
+guide_by(iwarp xprt/iwarp/protection_domain.cpp xprt/iwarp/mpa.cpp xprt/iwarp/receiver.cpp xprt/iwarp/terminate.cpp)
+guide_by(rpc rpc/binding/binding.cpp rpc/binding/cursor.cpp rpc/binding/nfs/fields.cpp rpc/binding/nfs/operations.cpp
+    rpc/binding/nfs/version3.cpp rpc/binding/nfs/version4.cpp rpc/options/options.cpp)
 
 foreach(name header private_data iwarp bindings options)
     add_executable(fuzz_${name} ${name}.cpp)

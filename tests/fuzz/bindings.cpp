@@ -5,7 +5,7 @@
 #include <tuple>
 #include <vector>
 
-#include "rpc/binding.hpp"
+#include "rpc/binding/binding.hpp"
 #include "tests/fuzz/fuzz.hpp"
 
 using namespace xprtrdma;

@@ -1,14 +1,14 @@
 // A header that is accepted is written back as the same bytes, and no shorter part of it is
 // accepted.
 
-#include "xprt/header.hpp"
+#include "xprt/wire/header.hpp"
 
 #include <algorithm>
 #include <array>
 #include <vector>
 
 #include "tests/fuzz/fuzz.hpp"
-#include "xprt/plan.hpp"
+#include "xprt/wire/plan.hpp"
 
 using namespace xprtrdma;
 using namespace xprtrdma::xprt;

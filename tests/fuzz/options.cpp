@@ -3,7 +3,7 @@
 
 #include <cerrno>
 
-#include "rpc/option_table.hpp"
+#include "rpc/options/table.hpp"
 #include "tests/fuzz/fuzz.hpp"
 
 using namespace xprtrdma;

@@ -1,6 +1,6 @@
 // Whatever a peer says gives usable thresholds, and they are the ones that it said (RFC 8797 §4).
 
-#include "xprt/private_data.hpp"
+#include "xprt/wire/private_data.hpp"
 
 #include <string_view>
 

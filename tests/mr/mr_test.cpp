@@ -6,10 +6,10 @@
 #include <map>
 #include <set>
 
-#include "mr/choice.hpp"
 #include "mr/domains.hpp"
 #include "mr/header_pool.hpp"
 #include "mr/lender.hpp"
+#include "mr/strategy_choice.hpp"
 
 using namespace xprtrdma;
 using namespace xprtrdma::mr;

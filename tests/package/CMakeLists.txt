@@ -8,7 +8,7 @@ function(describe_interface layer)
     list(TRANSFORM ARGN PREPEND ${folder}/)
     set_property(SOURCE ${ARGN} TARGET_DIRECTORY xprtrdma_${layer} APPEND PROPERTY COMPILE_OPTIONS -g)
 endfunction()
-describe_interface(rpc api_calls.cpp api_status.cpp)
+describe_interface(rpc api/calls.cpp api/status.cpp)
 describe_interface(tirpc clnt.cpp svc.cpp)
 describe_interface(libnfs api.cpp)
 

@@ -1,5 +1,6 @@
-// The contract of xprt/queue_pair.hpp and mr/device.hpp, for any provider. The environment says
-// which: XPRTRDMA_TEST_PROVIDER, _ADDRESS, _ADDRESS6, and _WINDOWS, which is yes, no or rxe.
+// The contract of xprt/queue_pair.hpp and mr/protection_domain.hpp, for any provider. The
+// environment says which: XPRTRDMA_TEST_PROVIDER, _ADDRESS, _ADDRESS6, and _WINDOWS, which is yes,
+// no or rxe.
 
 #include <dirent.h>
 

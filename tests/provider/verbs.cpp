@@ -7,7 +7,7 @@
 #include <cstdio>
 
 #include "tests/provider/pair.hpp"
-#include "xprt/verbs/device.hpp"
+#include "xprt/verbs/protection_domain.hpp"
 #include "xprt/verbs/verbs.hpp"
 
 namespace xprtrdma::provider_test {

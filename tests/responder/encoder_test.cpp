@@ -2,7 +2,7 @@
 
 #include <boost/test/unit_test.hpp>
 
-#include "rpc/nfs/nfs.hpp"
+#include "rpc/binding/nfs/nfs.hpp"
 #include "rpc/tirpc/reply_encoder.hpp"
 
 namespace xprtrdma::rpc::tirpc {

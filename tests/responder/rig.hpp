@@ -6,7 +6,7 @@
 #include <deque>
 #include <functional>
 
-#include "rpc/options.hpp"
+#include "rpc/options/options.hpp"
 #include "xprt/responder/responder.hpp"
 
 namespace xprtrdma::xprt::test {

@@ -6,7 +6,7 @@
 #include <tuple>
 #include <vector>
 
-#include "rpc/binding.hpp"
+#include "rpc/binding/binding.hpp"
 
 namespace xprtrdma::rpc::messages {
 

@@ -3,7 +3,7 @@
 #include <thread>
 
 #include "base/fault.hpp"
-#include "rpc/declared.hpp"
+#include "rpc/binding/declared.hpp"
 #include "tests/rpc/binding_messages.hpp"
 
 using namespace xprtrdma;

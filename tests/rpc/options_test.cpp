@@ -2,7 +2,7 @@
 #include <cstdlib>
 #include <fstream>
 
-#include "rpc/option_table.hpp"
+#include "rpc/options/table.hpp"
 
 using namespace std::chrono_literals;
 using namespace xprtrdma;

@@ -5,8 +5,8 @@
 #include <random>
 
 #include "tests/xprt/server.hpp"
-#include "xprt/plan.hpp"
-#include "xprt/private_data.hpp"
+#include "xprt/wire/plan.hpp"
+#include "xprt/wire/private_data.hpp"
 
 using namespace model;
 using namespace xprtrdma::xprt;

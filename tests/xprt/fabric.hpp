@@ -1,14 +1,14 @@
 #pragma once
 
 // A provider, a device and a clock that do only what a test tells them, and that hold their user to
-// the contracts of xprt/queue_pair.hpp and mr/device.hpp.
+// the contracts of xprt/queue_pair.hpp and mr/protection_domain.hpp.
 
 #include <deque>
 #include <functional>
 #include <map>
 #include <vector>
 
-#include "base/alarm.hpp"
+#include "base/timer.hpp"
 #include "xprt/queue_pair.hpp"
 
 /// Aborts, since most promises are checked inside noexcept functions.

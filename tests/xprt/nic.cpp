@@ -2,7 +2,7 @@
 #include <cstdio>
 #include <cstdlib>
 
-#include "mr/pages.hpp"
+#include "base/pages.hpp"
 #include "tests/xprt/fabric.hpp"
 
 namespace model {

@@ -5,9 +5,9 @@
 #include <algorithm>
 #include <boost/test/unit_test.hpp>
 
-#include "rpc/submission.hpp"
+#include "rpc/client/submission.hpp"
 #include "tests/xprt/server.hpp"
-#include "xprt/transport.hpp"
+#include "xprt/requester/transport.hpp"
 
 using namespace model;
 

@@ -3,7 +3,7 @@
 // A transport between the model's server and an upper layer that checks how every call ends.
 
 #include "tests/xprt/server.hpp"
-#include "xprt/transport.hpp"
+#include "xprt/requester/transport.hpp"
 
 namespace model {
 

@@ -1,9 +1,9 @@
 xprtrdma_layer(iwarp AS_ONE SMALL_FRAMES USES xprtrdma_base PkgConfig::isal SOURCES
-    device.cpp
     handshake.cpp
     iwarp.cpp
     listener.cpp
     mpa.cpp
+    protection_domain.cpp
     receiver.cpp
     socket.cpp
     stream.cpp

@@ -3,7 +3,7 @@
 #include <bit>
 #include <vector>
 
-#include "xprt/iwarp/device.hpp"
+#include "xprt/iwarp/protection_domain.hpp"
 
 namespace xprtrdma::xprt::iwarp {
 

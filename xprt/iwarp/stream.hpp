@@ -1,6 +1,6 @@
 #pragma once
 
-#include "base/alarm.hpp"
+#include "base/timer.hpp"
 #include "xprt/iwarp/handshake.hpp"
 #include "xprt/iwarp/receiver.hpp"
 #include "xprt/iwarp/transmitter.hpp"

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "xprt/responder/stock.hpp"
+#include "xprt/responder/buffer_share.hpp"
 #include "xprt/settings.hpp"
 
 namespace xprtrdma::xprt::responder {

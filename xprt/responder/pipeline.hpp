@@ -1,10 +1,10 @@
 #pragma once
 
-#include "xprt/private_data.hpp"
 #include "xprt/responder/common.hpp"
 #include "xprt/responder/inbox.hpp"
 #include "xprt/responder/planner.hpp"
 #include "xprt/send_ring.hpp"
+#include "xprt/wire/private_data.hpp"
 
 namespace xprtrdma::xprt::responder {
 

@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "base/scatter.hpp"
-#include "xprt/header.hpp"
+#include "xprt/wire/header.hpp"
 
 namespace xprtrdma::xprt::responder {
 

@@ -4,7 +4,7 @@
 #include <span>
 
 #include "base/poller.hpp"
-#include "xprt/verbs/device.hpp"
+#include "xprt/verbs/protection_domain.hpp"
 
 namespace xprtrdma::xprt::verbs {
 

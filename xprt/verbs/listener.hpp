@@ -2,7 +2,7 @@
 
 #include <memory>
 
-#include "base/alarm.hpp"
+#include "base/timer.hpp"
 #include "xprt/queue_pair.hpp"
 #include "xprt/verbs/cm_id.hpp"
 

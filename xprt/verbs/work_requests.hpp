@@ -3,7 +3,7 @@
 #include <vector>
 
 #include "xprt/queue_pair.hpp"
-#include "xprt/verbs/device.hpp"
+#include "xprt/verbs/protection_domain.hpp"
 
 namespace xprtrdma::xprt::verbs {
 

@@ -1,0 +1,30 @@
+#include "base/pages.hpp"
+
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include <new>
+
+namespace xprtrdma::mr {
+
+std::size_t page_size() noexcept {
+    static const auto size = static_cast<std::size_t>(sysconf(_SC_PAGESIZE));
+    return size;
+}
+
+Pages::Pages(std::size_t length) {
+    length = round_up(length, page_size());
+    void* start = mmap(nullptr, length, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (start == MAP_FAILED) {
+        throw std::bad_alloc();
+    }
+    memory_ = {static_cast<std::byte*>(start), length};
+}
+
+Pages::~Pages() {
+    if (!memory_.empty()) {
+        munmap(memory_.data(), memory_.size());
+    }
+}
+
+}  // namespace xprtrdma::mr

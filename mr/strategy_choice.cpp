@@ -1,0 +1,32 @@
+#include "mr/strategy_choice.hpp"
+
+#include <cerrno>
+#include <utility>
+
+namespace xprtrdma::mr {
+
+const Strategy& Choice::for_device(Device& device) {
+    if (strategy_ == &frwr()) {
+        Window window;
+        Fault fault;
+        if (device.allocate_window(window) == 0) {
+            device.free_window(window);
+        } else if (!retreat(device, "it gives no type 2 memory window", fault)) {
+            throw Error(fault);
+        }
+    }
+    return *strategy_;
+}
+
+bool Choice::retreat(const Device& device, const char* cause, Fault& fault) noexcept {
+    if (std::exchange(open_, false)) {
+        strategy_ = &fmr();
+        return true;
+    }
+    fault.set(EOPNOTSUPP, "cannot use strategy %s on %s: %s; use strategy=%s",
+              strategy_->traits().name, device.name(), cause,
+              (strategy_ == &fmr() ? frwr() : fmr()).traits().name);
+    return false;
+}
+
+}  // namespace xprtrdma::mr

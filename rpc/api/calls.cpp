@@ -1,0 +1,103 @@
+// The public functions that open transports, make calls and register memory.
+
+#include "rpc/binding/declared.hpp"
+#include "rpc/client/client.hpp"
+
+using namespace xprtrdma;
+using namespace xprtrdma::rpc;
+
+const char* xprtrdma_last_error(void) {
+    return last_error().text();
+}
+
+xprtrdma_transport* xprtrdma_open(const char* host, const char* options) {
+    xprtrdma_transport* transport = nullptr;
+    guarded([&] {
+        transport = Client::open(host, parse_options(options), Client::Threads::one).release();
+    });
+    return transport;
+}
+
+void xprtrdma_close(xprtrdma_transport* transport) {
+    const Client::Owner closed(static_cast<Client*>(transport));
+}
+
+int xprtrdma_fd(const xprtrdma_transport* transport) {
+    return guarded(
+        [&] { return static_cast<const Client*>(required(transport, "the transport"))->fd(); });
+}
+
+[[gnu::hot, gnu::flatten]] int xprtrdma_process(xprtrdma_transport* transport, int timeout_ms) {
+    return with_client(
+        transport, [&](Client& client) { return static_cast<int>(client.process(timeout_ms)); });
+}
+
+[[gnu::hot]] uint32_t xprtrdma_next_xid(xprtrdma_transport* transport) {
+    return transport != nullptr ? static_cast<Client*>(transport)->next_xid() : 0;
+}
+
+[[gnu::hot, gnu::flatten]] int xprtrdma_submit(xprtrdma_transport* transport,
+                                               const xprtrdma_call* call) {
+    return with_client(transport, [&](Client& client) {
+        if ((sized(call, "the call").flags & ~(XPRTRDMA_MORE | XPRTRDMA_NO_RESEND)) != 0) {
+            throw Error(EINVAL, "the call has unknown flags: %#x", call->flags);
+        }
+        const auto resend = (call->flags & XPRTRDMA_NO_RESEND) != 0 ? xprt::Resend::nobody
+                                                                    : xprt::Resend::transport;
+        const std::chrono::milliseconds timeout(call->timeout_ms);
+        if (client.submit(*call, resend,
+                          {.deadline = timeout.count() > 0 ? client.now() + timeout : never}) !=
+            nullptr) {
+            return 0;
+        }
+        // Not thrown: pushing back is routine.
+        last_error().set(EAGAIN, "%u calls are unfinished; wait for one, or raise maxqueue",
+                         client.options().transport.max_queue);
+        return failure();
+    });
+}
+
+int xprtrdma_cancel(xprtrdma_transport* transport, uint32_t xid) {
+    return with_client(transport, [&](Client& client) {
+        if (!client.cancel(xid)) {
+            throw Error(ENOENT, "cannot cancel XID %#x: no unfinished call has it", xid);
+        }
+    });
+}
+
+int xprtrdma_register(xprtrdma_transport* transport, void* memory, size_t length) {
+    return with_client(transport, [&](Client& client) {
+        if (memory == nullptr || length == 0 || length > UINTPTR_MAX - address_of(memory)) {
+            throw Error(EINVAL, "cannot register %zu bytes at %p", length, memory);
+        }
+        client.transport().register_memory({static_cast<std::byte*>(memory), length});
+    });
+}
+
+int xprtrdma_deregister(xprtrdma_transport* transport, void* memory) {
+    return with_client(transport, [&](Client& client) {
+        client.transport().deregister_memory(static_cast<const std::byte*>(memory));
+    });
+}
+
+int xprtrdma_declare(uint32_t program, uint32_t version, const xprtrdma_procedure* procedures,
+                     size_t count) {
+    return guarded([&] {
+        std::vector<Procedure> list;
+        for (const xprtrdma_procedure* next = procedures; list.size() < count;) {
+            const xprtrdma_procedure& given = sized(next, "a procedure");
+            list.push_back(given);
+            // The caller's header decides how far apart they are.
+            next = reinterpret_cast<const xprtrdma_procedure*>(reinterpret_cast<const char*>(next) +
+                                                               given.size);
+        }
+        declare(program, version, list);
+    });
+}
+
+int xprtrdma_serve_callbacks(xprtrdma_transport* transport, uint32_t program, uint32_t version,
+                             xprtrdma_callback_fn serve, void* context) {
+    return with_client(transport, [&](Client& client) {
+        client.serve_callbacks({program, version, required(serve, "the function"), context});
+    });
+}

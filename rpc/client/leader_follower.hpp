@@ -1,0 +1,144 @@
+#pragma once
+
+#include <atomic>
+#include <condition_variable>
+#include <mutex>
+#include <thread>
+
+#include "base/list.hpp"
+#include "base/timer.hpp"
+
+namespace xprtrdma::rpc {
+
+/// Lets many threads use a transport, which has one owner: the holder of this lock.
+///
+/// Of the threads that wait, one leads. It sleeps on the transport's descriptor, without the lock,
+/// and processes for all. Each of the others sleeps until its own call ends or the lead is free.
+/// Unless it is enabled, none of this takes a lock.
+class Sharing : Immovable {
+public:
+    class Waiter : public Linked, Immovable {
+    public:
+        /// With the lock held, once what it waits for has happened.
+        void wake() noexcept {
+            if (asleep_) {
+                woken_.notify_one();
+            }
+        }
+        /// Whether to wake it after each round of processing, since nobody else will.
+        bool watches_all = false;
+
+    private:
+        friend class Sharing;
+        bool asleep_ = false;
+        std::condition_variable woken_;
+    };
+
+    /// Holds the lock, unless this thread has it already: callbacks run with it.
+    class Guard : Immovable {
+    public:
+        explicit Guard(Sharing& sharing) noexcept
+            : sharing_(sharing), taken_(sharing.enabled_ && !sharing.held()) {
+            if (taken_) {
+                sharing_.lock();
+            }
+        }
+        ~Guard() {
+            if (taken_) {
+                sharing_.unlock();
+            }
+        }
+
+    private:
+        Sharing& sharing_;
+        bool taken_;
+    };
+
+    explicit Sharing(bool enabled) noexcept : enabled_(enabled) {}
+
+    /// With the lock held: runs `lead` if no thread leads, or else sleeps once, at most `until`.
+    /// The caller repeats this as it needs, and then calls leave().
+    template <typename Lead>
+    void take_turn(Waiter& waiter, Time until, Lead lead) noexcept {
+        if (led_) [[unlikely]] {
+            follow(waiter, until);
+        } else {
+            as_leader(lead);
+        }
+    }
+
+    /// One turn for a thread that waits for no call in particular. Returns what `lead` does, or 0.
+    template <typename Lead>
+    std::size_t take_one_turn(int timeout_ms, Lead lead) noexcept {
+        std::size_t result = 0;
+        if (led_) [[unlikely]] {
+            watch_one_round(timeout_ms);
+        } else {
+            as_leader([&] { result = lead(); });
+        }
+        leave();
+        return result;
+    }
+
+    void leave() noexcept {
+        if (!led_ && !waiters_.empty()) [[unlikely]] {
+            waiters_.front().wake();
+        }
+    }
+
+    /// Whether a thread has ever had to wait for another. Until then a leader may keep the lock
+    /// through a brief sleep, which delays the first thread to come, and only once.
+    [[nodiscard]] bool contended() const noexcept {
+        return contended_.load(std::memory_order_relaxed);
+    }
+
+    /// For the leader: runs `sleep` without the lock.
+    template <typename Sleep>
+    void unlocked(Sleep sleep) noexcept {
+        if (enabled_) {
+            unlock();
+        }
+        sleep();
+        if (enabled_) {
+            lock();
+        }
+    }
+
+private:
+    [[nodiscard]] bool held() const noexcept {
+        return holder_.load(std::memory_order_relaxed) == std::this_thread::get_id();
+    }
+    void lock() noexcept {
+        if (!mutex_.try_lock()) [[unlikely]] {
+            contended_.store(true, std::memory_order_relaxed);
+            mutex_.lock();
+        }
+        holder_.store(std::this_thread::get_id(), std::memory_order_relaxed);
+    }
+    void unlock() noexcept {
+        holder_.store({}, std::memory_order_relaxed);
+        mutex_.unlock();
+    }
+    template <typename Lead>
+    void as_leader(Lead lead) noexcept {
+        led_ = true;
+        lead();
+        led_ = false;
+        for (Waiter& other : waiters_) {
+            if (other.watches_all) {
+                other.wake();
+            }
+        }
+    }
+    void follow(Waiter& waiter, Time until) noexcept;
+    void watch_one_round(int timeout_ms) noexcept;
+
+    bool enabled_;
+    bool led_ = false;
+    std::atomic<bool> contended_ = false;
+    std::mutex mutex_;
+    std::atomic<std::thread::id> holder_;
+    List<Waiter> waiters_;
+};
+
+}  // namespace xprtrdma::rpc

@@ -1,0 +1,166 @@
+#include "rpc/options/options.hpp"
+
+#include <cerrno>
+#include <charconv>
+#include <cmath>
+#include <cstdlib>
+
+#include "base/text.hpp"
+#include "rpc/options/table.hpp"
+
+namespace xprtrdma::rpc {
+namespace {
+
+using Number = std::optional<std::uint64_t>;
+
+constexpr const char* variable = "XPRTRDMA_OPTIONS";
+
+/// Not tolower(), which follows the application's locale.
+std::string lower_case(std::string_view text) {
+    std::string lower(text);
+    for (char& each : lower) {
+        each = each >= 'A' && each <= 'Z' ? static_cast<char>(each - 'A' + 'a') : each;
+    }
+    return lower;
+}
+
+/// The user's text, short enough to leave an error room for its remedy.
+std::string shortened(std::string_view text) {
+    std::size_t length = 60;
+    if (text.size() <= length) {
+        return std::string(text);
+    }
+    while (length > 0 && (text[length] & 0xc0) == 0x80) {  // Not inside a UTF-8 character.
+        --length;
+    }
+    return std::string(text.substr(0, length)) + "...";
+}
+
+Number index_of(std::string_view word, std::string_view words) {
+    const auto list = list_items(words, '|');
+    const auto found = std::find(list.begin(), list.end(), word);
+    return found == list.end() ? Number() : Number(found - list.begin());
+}
+
+Number parse_whole(std::string_view text) {
+    const bool hex = text.starts_with("0x");
+    std::uint64_t value = 0;
+    const auto [end, error] =
+        std::from_chars(text.begin() + (hex ? 2 : 0), text.end(), value, hex ? 16 : 10);
+    return error == std::errc() && end == text.end() ? Number(value) : Number();
+}
+
+/// Takes digits, perhaps with a point, and leaves the unit in `text`.
+std::optional<double> take_decimal(std::string_view& text) {
+    const std::string_view digits = text.substr(0, text.find_first_not_of("0123456789."));
+    text = trimmed(text.substr(digits.size()));
+    double value = 0;
+    const auto [end, error] = std::from_chars(digits.begin(), digits.end(), value);
+    return error == std::errc() && end == digits.end() ? std::optional(value) : std::nullopt;
+}
+
+Number exactly(double value) {
+    constexpr double largest_exact = 0x1p53;
+    return value <= largest_exact && value == std::floor(value) ? Number(value) : Number();
+}
+
+Number parse_size(std::string_view text) {
+    const auto count = take_decimal(text);
+    // Three spellings to each power of 1024. As in mount, kB is 1024 too.
+    const Number unit =
+        text.empty() ? 0 : index_of(text, "b|byte|bytes|k|kb|kib|m|mb|mib|g|gb|gib");
+    return count && unit ? exactly(std::ldexp(*count, static_cast<int>(*unit / 3 * 10))) : Number();
+}
+
+Number parse_value(const Values& values, std::string_view text) {
+    Number value;
+    switch (values.form) {
+    case Form::flag:
+        value = index_of(text, "off|on|no|yes|0|1|false|true");
+        return value ? Number(*value % 2) : value;
+    case Form::word:
+        return index_of(text, values.text);
+    case Form::size:
+    case Form::kibibytes:
+        value = parse_size(text);
+        break;
+    case Form::seconds:
+        if (const auto seconds = take_decimal(text); seconds && (text.empty() || text == "s")) {
+            value = exactly(std::round(*seconds * 1000));
+        }
+        break;
+    default:
+        value = parse_whole(text);
+    }
+    const bool fits = value && *value >= values.least && *value <= values.most &&
+                      (values.form != Form::kibibytes || *value % kib == 0);
+    return fits ? value : Number();
+}
+
+/// False if the option does not take this value.
+bool assign(Options& options, const Option& option, std::string_view text, bool negated) {
+    if (option.values.form == Form::addresses) {
+        const auto list = list_items(text, '+');
+        (options.*option.place.list).assign(list.begin(), list.end());
+        return list.size() >= option.values.least && list.size() <= option.values.most;
+    }
+    const Number value = parse_value(option.values, lower_case(text));
+    if (value) {
+        option.place.set(options, negated ? 1 - *value : *value);
+    }
+    return value.has_value();
+}
+
+std::string known_names(bool in_environment) {
+    std::string names;
+    for (const Option& option : option_table()) {
+        if (option.from_environment || !in_environment) {
+            names.append(names.empty() ? "" : ", ").append(option.name);
+        }
+    }
+    return names;
+}
+
+void apply_item(Options& options, std::string_view item, bool in_environment) {
+    const std::size_t equals = item.find('=');
+    const std::string name = lower_case(trimmed(item.substr(0, equals)));
+    for (const Option& option : option_table()) {
+        const bool is_flag = option.values.form == Form::flag;
+        const bool negated = is_flag && name.starts_with("no") && name.substr(2) == option.name;
+        if ((name != option.name && !negated) || (in_environment && !option.from_environment)) {
+            continue;
+        }
+        const std::string_view bare = is_flag ? "on" : "";
+        if (!assign(options, option, equals == item.npos ? bare : trimmed(item.substr(equals + 1)),
+                    negated)) {
+            throw Error(EINVAL, "bad option '%s'%s%s: %s takes %s", shortened(item).c_str(),
+                        in_environment ? " in " : "", in_environment ? variable : "", name.c_str(),
+                        option.range().c_str());
+        }
+        return;
+    }
+    if (in_environment) {
+        throw Error(EINVAL,
+                    "%s cannot set '%s': it sets only %s; give other options to the program",
+                    variable, shortened(item).c_str(), known_names(true).c_str());
+    }
+    throw Error(EINVAL, "unknown option '%s'; the options, joined by commas, are %s",
+                shortened(item).c_str(), known_names(false).c_str());
+}
+
+void apply(Options& options, const char* text, bool in_environment) {
+    for (const std::string_view item : list_items(text == nullptr ? "" : text, ',')) {
+        apply_item(options, item, in_environment);
+    }
+}
+
+}  // namespace
+
+Options parse_options(const char* text) {
+    Options options;
+    apply(options, text, false);
+    apply(options, secure_getenv(variable), true);
+    return options;
+}
+
+}  // namespace xprtrdma::rpc

@@ -1,0 +1,205 @@
+#include "rpc/options/table.hpp"
+
+#include <array>
+#include <charconv>
+
+#include "base/text.hpp"
+
+#include "xprt/wire/private_data.hpp"
+
+namespace xprtrdma::rpc {
+namespace {
+
+using std::chrono::microseconds;
+using std::chrono::milliseconds;
+using Deciseconds = std::chrono::duration<std::int64_t, std::deci>;
+
+/// The member at the end of `path`, counted in `Unit`.
+template <typename Unit, auto... path>
+constexpr Place member{
+    [](const Options& options) {
+        const auto value = (options.*....*path);
+        if constexpr (std::is_void_v<Unit>) {
+            return static_cast<std::uint64_t>(value);
+        } else {
+            return static_cast<std::uint64_t>(std::chrono::duration_cast<Unit>(value).count());
+        }
+    },
+    [](Options& options, std::uint64_t value) {
+        auto& target = (options.*....*path);
+        if constexpr (std::is_void_v<Unit>) {
+            target = static_cast<std::remove_reference_t<decltype(target)>>(value);
+        } else {
+            target = Unit(value);
+        }
+    }};
+
+template <auto field, typename Unit = void>
+constexpr Place top = member<Unit, field>;
+template <auto field, typename Unit = void>
+constexpr Place transport = member<Unit, &Options::transport, field>;
+template <auto field>
+constexpr Place memory = member<void, &Options::transport, &xprt::Settings::memory, field>;
+template <auto field>
+constexpr Place provider = member<void, &Options::provider_settings, field>;
+
+constexpr Place soft{[](const Options& options) { return std::uint64_t{!options.transport.hard}; },
+                     [](Options& options, std::uint64_t on) { options.transport.hard = on == 0; }};
+constexpr Place ignored{[](const Options&) { return std::uint64_t{0}; },
+                        [](Options&, std::uint64_t) {}};
+
+constexpr Values flag{Form::flag};
+constexpr Values addresses{Form::addresses, 1, 16};
+
+/// In the order of the enumeration that they name.
+constexpr Values words(std::string_view list) {
+    return {Form::word, 0, 0, list};
+}
+constexpr Values number(std::uint64_t least, std::uint64_t most, std::string_view unit = {}) {
+    return {Form::number, least, most, unit};
+}
+constexpr Values size(std::uint64_t least, std::uint64_t most) {
+    return {Form::size, least, most};
+}
+
+constexpr std::uint64_t gib = 1024 * mib;
+constexpr std::uint64_t longest_message = 4 * mib + 4 * kib;
+
+using xprt::Settings;
+
+// clang-format off
+constexpr Option table[] = {
+    {"strategy", words("auto|frwr|fmr"), memory<&mr::Settings::strategy>,
+     "How memory is lent to the server.", true},
+    {"provider", words("verbs|iwarp"), top<&Options::provider>,
+     "An RDMA device, or iWARP over a TCP socket.", true},
+    {"proto", words("rdma|rdma6"), ignored,
+     "Accepted as in mount; the address decides between IPv4 and IPv6."},
+    {"port", number(1, 65535), top<&Options::port>,
+     "The port of an address that names none."},
+    {"addr", addresses, {.list = &Options::addresses},
+     "The server's addresses, dialled instead of the host."},
+    {"srcaddr", addresses, {.list = &Options::source_addresses},
+     "The local addresses to connect from."},
+    {"nconnect", number(1, 16), top<&Options::nconnect>,
+     "Connections to keep."},
+    {"tos", number(0, 255), provider<&xprt::ProviderSettings::tos>,
+     "The IP type of service; 0 leaves the system's."},
+    {"hard", flag, transport<&Settings::hard>,
+     "Resend an unanswered call until its own deadline, waiting longer each time."},
+    {"soft", flag, soft,
+     "Fail a call timeo * (retrans + 1) after it was submitted; the opposite of hard."},
+    {"timeo", number(1, 864000, "tenths of a second"), transport<&Settings::timeo, Deciseconds>,
+     "How long to wait for a reply, or as a server for a stalled client, before disconnecting."},
+    {"retrans", number(0, 1000), transport<&Settings::retrans>,
+     "How many more periods of timeo a soft call gets."},
+    {"connect_timeout", {Form::seconds, 1, 3600'000, "seconds"},
+     transport<&Settings::connect_timeout, milliseconds>,
+     "How long connecting may take."},
+    {"resend", flag, top<&Options::resend>,
+     "Resend calls to undeclared programs after a lost connection."},
+    {"slots", number(1, 1024), transport<&Settings::slots>,
+     "Calls in flight on each connection: the credits asked for, or granted."},
+    {"maxqueue", number(1, 1048576), transport<&Settings::max_queue>,
+     "Unfinished calls, sent or not."},
+    {"inline", {Form::kibibytes, xprt::min_inline_size, xprt::max_inline_size},
+     transport<&Settings::inline_size>,
+     "The size of send and receive buffers."},
+    {"peer_inline", {Form::kibibytes, xprt::min_inline_size, xprt::max_inline_size},
+     transport<&Settings::peer_inline_size>,
+     "The size of the server's buffers, if it does not say; inline is still the limit."},
+    {"maxpayload", size(4 * kib, 4 * mib), memory<&mr::Settings::max_payload>,
+     "The largest payload of one call."},
+    {"maxreply", size(0, longest_message), top<&Options::max_reply>,
+     "Room for a reply that has no known bound; 0 means inline only."},
+    {"maxpinned", size(mib, 1024 * gib), memory<&mr::Settings::max_pinned>,
+     "How far the pools may grow; beyond it, calls queue."},
+    {"frwr_copy", size(0, 4 * mib), memory<&mr::Settings::frwr_copy>,
+     "With frwr, unregistered payloads up to this size are copied."},
+    {"fmr_copy", size(0, 4 * mib), memory<&mr::Settings::fmr_copy>,
+     "With fmr, unregistered payloads up to this size are copied."},
+    {"remoteinv", flag, memory<&mr::Settings::remote_invalidation>,
+     "Use remote invalidation (RFC 8797) where both ends can."},
+    {"pad", flag, transport<&Settings::pad>,
+     "Chunks include their XDR pad, for servers that need it."},
+    {"crc", words("auto|on|off"), provider<&xprt::ProviderSettings::crc>,
+     "Whether provider=iwarp asks for a CRC; auto does, except on loopback."},
+    {"busy_poll", number(0, 1000000, "microseconds"), top<&Options::busy_poll, microseconds>,
+     "How long a wait spins before it sleeps."},
+    {"callback_slots", number(1, 64), transport<&Settings::callback_slots>,
+     "Calls from the server in flight, once a callback program is served."},
+    {"maxconn", number(1, 65536), transport<&Settings::max_connections>,
+     "Servers only: the most connections."},
+    {"maxmsg", size(kib, longest_message), transport<&Settings::max_message>,
+     "Servers only: the longest RPC call or reply."},
+    {"inplace", flag, top<&Options::in_place>,
+     "Servers only: results stay valid until svc_sendreply returns, which can save a copy."},
+    {"log", words("off|error|warning|info|debug"), transport<&Settings::log>,
+     "What is printed on standard error.", true},
+};
+// clang-format on
+
+std::string text_of(Form form, std::uint64_t value) {
+    if (form == Form::seconds) {
+        std::array<char, 32> text{};
+        const double seconds = static_cast<double>(value) / 1000;
+        return {text.data(), std::to_chars(text.begin(), text.end(), seconds).ptr};
+    }
+    std::string unit;
+    if (form == Form::size || form == Form::kibibytes) {
+        for (const char* next = "kmg"; *next != '\0' && value != 0 && value % kib == 0; ++next) {
+            value /= kib;
+            unit = *next;
+        }
+    }
+    return std::to_string(value) + unit;
+}
+
+}  // namespace
+
+std::span<const Option> option_table() noexcept {
+    return table;
+}
+
+std::string Option::range() const {
+    std::string text;
+    if (values.form == Form::flag) {
+        return "on or off";
+    }
+    if (values.form == Form::word) {
+        const auto list = list_items(values.text, '|');
+        for (const std::string_view& word : list) {
+            text.append(text.empty() ? "" : &word == &list.back() ? " or " : ", ").append(word);
+        }
+        return text;
+    }
+    text = text_of(values.form, values.least) + " to " + text_of(values.form, values.most);
+    if (values.form == Form::kibibytes) {
+        text += " in steps of 1k";
+    } else if (values.form == Form::addresses) {
+        text += " addresses, joined by +";
+    } else if (!values.text.empty()) {
+        text.append(" ").append(values.text);
+    }
+    return text;
+}
+
+std::string Option::value(const Options& options) const {
+    if (values.form == Form::addresses) {
+        std::string text;
+        for (const std::string& address : options.*place.list) {
+            text.append(text.empty() ? "" : "+").append(address);
+        }
+        return text;
+    }
+    const std::uint64_t held = place.get(options);
+    if (values.form == Form::flag) {
+        return held != 0 ? "on" : "off";
+    }
+    if (values.form == Form::word) {
+        return std::string(list_items(values.text, '|').at(held));
+    }
+    return text_of(values.form, held);
+}
+
+}  // namespace xprtrdma::rpc

@@ -1,0 +1,169 @@
+#include "rpc/tirpc/blocking_call.hpp"
+
+#include "rpc/tirpc/conventions.hpp"
+#include "rpc/tirpc/reply_decoder.hpp"
+
+namespace xprtrdma::rpc::tirpc {
+namespace {
+
+xdrproc_t or_nothing(xdrproc_t routine) {
+    return routine != nullptr ? routine : no_data;
+}
+
+}  // namespace
+
+void Exchange::start(const Invocation& invocation, std::uint32_t xid, Time deadline,
+                     bool detached) noexcept {
+    invocation_ = invocation;
+    xid_ = xid;
+    history_ = {.deadline = deadline};
+    detached_ = detached;
+    restart();
+}
+
+void Exchange::restart() noexcept {
+    refused_ = handed_back_ = false;
+    error_ = {};
+    fault_.clear();
+    if (!encode()) {
+        error_.re_status = RPC_CANTENCODEARGS;
+        return;
+    }
+    try {
+        submit();
+    } catch (...) {
+        fault_.capture();
+        fail(history_.lost);
+    }
+}
+
+bool Exchange::encode() noexcept {
+    XDR* xdr = encoder_.begin(detached_ ? nullptr : &client_.bindings());
+    const std::array<std::uint32_t, 6> header{xid_,
+                                              CALL,
+                                              RPC_MSG_VERSION,
+                                              invocation_.program,
+                                              invocation_.version,
+                                              invocation_.procedure};
+    std::int32_t* words = XDR_INLINE(xdr, sizeof header);
+    if (words == nullptr) {
+        return false;
+    }
+    for (const std::uint32_t word : header) {
+        *words++ = static_cast<std::int32_t>(htobe32(word));
+    }
+    AUTH* auth = invocation_.auth;
+    return AUTH_MARSHALL(auth, xdr) != 0 &&
+           AUTH_WRAP(auth, xdr, or_nothing(invocation_.encode),
+                     static_cast<caddr_t>(invocation_.arguments)) != 0;
+}
+
+void Exchange::submit() {
+    const std::span<const iovec> message = encoder_.message();
+    xprtrdma_call call{};
+    call.message = message.data();
+    call.message_count = message.size();
+    call.destination = &invocation_.destination;
+    call.destination_count = invocation_.destination.iov_len > 0 && !detached_ ? 1 : 0;
+
+    call.done = [](void* self, const xprtrdma_reply* reply) {
+        static_cast<Exchange*>(self)->end(*reply);
+    };
+    call.context = this;
+
+    // A server drops a sequence number that it has seen, so RPCSEC_GSS is marshalled and wrapped
+    // again for each connection (RFC 2203 §5.3.3.1). Nobody is there to do that for a detached
+    // call.
+    const auto resend = !is_gss(invocation_.auth) ? xprt::Resend::transport
+                        : detached_               ? xprt::Resend::nobody
+                                                  : xprt::Resend::upper;
+    for (;;) {
+        submission_ = client_.submit(call, resend, history_);
+        if (pending()) {
+            return;
+        }
+        const int left = client_.milliseconds_to(history_.deadline);
+        if (left == 0) {
+            throw Error(ETIMEDOUT,
+                        "the call timed out and %s: the queue stayed full; raise maxqueue",
+                        history_.lost ? "may have run" : "was never sent");
+        }
+        client_.process(left);
+    }
+}
+
+void Exchange::end(const xprtrdma_reply& reply) noexcept {
+    if (reply.error != 0) {
+        history_ = submission_->history;
+        handed_back_ = submission_->handed_back();
+        fault_.set(reply.error, "%s", reply.error_text);
+        fail(reply.may_have_run != 0);
+    } else if (!detached_) {
+        decode(reply);
+    }
+    submission_ = nullptr;
+    wake();
+}
+
+void Exchange::fail(bool may_have_run) noexcept {
+    error_.re_errno = fault_.code();
+    error_.re_status = !may_have_run                ? RPC_CANTSEND
+                       : fault_.code() == ETIMEDOUT ? RPC_TIMEDOUT
+                                                    : RPC_CANTRECV;
+}
+
+bool Exchange::decode_header(const xprtrdma_reply& reply, XDR* xdr) noexcept {
+    // Given a buffer, the verifier is decoded with no allocation.
+    opaque_auth& verifier = header_.acpted_rply.ar_verf = {AUTH_NONE, verifier_.data(), 0};
+    if (reply.results > 0) {
+        // The header has been checked, up to its SUCCESS, and only the verifier is news.
+        const auto* flavor = static_cast<const std::byte*>(reply.message) + 12;
+        verifier.oa_flavor = static_cast<enum_t>(load32(flavor));
+        verifier.oa_length = load32(flavor + 4);
+        std::copy_n(flavor + 8, verifier.oa_length, reinterpret_cast<std::byte*>(verifier.oa_base));
+        return true;
+    }
+    header_.acpted_rply.ar_results.where = nullptr;
+    header_.acpted_rply.ar_results.proc = no_data;
+    if (xdr_replymsg(xdr, &header_) == 0) {
+        return false;
+    }
+    _seterr_reply(&header_, &error_);
+    return true;
+}
+
+void Exchange::decode(const xprtrdma_reply& reply) noexcept {
+    ReplyDecoder decoder(reply, static_cast<const std::byte*>(invocation_.destination.iov_base));
+    XDR* xdr = decoder.stream();
+    if (!decode_header(reply, xdr)) {
+        error_.re_status = RPC_CANTDECODERES;
+        return;
+    }
+    AUTH* auth = invocation_.auth;
+    if (error_.re_status != RPC_SUCCESS) {
+        refused_ = true;
+    } else if (AUTH_VALIDATE(auth, &header_.acpted_rply.ar_verf) == 0) {
+        error_.re_status = RPC_AUTHERROR;
+        error_.re_why = AUTH_INVALIDRESP;
+    } else if (AUTH_UNWRAP(auth, xdr, or_nothing(invocation_.decode),
+                           static_cast<caddr_t>(invocation_.results)) == 0) {
+        error_.re_status = RPC_CANTDECODERES;
+    }
+    client_.transport().own_counters().copied_bytes += decoder.copied();
+    if (invocation_.destination.iov_len == 0) {
+        count_copied_result(reply);
+    }
+}
+
+/// With no destination, an eligible result is copied out of the reply as it is decoded.
+void Exchange::count_copied_result(const xprtrdma_reply& reply) noexcept {
+    const CallShape& shape = submission_->shape;
+    if (shape.max_result > 0) {
+        const auto item =
+            find_result(shape, {static_cast<const std::byte*>(reply.message), reply.length});
+        client_.transport().own_counters().copied_bytes +=
+            item ? std::min(item->length, reply.length) : 0;
+    }
+}
+
+}  // namespace xprtrdma::rpc::tirpc

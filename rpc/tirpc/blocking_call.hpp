@@ -1,0 +1,74 @@
+#pragma once
+
+#include "rpc/client/client.hpp"
+#include "rpc/tirpc/call_encoder.hpp"
+
+namespace xprtrdma::rpc::tirpc {
+
+/// What one clnt_call was given.
+struct Invocation {
+    AUTH* auth;
+    std::uint32_t program;
+    std::uint32_t version;
+    std::uint32_t procedure;
+    xdrproc_t encode;
+    void* arguments;
+    xdrproc_t decode;
+    void* results;
+    iovec destination;
+};
+
+/// One call and its reply, in libtirpc's terms. The client's lock is held throughout.
+class Exchange : public Sharing::Waiter {
+public:
+    explicit Exchange(Client& client) noexcept : client_(client) {}
+
+    /// Encodes and submits the call, waiting for room in the queue until the deadline.
+    /// With `detached` the caller will not wait: the message is copied, and the reply ignored.
+    /// Unless that fails, pending() is true until the call ends.
+    void start(const Invocation& invocation, std::uint32_t xid, Time deadline,
+               bool detached) noexcept;
+    /// Encodes and submits the next try, under the same XID. Needs handed_back().
+    void restart() noexcept;
+
+    [[nodiscard]] bool pending() const noexcept { return submission_ != nullptr; }
+    /// While it is pending.
+    [[nodiscard]] bool sent() const noexcept { return submission_->outcome.sent; }
+    [[nodiscard]] const rpc_err& error() const noexcept { return error_; }
+    /// Why the transport failed it; not set by an error that the server replied with.
+    [[nodiscard]] const Fault& fault() const noexcept { return fault_; }
+    /// The reply's header, if the server refused the call; for AUTH_REFRESH.
+    [[nodiscard]] rpc_msg* refusal() noexcept { return refused_ ? &header_ : nullptr; }
+    /// Whether the call has RPCSEC_GSS, and lost its connection with time left for another try.
+    [[nodiscard]] bool handed_back() const noexcept { return handed_back_; }
+
+private:
+    bool encode() noexcept;
+    void submit();
+    void end(const xprtrdma_reply& reply) noexcept;
+    bool decode_header(const xprtrdma_reply& reply, XDR* xdr) noexcept;
+    void decode(const xprtrdma_reply& reply) noexcept;
+    void count_copied_result(const xprtrdma_reply& reply) noexcept;
+    void fail(bool may_have_run) noexcept;
+
+    Client& client_;
+    Invocation invocation_{};
+    std::uint32_t xid_ = 0;
+    xprt::History history_;
+    CallEncoder encoder_;
+    const Submission* submission_ = nullptr;
+    bool detached_ = false;
+    bool handed_back_ = false;
+    bool refused_ = false;
+    rpc_err error_{};
+    rpc_msg header_{};
+    std::array<char, MAX_AUTH_BYTES> verifier_{};
+    Fault fault_;
+};
+
+/// Such an AUTH numbers its calls, so it can have only one in flight, and none sent twice.
+inline bool is_gss(const AUTH* auth) {
+    return auth->ah_cred.oa_flavor == RPCSEC_GSS;
+}
+
+}  // namespace xprtrdma::rpc::tirpc

@@ -1,0 +1,153 @@
+#pragma once
+
+#include <cerrno>
+
+#include "base/timer.hpp"
+#include "mr/header_pool.hpp"
+#include "mr/lender.hpp"
+#include "xprt/wire/header.hpp"
+
+namespace xprtrdma::xprt {
+
+class Connection;
+
+/// Who sends a call again after its connection is lost.
+enum class Resend : std::uint8_t {
+    nobody,
+    transport,
+    /// The call is handed back, to be submitted again with its History.
+    upper,
+};
+
+/// What each try of a call hands on to the next, whoever makes that.
+struct History {
+    /// For all tries together. The transport brings it forward to the limit of `soft`.
+    Time deadline = never;
+    /// How often `timeo` has passed.
+    std::uint32_t silences = 0;
+    /// Connections that broke while this was the oldest call that they carried.
+    std::uint8_t strikes = 0;
+    /// Whether a try was sent and lost.
+    bool lost = false;
+    /// The server answered ERR_CHUNK to a chunk of several segments, so later tries have one each.
+    bool single_segments = false;
+    /// The last try was a long call, and the server had not said how much it can receive inline.
+    bool long_call_by_default = false;
+};
+
+/// Ends the message about a call that got no answer, with a remedy if one is likely. Some servers
+/// drop long calls, and take far more inline than a server that says nothing is assumed to.
+inline const char* no_answer_remedy(const History& history) noexcept {
+    return history.long_call_by_default
+               ? "; it was a long call, which some servers drop, so try peer_inline=4k"
+               : "";
+}
+
+/// What the upper layer asks for. Its memory stays valid until the call is completed.
+struct Request {
+    std::uint32_t xid = 0;
+    /// The whole RPC call.
+    Scatter message;
+    /// The eligible item within it, which its pad follows; none if its length is 0.
+    Extent item;
+    /// The longest that the reply's eligible item can be; 0 if it is not to travel in a Write
+    /// chunk.
+    std::size_t max_result = 0;
+    /// Where that item is to go: `max_result` bytes, and perhaps room for their pad. If this is
+    /// empty, the Write chunk is a pool buffer.
+    Scatter destination;
+    /// The longest RPC reply, without that item. 0 means inline only.
+    std::size_t max_reply = 0;
+    Resend resend = Resend::nobody;
+    /// Whether `timeo` without a reply means that the server has gone silent.
+    bool watched = true;
+};
+
+/// How a call ended. The memory is valid while the upper layer is being told.
+struct Outcome {
+    Fault fault;
+    /// Whether it has been sent since it was submitted.
+    bool sent = false;
+    /// Whether the fault is an ERR_CHUNK that a try with one segment in each chunk might not draw.
+    bool segments_refused = false;
+    /// The RPC reply, without what was placed. Its buffer has room up to the next multiple of 4.
+    MutableBytes reply;
+    /// How many bytes the server says that it wrote into the Write chunk, any pad included.
+    std::size_t placed = 0;
+    /// If bytes were placed for a call with no destination, the pool buffer that holds them. They
+    /// begin `max_reply` bytes into it, so that the rest of the reply can be put around them.
+    MutableBytes result_buffer;
+};
+
+/// One RPC, from submit until it is recycled. It outlives connections. The upper layer provides
+/// the storage, and fills in `request` and `history`; all the rest belongs to the transport.
+struct Call : Linked, Immovable {
+    enum class State : std::uint8_t {
+        /// On the transport's queue, holding nothing.
+        queued,
+        /// It holds a credit, and the peer holds its keys.
+        sent,
+        /// The reply is here, but keys are still live.
+        replied,
+        /// Their invalidation is on the send queue.
+        unmapping,
+        /// Past the fence, on the transport's list of calls to complete.
+        done,
+    };
+
+    Request request;
+    History history;
+    Outcome outcome;
+
+    State state = State::queued;
+    /// It was completed early, by a cancel, and only waits to give up its credit and buffers.
+    bool abandoned = false;
+    Time silent_at = never;
+    Call* next_with_hash = nullptr;
+
+    // These belong to one connection, and are given up before the call goes to another.
+    Connection* connection = nullptr;
+    /// Whether it was sent with any of the three loans.
+    bool has_chunks = false;
+    /// How many of their keys the peer has not invalidated.
+    std::uint8_t live_keys = 0;
+    mr::Loan read_chunk;
+    mr::Loan write_chunk;
+    mr::Loan reply_chunk;
+    /// How many segments the Reply chunk has on the wire.
+    std::uint8_t reply_segments = 0;
+    mr::Block* received = nullptr;
+    std::size_t long_reply = 0;
+    /// The send-queue request whose completion ends `unmapping`.
+    std::uint64_t fence = 0;
+
+    /// Any break strikes some call, so only a second strike says something about it.
+    [[nodiscard]] bool suspect() const noexcept { return history.strikes > 1; }
+    [[nodiscard]] bool may_have_run() const noexcept { return outcome.sent || history.lost; }
+    /// Whether it ended only so that the upper layer can make the next try.
+    [[nodiscard]] bool handed_back() const noexcept {
+        return request.resend == Resend::upper && outcome.fault.code() == ECONNRESET;
+    }
+    [[nodiscard]] bool has_several_segments() const noexcept {
+        return read_chunk.segments() > 1 || write_chunk.segments() > 1 ||
+               (reply_chunk.segments() > 0 && reply_segments > 1);
+    }
+    [[nodiscard]] bool lends_in_place() const noexcept {
+        return read_chunk.in_place() || write_chunk.in_place();
+    }
+};
+
+/// The layer above a transport.
+class Upper : Immovable {
+public:
+    virtual ~Upper() = default;
+
+    /// Runs once per call, after the fence. It may submit and cancel.
+    virtual void complete(Call& call) noexcept = 0;
+    /// The transport has finished with the call's storage.
+    virtual void recycle(Call& call) noexcept = 0;
+    /// Writes the RPC reply to a call from the server, and returns its length; 0 for no reply.
+    virtual std::size_t answer(Bytes call, MutableBytes reply) noexcept = 0;
+};
+
+}  // namespace xprtrdma::xprt
