@@ -4,15 +4,15 @@
 
 #include <new>
 
-namespace xprtrdma::rpc {
+namespace xprtrdma {
 
-std::atomic<unsigned> Birthplace::forks;
+std::atomic<unsigned> ForkGuard::forks;
 
-Birthplace::Birthplace() : forks_(forks) {
+ForkGuard::ForkGuard() : forks_(forks) {
     static const int failed = pthread_atfork(nullptr, nullptr, [] { ++forks; });
     if (failed != 0) {
         throw std::bad_alloc();
     }
 }
 
-}  // namespace xprtrdma::rpc
+}  // namespace xprtrdma

@@ -2,13 +2,13 @@
 
 #include <atomic>
 
-namespace xprtrdma::rpc {
+namespace xprtrdma {
 
 /// Remembers which process made an object, with no system call to check it. A child shares its
 /// parent's sockets, queue pairs and epoll set, and would disturb them even by closing them.
-class Birthplace {
+class ForkGuard {
 public:
-    Birthplace();
+    ForkGuard();
     [[nodiscard]] bool here() const noexcept {
         return forks_ == forks.load(std::memory_order_relaxed);
     }
@@ -18,4 +18,4 @@ private:
     unsigned forks_;
 };
 
-}  // namespace xprtrdma::rpc
+}  // namespace xprtrdma

@@ -5,7 +5,7 @@
 
 #include <new>
 
-namespace xprtrdma::mr {
+namespace xprtrdma {
 
 std::size_t page_size() noexcept {
     static const auto size = static_cast<std::size_t>(sysconf(_SC_PAGESIZE));
@@ -27,4 +27,4 @@ Pages::~Pages() {
     }
 }
 
-}  // namespace xprtrdma::mr
+}  // namespace xprtrdma

@@ -4,7 +4,7 @@
 
 #include "base/bytes.hpp"
 
-namespace xprtrdma::mr {
+namespace xprtrdma {
 
 std::size_t page_size() noexcept;
 
@@ -27,4 +27,4 @@ private:
     MutableBytes memory_;
 };
 
-}  // namespace xprtrdma::mr
+}  // namespace xprtrdma

@@ -25,15 +25,15 @@ Duration ask_coarse_clock(int (*ask)(clockid_t, timespec*)) noexcept {
 
 }  // namespace
 
-SystemAlarm::SystemAlarm(Poller& poller)
+SystemTimer::SystemTimer(Poller& poller)
     : tick_(ask_coarse_clock(clock_getres)), timer_(open_timer()), watch_(poller, timer_.get()) {}
 
-[[gnu::hot]] Time SystemAlarm::soon() const noexcept {
+[[gnu::hot]] Time SystemTimer::coarse_now() const noexcept {
     // That clock is a whole number of ticks, as of the last one, so it lags by up to two.
     return Time(ask_coarse_clock(clock_gettime) + 2 * tick_);
 }
 
-void SystemAlarm::set(Time when) noexcept {
+void SystemTimer::set(Time when) noexcept {
     // A zero would unset the timer.
     const auto since_boot = std::max(when.time_since_epoch(), Duration(1));
     const auto seconds = std::chrono::floor<std::chrono::seconds>(since_boot);
@@ -43,7 +43,7 @@ void SystemAlarm::set(Time when) noexcept {
     timerfd_settime(timer_.get(), TFD_TIMER_ABSTIME, &setting, nullptr);
 }
 
-[[gnu::hot]] bool SystemAlarm::expired() noexcept {
+[[gnu::hot]] bool SystemTimer::take_expiry() noexcept {
     if (!watch_.take()) [[likely]] {
         return false;
     }

@@ -14,26 +14,26 @@ constexpr Time never = Time::max();
 
 /// The clock, and one wake-up that is only ever brought forward. An owner with many deadlines
 /// offers each one, and looks at them all when it rings, so a call costs no system call here.
-class Alarm : Immovable {
+class Timer : Immovable {
 public:
-    virtual ~Alarm() = default;
+    virtual ~Timer() = default;
 
     [[nodiscard]] virtual Time now() const noexcept = 0;
     /// Cheaper than now(), and within a few milliseconds of it; seldom earlier.
-    [[nodiscard]] virtual Time soon() const noexcept { return now(); }
+    [[nodiscard]] virtual Time coarse_now() const noexcept { return now(); }
     [[nodiscard]] Time set_for() const noexcept { return set_for_; }
 
-    void ring_by(Time when) noexcept {
+    void expire_by(Time when) noexcept {
         if (when < set_for_) [[unlikely]] {
             set_for_ = when;
             set(when);
         }
     }
-    void ring_now() noexcept { ring_by(Time(Duration(1))); }
+    void ring_now() noexcept { expire_by(Time(Duration(1))); }
 
-    /// True once per ring; the alarm is then unset.
-    bool rang() noexcept {
-        if (!expired()) [[likely]] {
+    /// True once per ring; the timer is then unset.
+    bool expired() noexcept {
+        if (!take_expiry()) [[likely]] {
             return false;
         }
         set_for_ = never;
@@ -42,22 +42,22 @@ public:
 
 private:
     virtual void set(Time when) noexcept = 0;
-    virtual bool expired() noexcept = 0;
+    virtual bool take_expiry() noexcept = 0;
 
     Time set_for_ = never;
 };
 
-/// An Alarm that makes a Poller's descriptor readable.
-class SystemAlarm final : public Alarm {
+/// A Timer that makes a Poller's descriptor readable.
+class SystemTimer final : public Timer {
 public:
-    explicit SystemAlarm(Poller& poller);
+    explicit SystemTimer(Poller& poller);
 
     [[nodiscard]] Time now() const noexcept override { return std::chrono::steady_clock::now(); }
-    [[nodiscard]] Time soon() const noexcept override;
+    [[nodiscard]] Time coarse_now() const noexcept override;
 
 private:
     void set(Time when) noexcept override;
-    bool expired() noexcept override;
+    bool take_expiry() noexcept override;
 
     Duration tick_;
     Descriptor timer_;

@@ -18,10 +18,10 @@ class Domain : Immovable {
 public:
     /// `backing` is the rights with which pool and application memory stays registered between
     /// calls. It has no remote right, and is none where such memory needs no region.
-    Domain(Device& device, Access backing, Budget& budget, Counters& counters) noexcept
+    Domain(ProtectionDomain& device, Access backing, Budget& budget, Counters& counters) noexcept
         : device_(device), backing_(backing), budget_(budget), counters_(counters) {}
 
-    [[nodiscard]] Device& device() const noexcept { return device_; }
+    [[nodiscard]] ProtectionDomain& protection_domain() const noexcept { return device_; }
     [[nodiscard]] BufferPool& buffers() noexcept { return buffers_; }
     [[nodiscard]] RegionTable& regions() noexcept { return regions_; }
 
@@ -41,7 +41,7 @@ private:
     bool try_pin(MutableBytes memory, Access access, Charge charge, Registration& into) noexcept;
     void explain(int code, std::size_t size) noexcept;
 
-    Device& device_;
+    ProtectionDomain& device_;
     Access backing_;
     Budget& budget_;
     Counters& counters_;

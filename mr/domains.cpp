@@ -4,9 +4,10 @@
 
 namespace xprtrdma::mr {
 
-std::shared_ptr<Domain> Domains::on(Device& device, const Strategy& strategy) {
-    return domains_.share([&](const Domain& known) { return &known.device() == &device; }, device,
-                          strategy.traits().backing, budget_, counters_);
+std::shared_ptr<Domain> Domains::on(ProtectionDomain& device, const Strategy& strategy) {
+    return domains_.share(
+        [&](const Domain& known) { return &known.protection_domain() == &device; }, device,
+        strategy.traits().backing, budget_, counters_);
 }
 
 void Domains::restore(Domain& domain, const Log& log) noexcept {

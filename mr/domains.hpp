@@ -14,7 +14,7 @@ public:
     Domains(std::size_t max_pinned, Counters& counters) noexcept
         : budget_{max_pinned}, counters_(counters) {}
 
-    std::shared_ptr<Domain> on(Device& device, const Strategy& strategy);
+    std::shared_ptr<Domain> on(ProtectionDomain& device, const Strategy& strategy);
     /// Registers the application's memory in a domain that has just come into use, in the
     /// application's order. What cannot be registered is logged, and then handled like other
     /// memory.

@@ -13,7 +13,7 @@ class Fmr final : public Strategy {
 public:
     constexpr Fmr() : Strategy({"fmr", false, Access::none, &Settings::fmr_copy}) {}
 
-    void equip(Device& /*device*/, Mw& /*mw*/) const override {}
+    void equip(ProtectionDomain& /*device*/, Mw& /*mw*/) const override {}
 
     bool map(Domain& domain, Mw& mw) const noexcept override {
         // Verbs allows remote writing only together with local writing.

@@ -25,7 +25,7 @@ public:
     constexpr Frwr()
         : Strategy({"frwr", true, Access::local_write | Access::bind, &Settings::frwr_copy}) {}
 
-    void equip(Device& device, Mw& mw) const override {
+    void equip(ProtectionDomain& device, Mw& mw) const override {
         if (const int code = device.allocate_window(mw.window)) {
             mw.window = {};
             throw Error(code, "cannot allocate a memory window on %s: %s; use strategy=fmr",

@@ -7,7 +7,7 @@ bool MwPool::grow() noexcept {
     try {
         for (std::size_t i = 0; i < batch; ++i) {
             all_.push_back(std::make_unique<Mw>(max_payload_));
-            strategy_.equip(domain_.device(), *all_.back());
+            strategy_.equip(domain_.protection_domain(), *all_.back());
         }
     } catch (...) {
         domain_.fault().capture();
@@ -25,7 +25,7 @@ bool MwPool::grow() noexcept {
 void MwPool::free_windows(std::size_t first) noexcept {
     for (const auto& mw : std::span(all_).subspan(first)) {
         if (mw->window.handle != nullptr) {
-            domain_.device().free_window(std::exchange(mw->window, {}));
+            domain_.protection_domain().free_window(std::exchange(mw->window, {}));
         }
     }
 }

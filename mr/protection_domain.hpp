@@ -39,9 +39,9 @@ struct Window {
 
 /// One protection domain on one device: all that mr/ needs from a provider.
 /// Functions that can fail return 0 or an errno.
-class Device : Immovable {
+class ProtectionDomain : Immovable {
 public:
-    virtual ~Device() = default;
+    virtual ~ProtectionDomain() = default;
 
     [[nodiscard]] virtual const char* name() const noexcept = 0;
 

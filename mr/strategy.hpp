@@ -32,7 +32,7 @@ public:
     [[nodiscard]] const Traits& traits() const noexcept { return traits_; }
 
     /// Gives a new MW what it keeps for life. Throws Error.
-    virtual void equip(Device& device, Mw& mw) const = 0;
+    virtual void equip(ProtectionDomain& device, Mw& mw) const = 0;
     /// Gives the MW its key. It can be undone by releasing the MW's registration, until post().
     /// False sets the domain's fault.
     virtual bool map(Domain& domain, Mw& mw) const noexcept = 0;

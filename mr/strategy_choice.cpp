@@ -5,7 +5,7 @@
 
 namespace xprtrdma::mr {
 
-const Strategy& Choice::for_device(Device& device) {
+const Strategy& StrategyChoice::for_device(ProtectionDomain& device) {
     if (strategy_ == &frwr()) {
         Window window;
         Fault fault;
@@ -18,7 +18,8 @@ const Strategy& Choice::for_device(Device& device) {
     return *strategy_;
 }
 
-bool Choice::retreat(const Device& device, const char* cause, Fault& fault) noexcept {
+bool StrategyChoice::retreat(const ProtectionDomain& device, const char* cause,
+                             Fault& fault) noexcept {
     if (std::exchange(open_, false)) {
         strategy_ = &fmr();
         return true;

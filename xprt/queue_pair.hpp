@@ -71,7 +71,7 @@ public:
 
     /// From `resolved` on. A provider's active queue pairs on one device share one Device, which
     /// lives only as long as they do. Each passive one has its own.
-    [[nodiscard]] virtual mr::Device& device() noexcept = 0;
+    [[nodiscard]] virtual mr::ProtectionDomain& protection_domain() noexcept = 0;
     [[nodiscard]] virtual Address local_address() const noexcept = 0;
     [[nodiscard]] virtual Address peer_address() const noexcept = 0;
     /// Passive: from `resolved` on. Active: from `established` on.

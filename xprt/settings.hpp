@@ -35,7 +35,7 @@ struct Settings {
     std::size_t max_message = 4 * mib + 4 * kib;
 
     /// When `soft` fails a call that starts now.
-    [[nodiscard]] Time soft_deadline(const Alarm& clock) const noexcept {
+    [[nodiscard]] Time soft_deadline(const Timer& clock) const noexcept {
         return hard ? never : clock.now() + timeo * (retrans + 1);
     }
 };

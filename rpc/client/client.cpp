@@ -18,11 +18,11 @@ constexpr Duration poll_interval = 100ms;
 // XIDs start at random: Linux's duplicate reply cache does not tell a host's processes apart.
 Client::Client(const char* host, Options options, Threads threads)
     : options_(std::move(options)),
-      sharing_(threads == Threads::many),
+      threads_(threads == Threads::many),
       next_xid_(std::random_device()()),
       provider_(open_provider(options_.provider, options_.provider_settings, poller_)),
       transport_(options_.transport, plan_paths(required(host, "the host"), options_), *provider_,
-                 alarm_, *this) {}
+                 timer_, *this) {}
 
 Client::Owner Client::open(const char* host, const Options& options, Threads threads) {
     Owner client(new Client(host, options, threads));
@@ -42,7 +42,7 @@ void Client::Close::operator()(Client* client) const noexcept {
         return;
     }
     {
-        const Sharing::Guard guard(client->sharing_);
+        const LeaderFollower::Guard guard(client->threads_);
         client->transport_.close();
     }
     delete client;
@@ -115,7 +115,7 @@ void Client::check_may_wait() const {
 std::size_t Client::process(int timeout_ms) {
     check_may_wait();
     transport_.flush();
-    return sharing_.take_one_turn(timeout_ms, [&] { return lead(timeout_ms); });
+    return threads_.take_one_turn(timeout_ms, [&] { return lead(timeout_ms); });
 }
 
 std::size_t Client::lead(int timeout_ms) noexcept {
@@ -124,28 +124,28 @@ std::size_t Client::lead(int timeout_ms) noexcept {
             return completed;
         }
     }
-    if (timeout_ms >= 0 || sharing_.contended() || !transport_.nap()) {
+    if (timeout_ms >= 0 || threads_.contended() || !transport_.nap()) {
         Poller::Events events;
-        sharing_.unlocked([&] { poller_.wait(events, timeout_ms); });
+        threads_.unlocked([&] { poller_.wait(events, timeout_ms); });
         poller_.mark(events);
     }
     return transport_.process(false);
 }
 
 std::size_t Client::spin(int timeout_ms) noexcept {
-    Time now = alarm_.now();
+    Time now = timer_.now();
     if (now > last_poll_ + poll_interval) {
         last_poll_ = now;
         poller_.poll(0);
     }
     const Duration limit = timeout_ms < 0 ? Duration::max() : std::chrono::milliseconds(timeout_ms);
     const Time until = now + std::min(options_.busy_poll, limit);
-    for (;; now = alarm_.now()) {
+    for (;; now = timer_.now()) {
         const std::size_t completed = transport_.process(true);
         if (completed > 0 || now >= until) {
             return completed;
         }
-        sharing_.unlocked([] {});
+        threads_.unlocked([] {});
     }
 }
 
@@ -154,7 +154,7 @@ int Client::milliseconds_to(Time until) const noexcept {
         return -1;
     }
     const std::int64_t left =
-        std::chrono::ceil<std::chrono::milliseconds>(until - alarm_.now()).count();
+        std::chrono::ceil<std::chrono::milliseconds>(until - timer_.now()).count();
     return static_cast<int>(std::clamp<std::int64_t>(left, 0, INT_MAX));
 }
 

@@ -23,10 +23,10 @@ public:
     /// One use of the client by the application. Throws Error in a child process.
     class Use {
     public:
-        explicit Use(Client& client) : guard_(client.checked_sharing()) {}
+        explicit Use(Client& client) : guard_(client.checked_threads()) {}
 
     private:
-        Sharing::Guard guard_;
+        LeaderFollower::Guard guard_;
     };
 
     struct Close {
@@ -49,11 +49,11 @@ public:
     /// Processes, or waits for the thread that does, until `done()` or the time is up.
     /// Whoever makes `done()` true wakes `waiter`, unless that watches all.
     template <typename Done>
-    void wait(Sharing::Waiter& waiter, Time until, Done done) noexcept {
-        while (!done() && (until == never || alarm_.now() < until)) {
-            sharing_.take_turn(waiter, until, [&] { lead(milliseconds_to(until)); });
+    void wait(LeaderFollower::Waiter& waiter, Time until, Done done) noexcept {
+        while (!done() && (until == never || timer_.now() < until)) {
+            threads_.take_turn(waiter, until, [&] { lead(milliseconds_to(until)); });
         }
-        sharing_.leave();
+        threads_.leave();
     }
     /// Throws Error inside a callback, where waiting would be waiting for oneself.
     void check_may_wait() const;
@@ -63,13 +63,13 @@ public:
     [[nodiscard]] std::uint32_t next_xid() noexcept { return next_xid_++; }
     void set_next_xid(std::uint32_t xid) noexcept { next_xid_ = xid; }
     [[nodiscard]] int fd() const noexcept { return poller_.fd(); }
-    [[nodiscard]] Time now() const noexcept { return alarm_.now(); }
+    [[nodiscard]] Time now() const noexcept { return timer_.now(); }
     [[nodiscard]] Time soft_deadline() const noexcept {
-        return options_.transport.soft_deadline(alarm_);
+        return options_.transport.soft_deadline(timer_);
     }
     /// As a timeout for process().
     [[nodiscard]] int milliseconds_to(Time until) const noexcept;
-    [[nodiscard]] bool inherited() const noexcept { return !birthplace_.here(); }
+    [[nodiscard]] bool inherited() const noexcept { return !fork_guard_.here(); }
     [[nodiscard]] const Options& options() const noexcept { return options_; }
     [[nodiscard]] Bindings& bindings() noexcept { return bindings_; }
     [[nodiscard]] xprt::Transport& transport() noexcept { return transport_; }
@@ -77,11 +77,11 @@ public:
 private:
     Client(const char* host, Options options, Threads threads);
 
-    Sharing& checked_sharing() {
+    LeaderFollower& checked_threads() {
         if (inherited()) {
             refuse_child();
         }
-        return sharing_;
+        return threads_;
     }
     [[noreturn]] static void refuse_child();
     std::size_t lead(int timeout_ms) noexcept;
@@ -91,8 +91,8 @@ private:
     std::size_t answer(Bytes call, MutableBytes reply) noexcept override;
 
     const Options options_;
-    Birthplace birthplace_;
-    Sharing sharing_;
+    ForkGuard fork_guard_;
+    LeaderFollower threads_;
     Bindings bindings_;
     CallbackPrograms callback_programs_;
     std::deque<Submission> submissions_;
@@ -104,7 +104,7 @@ private:
     Time last_poll_;
 
     Poller poller_;
-    SystemAlarm alarm_{poller_};
+    SystemTimer timer_{poller_};
     std::unique_ptr<xprt::Provider> provider_;
     xprt::Transport transport_;
 };

@@ -2,7 +2,7 @@
 
 namespace xprtrdma::rpc {
 
-void Sharing::follow(Waiter& waiter, Time until) noexcept {
+void LeaderFollower::follow(Waiter& waiter, Time until) noexcept {
     contended_.store(true, std::memory_order_relaxed);
     waiters_.push_back(waiter);
     waiter.asleep_ = true;
@@ -19,7 +19,7 @@ void Sharing::follow(Waiter& waiter, Time until) noexcept {
     waiters_.remove(waiter);
 }
 
-void Sharing::watch_one_round(int timeout_ms) noexcept {
+void LeaderFollower::watch_one_round(int timeout_ms) noexcept {
     Waiter waiter;
     waiter.watches_all = true;
     follow(waiter, timeout_ms < 0

@@ -15,7 +15,7 @@ namespace xprtrdma::rpc {
 /// Of the threads that wait, one leads. It sleeps on the transport's descriptor, without the lock,
 /// and processes for all. Each of the others sleeps until its own call ends or the lead is free.
 /// Unless it is enabled, none of this takes a lock.
-class Sharing : Immovable {
+class LeaderFollower : Immovable {
 public:
     class Waiter : public Linked, Immovable {
     public:
@@ -29,7 +29,7 @@ public:
         bool watches_all = false;
 
     private:
-        friend class Sharing;
+        friend class LeaderFollower;
         bool asleep_ = false;
         std::condition_variable woken_;
     };
@@ -37,24 +37,24 @@ public:
     /// Holds the lock, unless this thread has it already: callbacks run with it.
     class Guard : Immovable {
     public:
-        explicit Guard(Sharing& sharing) noexcept
-            : sharing_(sharing), taken_(sharing.enabled_ && !sharing.held()) {
+        explicit Guard(LeaderFollower& sharing) noexcept
+            : threads_(sharing), taken_(sharing.enabled_ && !sharing.held()) {
             if (taken_) {
-                sharing_.lock();
+                threads_.lock();
             }
         }
         ~Guard() {
             if (taken_) {
-                sharing_.unlock();
+                threads_.unlock();
             }
         }
 
     private:
-        Sharing& sharing_;
+        LeaderFollower& threads_;
         bool taken_;
     };
 
-    explicit Sharing(bool enabled) noexcept : enabled_(enabled) {}
+    explicit LeaderFollower(bool enabled) noexcept : enabled_(enabled) {}
 
     /// With the lock held: runs `lead` if no thread leads, or else sleeps once, at most `until`.
     /// The caller repeats this as it needs, and then calls leave().

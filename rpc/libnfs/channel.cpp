@@ -47,7 +47,7 @@ int Channel::open(const std::string& server) {
         buffers_.bind(*client_, memlock_limit());
     }
     if (!readable_) {
-        birthplace_.emplace();
+        fork_guard_.emplace();
         readable_.emplace();
     }
     if (!waker_) {

@@ -27,7 +27,7 @@ public:
 
     [[nodiscard]] const rpc::Options& options() const noexcept { return options_; }
     /// Whether it was opened by another process, in which case nothing else may be called.
-    [[nodiscard]] bool inherited() const noexcept { return birthplace_ && !birthplace_->here(); }
+    [[nodiscard]] bool inherited() const noexcept { return fork_guard_ && !fork_guard_->here(); }
     /// Makes the exception being handled this thread's last error, and logs it.
     void report() const noexcept;
 
@@ -101,7 +101,7 @@ private:
     void retire(Pdu& pdu) noexcept;
 
     const rpc::Options options_;
-    std::optional<rpc::Birthplace> birthplace_;
+    std::optional<ForkGuard> fork_guard_;
     std::mutex mutex_;
 
     ReadBuffers buffers_;

@@ -20,7 +20,7 @@ constexpr std::size_t spares_searched = 64;
 std::atomic<std::size_t> registered_in_process = 0;
 
 std::size_t buffer_size_for(std::size_t length) noexcept {
-    return std::max(std::bit_ceil(length), mr::page_size());
+    return std::max(std::bit_ceil(length), page_size());
 }
 
 std::size_t size_of(const ReadBuffers::Buffer& buffer) noexcept {
@@ -64,7 +64,7 @@ void ReadBuffers::take(Lease& lease, std::size_t length) {
         spare_bytes_ -= size;
     } else {
         shrink_spares_to(busy_limit - std::min(leased_bytes_ + size, busy_limit));
-        lease.push_back({mr::Pages(size)});
+        lease.push_back({Pages(size)});
     }
     leased_bytes_ += size;
     if (length >= worth_registering && !lease.front().registered) {

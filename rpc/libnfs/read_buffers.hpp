@@ -21,7 +21,7 @@ public:
     static constexpr std::size_t idle_limit = 4 * mib;
 
     struct Buffer {
-        mr::Pages pages;
+        Pages pages;
         bool registered = false;
     };
     /// One buffer or none. A buffer moves between lists, so that reusing it allocates nothing.

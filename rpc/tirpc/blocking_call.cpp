@@ -12,8 +12,8 @@ xdrproc_t or_nothing(xdrproc_t routine) {
 
 }  // namespace
 
-void Exchange::start(const Invocation& invocation, std::uint32_t xid, Time deadline,
-                     bool detached) noexcept {
+void BlockingCall::start(const Invocation& invocation, std::uint32_t xid, Time deadline,
+                         bool detached) noexcept {
     invocation_ = invocation;
     xid_ = xid;
     history_ = {.deadline = deadline};
@@ -21,7 +21,7 @@ void Exchange::start(const Invocation& invocation, std::uint32_t xid, Time deadl
     restart();
 }
 
-void Exchange::restart() noexcept {
+void BlockingCall::restart() noexcept {
     refused_ = handed_back_ = false;
     error_ = {};
     fault_.clear();
@@ -37,7 +37,7 @@ void Exchange::restart() noexcept {
     }
 }
 
-bool Exchange::encode() noexcept {
+bool BlockingCall::encode() noexcept {
     XDR* xdr = encoder_.begin(detached_ ? nullptr : &client_.bindings());
     const std::array<std::uint32_t, 6> header{xid_,
                                               CALL,
@@ -58,7 +58,7 @@ bool Exchange::encode() noexcept {
                      static_cast<caddr_t>(invocation_.arguments)) != 0;
 }
 
-void Exchange::submit() {
+void BlockingCall::submit() {
     const std::span<const iovec> message = encoder_.message();
     xprtrdma_call call{};
     call.message = message.data();
@@ -67,7 +67,7 @@ void Exchange::submit() {
     call.destination_count = invocation_.destination.iov_len > 0 && !detached_ ? 1 : 0;
 
     call.done = [](void* self, const xprtrdma_reply* reply) {
-        static_cast<Exchange*>(self)->end(*reply);
+        static_cast<BlockingCall*>(self)->end(*reply);
     };
     call.context = this;
 
@@ -92,7 +92,7 @@ void Exchange::submit() {
     }
 }
 
-void Exchange::end(const xprtrdma_reply& reply) noexcept {
+void BlockingCall::end(const xprtrdma_reply& reply) noexcept {
     if (reply.error != 0) {
         history_ = submission_->history;
         handed_back_ = submission_->handed_back();
@@ -105,14 +105,14 @@ void Exchange::end(const xprtrdma_reply& reply) noexcept {
     wake();
 }
 
-void Exchange::fail(bool may_have_run) noexcept {
+void BlockingCall::fail(bool may_have_run) noexcept {
     error_.re_errno = fault_.code();
     error_.re_status = !may_have_run                ? RPC_CANTSEND
                        : fault_.code() == ETIMEDOUT ? RPC_TIMEDOUT
                                                     : RPC_CANTRECV;
 }
 
-bool Exchange::decode_header(const xprtrdma_reply& reply, XDR* xdr) noexcept {
+bool BlockingCall::decode_header(const xprtrdma_reply& reply, XDR* xdr) noexcept {
     // Given a buffer, the verifier is decoded with no allocation.
     opaque_auth& verifier = header_.acpted_rply.ar_verf = {AUTH_NONE, verifier_.data(), 0};
     if (reply.results > 0) {
@@ -132,7 +132,7 @@ bool Exchange::decode_header(const xprtrdma_reply& reply, XDR* xdr) noexcept {
     return true;
 }
 
-void Exchange::decode(const xprtrdma_reply& reply) noexcept {
+void BlockingCall::decode(const xprtrdma_reply& reply) noexcept {
     ReplyDecoder decoder(reply, static_cast<const std::byte*>(invocation_.destination.iov_base));
     XDR* xdr = decoder.stream();
     if (!decode_header(reply, xdr)) {
@@ -156,7 +156,7 @@ void Exchange::decode(const xprtrdma_reply& reply) noexcept {
 }
 
 /// With no destination, an eligible result is copied out of the reply as it is decoded.
-void Exchange::count_copied_result(const xprtrdma_reply& reply) noexcept {
+void BlockingCall::count_copied_result(const xprtrdma_reply& reply) noexcept {
     const CallShape& shape = submission_->shape;
     if (shape.max_result > 0) {
         const auto item =

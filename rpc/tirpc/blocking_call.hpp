@@ -19,9 +19,9 @@ struct Invocation {
 };
 
 /// One call and its reply, in libtirpc's terms. The client's lock is held throughout.
-class Exchange : public Sharing::Waiter {
+class BlockingCall : public LeaderFollower::Waiter {
 public:
-    explicit Exchange(Client& client) noexcept : client_(client) {}
+    explicit BlockingCall(Client& client) noexcept : client_(client) {}
 
     /// Encodes and submits the call, waiting for room in the queue until the deadline.
     /// With `detached` the caller will not wait: the message is copied, and the reply ignored.

@@ -21,10 +21,10 @@ bool is_zero(const timeval& time) {
 }
 
 /// Makes a call's failure, if it had one, this thread's last error.
-void explain(const Invocation& invocation, const Exchange& exchange) noexcept {
-    const clnt_stat status = exchange.error().re_status;
-    if (exchange.fault()) {
-        last_error() = exchange.fault();
+void explain(const Invocation& invocation, const BlockingCall& call) noexcept {
+    const clnt_stat status = call.error().re_status;
+    if (call.fault()) {
+        last_error() = call.fault();
     } else if (status != RPC_SUCCESS) {
         last_error().set(status == RPC_CANTENCODEARGS ? EINVAL : EPROTO,
                          "procedure %u of program %u version %u failed: %s", invocation.procedure,
@@ -48,10 +48,10 @@ Caller::Caller(const char* host, std::uint32_t program, std::uint32_t version, c
 Caller::~Caller() {
     guarded([&] {
         const Client::Use use(*client_);
-        Sharing::Waiter waiter;
+        LeaderFollower::Waiter waiter;
         client_->wait(waiter, client_->now() + last_wait, [&] {
             return std::none_of(detached_.begin(), detached_.end(),
-                                [](const Exchange* one) { return one->pending(); });
+                                [](const BlockingCall* one) { return one->pending(); });
         });
     });
 }
@@ -75,11 +75,11 @@ rpc_err Caller::call(Invocation& invocation, const timeval& timeout) {
                 client_->process(0);
             }
 
-            Exchange& current = idle_exchange();
+            BlockingCall& current = idle_call();
             if (is_zero(timeout)) {
                 return last_result_ = send_only(invocation, current, deadline);
             }
-            last_result_ = exchange(invocation, current, deadline);
+            last_result_ = send_and_wait(invocation, current, deadline);
             idle_.push_back(&current);
             if (last_result_.re_status != RPC_AUTHERROR || current.refusal() == nullptr ||
                 refreshes == max_refreshes) {
@@ -122,36 +122,36 @@ std::unique_lock<std::recursive_timed_mutex> Caller::take_gss_turn(const timeval
     return turn;
 }
 
-rpc_err Caller::exchange(const Invocation& invocation, Exchange& exchange, Time deadline) {
-    for (exchange.start(invocation, next_xid(), deadline, false);; exchange.restart()) {
-        client_->wait(exchange, never, [&] { return !exchange.pending(); });
-        if (!exchange.handed_back()) {
+rpc_err Caller::send_and_wait(const Invocation& invocation, BlockingCall& call, Time deadline) {
+    for (call.start(invocation, next_xid(), deadline, false);; call.restart()) {
+        client_->wait(call, never, [&] { return !call.pending(); });
+        if (!call.handed_back()) {
             break;
         }
     }
-    explain(invocation, exchange);
-    return exchange.error();
+    explain(invocation, call);
+    return call.error();
 }
 
 /// A zero timeout: send the call and return. With no routine for results it is batching.
-rpc_err Caller::send_only(const Invocation& invocation, Exchange& exchange, Time deadline) {
-    exchange.start(invocation, next_xid(), deadline, true);
-    exchange.watches_all = true;
-    client_->wait(exchange, never, [&] { return !exchange.pending() || exchange.sent(); });
-    exchange.watches_all = false;
-    detached_.push_back(&exchange);
+rpc_err Caller::send_only(const Invocation& invocation, BlockingCall& call, Time deadline) {
+    call.start(invocation, next_xid(), deadline, true);
+    call.watches_all = true;
+    client_->wait(call, never, [&] { return !call.pending() || call.sent(); });
+    call.watches_all = false;
+    detached_.push_back(&call);
 
-    explain(invocation, exchange);
-    rpc_err error = exchange.error();
+    explain(invocation, call);
+    rpc_err error = call.error();
     if (error.re_status == RPC_SUCCESS && invocation.decode != nullptr) {
         error.re_status = RPC_TIMEDOUT;
     }
     return error;
 }
 
-Exchange& Caller::idle_exchange() {
+BlockingCall& Caller::idle_call() {
     if (idle_.empty()) {
-        std::erase_if(detached_, [&](Exchange* one) {
+        std::erase_if(detached_, [&](BlockingCall* one) {
             if (!one->pending()) {
                 idle_.push_back(one);
             }
@@ -160,13 +160,13 @@ Exchange& Caller::idle_exchange() {
     }
     if (idle_.empty()) {
         // Room is made now, so that giving one back cannot fail.
-        idle_.reserve(exchanges_.size() + 1);
-        detached_.reserve(exchanges_.size() + 1);
-        return exchanges_.emplace_back(*client_);
+        idle_.reserve(calls_.size() + 1);
+        detached_.reserve(calls_.size() + 1);
+        return calls_.emplace_back(*client_);
     }
-    Exchange& exchange = *idle_.back();
+    BlockingCall& call = *idle_.back();
     idle_.pop_back();
-    return exchange;
+    return call;
 }
 
 rpc_err Caller::last_result() {

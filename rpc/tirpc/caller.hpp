@@ -25,10 +25,10 @@ public:
 private:
     Duration time_allowed(const timeval& timeout) noexcept;
     std::unique_lock<std::recursive_timed_mutex> take_gss_turn(const timeval& timeout);
-    rpc_err exchange(const Invocation& invocation, Exchange& exchange, Time deadline);
-    rpc_err send_only(const Invocation& invocation, Exchange& exchange, Time deadline);
+    rpc_err send_and_wait(const Invocation& invocation, BlockingCall& call, Time deadline);
+    rpc_err send_only(const Invocation& invocation, BlockingCall& call, Time deadline);
     std::uint32_t next_xid() noexcept { return last_xid_ = client_->next_xid(); }
-    Exchange& idle_exchange();
+    BlockingCall& idle_call();
 
     /// Held for a whole RPCSEC_GSS call, whose refresh calls on the same CLIENT again.
     std::recursive_timed_mutex gss_turn_;
@@ -41,10 +41,10 @@ private:
     bool timeout_fixed_ = false;
     rpc_err last_result_{};
     Address server_;
-    std::deque<Exchange> exchanges_;
-    std::vector<Exchange*> idle_;
+    std::deque<BlockingCall> calls_;
+    std::vector<BlockingCall*> idle_;
     /// Calls that nobody waits for. They hold a credit and buffers until they end.
-    std::vector<Exchange*> detached_;
+    std::vector<BlockingCall*> detached_;
     /// Last, so that closing it can still end their calls.
     Client::Owner client_;
 };

@@ -39,7 +39,7 @@ private:
     void set_caller(const Address& client) noexcept;
 
     Poller poller_;
-    SystemAlarm alarm_{poller_};
+    SystemTimer timer_{poller_};
     std::unique_ptr<xprt::Provider> provider_;
     xprt::Responder responder_;
     Bindings bindings_;
@@ -85,7 +85,7 @@ constexpr struct SVCXPRT::xp_ops2 more_operations = {
 
 Service::Service(const Address& address, const Options& options)
     : provider_(xprt::open_provider(options.provider, options.provider_settings, poller_)),
-      responder_(*provider_, alarm_, address, options.transport),
+      responder_(*provider_, timer_, address, options.transport),
       in_place_(options.in_place),
       local_(responder_.address()),
       netid_(tirpc::netid_of(address)) {

@@ -322,12 +322,12 @@ BOOST_AUTO_TEST_CASE(another_thread_may_cancel_while_connections_drop) {
 }
 
 BOOST_AUTO_TEST_CASE(a_thread_that_waits_for_the_lock_ends_sleeping_with_it) {
-    using xprtrdma::rpc::Sharing;
-    Sharing sharing(true);
+    using xprtrdma::rpc::LeaderFollower;
+    LeaderFollower sharing(true);
     std::jthread second;
-    const Sharing::Guard first(sharing);
+    const LeaderFollower::Guard first(sharing);
     BOOST_CHECK(!sharing.contended());
-    second = std::jthread([&] { const Sharing::Guard guard(sharing); });
+    second = std::jthread([&] { const LeaderFollower::Guard guard(sharing); });
     await([&] { return sharing.contended(); });
 }
 

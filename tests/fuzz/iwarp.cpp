@@ -163,7 +163,7 @@ private:
     }
 
     std::string memory_ = std::string(17 * area_size, '.');
-    Device device_;
+    ProtectionDomain device_;
     mr::Region region_;
     std::array<std::uint32_t, unlent + 1> keys_{};
     Reads reads_;

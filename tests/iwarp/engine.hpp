@@ -109,7 +109,7 @@ struct Engine {
     }
 
     std::string memory;
-    Device device;
+    ProtectionDomain device;
     mr::Region region;
     Reads reads;
     Receiver receiver{device, 1, reads, 64};

@@ -454,7 +454,7 @@ BOOST_AUTO_TEST_CASE(a_waiting_inline_send_keeps_its_bytes) {
 
 BOOST_AUTO_TEST_CASE(windows_obey_their_regions) {
     Engine engine;
-    Device& device = engine.device;
+    ProtectionDomain& device = engine.device;
     const MutableBytes eight = engine.local(0, 8).memory;
     mr::Region plain;
     mr::Region read_only;

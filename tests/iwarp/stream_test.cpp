@@ -58,7 +58,7 @@ struct Scene {
 
     void create() {
         pair->create({8, 8, 0});
-        BOOST_REQUIRE(pair->device().register_region(
+        BOOST_REQUIRE(pair->protection_domain().register_region(
                           wire::bytes(memory), Access::local_write | Access::bind, region) == 0);
         pair->receive(local(8));
         pair->flush();
@@ -321,7 +321,7 @@ BOOST_AUTO_TEST_CASE(a_stalled_reader_cannot_delay_an_invalidation) {
     scene.say(reply("10 02 0004 0080 0080"));
     scene.until(State::established);
     mr::Window window;
-    scene.pair->device().allocate_window(window);
+    scene.pair->protection_domain().allocate_window(window);
     scene.pair->bind({window, scene.region, wire::bytes(scene.memory), Access::remote_read});
     scene.pair->flush();
     scene.say(wire::read_request(1, window.key, address_of(scene.memory.data()), 32 * mib));

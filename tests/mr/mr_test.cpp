@@ -68,7 +68,7 @@ namespace {
 const std::size_t page = page_size();
 
 /// Its books are fixed arrays, so that it adds no allocation of its own.
-struct Books final : Device {
+struct Books final : ProtectionDomain {
     struct Pinned {
         MutableBytes memory;
         Access access = Access::none;
@@ -264,7 +264,8 @@ BOOST_AUTO_TEST_CASE(a_failure_at_any_step_of_building_a_pool_leaks_nothing) {
                        MwPool pool(domain, frwr(), mib, counters);
                        const bool grown = pool.grow();
                        // Whole or not at all, even before the pool is destroyed.
-                       const int windows = static_cast<Books&>(domain.device()).live_windows;
+                       const int windows =
+                           static_cast<Books&>(domain.protection_domain()).live_windows;
                        return grown ? windows == MwPool::batch : windows != 0;
                    }),
                    3 * static_cast<int>(MwPool::batch));
@@ -370,18 +371,19 @@ BOOST_AUTO_TEST_CASE(a_window_never_spans_two_regions) {
 
 BOOST_AUTO_TEST_CASE(auto_falls_back_once_and_a_named_strategy_never) {
     Books device;
-    BOOST_CHECK(&Choice(StrategyWanted::automatic).for_device(device) == &frwr());
-    BOOST_CHECK(&Choice(StrategyWanted::fmr).for_device(device) == &fmr());
-    Choice settled(StrategyWanted::automatic);
+    BOOST_CHECK(&StrategyChoice(StrategyWanted::automatic).for_device(device) == &frwr());
+    BOOST_CHECK(&StrategyChoice(StrategyWanted::fmr).for_device(device) == &fmr());
+    StrategyChoice settled(StrategyWanted::automatic);
     settled.settle();
 
     device.has_windows = false;
-    BOOST_CHECK(&Choice(StrategyWanted::automatic).for_device(device) == &fmr());
+    BOOST_CHECK(&StrategyChoice(StrategyWanted::automatic).for_device(device) == &fmr());
     const auto names_fmr = [](const Error& error) {
         return std::string(error.what())
             .ends_with("books0: it gives no type 2 memory window; use strategy=fmr");
     };
-    BOOST_CHECK_EXCEPTION(Choice(StrategyWanted::frwr).for_device(device), Error, names_fmr);
+    BOOST_CHECK_EXCEPTION(StrategyChoice(StrategyWanted::frwr).for_device(device), Error,
+                          names_fmr);
     BOOST_CHECK_EXCEPTION(settled.for_device(device), Error, names_fmr);
     BOOST_CHECK_EQUAL(device.live_windows, 0);
 }

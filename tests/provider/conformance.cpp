@@ -50,7 +50,7 @@ struct Connected : Pair {
     /// False, having checked the refusal, on a device that has none.
     bool add_window() {
         mr::Window window;
-        const int code = client->qp->device().allocate_window(window);
+        const int code = client->qp->protection_domain().allocate_window(window);
         BOOST_REQUIRE_EQUAL(code, has_windows() ? 0 : EOPNOTSUPP);
         if (code == 0) {
             client->windows.push_back(window);
@@ -165,14 +165,14 @@ BOOST_AUTO_TEST_CASE(both_ends_agree_on_addresses_in_both_families) {
 }
 
 BOOST_FIXTURE_TEST_CASE(active_queue_pairs_share_a_device_and_passive_ones_do_not, Connected) {
-    BOOST_TEST(&client->qp->device() != &server->qp->device());
+    BOOST_TEST(&client->qp->protection_domain() != &server->qp->protection_domain());
     End second(provider->connect(route));
     while (second.is(State::resolving)) {
         poller.poll(100);
         second.poll(false);
     }
     BOOST_REQUIRE(second.is(State::resolved));
-    BOOST_TEST(&client->qp->device() == &second.qp->device());
+    BOOST_TEST(&client->qp->protection_domain() == &second.qp->protection_domain());
 }
 
 BOOST_FIXTURE_TEST_CASE(a_rejected_request_is_refused, Pair) {
@@ -336,11 +336,11 @@ BOOST_AUTO_TEST_CASE(a_misused_region_moves_no_byte) {
         End& client = *pair.client;
         const MutableBytes memory = client.allocate(192, Access::local_write, 1);
         mr::Region region;
-        BOOST_REQUIRE_EQUAL(client.qp->device().register_region(
+        BOOST_REQUIRE_EQUAL(client.qp->protection_domain().register_region(
                                 memory.subspan(64, 64), access | Access::local_write, region),
                             0);
         if (misuse == Misuse::stale_key) {
-            BOOST_REQUIRE_EQUAL(client.qp->device().deregister_region(region), 0);
+            BOOST_REQUIRE_EQUAL(client.qp->protection_domain().deregister_region(region), 0);
         } else {
             client.regions.push_back(region);
         }
@@ -357,7 +357,7 @@ BOOST_AUTO_TEST_CASE(a_misused_window_moves_no_byte) {
             pair.client->allocate(192, Access::local_write | Access::bind, 1);
         if (on_rxe()) {
             // It checks an access against the bounds of the region, and ignores the window's.
-            BOOST_REQUIRE_EQUAL(pair.client->qp->device().register_region(
+            BOOST_REQUIRE_EQUAL(pair.client->qp->protection_domain().register_region(
                                     memory.subspan(64, 64), Access::local_write | Access::bind,
                                     pair.client->regions.emplace_back()),
                                 0);

@@ -35,11 +35,11 @@ struct End : Immovable {
     ~End() {
         qp->disconnect();
         for (const mr::Window& window : windows) {
-            qp->device().free_window(window);
+            qp->protection_domain().free_window(window);
         }
         qp->destroy();
         for (const mr::Region& region : regions) {
-            BOOST_CHECK_EQUAL(qp->device().deregister_region(region), 0);
+            BOOST_CHECK_EQUAL(qp->protection_domain().deregister_region(region), 0);
         }
     }
 
@@ -53,7 +53,7 @@ struct End : Immovable {
             std::memcpy(&memory[done], memory.data(), std::min(done, size - done));
         }
         mr::Region region;
-        BOOST_REQUIRE_EQUAL(qp->device().register_region(memory, access, region), 0);
+        BOOST_REQUIRE_EQUAL(qp->protection_domain().register_region(memory, access, region), 0);
         regions.push_back(region);
         return memory;
     }

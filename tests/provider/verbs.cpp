@@ -40,8 +40,8 @@ private:
 
 /// Counts the calls into a device's driver.
 struct DriverCalls : Immovable {
-    explicit DriverCalls(mr::Device& device)
-        : context(static_cast<xprt::verbs::Device&>(device).context()) {
+    explicit DriverCalls(mr::ProtectionDomain& device)
+        : context(static_cast<xprt::verbs::ProtectionDomain&>(device).context()) {
         real = context->ops;
         context->ops.post_send = [](ibv_qp* qp, ibv_send_wr* first, ibv_send_wr** refused) {
             ++sends;
@@ -99,7 +99,7 @@ BOOST_AUTO_TEST_CASE(the_device_list_says_where_windows_work) {
 BOOST_FIXTURE_TEST_CASE(a_flush_is_one_post_for_each_queue_and_spinning_never_arms, Pair) {
     connect();
     const xprt::Local memory = client->local(8);
-    const DriverCalls calls(client->qp->device());
+    const DriverCalls calls(client->qp->protection_domain());
     client->qp->flush();
     for (int i = 0; i < 8; ++i) {
         client->qp->receive(memory);

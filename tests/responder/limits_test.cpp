@@ -191,13 +191,13 @@ BOOST_AUTO_TEST_CASE(unfinished_handshake_ends_at_connect_timeout_but_an_idle_cl
     Requester& idle = rig.connect();
     const Descriptor silent = connect_silently(rig.responder.address());
     rig.until([&] { return rig.responder.connections() == 2; });
-    rig.alarm.time += 4999ms;
+    rig.timer.time += 4999ms;
     rig.serve();
     BOOST_CHECK_EQUAL(rig.responder.connections(), 2U);
-    rig.alarm.time += 1ms;
+    rig.timer.time += 1ms;
     rig.serve();
     BOOST_CHECK_EQUAL(rig.responder.connections(), 1U);
-    rig.alarm.time += 24h;
+    rig.timer.time += 24h;
     BOOST_CHECK(rig.ask(idle, plain(1)) == plain(1));
 }
 
@@ -224,12 +224,12 @@ BOOST_AUTO_TEST_CASE(stalled_client_holds_only_its_share_and_only_until_timeo) {
         BOOST_CHECK(rig.ask(other, plain(2)) == plain(2));
         BOOST_CHECK_LT(counters.pinned_bytes, baseline + 9 * mib);
 
-        rig.alarm.time += 9s;
+        rig.timer.time += 9s;
         rig.serve();
         BOOST_CHECK_EQUAL(rig.responder.connections(), 2U);
         // The socket may yet take a little more, which counts as progress.
         rig.until([&] {
-            rig.alarm.time += 1s;
+            rig.timer.time += 1s;
             return rig.responder.connections() == 1;
         });
         BOOST_CHECK_EQUAL(counters.timeouts, 1U);
@@ -248,7 +248,7 @@ BOOST_AUTO_TEST_CASE(stalled_client_loses_memory_that_another_needs) {
     rig.until([&] { return rig.responder.counters().memory_waits == 1; });
     BOOST_CHECK(rig.ask(rig.connect(), plain(1)) == plain(1));
 
-    rig.alarm.time += 2s;
+    rig.timer.time += 2s;
     BOOST_CHECK(rig.await(waiting) == plain(7));
     BOOST_CHECK_EQUAL(rig.responder.counters().timeouts, 1U);
 }

@@ -147,7 +147,7 @@ public:
     Segment lend_window(Data data) {
         const Kept kept = keep(std::move(data), mr::Access::local_write | mr::Access::bind);
         mr::Window window;
-        BOOST_REQUIRE_EQUAL(queue_pair_->device().allocate_window(window), 0);
+        BOOST_REQUIRE_EQUAL(queue_pair_->protection_domain().allocate_window(window), 0);
         queue_pair_->bind({window, kept.region, kept.memory, remote});
         return {window.key, kept.length(), address_of(kept.memory.data())};
     }
@@ -200,7 +200,7 @@ private:
         // A region cannot be empty.
         memory.resize(std::max<std::size_t>(size, 1));
         Kept kept{MutableBytes(memory).first(size), {}};
-        if (queue_pair_->device().register_region(memory, access, kept.region) != 0) {
+        if (queue_pair_->protection_domain().register_region(memory, access, kept.region) != 0) {
             BOOST_FAIL("cannot register");
         }
         return kept;
@@ -221,7 +221,7 @@ private:
 };
 
 /// Its time passes only when a test says so.
-class ManualAlarm final : public Alarm {
+class ManualTimer final : public Timer {
 public:
     [[nodiscard]] Time now() const noexcept override { return time; }
     [[nodiscard]] bool due() const { return when_ <= time; }
@@ -230,7 +230,7 @@ public:
 
 private:
     void set(Time when) noexcept override { when_ = when; }
-    bool expired() noexcept override { return due() && std::exchange(when_, never) != never; }
+    bool take_expiry() noexcept override { return due() && std::exchange(when_, never) != never; }
 
     Time when_ = never;
 };
@@ -239,7 +239,7 @@ class Rig {
 public:
     explicit Rig(const char* options = "")
         : provider_(open_provider(ProviderKind::iwarp, {}, poller_)),
-          responder(*provider_, alarm, resolve("127.0.0.1", 0).front(),
+          responder(*provider_, timer, resolve("127.0.0.1", 0).front(),
                     rpc::parse_options(options).transport) {}
 
     /// Returns once the responder has accepted or refused it.
@@ -253,7 +253,7 @@ public:
     void serve() {
         Poller::Events events;
         poller_.wait(events, 0);
-        if (events.count == 0 && !alarm.due()) {
+        if (events.count == 0 && !timer.due()) {
             return;
         }
         poller_.mark(events);
@@ -309,7 +309,7 @@ private:
     void answer(const responder::Call& call) {
         served.assign(call.message.begin(), call.message.end());
         xids.push_back(load32(served.data()));
-        alarm.time += work;
+        timer.time += work;
         if (!results) {
             responder.drop();
         } else if (4 + results->size() > call.room.size()) {
@@ -334,7 +334,7 @@ private:
     std::unique_ptr<Provider> provider_;
 
 public:
-    ManualAlarm alarm;
+    ManualTimer timer;
     Responder responder;
     std::deque<Requester> requesters;
 };

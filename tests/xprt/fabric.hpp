@@ -22,10 +22,10 @@ using Data = std::vector<std::byte>;
 
 [[noreturn]] void breach(const char* file, int line, const char* promise);
 
-class Clock final : public Alarm {
+class Clock final : public Timer {
 public:
     [[nodiscard]] Time now() const noexcept override { return time; }
-    [[nodiscard]] Time soon() const noexcept override { return time - lag; }
+    [[nodiscard]] Time coarse_now() const noexcept override { return time - lag; }
 
     Time time{1h};
     Duration lag{};
@@ -33,14 +33,16 @@ public:
 
 private:
     void set(Time when) noexcept override { due = when; }
-    bool expired() noexcept override { return due <= time && std::exchange(due, never) != never; }
+    bool take_expiry() noexcept override {
+        return due <= time && std::exchange(due, never) != never;
+    }
 };
 
 class Fabric;
 class Link;
 
 /// A protection domain's key table.
-class Nic final : public mr::Device {
+class Nic final : public mr::ProtectionDomain {
 public:
     struct Entry {
         std::uint32_t key = 0;
@@ -107,7 +109,7 @@ public:
     ~Link() override;
 
     // The requester's side.
-    [[nodiscard]] mr::Device& device() noexcept override;
+    [[nodiscard]] mr::ProtectionDomain& protection_domain() noexcept override;
     [[nodiscard]] Address local_address() const noexcept override { return {}; }
     [[nodiscard]] Address peer_address() const noexcept override { return {}; }
     [[nodiscard]] Bytes peer_private_data() const noexcept override;

@@ -15,7 +15,7 @@ Link::~Link() {
     MUST(destroyed_);
 }
 
-mr::Device& Link::device() noexcept {
+mr::ProtectionDomain& Link::protection_domain() noexcept {
     MUST(nic && state() != State::resolving);
     return *nic;
 }

@@ -12,7 +12,7 @@ using mr::Access;
 namespace {
 
 std::size_t charge(Bytes memory) {
-    return round_up(address_of(memory.data()) % mr::page_size() + memory.size(), mr::page_size());
+    return round_up(address_of(memory.data()) % page_size() + memory.size(), page_size());
 }
 
 }  // namespace

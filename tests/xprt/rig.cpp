@@ -31,7 +31,7 @@ void lay_out(Job& job) {
                              std::size_t{2} * order.pieces * order.gap + 8;
     // Page-aligned, so that what is pinned does not depend on the allocator.
     void* start = nullptr;
-    MUST(posix_memalign(&start, mr::page_size(), size) == 0);
+    MUST(posix_memalign(&start, page_size(), size) == 0);
     job.storage.reset(static_cast<std::byte*>(start));
     job.memory = {job.storage.get(), size};
     std::ranges::fill(job.memory, filler);

@@ -73,13 +73,13 @@ public:
     void accept_callbacks();
     void close();
 
-    /// Calls process() if a descriptor or the alarm would have woken the owner.
+    /// Calls process() if a descriptor or the timer would have woken the owner.
     bool wake();
     /// Runs the devices and the owner until neither has work. The server and the clock stand still.
     void settle();
     /// Also answers calls, until none is left to answer.
     void serve();
-    /// Moves the clock from alarm to alarm, settling and then calling `each` at every stop.
+    /// Moves the clock from timer to timer, settling and then calling `each` at every stop.
     void pass(
         Duration time, const std::function<void()>& each = [] {});
     /// What must hold between any two steps.

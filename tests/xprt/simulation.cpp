@@ -326,7 +326,7 @@ void Simulation::check_idle() {
     }
 }
 
-/// Once the trouble stops, every call ends, every path returns, and the alarm falls silent.
+/// Once the trouble stops, every call ends, every path returns, and the timer falls silent.
 void Simulation::finish() {
     failure_odds_ = cancel_odds_ = submit_odds_ = 0;
     rig_.fabric.black_hole = false;

@@ -12,12 +12,12 @@ public:
         : settings_(settings), poller_(poller) {}
 
     std::unique_ptr<QueuePair> connect(const Route& route) override {
-        std::shared_ptr<Device> device = device_.lock();
-        if (!device) {
-            device_ = device = std::make_shared<Device>();
+        std::shared_ptr<ProtectionDomain> domain = domain_.lock();
+        if (!domain) {
+            domain_ = domain = std::make_shared<ProtectionDomain>();
         }
         return std::make_unique<Stream>(Role::initiator, open_socket(route, settings_.tos),
-                                        route.server, std::move(device), settings_.crc, poller_);
+                                        route.server, std::move(domain), settings_.crc, poller_);
     }
 
     std::unique_ptr<Listener> listen(const Address& address) override {
@@ -27,7 +27,7 @@ public:
 private:
     ProviderSettings settings_;
     Poller& poller_;
-    std::weak_ptr<Device> device_;
+    std::weak_ptr<ProtectionDomain> domain_;
 };
 
 }  // namespace
@@ -37,7 +37,7 @@ std::unique_ptr<Provider> open(const ProviderSettings& settings, Poller& poller)
 }
 
 std::vector<DeviceInfo> devices() {
-    return {{.name = Device::device_name,
+    return {{.name = ProtectionDomain::device_name,
              .link = "iWARP",
              .active = true,
              .regions = true,

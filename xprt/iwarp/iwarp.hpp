@@ -11,7 +11,7 @@
 ///
 /// A Stream is the queue pair and does the I/O. Its Handshake opens the connection; then its
 /// Transmitter turns work requests into bytes, and its Receiver turns bytes into placed data.
-/// Those two touch no socket, and reach memory only through the keys of the Device.
+/// Those two touch no socket, and reach memory only through the keys of the ProtectionDomain.
 namespace xprtrdma::xprt::iwarp {
 
 std::unique_ptr<Provider> open(const ProviderSettings& settings, Poller& poller);

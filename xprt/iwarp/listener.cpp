@@ -37,7 +37,7 @@ Address TcpListener::address() const noexcept {
     }
     try {
         return std::make_unique<Stream>(Role::responder, std::move(socket), Address(peer),
-                                        std::make_shared<Device>(), crc_, poller_);
+                                        std::make_shared<ProtectionDomain>(), crc_, poller_);
     } catch (const std::exception&) {
         // The client sees its connection close, and the Poller reports any behind it.
         return nullptr;

@@ -23,9 +23,10 @@ void revoke(TaggedBuffer& tagged) {
 
 }  // namespace
 
-Device::Device() : slots_(first_slots), slot_mask_(first_slots - 1) {}
+ProtectionDomain::ProtectionDomain() : slots_(first_slots), slot_mask_(first_slots - 1) {}
 
-int Device::register_region(MutableBytes memory, Access access, mr::Region& region) noexcept {
+int ProtectionDomain::register_region(MutableBytes memory, Access access,
+                                      mr::Region& region) noexcept {
     if (memory.empty() ||
         (allows(access, Access::remote_write) && !allows(access, Access::local_write))) {
         return EINVAL;
@@ -41,7 +42,7 @@ int Device::register_region(MutableBytes memory, Access access, mr::Region& regi
     return 0;
 }
 
-int Device::deregister_region(const mr::Region& region) noexcept {
+int ProtectionDomain::deregister_region(const mr::Region& region) noexcept {
     TaggedBuffer* tagged = find(region.lkey);
     if (tagged == nullptr || tagged->window) {
         return EINVAL;
@@ -53,7 +54,7 @@ int Device::deregister_region(const mr::Region& region) noexcept {
     return 0;
 }
 
-int Device::allocate_window(mr::Window& window) noexcept {
+int ProtectionDomain::allocate_window(mr::Window& window) noexcept {
     TaggedBuffer* tagged = nullptr;
     if (const int code = allocate(tagged)) {
         return code;
@@ -63,14 +64,14 @@ int Device::allocate_window(mr::Window& window) noexcept {
     return 0;
 }
 
-void Device::free_window(const mr::Window& window) noexcept {
+void ProtectionDomain::free_window(const mr::Window& window) noexcept {
     TaggedBuffer* tagged = slots_[slot_of(window.key)];
     if (tagged != nullptr && tagged == window.handle && tagged->window) {
         release(*tagged);
     }
 }
 
-const char* Device::bind(const mr::Bind& bind, StreamId stream) noexcept {
+const char* ProtectionDomain::bind(const mr::Bind& bind, StreamId stream) noexcept {
     TaggedBuffer* window = slots_[slot_of(bind.window.key)];
     if (window == nullptr || !window->window || window->key >> 8 != bind.window.key >> 8)
         [[unlikely]] {
@@ -99,13 +100,13 @@ const char* Device::bind(const mr::Bind& bind, StreamId stream) noexcept {
     return nullptr;
 }
 
-bool Device::invalidate_locally(std::uint32_t key, StreamId stream) noexcept {
+bool ProtectionDomain::invalidate_locally(std::uint32_t key, StreamId stream) noexcept {
     const TaggedBuffer* tagged = find(key);
     return (tagged != nullptr && tagged->window && tagged->region == nullptr) ||
            invalidate_remotely(key, stream);
 }
 
-bool Device::invalidate_remotely(std::uint32_t key, StreamId stream) noexcept {
+bool ProtectionDomain::invalidate_remotely(std::uint32_t key, StreamId stream) noexcept {
     TaggedBuffer* tagged = find(key);
     if (tagged == nullptr || tagged->region == nullptr || tagged->stream != stream) [[unlikely]] {
         return false;
@@ -114,8 +115,8 @@ bool Device::invalidate_remotely(std::uint32_t key, StreamId stream) noexcept {
     return true;
 }
 
-Permit Device::permit(const Remote& target, std::uint32_t length, Access access,
-                      StreamId stream) const noexcept {
+Permit ProtectionDomain::permit(const Remote& target, std::uint32_t length, Access access,
+                                StreamId stream) const noexcept {
     const TaggedBuffer* tagged = find(target.key);
     if (tagged == nullptr || (tagged->window && tagged->region == nullptr)) [[unlikely]] {
         return {Refusal::key};
@@ -137,7 +138,7 @@ Permit Device::permit(const Remote& target, std::uint32_t length, Access access,
             Ticket(*tagged)};
 }
 
-int Device::allocate(TaggedBuffer*& tagged) noexcept {
+int ProtectionDomain::allocate(TaggedBuffer*& tagged) noexcept {
     if (unused_.empty()) {
         if (tagged_.size() == max_keys) {
             return ENOMEM;
@@ -159,7 +160,7 @@ int Device::allocate(TaggedBuffer*& tagged) noexcept {
 }
 
 // The table stays at most half full, so a key takes two draws at worst, on average.
-void Device::grow() {
+void ProtectionDomain::grow() {
     if (tagged_.size() == slots_.size() / 2) {
         const auto before = std::exchange(slots_, std::vector<TaggedBuffer*>(slots_.size() * 2));
         slot_mask_ = slots_.size() - 1;
@@ -172,7 +173,7 @@ void Device::grow() {
     unused_.push_back(tagged_.emplace_back());
 }
 
-int Device::draw_key(std::uint32_t& key) noexcept {
+int ProtectionDomain::draw_key(std::uint32_t& key) noexcept {
     do {
         while (random_left_ == 0) {
             // Up to 256 bytes arrive whole, or not at all.
@@ -189,7 +190,7 @@ int Device::draw_key(std::uint32_t& key) noexcept {
     return 0;
 }
 
-void Device::release(TaggedBuffer& tagged) noexcept {
+void ProtectionDomain::release(TaggedBuffer& tagged) noexcept {
     revoke(tagged);
     slots_[slot_of(tagged.key)] = nullptr;
     unused_.push_back(tagged);

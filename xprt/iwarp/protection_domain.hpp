@@ -55,11 +55,11 @@ struct Permit {
 };
 
 /// A protection domain: the table of keys. It pins nothing, since only the processor moves data.
-class Device final : public mr::Device {
+class ProtectionDomain final : public mr::ProtectionDomain {
 public:
     static constexpr const char* device_name = "tcp";
 
-    Device();
+    ProtectionDomain();
 
     [[nodiscard]] const char* name() const noexcept override { return device_name; }
     int register_region(MutableBytes memory, mr::Access access,

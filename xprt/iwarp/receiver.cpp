@@ -32,8 +32,8 @@ bool invalidates(Opcode opcode) {
 
 }  // namespace
 
-Receiver::Receiver(Device& device, StreamId stream, Reads& reads, std::uint32_t capacity)
-    : device_(device), stream_(stream), reads_(reads), buffers_(capacity) {}
+Receiver::Receiver(ProtectionDomain& domain, StreamId stream, Reads& reads, std::uint32_t capacity)
+    : domain_(domain), stream_(stream), reads_(reads), buffers_(capacity) {}
 
 Receiver::Space Receiver::space() noexcept {
     if (ended_) [[unlikely]] {
@@ -92,7 +92,7 @@ inline std::size_t Receiver::take_whole_send(Bytes input) noexcept {
     Buffer& buffer = buffers_[filled_];
     Ticket ticket;
     if (segment.length == 0 || segment.length > buffer.local.memory.size() ||
-        !device_.ticket(buffer.local, mr::Access::local_write, ticket) ||
+        !domain_.ticket(buffer.local, mr::Access::local_write, ticket) ||
         (terms_.crc && Crc::of(input.first(crc_offset)) != load32(&input[crc_offset]))) {
         return 0;
     }
@@ -195,7 +195,7 @@ bool Receiver::begin_write() noexcept {
     if (segment_.length == 0) [[unlikely]] {
         return true;
     }
-    const Permit permit = device_.permit({segment_.stag, segment_.offset}, segment_.length,
+    const Permit permit = domain_.permit({segment_.stag, segment_.offset}, segment_.length,
                                          mr::Access::remote_write, stream_);
     if (permit.refusal != Refusal::none) {
         return refuse(cause_of(permit.refusal, true));
@@ -225,7 +225,7 @@ bool Receiver::begin_read_response() noexcept {
     if (segment_.last && segment_.length != sink.memory.size()) {
         return refuse(Cause::malformed);
     }
-    if (!device_.ticket(sink, mr::Access::local_write, ticket_)) {
+    if (!domain_.ticket(sink, mr::Access::local_write, ticket_)) {
         return refuse_buffer();
     }
     target_ = sink.memory.first(segment_.length);
@@ -266,7 +266,7 @@ inline bool Receiver::begin_send() noexcept {
         return refuse(Cause::no_buffer);
     }
     const Local& buffer = buffers_[filled_].local;
-    return device_.ticket(buffer, mr::Access::local_write, ticket_) ? aim(buffer.memory)
+    return domain_.ticket(buffer, mr::Access::local_write, ticket_) ? aim(buffer.memory)
                                                                     : refuse_buffer();
 }
 
@@ -298,7 +298,7 @@ inline bool Receiver::finish_untagged() noexcept {
 
 inline bool Receiver::deliver_send(std::uint32_t length) noexcept {
     const bool invalidate = invalidates(segment_.opcode);
-    if (invalidate && !device_.invalidate_remotely(segment_.stag, stream_)) {
+    if (invalidate && !domain_.invalidate_remotely(segment_.stag, stream_)) {
         return refuse(Cause::cannot_invalidate);
     }
     buffers_[filled_++].completion = {.queue = Completion::Queue::receive,
@@ -315,7 +315,7 @@ bool Receiver::accept_read_request(std::uint32_t length) noexcept {
     const ReadRequest request = decode_read_request(read_request_.data());
     // The source of an empty Read is not checked (RFC 5040 §5.2).
     const Permit permit = request.length == 0 ? Permit{}
-                                              : device_.permit(request.source, request.length,
+                                              : domain_.permit(request.source, request.length,
                                                                mr::Access::remote_read, stream_);
     if (permit.refusal != Refusal::none) {
         refuse(cause_of(permit.refusal, false));

@@ -19,7 +19,7 @@ public:
         MutableBytes staging;
     };
 
-    Receiver(Device& device, StreamId stream, Reads& reads, std::uint32_t capacity);
+    Receiver(ProtectionDomain& domain, StreamId stream, Reads& reads, std::uint32_t capacity);
 
     void start(const Terms& terms) noexcept { terms_ = terms; }
 
@@ -90,7 +90,7 @@ private:
 
     void placed(std::size_t count) noexcept;
 
-    Device& device_;
+    ProtectionDomain& domain_;
     StreamId stream_;
     Reads& reads_;
     Terms terms_;

@@ -10,11 +10,11 @@ namespace xprtrdma::xprt::iwarp {
 /// A queue pair on one TCP connection. The socket is closed as soon as it breaks.
 class Stream final : public QueuePair {
 public:
-    Stream(Role role, Descriptor socket, const Address& peer, std::shared_ptr<Device> device,
-           ProviderSettings::Crc crc, Poller& poller);
+    Stream(Role role, Descriptor socket, const Address& peer,
+           std::shared_ptr<ProtectionDomain> domain, ProviderSettings::Crc crc, Poller& poller);
     ~Stream() override { destroy(); }
 
-    [[nodiscard]] mr::Device& device() noexcept override { return *device_; }
+    [[nodiscard]] mr::ProtectionDomain& protection_domain() noexcept override { return *domain_; }
     [[nodiscard]] Address local_address() const noexcept override { return local_; }
     [[nodiscard]] Address peer_address() const noexcept override { return peer_; }
     [[nodiscard]] Bytes peer_private_data() const noexcept override {
@@ -44,9 +44,9 @@ public:
 
 private:
     struct Queues {
-        Queues(Device& device, StreamId stream, const QueueSizes& sizes)
-            : receiver(device, stream, reads, sizes.receive),
-              transmitter(device, stream, reads, sizes) {}
+        Queues(ProtectionDomain& domain, StreamId stream, const QueueSizes& sizes)
+            : receiver(domain, stream, reads, sizes.receive),
+              transmitter(domain, stream, reads, sizes) {}
 
         Reads reads;
         Receiver receiver;
@@ -72,7 +72,7 @@ private:
 
     Role role_;
     Poller& poller_;
-    std::shared_ptr<Device> device_;
+    std::shared_ptr<ProtectionDomain> domain_;
     Address local_;
     Address peer_;
     std::string peer_name_;
@@ -87,7 +87,7 @@ private:
     /// There is more to write, and the Poller will say when.
     bool blocked_ = false;
     bool heard_ = false;
-    std::optional<SystemAlarm> nudge_;
+    std::optional<SystemTimer> nudge_;
     Duration nudge_delay_{};
 };
 

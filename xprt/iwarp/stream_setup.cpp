@@ -21,11 +21,11 @@ bool wants_crc(ProviderSettings::Crc crc, const Address& peer) {
 
 }  // namespace
 
-Stream::Stream(Role role, Descriptor socket, const Address& peer, std::shared_ptr<Device> device,
-               ProviderSettings::Crc crc, Poller& poller)
+Stream::Stream(Role role, Descriptor socket, const Address& peer,
+               std::shared_ptr<ProtectionDomain> domain, ProviderSettings::Crc crc, Poller& poller)
     : role_(role),
       poller_(poller),
-      device_(std::move(device)),
+      domain_(std::move(domain)),
       local_(bound_address(socket)),
       peer_(peer),
       peer_name_(peer.text()),
@@ -42,7 +42,7 @@ QueueSizes Stream::create(QueueSizes wanted) {
     const QueueSizes sizes{std::clamp(wanted.send, 1U, max_queue_size),
                            std::clamp(wanted.receive, 1U, max_queue_size),
                            std::min(wanted.inline_data, Transmitter::max_copied)};
-    queues_ = std::make_unique<Queues>(*device_, device_->new_stream(), sizes);
+    queues_ = std::make_unique<Queues>(*domain_, domain_->new_stream(), sizes);
     return sizes;
 }
 
@@ -109,13 +109,13 @@ void Stream::await_first_fpdu() noexcept {
         heard_ = true;
         nudge_.reset();
         transmitter.start(handshake_.terms());
-    } else if (nudge_ && nudge_->rang()) {
+    } else if (nudge_ && nudge_->expired()) {
         if (transmitter.drained() && !transmitter.in_message()) {
             transmitter.frame_empty_write();
         }
         if (nudge_delay_ < last_nudge) {
             nudge_delay_ *= 2;
-            nudge_->ring_by(nudge_->now() + nudge_delay_);
+            nudge_->expire_by(nudge_->now() + nudge_delay_);
         }
     }
 }
@@ -123,7 +123,7 @@ void Stream::await_first_fpdu() noexcept {
 void Stream::start_nudging() noexcept {
     if (nudge_ && nudge_delay_ == Duration::zero() && queues_->transmitter.has_sent()) {
         nudge_delay_ = first_nudge;
-        nudge_->ring_by(nudge_->now() + nudge_delay_);
+        nudge_->expire_by(nudge_->now() + nudge_delay_);
     }
 }
 

@@ -9,8 +9,9 @@ namespace xprtrdma::xprt::iwarp {
 
 using Kind = WorkRequest::Kind;
 
-Transmitter::Transmitter(Device& device, StreamId stream, Reads& reads, const QueueSizes& sizes)
-    : device_(device),
+Transmitter::Transmitter(ProtectionDomain& domain, StreamId stream, Reads& reads,
+                         const QueueSizes& sizes)
+    : domain_(domain),
       stream_(stream),
       reads_(reads),
       requests_(sizes.send),
@@ -90,7 +91,7 @@ inline void Transmitter::frame_small_sends() noexcept {
         Ticket ticket;
         if (request.kind != Kind::send || payload.size() > max_copied ||
             (request.inline_data ? payload.size() > inline_size_
-                                 : !device_.ticket(request.local, mr::Access::none, ticket))) {
+                                 : !domain_.ticket(request.local, mr::Access::none, ticket))) {
             return;
         }
         frame_copy({.opcode = Opcode::send,
@@ -216,8 +217,8 @@ inline void Transmitter::run_local_requests() noexcept {
 void Transmitter::run_locally(WorkRequest& request) noexcept {
     const char* reason = nullptr;
     if (request.kind == Kind::bind) {
-        reason = device_.bind(request.bind, stream_);
-    } else if (!device_.invalidate_locally(request.remote.key, stream_)) {
+        reason = domain_.bind(request.bind, stream_);
+    } else if (!domain_.invalidate_locally(request.remote.key, stream_)) {
         reason = "an invalidation named no window of this connection";
     }
     if (reason != nullptr) {
@@ -236,7 +237,7 @@ inline bool Transmitter::begin(WorkRequest& request) noexcept {
     const auto access = request.kind == Kind::read ? mr::Access::local_write : mr::Access::none;
     if (request.inline_data) {
         ticket_ = {};
-    } else if (!device_.ticket(request.local, access, ticket_)) {
+    } else if (!domain_.ticket(request.local, access, ticket_)) {
         return fail(EFAULT, "a local buffer is not in a region that allows its use");
     }
     request_ = &request;

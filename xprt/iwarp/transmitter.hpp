@@ -34,7 +34,7 @@ public:
     /// Payloads up to this size are copied next to their headers, which costs less than an iovec.
     static constexpr std::uint32_t max_copied = 256;
 
-    Transmitter(Device& device, StreamId stream, Reads& reads, const QueueSizes& sizes);
+    Transmitter(ProtectionDomain& domain, StreamId stream, Reads& reads, const QueueSizes& sizes);
 
     /// Until this, only binds and invalidations run.
     void start(const Terms& terms) noexcept {
@@ -132,7 +132,7 @@ private:
     [[gnu::cold, gnu::noinline]] bool fail(int code, const char* reason) noexcept;
     [[gnu::cold, gnu::noinline]] void fail_revoked() noexcept;
 
-    Device& device_;
+    ProtectionDomain& domain_;
     StreamId stream_;
     Reads& reads_;
     Terms terms_;

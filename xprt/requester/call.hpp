@@ -24,7 +24,7 @@ struct History {
     /// For all tries together. The transport brings it forward to the limit of `soft`.
     Time deadline = never;
     /// How often `timeo` has passed.
-    std::uint32_t silences = 0;
+    std::uint32_t timeouts = 0;
     /// Connections that broke while this was the oldest call that they carried.
     std::uint8_t strikes = 0;
     /// Whether a try was sent and lost.
@@ -102,7 +102,7 @@ struct Call : Linked, Immovable {
     State state = State::queued;
     /// It was completed early, by a cancel, and only waits to give up its credit and buffers.
     bool abandoned = false;
-    Time silent_at = never;
+    Time reply_deadline = never;
     Call* next_with_hash = nullptr;
 
     // These belong to one connection, and are given up before the call goes to another.

@@ -72,7 +72,7 @@ void Connection::set_up() noexcept {
 // Only what must exist before the request is made: while a server is away, most attempts end here.
 void Connection::connect() {
     const Settings& settings = common_.settings;
-    mr::Device& device = queue_pair_->device();
+    mr::ProtectionDomain& device = queue_pair_->protection_domain();
     strategy_ = &common_.choice.for_device(device);
     domain_ = common_.domains.on(device, *strategy_);
 
@@ -138,7 +138,7 @@ void Connection::adopt_fault() noexcept {
     Fault& fault = broken_by();
     if (!strategy_failed) {
         fault = cause;
-    } else if (common_.choice.retreat(queue_pair_->device(), cause.text(), fault)) {
+    } else if (common_.choice.retreat(queue_pair_->protection_domain(), cause.text(), fault)) {
         fault = cause;
         retreated_ = true;
     }

@@ -26,7 +26,7 @@ struct Common : Immovable {
     const Log log;
     /// What no single connection accounts for.
     Counters counters;
-    mr::Choice choice;
+    mr::StrategyChoice choice;
     mr::Domains domains;
     CallTable calls;
     /// Calls that are past the fence, in the order in which they got there.
@@ -103,7 +103,9 @@ public:
     [[nodiscard]] std::size_t in_flight() const noexcept { return sent_.size(); }
     [[nodiscard]] const Thresholds& thresholds() const noexcept { return thresholds_; }
     /// Once it is past `resolving`.
-    [[nodiscard]] const char* device_name() const noexcept { return queue_pair_->device().name(); }
+    [[nodiscard]] const char* device_name() const noexcept {
+        return queue_pair_->protection_domain().name();
+    }
 
 private:
     /// A call's three chunks at their largest, each key bound or invalidated, and the Send.

@@ -21,14 +21,14 @@ constexpr Duration memory_retry = 20ms;
 }  // namespace
 
 Transport::Transport(const Settings& settings, const std::vector<std::vector<Route>>& paths,
-                     Provider& provider, Alarm& alarm, Upper& upper)
-    : provider_(provider), alarm_(alarm), upper_(upper), common_(settings) {
+                     Provider& provider, Timer& timer, Upper& upper)
+    : provider_(provider), timer_(timer), upper_(upper), common_(settings) {
     for (const std::vector<Route>& routes : paths) {
         paths_.emplace_back(routes);
     }
     // No path connects while it has a closed connection here, so dropping one allocates nothing.
     closed_.reserve(paths_.size());
-    alarm_.ring_now();
+    timer_.ring_now();
 }
 
 [[gnu::hot]] int Transport::submit(Call& call, bool more) noexcept {
@@ -58,8 +58,8 @@ Transport::Transport(const Settings& settings, const std::vector<std::vector<Rou
     call.outcome.sent = call.outcome.segments_refused = call.abandoned = false;
     call.outcome.placed = 0;
     Time& deadline = call.history.deadline;
-    deadline = std::min(deadline, settings.soft_deadline(alarm_));
-    alarm_.ring_by(deadline);
+    deadline = std::min(deadline, settings.soft_deadline(timer_));
+    timer_.expire_by(deadline);
     call.state = Call::State::queued;
     common_.calls.insert(call);
     if (queue_.empty()) {
@@ -83,7 +83,7 @@ Transport::Transport(const Settings& settings, const std::vector<std::vector<Rou
     processing_ = true;
     std::size_t completed = 0;
     // Replies come before timers: one that is here already must not be taken for silence.
-    bool rang = alarm_.rang();
+    bool rang = timer_.expired();
     for (int round = 1;; ++round) {
         for (Path& path : paths_) {
             if (path.connection) [[likely]] {
@@ -102,13 +102,13 @@ Transport::Transport(const Settings& settings, const std::vector<std::vector<Rou
         completed += complete_done();
         if (!closed_.empty()) {
             closed_.clear();
-            tend_paths(alarm_.now());
+            tend_paths(timer_.now());
         }
         if (!post()) [[likely]] {
             break;
         }
         if (round == max_rounds) {
-            alarm_.ring_now();
+            timer_.ring_now();
             break;
         }
     }
@@ -141,7 +141,7 @@ void Transport::dispatch() noexcept {
                 // The wait for the next attempt is shorter now that it holds up a call.
                 for (const Path& path : paths_) {
                     if (state_ == State::open && may_connect(path)) {
-                        alarm_.ring_by(path.retry_at(true));
+                        timer_.expire_by(path.retry_at(true));
                     }
                 }
             }
@@ -152,12 +152,12 @@ void Transport::dispatch() noexcept {
         if (sent == Connection::Sent::yes) [[likely]] {
             if (now == never) {
                 // Under `soft`, silence that came a little early would earn the call one try more.
-                now = common_.settings.hard ? alarm_.soon() : alarm_.now();
+                now = common_.settings.hard ? timer_.coarse_now() : timer_.now();
             }
             last_send_ = now;
             naps_left_ = naps_per_send;
-            call.silent_at = call.request.watched ? now + patience(call) : never;
-            alarm_.ring_by(std::min(call.silent_at, now + idle_time));
+            call.reply_deadline = call.request.watched ? now + patience(call) : never;
+            timer_.expire_by(std::min(call.reply_deadline, now + idle_time));
             starved_since_ = never;
             waiting_for_memory_ = false;
         } else if (sent == Connection::Sent::later ||
@@ -203,12 +203,12 @@ bool Transport::wait_for_memory(Call& call, const Fault& fault) noexcept {
         if (common_.calls.size() > queue_.size() + common_.done.size() || !closed_.empty()) {
             return true;
         }
-        const Time now = alarm_.now();
+        const Time now = timer_.now();
         starved_since_ = std::min(starved_since_, now);
         if (now < starved_since_ + memory_patience) {
             // All devices share the budget, and a domain gives up only its own idle buffers.
             common_.domains.trim();
-            alarm_.ring_by(now + memory_retry);
+            timer_.expire_by(now + memory_retry);
             return true;
         }
     }
@@ -286,7 +286,7 @@ bool Transport::cancel(std::uint32_t xid) noexcept {
     }
     if (!processing_) {
         // Other calls may have been waiting behind it, or a sleeping thread for it.
-        alarm_.ring_now();
+        timer_.ring_now();
     }
     return true;
 }

@@ -9,7 +9,7 @@ namespace xprtrdma::xprt {
 /// The requester: calls, their timers, and the connections that carry them.
 ///
 /// It is a state machine with one owner and no thread. The owner waits on the Poller that the
-/// provider and the alarm report to, and then calls process(). Calls are completed only inside
+/// provider and the timer report to, and then calls process(). Calls are completed only inside
 /// process(), cancel() and close(), and never while a connection is being worked on.
 class Transport : Immovable {
 public:
@@ -21,9 +21,9 @@ public:
         closed,
     };
 
-    /// One path for each member of `paths`. The provider, the alarm and `upper` outlive it.
+    /// One path for each member of `paths`. The provider, the timer and `upper` outlive it.
     Transport(const Settings& settings, const std::vector<std::vector<Route>>& paths,
-              Provider& provider, Alarm& alarm, Upper& upper);
+              Provider& provider, Timer& timer, Upper& upper);
 
     [[nodiscard]] State state() const noexcept { return state_; }
 
@@ -35,14 +35,14 @@ public:
     /// Posts what submit() held back. The owner calls it before sleeping.
     void flush() noexcept {
         if (unposted_ && !processing_ && post()) {
-            alarm_.ring_now();
+            timer_.ring_now();
         }
     }
     /// Waits briefly for a reply without the Poller, if nothing else can need attention meanwhile.
     /// If that returns true, process() follows; if not, the owner waits on the Poller as ever.
     bool nap() noexcept {
         if (naps_left_ == 0 || paths_.size() > 1 ||
-            alarm_.set_for() < last_send_ + naps_per_send * QueuePair::longest_nap) {
+            timer_.set_for() < last_send_ + naps_per_send * QueuePair::longest_nap) {
             return false;
         }
         --naps_left_;
@@ -81,7 +81,7 @@ private:
     /// After this long without a call, idle pool buffers are freed.
     static constexpr Duration idle_time = std::chrono::seconds(5);
 
-    /// A nap does not hear the alarm, so a peer that trickles bytes must not earn one after
+    /// A nap does not hear the timer, so a peer that trickles bytes must not earn one after
     /// another.
     static constexpr int naps_per_send = 4;
 
@@ -113,7 +113,7 @@ private:
     [[nodiscard]] bool any_up() const noexcept;
 
     Provider& provider_;
-    Alarm& alarm_;
+    Timer& timer_;
     Upper& upper_;
     Common common_;
     /// Never resized after construction: a connection refers to its path's counters.

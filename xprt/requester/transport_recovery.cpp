@@ -33,7 +33,7 @@ void Transport::follow(Path& path) noexcept {
         connection_fault_ = connection.fault();
         drop(path, connection.retreated());
     } else if (!path.up() && connection.state() == Connection::State::ready) {
-        const Time now = alarm_.now();
+        const Time now = timer_.now();
         path.connected(now);
         if (path.counters.connects > 1) {
             XPRTRDMA_PROBE(reconnect, path.name(), path.counters.reconnects);
@@ -44,7 +44,7 @@ void Transport::follow(Path& path) noexcept {
         state_ = State::open;
         // Other paths may have been waiting for this attempt to end.
         if (paths_.size() > 1) {
-            alarm_.ring_now();
+            timer_.ring_now();
         }
     }
 }
@@ -55,7 +55,7 @@ void Transport::connect(Path& path, Time now) noexcept {
             std::make_unique<Connection>(provider_.connect(path.route()), common_, path.counters);
         path.connecting(now);
         // A provider may have nothing to wait for before the next step.
-        alarm_.ring_now();
+        timer_.ring_now();
     } catch (...) {
         connection_fault_.capture();
         note_end(path);
@@ -94,9 +94,9 @@ void Transport::drop(Path& path, bool our_choice) noexcept {
         requeue(call, blamed && lost.empty());
     }
     starved_since_ = never;
-    path.ended(alarm_.now(), our_choice || connection.answered());
+    path.ended(timer_.now(), our_choice || connection.answered());
     if (!processing_) {
-        alarm_.ring_now();
+        timer_.ring_now();
     }
 }
 
@@ -153,13 +153,13 @@ bool Transport::retry_with_single_segments(Call& call) noexcept {
     call.outcome.fault.clear();
     call.state = Call::State::queued;
     queue_.push_front(call);
-    alarm_.ring_by(call.history.deadline);
+    timer_.expire_by(call.history.deadline);
     return true;
 }
 
-/// For a queued call between two of the upper layer's tries, which the alarm would find too late.
+/// For a queued call between two of the upper layer's tries, which the timer would find too late.
 bool Transport::end_if_overdue(Call& call) noexcept {
-    if (alarm_.now() < call.history.deadline) {
+    if (timer_.now() < call.history.deadline) {
         return false;
     }
     time_out(call, "the server did not answer, and no time is left to ask again");
@@ -168,15 +168,15 @@ bool Transport::end_if_overdue(Call& call) noexcept {
 }
 
 void Transport::on_alarm() noexcept {
-    const Time now = alarm_.now();
+    const Time now = timer_.now();
     common_.calls.each([&](Call& call) { expire(call, now); });
     tend_paths(now);
     if (now < last_send_ + idle_time) {
-        alarm_.ring_by(last_send_ + idle_time);
+        timer_.expire_by(last_send_ + idle_time);
     } else if (common_.calls.size() == 0) {
         common_.domains.trim();
     } else {
-        alarm_.ring_by(now + idle_time);
+        timer_.expire_by(now + idle_time);
     }
 }
 
@@ -186,10 +186,10 @@ void Transport::expire(Call& call, Time now) noexcept {
     }
     const bool overdue = now >= call.history.deadline;
     const bool carried = call.state != Call::State::queued;
-    if (carried && (overdue || now >= call.silent_at)) {
+    if (carried && (overdue || now >= call.reply_deadline)) {
         // Only a new connection gets back its credit and takes away its keys.
         ++common_.counters.timeouts;
-        ++call.history.silences;
+        ++call.history.timeouts;
         connection_fault_.set(ETIMEDOUT, "the server did not answer call %#x in time%s",
                               call.request.xid, no_answer_remedy(call.history));
         last_fault_ = connection_fault_;
@@ -212,9 +212,9 @@ void Transport::expire(Call& call, Time now) noexcept {
         end_queued(call);
         return;
     }
-    alarm_.ring_by(call.state == Call::State::queued
-                       ? call.history.deadline
-                       : std::min(call.history.deadline, call.silent_at));
+    timer_.expire_by(call.state == Call::State::queued
+                         ? call.history.deadline
+                         : std::min(call.history.deadline, call.reply_deadline));
 }
 
 void Transport::time_out(Call& call, const char* detail) noexcept {
@@ -227,12 +227,12 @@ void Transport::time_out(Call& call, const char* detail) noexcept {
 /// How long a call waits for its reply on one connection.
 Duration Transport::patience(const Call& call) const noexcept {
     const Settings& settings = common_.settings;
-    if (call.history.silences == 0 || !settings.hard || settings.timeo >= longest_patience)
+    if (call.history.timeouts == 0 || !settings.hard || settings.timeo >= longest_patience)
         [[likely]] {
         return settings.timeo;
     }
     // Growing, so that an operation that is merely slow completes in the end.
-    return std::min(settings.timeo * (std::min(call.history.silences, 10000U) + 1),
+    return std::min(settings.timeo * (std::min(call.history.timeouts, 10000U) + 1),
                     longest_patience);
 }
 
@@ -256,9 +256,9 @@ void Transport::tend_paths(Time now) noexcept {
             continue;
         }
         if (path.connection && !path.up()) {
-            alarm_.ring_by(path.since() + limit);
+            timer_.expire_by(path.since() + limit);
         } else if (may_connect(path)) {
-            alarm_.ring_by(path.retry_at(urgent));
+            timer_.expire_by(path.retry_at(urgent));
         }
         if (state_ == State::opening) {
             return;

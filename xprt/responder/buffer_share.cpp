@@ -14,45 +14,45 @@ constexpr std::size_t least_reply_size = 8 * kib;
 
 }  // namespace
 
-void Reservoir::trim() noexcept {
-    for (Stock* stock : stocks_) {
-        stock->spare_.reset();
-        stock->domain_.buffers().trim();
+void SharedBuffers::trim() noexcept {
+    for (BufferShare* share : shares_) {
+        share->spare_.reset();
+        share->domain_.buffers().trim();
     }
 }
 
-Stock::Stock(Reservoir& reservoir, mr::Domain& domain, Counters& counters)
-    : reservoir_(reservoir), domain_(domain), counters_(counters) {
-    reservoir.stocks_.push_back(this);
+BufferShare::BufferShare(SharedBuffers& shared, mr::Domain& domain, Counters& counters)
+    : shared_(shared), domain_(domain), counters_(counters) {
+    shared.shares_.push_back(this);
 }
 
-Stock::~Stock() {
+BufferShare::~BufferShare() {
     set_queued(false);
-    reservoir_.leased_ -= leased_;
-    reservoir_.news_ = true;
-    std::erase(reservoir_.stocks_, this);
+    shared_.leased_ -= leased_;
+    shared_.memory_returned_ = true;
+    std::erase(shared_.shares_, this);
 }
 
-Stock::Outcome Stock::take(std::size_t call_size, std::size_t reply_size,
-                           Buffers& buffers) noexcept {
+BufferShare::Result BufferShare::take(std::size_t call_size, std::size_t reply_size,
+                                      Buffers& buffers) noexcept {
     if (call_size + reply_size == 0) {
-        return Outcome::taken;
+        return Result::taken;
     }
-    const std::size_t share = std::min(max_share, reservoir_.budget_.limit / shares);
+    const std::size_t share = std::min(max_share, shared_.budget_.limit / shares);
     if (leased_ > 0 && leased_ + call_size + reply_size > share) {
-        return Outcome::later;
+        return Result::later;
     }
-    if (reservoir_.exhausted() && &reservoir_.queue_.front() != this) [[unlikely]] {
+    if (shared_.exhausted() && &shared_.queue_.front() != this) [[unlikely]] {
         set_queued(true);
-        return Outcome::later;
+        return Result::later;
     }
     bool taken = take_both(call_size, reply_size, buffers);
     while (!taken) {
-        reservoir_.trim();
+        shared_.trim();
         taken = take_both(call_size, reply_size, buffers);
-        if (!taken && reservoir_.leased_ > 0) {
+        if (!taken && shared_.leased_ > 0) {
             set_queued(true);
-            return Outcome::later;
+            return Result::later;
         }
         if (reply_size <= least_reply_size) {
             break;
@@ -61,10 +61,11 @@ Stock::Outcome Stock::take(std::size_t call_size, std::size_t reply_size,
         reply_size /= 2;
     }
     set_queued(false);
-    return taken ? Outcome::taken : Outcome::impossible;
+    return taken ? Result::taken : Result::impossible;
 }
 
-bool Stock::take_both(std::size_t call_size, std::size_t reply_size, Buffers& buffers) noexcept {
+bool BufferShare::take_both(std::size_t call_size, std::size_t reply_size,
+                            Buffers& buffers) noexcept {
     Buffers taken;
     if (!take_one(reply_size, taken.reply) || !take_one(call_size, taken.call)) {
         return false;
@@ -72,12 +73,12 @@ bool Stock::take_both(std::size_t call_size, std::size_t reply_size, Buffers& bu
     const std::size_t size = (taken.call ? taken.call->memory().size() : 0) +
                              (taken.reply ? taken.reply->memory().size() : 0);
     leased_ += size;
-    reservoir_.leased_ += size;
+    shared_.leased_ += size;
     buffers = std::move(taken);
     return true;
 }
 
-bool Stock::take_one(std::size_t size, Lease& buffer) noexcept {
+bool BufferShare::take_one(std::size_t size, Lease& buffer) noexcept {
     if (size == 0) {
         return true;
     }
@@ -86,35 +87,35 @@ bool Stock::take_one(std::size_t size, Lease& buffer) noexcept {
     return buffer != nullptr;
 }
 
-void Stock::give_back(Lease& buffer) noexcept {
+void BufferShare::give_back(Lease& buffer) noexcept {
     if (buffer) {
         end_lease(buffer);
     }
 }
 
-void Stock::keep_spare(Lease& unused) noexcept {
+void BufferShare::keep_spare(Lease& unused) noexcept {
     if (unused) {
         spare_ = end_lease(unused);
     }
 }
 
-Stock::Lease Stock::end_lease(Lease& buffer) noexcept {
+BufferShare::Lease BufferShare::end_lease(Lease& buffer) noexcept {
     leased_ -= buffer->memory().size();
-    reservoir_.leased_ -= buffer->memory().size();
-    reservoir_.news_ = true;
+    shared_.leased_ -= buffer->memory().size();
+    shared_.memory_returned_ = true;
     return std::move(buffer);
 }
 
-void Stock::set_queued(bool queued) noexcept {
+void BufferShare::set_queued(bool queued) noexcept {
     if (std::exchange(queued_, queued) == queued) [[likely]] {
         return;
     }
     if (queued) {
-        reservoir_.queue_.push_back(*this);
+        shared_.queue_.push_back(*this);
         ++counters_.memory_waits;
     } else {
-        reservoir_.queue_.remove(*this);
-        reservoir_.news_ = true;
+        shared_.queue_.remove(*this);
+        shared_.memory_returned_ = true;
     }
 }
 

@@ -6,48 +6,48 @@
 
 namespace xprtrdma::xprt::responder {
 
-class Stock;
+class BufferShare;
 
 /// The pinned memory that a responder's connections share. When it runs out they take turns.
-class Reservoir : Immovable {
+class SharedBuffers : Immovable {
 public:
-    explicit Reservoir(std::size_t limit) noexcept : budget_{limit} {}
+    explicit SharedBuffers(std::size_t limit) noexcept : budget_{limit} {}
 
     [[nodiscard]] mr::Budget& budget() noexcept { return budget_; }
     /// Whether a call waits for memory that another call holds.
     [[nodiscard]] bool exhausted() const noexcept { return !queue_.empty(); }
     /// Whether a waiting call should try again; true once for each reason.
-    bool take_news() noexcept { return std::exchange(news_, false) && exhausted(); }
+    bool should_retry() noexcept { return std::exchange(memory_returned_, false) && exhausted(); }
     /// Frees every connection's idle buffers.
     [[gnu::cold, gnu::noinline]] void trim() noexcept;
 
 private:
-    friend class Stock;
+    friend class BufferShare;
     mr::Budget budget_;
-    std::vector<Stock*> stocks_;
-    List<Stock> queue_;
+    std::vector<BufferShare*> shares_;
+    List<BufferShare> queue_;
     std::size_t leased_ = 0;
-    bool news_ = false;
+    bool memory_returned_ = false;
 };
 
 /// One connection's buffers for calls and replies that do not travel inline.
-class Stock : public Linked, Immovable {
+class BufferShare : public Linked, Immovable {
 public:
     using Lease = mr::BufferPool::Lease;
-    enum class Outcome : std::uint8_t { taken, later, impossible };
+    enum class Result : std::uint8_t { taken, later, impossible };
 
     struct Buffers {
         Lease call;
         Lease reply;
     };
 
-    Stock(Reservoir& reservoir, mr::Domain& domain, Counters& counters);
-    ~Stock();
+    BufferShare(SharedBuffers& shared, mr::Domain& domain, Counters& counters);
+    ~BufferShare();
 
     /// Takes both or neither, so that a call that holds memory never waits for more. A size of 0
     /// takes none. The reply's buffer is shorter than asked if no wait could make room for it.
     /// `impossible` sets the domain's fault.
-    Outcome take(std::size_t call_size, std::size_t reply_size, Buffers& buffers) noexcept;
+    Result take(std::size_t call_size, std::size_t reply_size, Buffers& buffers) noexcept;
     void give_back(Lease& buffer) noexcept;
     /// For a reply buffer that went unused. It becomes the spare, which the next call is received
     /// or answered in, whatever size class that would have drawn on.
@@ -55,17 +55,17 @@ public:
 
     /// Whether other connections' calls may be waiting on this one.
     [[nodiscard]] bool in_the_way() const noexcept {
-        return reservoir_.exhausted() && (leased_ > 0 || queued_);
+        return shared_.exhausted() && (leased_ > 0 || queued_);
     }
 
 private:
-    friend class Reservoir;
+    friend class SharedBuffers;
     bool take_both(std::size_t call_size, std::size_t reply_size, Buffers& buffers) noexcept;
     bool take_one(std::size_t size, Lease& buffer) noexcept;
     Lease end_lease(Lease& buffer) noexcept;
     void set_queued(bool queued) noexcept;
 
-    Reservoir& reservoir_;
+    SharedBuffers& shared_;
     mr::Domain& domain_;
     Counters& counters_;
     Lease spare_;

@@ -8,12 +8,12 @@ namespace xprtrdma::xprt::responder {
 /// What the connections of one responder have in common.
 struct Common {
     explicit Common(const Settings& given) noexcept
-        : settings(given), log(given.log), reservoir(given.memory.max_pinned) {}
+        : settings(given), log(given.log), buffers(given.memory.max_pinned) {}
 
     Settings settings;
     Log log;
     Counters counters;
-    Reservoir reservoir;
+    SharedBuffers buffers;
 };
 
 }  // namespace xprtrdma::xprt::responder

@@ -8,7 +8,7 @@ constexpr std::uint32_t send_queue_size = 128;
 /// Holds a header with one segment and a short reply.
 constexpr std::uint32_t inline_data_size = 128;
 /// How long a silent peer may hold memory that other calls are waiting for.
-constexpr Duration patience_when_exhausted = std::chrono::seconds(2);
+constexpr Duration timeout_when_exhausted = std::chrono::seconds(2);
 
 }  // namespace
 
@@ -70,7 +70,7 @@ void Connection::accept() noexcept {
                            settings.inline_size};
     queue_pair_->connect(ours.encode());
     ++common_.counters.connects;
-    say(Level::info, "connected", queue_pair_->device().name());
+    say(Level::info, "connected", queue_pair_->protection_domain().name());
 }
 
 void Connection::post() noexcept {
@@ -90,7 +90,7 @@ bool Connection::flush() noexcept {
     return queue_pair_->pending();
 }
 
-Time Connection::deadline(const Alarm& clock) noexcept {
+Time Connection::deadline(const Timer& clock) noexcept {
     if (!accepted() || !pipeline_->waits_for_peer()) {
         waiting_since_ = never;
         return handshake_deadline_;
@@ -100,7 +100,7 @@ Time Connection::deadline(const Alarm& clock) noexcept {
     }
     const Duration timeo = common_.settings.timeo;
     return waiting_since_ +
-           (pipeline_->in_the_way() ? std::min(timeo, patience_when_exhausted) : timeo);
+           (pipeline_->in_the_way() ? std::min(timeo, timeout_when_exhausted) : timeo);
 }
 
 void Connection::time_out() noexcept {

@@ -20,7 +20,7 @@ public:
     bool flush() noexcept;
 
     /// When to give up on the peer, or never. Ask after each flush: a wait is timed from then.
-    Time deadline(const Alarm& clock) noexcept;
+    Time deadline(const Timer& clock) noexcept;
     [[gnu::cold, gnu::noinline]] void time_out() noexcept;
 
     [[nodiscard]] bool broken() const noexcept {

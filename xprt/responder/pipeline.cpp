@@ -7,20 +7,20 @@ Pipeline::Pipeline(QueuePair& queue_pair, const QueueSizes& sizes, const Private
     : common_(common),
       reply_threshold_(std::min(common.settings.inline_size, peer.receive_size)),
       remote_invalidation_(common.settings.memory.remote_invalidation && peer.remote_invalidation),
-      domain_(queue_pair.device(), mr::Access::local_write, common.reservoir.budget(),
+      domain_(queue_pair.protection_domain(), mr::Access::local_write, common.buffers.budget(),
               common.counters),
-      stock_(common.reservoir, domain_, common.counters),
+      share_(common.buffers, domain_, common.counters),
       inbox_(queue_pair, sizes, domain_, common.settings.inline_size, common.settings.slots,
              common.counters),
       sends_(queue_pair, sizes, 1, domain_, reply_threshold_, common.counters),
       planner_(common.settings.inline_size),
-      exchanges_(std::min(common.settings.slots, sizes.send)) {
-    for (Exchange& exchange : exchanges_) {
-        idle_.push_back(exchange);
+      slots_(std::min(common.settings.slots, sizes.send)) {
+    for (Slot& slot : slots_) {
+        idle_.push_back(slot);
     }
     const auto with_room = [&](auto& ring) {
         if (!ring.prepare()) {
-            common.reservoir.trim();
+            common.buffers.trim();
             if (!ring.prepare()) {
                 throw Error(domain_.fault());
             }
@@ -38,9 +38,9 @@ void Pipeline::complete(const Completion& completion) noexcept {
     }
     sends_.retire(completion.id);
     while (!draining_.empty() && sends_.retired(draining_.front().last_request)) {
-        Exchange& exchange = draining_.pop_front();
-        stock_.give_back(exchange.buffers.reply);
-        idle_.push_front(exchange);
+        Slot& slot = draining_.pop_front();
+        share_.give_back(slot.buffers.reply);
+        idle_.push_front(slot);
     }
 }
 
@@ -58,7 +58,7 @@ bool Pipeline::waits_for_peer() const noexcept {
     // While a call is ready the send queue's room is kept for its reply.
     while (!ready_ && stage_backlog()) {
         if (first_can_be_answered()) {
-            Exchange& first = admitted_.front();
+            Slot& first = admitted_.front();
             if (first.refusal || !planner_.agrees(first.header, first.call.message)) {
                 refuse(first.refusal.value_or(RdmaError::chunk));
                 continue;
@@ -93,12 +93,12 @@ bool Pipeline::admit() noexcept {
     if (inbox_.empty() || idle_.empty() || !sends_.has_room()) {
         return false;
     }
-    Exchange& exchange = idle_.front();
-    Header& header = exchange.header;
+    Slot& slot = idle_.front();
+    Header& header = slot.header;
     const Bytes message = inbox_.peek();
     const Parsed parsed = parse_header(message, header);
-    exchange.refusal.reset();
-    exchange.last_request = 0;
+    slot.refusal.reset();
+    slot.last_request = 0;
 
     // RFC 8166 §4.5. An error is never answered, whatever its version: two peers could loop.
     if (parsed == Parsed::runt || header.proc == Proc::error ||
@@ -108,18 +108,18 @@ bool Pipeline::admit() noexcept {
         return true;
     }
     if (parsed != Parsed::ok) [[unlikely]] {
-        exchange.refusal = parsed == Parsed::wrong_version ? RdmaError::version : RdmaError::chunk;
-    } else if (!reserve(exchange, message.subspan(header.size))) {
+        slot.refusal = parsed == Parsed::wrong_version ? RdmaError::version : RdmaError::chunk;
+    } else if (!reserve(slot, message.subspan(header.size))) {
         return false;
     }
-    exchange.received = &inbox_.take();
+    slot.received = &inbox_.take();
     admitted_.push_back(idle_.pop_front());
     return true;
 }
 
 /// Gives a call its buffers and plans its Reads, or else a refusal. False if it must wait.
-bool Pipeline::reserve(Exchange& exchange, Bytes body) noexcept {
-    const Header& header = exchange.header;
+bool Pipeline::reserve(Slot& slot, Bytes body) noexcept {
+    const Header& header = slot.header;
     const std::size_t limit = common_.settings.max_message;
     const std::optional<std::uint64_t> length = planner_.measure_call(header, body);
     if (!length || *length > limit || reply_header_size(header) > reply_threshold_) [[unlikely]] {
@@ -127,36 +127,36 @@ bool Pipeline::reserve(Exchange& exchange, Bytes body) noexcept {
             common_.log.say(Level::warning, "refused a call of %s: maxmsg is %s; raise that option",
                             SizeText(length.value_or(0)).c_str(), SizeText(limit).c_str());
         }
-        exchange.refusal = RdmaError::chunk;
+        slot.refusal = RdmaError::chunk;
         return true;
     }
 
     const std::size_t inline_room = reply_threshold_ - reply_header_size(header);
     const std::uint64_t room = offered_room(header, inline_room);
-    switch (stock_.take(header.reads.size() > 0 ? *length : 0,
+    switch (share_.take(header.reads.size() > 0 ? *length : 0,
                         room > inline_room ? std::min<std::uint64_t>(room, limit) : 0,
-                        exchange.buffers)) {
-    case Stock::Outcome::later:
+                        slot.buffers)) {
+    case BufferShare::Result::later:
         return false;
-    case Stock::Outcome::impossible:
+    case BufferShare::Result::impossible:
         common_.log.say(Level::error, "refused a call: %s", domain_.fault().text());
-        exchange.refusal = RdmaError::chunk;
+        slot.refusal = RdmaError::chunk;
         return true;
-    case Stock::Outcome::taken:
+    case BufferShare::Result::taken:
         break;
     }
 
-    exchange.call = {body, {}, header.first_write && header.first_write->size() > 0};
-    if (exchange.buffers.reply) {
-        exchange.call.room = exchange.buffers.reply->memory();
+    slot.call = {body, {}, header.first_write && header.first_write->size() > 0};
+    if (slot.buffers.reply) {
+        slot.call.room = slot.buffers.reply->memory();
     }
-    if (exchange.buffers.call) {
-        const MutableBytes call = exchange.buffers.call->memory().first(*length);
+    if (slot.buffers.call) {
+        const MutableBytes call = slot.buffers.call->memory().first(*length);
         planner_.plan_call(header, body, call);
-        exchange.call.message = call;
+        slot.call.message = call;
         ++(header.proc == Proc::nomsg ? common_.counters.long_calls : common_.counters.read_chunks);
         if (!planner_.transfers().empty()) {
-            backlog_ = {&exchange, 0, 0, std::nullopt};
+            backlog_ = {&slot, 0, 0, std::nullopt};
         }
     }
     return true;
@@ -164,12 +164,12 @@ bool Pipeline::reserve(Exchange& exchange, Bytes body) noexcept {
 
 /// True once the planner is free for another message.
 bool Pipeline::stage_backlog() noexcept {
-    if (backlog_.exchange == nullptr) {
+    if (backlog_.slot == nullptr) {
         return true;
     }
-    Exchange& exchange = *backlog_.exchange;
+    Slot& slot = *backlog_.slot;
     const bool reading = backlog_.send_length == 0;
-    const mr::Buffer& buffer = reading ? *exchange.buffers.call : *exchange.buffers.reply;
+    const mr::Buffer& buffer = reading ? *slot.buffers.call : *slot.buffers.reply;
     for (const auto& [at, segment] : planner_.transfers().subspan(backlog_.staged)) {
         if (!sends_.has_room()) {
             return false;
@@ -193,32 +193,31 @@ bool Pipeline::stage_backlog() noexcept {
         }
         sends_.send(*std::exchange(send_block_, nullptr), backlog_.send_length,
                     backlog_.invalidate);
-        draining_.push_back(exchange);
+        draining_.push_back(slot);
     }
-    exchange.last_request = sends_.signal();
+    slot.last_request = sends_.signal();
     backlog_ = {};
     return true;
 }
 
 bool Pipeline::reply(std::size_t length, std::optional<Extent> item,
                      const std::byte* original) noexcept {
-    Exchange& exchange = admitted_.front();
-    const std::optional<std::size_t> send_length =
-        planner_.plan_reply(exchange.header, grant(exchange),
-                            {exchange.call.room.first(length), item}, send_block_->memory);
+    Slot& slot = admitted_.front();
+    const std::optional<std::size_t> send_length = planner_.plan_reply(
+        slot.header, grant(slot), {slot.call.room.first(length), item}, send_block_->memory);
     if (!send_length) {
         refuse(RdmaError::chunk);
         return false;
     }
-    const auto invalidate = remote_invalidation_ ? sole_handle(exchange.header) : std::nullopt;
+    const auto invalidate = remote_invalidation_ ? sole_handle(slot.header) : std::nullopt;
     ++common_.counters.replies;
     common_.counters.remote_invalidations += invalidate ? 1U : 0U;
     end_call();
     if (planner_.transfers().empty()) {
         sends_.send(*std::exchange(send_block_, nullptr), *send_length, invalidate);
-        recycle_unused(exchange);
+        recycle_unused(slot);
     } else {
-        backlog_ = {&exchange, 0, *send_length, invalidate};
+        backlog_ = {&slot, 0, *send_length, invalidate};
         if (original != nullptr && item) {
             stage_from(original, *item);
         }
@@ -229,7 +228,7 @@ bool Pipeline::reply(std::size_t length, std::optional<Extent> item,
 /// Stages a reply whose item is not in its buffer. What the send queue has no room for is put
 /// there.
 void Pipeline::stage_from(const std::byte* original, Extent item) noexcept {
-    const mr::Buffer& buffer = *backlog_.exchange->buffers.reply;
+    const mr::Buffer& buffer = *backlog_.slot->buffers.reply;
     // The item's transfers come first, and in order.
     std::size_t done = 0;
     while (done < item.length && sends_.has_room()) {
@@ -248,10 +247,9 @@ void Pipeline::stage_from(const std::byte* original, Extent item) noexcept {
 }
 
 void Pipeline::refuse(RdmaError error) noexcept {
-    const Exchange& exchange = admitted_.front();
+    const Slot& slot = admitted_.front();
     std::byte* start = send_block_->memory.data();
-    HeaderWriter out(start, exchange.header.xid, grant(exchange), Proc::error,
-                     exchange.header.version);
+    HeaderWriter out(start, slot.header.xid, grant(slot), Proc::error, slot.header.version);
     out.error(error);
     sends_.send(*std::exchange(send_block_, nullptr), static_cast<std::size_t>(out.end() - start));
     ++common_.counters.rdma_errors;
@@ -262,23 +260,23 @@ void Pipeline::drop() noexcept {
     recycle_unused(end_call());
 }
 
-std::uint32_t Pipeline::grant(const Exchange& exchange) noexcept {
-    return inbox_.grant(exchange.header.credit, common_.reservoir.budget());
+std::uint32_t Pipeline::grant(const Slot& slot) noexcept {
+    return inbox_.grant(slot.header.credit, common_.buffers.budget());
 }
 
 /// Lets go of the first call's message, and so of its header's views.
-Pipeline::Exchange& Pipeline::end_call() noexcept {
-    Exchange& exchange = admitted_.pop_front();
-    inbox_.give_back(*exchange.received);
-    stock_.give_back(exchange.buffers.call);
+Pipeline::Slot& Pipeline::end_call() noexcept {
+    Slot& slot = admitted_.pop_front();
+    inbox_.give_back(*slot.received);
+    share_.give_back(slot.buffers.call);
     ready_ = false;
-    return exchange;
+    return slot;
 }
 
-/// For an exchange from whose reply buffer nothing is written.
-void Pipeline::recycle_unused(Exchange& exchange) noexcept {
-    stock_.keep_spare(exchange.buffers.reply);
-    idle_.push_front(exchange);
+/// For a slot from whose reply buffer nothing is written.
+void Pipeline::recycle_unused(Slot& slot) noexcept {
+    share_.keep_spare(slot.buffers.reply);
+    idle_.push_front(slot);
 }
 
 }  // namespace xprtrdma::xprt::responder

@@ -31,7 +31,7 @@ public:
     void complete(const Completion& completion) noexcept;
     /// Stages all that can be done without serving a call.
     void advance() noexcept {
-        if (!ready_ && (backlog_.exchange != nullptr || !admitted_.empty() || !inbox_.empty())) {
+        if (!ready_ && (backlog_.slot != nullptr || !admitted_.empty() || !inbox_.empty())) {
             work();
         }
     }
@@ -50,23 +50,23 @@ public:
 
     /// Whether something here goes on only once the peer has read or answered.
     [[nodiscard]] bool waits_for_peer() const noexcept;
-    [[nodiscard]] bool in_the_way() const noexcept { return stock_.in_the_way(); }
+    [[nodiscard]] bool in_the_way() const noexcept { return share_.in_the_way(); }
 
 private:
-    struct Exchange : Linked {
+    struct Slot : Linked {
         /// Its views point into `received`.
         Header header;
         mr::Block* received = nullptr;
         std::optional<RdmaError> refusal;
         Call call;
-        Stock::Buffers buffers;
+        BufferShare::Buffers buffers;
         /// The send-queue request that it waits for: its last Read, and later its Send.
         std::uint64_t last_request = 0;
     };
 
     /// The planner's transfers, while the send queue has not taken them all.
     struct Backlog {
-        Exchange* exchange = nullptr;
+        Slot* slot = nullptr;
         std::size_t staged = 0;
         /// The length of the Send that follows Writes; 0 for Reads.
         std::size_t send_length = 0;
@@ -75,26 +75,26 @@ private:
 
     [[gnu::noinline]] void work() noexcept;
     bool admit() noexcept;
-    bool reserve(Exchange& exchange, Bytes body) noexcept;
+    bool reserve(Slot& slot, Bytes body) noexcept;
     bool stage_backlog() noexcept;
     void stage_from(const std::byte* original, Extent item) noexcept;
     bool first_can_be_answered() noexcept;
-    std::uint32_t grant(const Exchange& exchange) noexcept;
-    Exchange& end_call() noexcept;
-    void recycle_unused(Exchange& exchange) noexcept;
+    std::uint32_t grant(const Slot& slot) noexcept;
+    Slot& end_call() noexcept;
+    void recycle_unused(Slot& slot) noexcept;
 
     Common& common_;
     std::size_t reply_threshold_;
     bool remote_invalidation_;
     mr::Domain domain_;
-    Stock stock_;
+    BufferShare share_;
     Inbox inbox_;
     SendRing sends_;
     Planner planner_;
-    std::vector<Exchange> exchanges_;
-    List<Exchange> idle_;
-    List<Exchange> admitted_;
-    List<Exchange> draining_;
+    std::vector<Slot> slots_;
+    List<Slot> idle_;
+    List<Slot> admitted_;
+    List<Slot> draining_;
     Backlog backlog_;
     /// For the next reply.
     mr::Block* send_block_ = nullptr;

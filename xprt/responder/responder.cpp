@@ -11,9 +11,9 @@ constexpr int max_accepts_in_round = 32;
 
 }  // namespace
 
-Responder::Responder(Provider& provider, Alarm& alarm, const Address& address,
+Responder::Responder(Provider& provider, Timer& timer, const Address& address,
                      const Settings& settings)
-    : alarm_(alarm), common_(settings), listener_(provider.listen(address)) {}
+    : timer_(timer), common_(settings), listener_(provider.listen(address)) {}
 
 template <typename Step>
 void Responder::run(Connection& connection, Step step) noexcept {
@@ -30,11 +30,11 @@ void Responder::run(Connection& connection, Step step) noexcept {
 [[gnu::hot, gnu::flatten]] void Responder::begin_round() noexcept {
     calls_left_ = max_calls_in_round;
 
-    const bool rang = alarm_.rang();
-    const Time now = rang ? alarm_.now() : Time();
+    const bool rang = timer_.expired();
+    const Time now = rang ? timer_.now() : Time();
     for (const auto& connection : connections_) {
         run(*connection, [&] { connection->poll(); });
-        if (rang && connection->deadline(alarm_) <= now) {
+        if (rang && connection->deadline(timer_) <= now) {
             run(*connection, [&] { connection->time_out(); });
         }
     }
@@ -48,7 +48,7 @@ void Responder::run(Connection& connection, Step step) noexcept {
     }
     // Only a round of several calls needs timing.
     if (ready_.size() > 1 || (!ready_.empty() && ready_.front().pipeline().has_more())) {
-        round_began_ = alarm_.soon();
+        round_began_ = timer_.coarse_now();
     }
 }
 
@@ -66,14 +66,14 @@ void Responder::accept_clients(std::unique_ptr<QueuePair> first) noexcept {
         }
         try {
             Connection& connection = *connections_.emplace_back(
-                std::make_unique<Connection>(std::move(queue_pair), common_, alarm_.now()));
+                std::make_unique<Connection>(std::move(queue_pair), common_, timer_.now()));
             run(connection, [&] { connection.poll(); });
         } catch (const std::bad_alloc&) {
             ++common_.counters.connect_failures;
             common_.log.say(Level::error, "refused a client: out of memory");
         }
     }
-    alarm_.ring_now();
+    timer_.ring_now();
 }
 
 /// At the limit, the oldest client that has yet to send its request gives way to a new one.
@@ -138,7 +138,7 @@ void Responder::end_call() noexcept {
             connection.pipeline().advance();
         }
     });
-    if (has_next() && alarm_.soon() - round_began_ >= max_round_time) {
+    if (has_next() && timer_.coarse_now() - round_began_ >= max_round_time) {
         calls_left_ = 0;
     }
 }
@@ -151,11 +151,11 @@ void Responder::end_call() noexcept {
     if (any_broken_) {
         reap();
     }
-    if (common_.reservoir.take_news() || unannounced || !ready_.empty()) [[unlikely]] {
-        alarm_.ring_now();
+    if (common_.buffers.should_retry() || unannounced || !ready_.empty()) [[unlikely]] {
+        timer_.ring_now();
     }
     for (const auto& connection : connections_) {
-        alarm_.ring_by(connection->deadline(alarm_));
+        timer_.expire_by(connection->deadline(timer_));
     }
 }
 

@@ -5,7 +5,7 @@
 namespace xprtrdma::xprt {
 
 /// The server's side of RPC-over-RDMA: whole calls come out and whole replies go in. It has no
-/// thread and never blocks. Whenever the Poller of its provider and its alarm is readable, the
+/// thread and never blocks. Whenever the Poller of its provider and its timer is readable, the
 /// owner polls that and runs one round:
 ///
 ///     begin_round();
@@ -20,7 +20,7 @@ public:
     };
 
     /// Listens. Throws Error.
-    Responder(Provider& provider, Alarm& alarm, const Address& address, const Settings& settings);
+    Responder(Provider& provider, Timer& timer, const Address& address, const Settings& settings);
 
     [[nodiscard]] Address address() const noexcept { return listener_->address(); }
     [[nodiscard]] const Counters& counters() const noexcept { return common_.counters; }
@@ -31,7 +31,7 @@ public:
     [[nodiscard]] bool has_next() const noexcept;
     /// Clients take turns, a call each.
     Request next() noexcept;
-    /// Posts the round's replies. If work is left, the alarm rings at once.
+    /// Posts the round's replies. If work is left, the timer rings at once.
     void end_round() noexcept;
 
     /// Whether the call from next() has yet to be ended by one of the three functions below.
@@ -59,7 +59,7 @@ private:
     template <typename Step>
     void run(Connection& connection, Step step) noexcept;
 
-    Alarm& alarm_;
+    Timer& timer_;
     responder::Common common_;
     std::unique_ptr<Listener> listener_;
     /// Oldest first.

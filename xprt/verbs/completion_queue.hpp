@@ -18,7 +18,7 @@ public:
     static constexpr std::size_t batch = 32;
 
     /// Throws Error.
-    CompletionQueue(const Device& device, Poller& poller, std::uint32_t entries);
+    CompletionQueue(const ProtectionDomain& device, Poller& poller, std::uint32_t entries);
     ~CompletionQueue();
 
     [[nodiscard]] ibv_cq* get() const noexcept { return cq_.get(); }

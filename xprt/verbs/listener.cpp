@@ -48,12 +48,12 @@ void VerbsListener::listen_again() noexcept {
     try {
         listen();
     } catch (...) {
-        retry_.ring_by(retry_.now() + retry_interval);
+        retry_.expire_by(retry_.now() + retry_interval);
     }
 }
 
 std::unique_ptr<QueuePair> VerbsListener::next() noexcept {
-    if (retry_.rang()) {
+    if (retry_.expired()) {
         listen_again();
     }
     readable_ = id_ && (id_->fired() || readable_);

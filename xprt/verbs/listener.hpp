@@ -25,7 +25,7 @@ private:
     Poller& poller_;
     Address address_;
     std::uint8_t tos_;
-    SystemAlarm retry_;
+    SystemTimer retry_;
     std::unique_ptr<CmId> id_;
     bool readable_ = false;
 };

@@ -18,7 +18,7 @@ int failure() noexcept {
 
 }  // namespace
 
-Device::Device(ibv_context* context) : pd_(ibv_alloc_pd(context)) {
+ProtectionDomain::ProtectionDomain(ibv_context* context) : pd_(ibv_alloc_pd(context)) {
     if (const int code = pd_ ? ibv_query_device(context, &limits_) : failure()) {
         throw Error(code,
                     "cannot allocate a protection domain on %s: %s; check the device with "
@@ -27,11 +27,12 @@ Device::Device(ibv_context* context) : pd_(ibv_alloc_pd(context)) {
     }
 }
 
-const char* Device::name() const noexcept {
+const char* ProtectionDomain::name() const noexcept {
     return ibv_get_device_name(context()->device);
 }
 
-int Device::register_region(MutableBytes memory, mr::Access access, mr::Region& region) noexcept {
+int ProtectionDomain::register_region(MutableBytes memory, mr::Access access,
+                                      mr::Region& region) noexcept {
     ibv_mr* made = ibv_reg_mr(pd(), memory.data(), memory.size(), access_flags(access));
     if (made == nullptr) {
         return failure();
@@ -40,13 +41,13 @@ int Device::register_region(MutableBytes memory, mr::Access access, mr::Region& 
     return 0;
 }
 
-int Device::deregister_region(const mr::Region& region) noexcept {
+int ProtectionDomain::deregister_region(const mr::Region& region) noexcept {
     // EIO: the device was removed, and the kernel has already taken the memory from it.
     const int code = ibv_dereg_mr(static_cast<ibv_mr*>(region.handle));
     return code == EIO ? 0 : code;
 }
 
-int Device::allocate_window(mr::Window& window) noexcept {
+int ProtectionDomain::allocate_window(mr::Window& window) noexcept {
     ibv_mw* made = ibv_alloc_mw(pd(), IBV_MW_TYPE_2);
     if (made == nullptr) {
         return failure();
@@ -55,16 +56,16 @@ int Device::allocate_window(mr::Window& window) noexcept {
     return 0;
 }
 
-void Device::free_window(const mr::Window& window) noexcept {
+void ProtectionDomain::free_window(const mr::Window& window) noexcept {
     ibv_dealloc_mw(static_cast<ibv_mw*>(window.handle));
 }
 
-unsigned Device::invalidation_flags() const noexcept {
+unsigned ProtectionDomain::invalidation_flags() const noexcept {
     // rxe passes on the kernel's value of the flag, which means something else in user space.
     return limits_.vendor_id == rxe_vendor ? IBV_WC_WITH_INV | IBV_WC_IP_CSUM_OK : IBV_WC_WITH_INV;
 }
 
-void Device::refuse_queue(const char* queue, std::uint32_t entries, int code) const {
+void ProtectionDomain::refuse_queue(const char* queue, std::uint32_t entries, int code) const {
     // Hardware pins its queues.
     if (is_memlock_error(code)) {
         throw Error(ENOMEM,

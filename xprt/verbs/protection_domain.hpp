@@ -16,11 +16,12 @@ constexpr unsigned access_flags(mr::Access access) {
 }
 
 /// A protection domain, and the facts about its device. librdmacm may close a context when the
-/// last id on it goes, so whoever holds a Device also holds an id, and lets go of the Device first.
-class Device final : public mr::Device {
+/// last id on it goes, so whoever holds a ProtectionDomain also holds an id, and lets go of the
+/// ProtectionDomain first.
+class ProtectionDomain final : public mr::ProtectionDomain {
 public:
     /// Throws Error.
-    explicit Device(ibv_context* context);
+    explicit ProtectionDomain(ibv_context* context);
 
     [[nodiscard]] const char* name() const noexcept override;
     int register_region(MutableBytes memory, mr::Access access,

@@ -15,8 +15,8 @@ void VerbsQueuePair::flush() noexcept {
     }
     if (state() == State::broken) [[unlikely]] {
         requests().discard();
-    } else if (const auto outcome = requests().post(queues_->qp()); outcome.code != 0) {
-        post_failed(outcome);
+    } else if (const auto refusal = requests().post(queues_->qp()); refusal.code != 0) {
+        post_failed(refusal);
     }
 }
 
@@ -76,14 +76,14 @@ std::size_t VerbsQueuePair::collect(std::span<Completion> out) noexcept {
     return count;
 }
 
-void VerbsQueuePair::post_failed(WorkRequests::Outcome outcome) noexcept {
+void VerbsQueuePair::post_failed(WorkRequests::Refusal refusal) noexcept {
     // A driver may refuse requests because the connection has failed, and a completion says why.
-    Fault* fault = broken(outcome.window ? Sign::cause : Sign::hang_up);
-    if (fault != nullptr && outcome.window) {
-        window_refused(*fault, device_->name(), describe(outcome.code));
+    Fault* fault = broken(refusal.window ? Sign::cause : Sign::hang_up);
+    if (fault != nullptr && refusal.window) {
+        window_refused(*fault, device_->name(), describe(refusal.code));
     } else if (fault != nullptr) {
-        fault->set(outcome.code, "cannot post work for %s on %s: %s; check the kernel log",
-                   peer_text_.c_str(), device_->name(), describe(outcome.code));
+        fault->set(refusal.code, "cannot post work for %s on %s: %s; check the kernel log",
+                   peer_text_.c_str(), device_->name(), describe(refusal.code));
     }
 }
 

@@ -32,11 +32,12 @@ private:
 class VerbsQueuePair final : public QueuePair {
 public:
     /// Active and passive. Both throw Error.
-    VerbsQueuePair(Poller& poller, Roster<Device>& devices, const Route& route, std::uint8_t tos);
+    VerbsQueuePair(Poller& poller, Roster<ProtectionDomain>& devices, const Route& route,
+                   std::uint8_t tos);
     VerbsQueuePair(Poller& poller, Owned<rdma_cm_id> request, const PeerOffer& offer);
     ~VerbsQueuePair() override;
 
-    [[nodiscard]] mr::Device& device() noexcept override { return *device_; }
+    [[nodiscard]] mr::ProtectionDomain& protection_domain() noexcept override { return *device_; }
     [[nodiscard]] Address local_address() const noexcept override;
     [[nodiscard]] Address peer_address() const noexcept override { return peer_; }
     [[nodiscard]] Bytes peer_private_data() const noexcept override {
@@ -85,18 +86,18 @@ private:
 
     // The data path: queue_pair.cpp.
     std::size_t collect(std::span<Completion> out) noexcept;
-    [[gnu::cold]] void post_failed(WorkRequests::Outcome outcome) noexcept;
+    [[gnu::cold]] void post_failed(WorkRequests::Refusal refusal) noexcept;
     [[gnu::cold]] void completion_failed(const ibv_wc& failed) noexcept;
     [[gnu::cold]] void flushed() noexcept;
 
     Poller& poller_;
-    Roster<Device>* devices_ = nullptr;
+    Roster<ProtectionDomain>* devices_ = nullptr;
     Address peer_;
     std::string peer_text_;
     PeerOffer offer_;
 
     CmId id_;
-    std::shared_ptr<Device> device_;
+    std::shared_ptr<ProtectionDomain> device_;
     std::unique_ptr<Queues> queues_;
 
     unsigned invalidation_flags_ = 0;

@@ -32,8 +32,8 @@ PeerOffer::PeerOffer(const rdma_conn_param& parameters) noexcept
     std::copy_n(static_cast<const std::byte*>(parameters.private_data), length_, data_.begin());
 }
 
-VerbsQueuePair::VerbsQueuePair(Poller& poller, Roster<Device>& devices, const Route& route,
-                               std::uint8_t tos)
+VerbsQueuePair::VerbsQueuePair(Poller& poller, Roster<ProtectionDomain>& devices,
+                               const Route& route, std::uint8_t tos)
     : poller_(poller),
       devices_(&devices),
       peer_(route.server),
@@ -52,7 +52,7 @@ VerbsQueuePair::VerbsQueuePair(Poller& poller, Owned<rdma_cm_id> request, const 
       peer_text_(peer_.text()),
       offer_(offer),
       id_(poller, std::move(request)),
-      device_(std::make_shared<Device>(id_.get()->verbs)),
+      device_(std::make_shared<ProtectionDomain>(id_.get()->verbs)),
       pending_(true) {
     enter(State::resolved);
 }
@@ -178,8 +178,8 @@ void VerbsQueuePair::take_device() noexcept {
         // A device that is removed and added again has a new context, and so never meets its old
         // self.
         ibv_context* const context = id_.get()->verbs;
-        device_ = devices_->share([=](const Device& known) { return known.context() == context; },
-                                  context);
+        device_ = devices_->share(
+            [=](const ProtectionDomain& known) { return known.context() == context; }, context);
         enter(State::resolved);
     } catch (...) {
         if (Fault* fault = broken(Sign::cause)) {

@@ -23,7 +23,7 @@ QueueSizes clamped(QueueSizes wanted, const ibv_device_attr& limits) {
 
 }  // namespace
 
-Queues::Queues(const Device& device, Poller& poller, rdma_cm_id* id, QueueSizes wanted)
+Queues::Queues(const ProtectionDomain& device, Poller& poller, rdma_cm_id* id, QueueSizes wanted)
     : id_(id),
       sizes_(clamped(wanted, device.limits())),
       completions_(device, poller, sizes_.send + sizes_.receive),
@@ -36,7 +36,7 @@ Queues::~Queues() {
     }
 }
 
-Owned<ibv_qp> Queues::make_qp(const Device& device) {
+Owned<ibv_qp> Queues::make_qp(const ProtectionDomain& device) {
     for (;;) {
         ibv_qp_init_attr attributes{};
         attributes.send_cq = attributes.recv_cq = completions_.get();

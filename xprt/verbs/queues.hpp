@@ -9,7 +9,7 @@ namespace xprtrdma::xprt::verbs {
 class Queues : Immovable {
 public:
     /// librdmacm moves the queue pair through its states if there is an `id`. Throws Error.
-    Queues(const Device& device, Poller& poller, rdma_cm_id* id, QueueSizes wanted);
+    Queues(const ProtectionDomain& device, Poller& poller, rdma_cm_id* id, QueueSizes wanted);
     ~Queues();
 
     [[nodiscard]] const QueueSizes& sizes() const noexcept { return sizes_; }
@@ -21,7 +21,7 @@ public:
     void stop() noexcept;
 
 private:
-    Owned<ibv_qp> make_qp(const Device& device);
+    Owned<ibv_qp> make_qp(const ProtectionDomain& device);
 
     rdma_cm_id* id_;
     QueueSizes sizes_;

@@ -18,7 +18,7 @@ struct Port {
 };
 
 /// The first active port, or else the last.
-Port best_port(const Device& device) {
+Port best_port(const ProtectionDomain& device) {
     Port port;
     while (port.number < device.limits().phys_port_cnt &&
            port.attributes.state != IBV_PORT_ACTIVE) {
@@ -77,7 +77,7 @@ Port best_port(const Device& device) {
 }
 
 /// Throws Error unless a window can be bound and invalidated.
-[[gnu::noinline]] void try_window(Device& device, const Port& port, MutableBytes memory) {
+[[gnu::noinline]] void try_window(ProtectionDomain& device, const Port& port, MutableBytes memory) {
     // Declared first, because neither can be freed while a window is bound.
     Poller poller;
     std::unique_ptr<Queues> queues;
@@ -114,7 +114,7 @@ void examine(ibv_device* listed, DeviceInfo& info) {
                     "cannot open it; give this user read and write access to the files "
                     "in /dev/infiniband");
     }
-    Device device(context.get());
+    ProtectionDomain device(context.get());
     const Port port = best_port(device);
     info.active = port.attributes.state == IBV_PORT_ACTIVE;
     if (!info.active) {

@@ -24,7 +24,7 @@ public:
 private:
     Poller& poller_;
     std::uint8_t tos_;
-    Roster<Device> devices_;
+    Roster<ProtectionDomain> devices_;
 };
 
 }  // namespace

@@ -5,23 +5,23 @@
 
 namespace xprtrdma::xprt::verbs {
 
-WorkRequests::Outcome WorkRequests::post(ibv_qp* qp) noexcept {
-    Outcome outcome;
+WorkRequests::Refusal WorkRequests::post(ibv_qp* qp) noexcept {
+    Refusal refusal;
     if (receives_.overflowed() || sends_.overflowed()) [[unlikely]] {
-        outcome.code = ENOBUFS;
+        refusal.code = ENOBUFS;
     } else if (!receives_.empty()) {
-        outcome.code = receives_.submit([qp](ibv_recv_wr* first) {
+        refusal.code = receives_.submit([qp](ibv_recv_wr* first) {
             ibv_recv_wr* refused = nullptr;
             return ibv_post_recv(qp, first, &refused);
         });
     }
-    if (outcome.code == 0 && !sends_.empty()) {
-        outcome.code = sends_.submit([qp, &outcome](ibv_send_wr* first) {
+    if (refusal.code == 0 && !sends_.empty()) {
+        refusal.code = sends_.submit([qp, &refusal](ibv_send_wr* first) {
             ibv_send_wr* refused = nullptr;
             const int code = ibv_post_send(qp, first, &refused);
             if (code != 0) [[unlikely]] {
                 // ENOMEM is a full queue, whichever request met it.
-                outcome.window = refused != nullptr && (refused->wr_id & window_request) != 0 &&
+                refusal.window = refused != nullptr && (refused->wr_id & window_request) != 0 &&
                                  std::abs(code) != ENOMEM;
                 return code;
             }
@@ -35,8 +35,8 @@ WorkRequests::Outcome WorkRequests::post(ibv_qp* qp) noexcept {
         });
     }
     // siw's codes are negative.
-    outcome.code = std::abs(outcome.code);
-    return outcome;
+    refusal.code = std::abs(refusal.code);
+    return refusal;
 }
 
 }  // namespace xprtrdma::xprt::verbs

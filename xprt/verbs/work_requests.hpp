@@ -68,7 +68,7 @@ private:
 /// All the scratch that one queue pair needs for posting.
 class WorkRequests {
 public:
-    struct Outcome {
+    struct Refusal {
         int code = 0;
         /// What was refused is a bind or an invalidate.
         bool window = false;
@@ -110,7 +110,7 @@ public:
     }
 
     /// At most one call into the driver for each queue.
-    Outcome post(ibv_qp* qp) noexcept;
+    Refusal post(ibv_qp* qp) noexcept;
 
     void discard() noexcept {
         receives_.clear();
