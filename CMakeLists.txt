@@ -19,6 +19,7 @@ include(cmake/Rpcgen.cmake)
 
 find_package(PkgConfig REQUIRED)
 find_package(Threads REQUIRED)
+find_package(Boost 1.74 REQUIRED GLOBAL)
 pkg_check_modules(tirpc REQUIRED IMPORTED_TARGET GLOBAL libtirpc)
 pkg_check_modules(rdma REQUIRED IMPORTED_TARGET GLOBAL librdmacm libibverbs)
 pkg_check_modules(isal REQUIRED IMPORTED_TARGET GLOBAL libisal)

@@ -1,4 +1,4 @@
-xprtrdma_layer(base SOURCES
+xprtrdma_layer(base USES Boost::headers SOURCES
     address.cpp
     counters.cpp
     fault.cpp
@@ -7,4 +7,5 @@ xprtrdma_layer(base SOURCES
     pages.cpp
     poller.cpp
     timer.cpp
+    wakeup.cpp
 )

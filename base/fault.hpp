@@ -4,6 +4,8 @@
 #include <cstddef>
 #include <exception>
 
+#include "base/inlining.hpp"
+
 namespace xprtrdma {
 
 /// An errno and a sentence that names the operation, the cause and the remedy.
@@ -21,7 +23,7 @@ public:
     explicit operator bool() const noexcept { return code_ != 0; }
 
     /// Takes the exception being handled. Call it only inside a catch block.
-    [[gnu::cold]] void capture() noexcept;
+    XPRTRDMA_SLOW_PATH void capture() noexcept;
 
 private:
     friend class Error;

@@ -1,18 +1,90 @@
 #include "base/fork.hpp"
 
 #include <pthread.h>
+#include <unistd.h>
 
-#include <new>
+#include <mutex>
 
 namespace xprtrdma {
+namespace {
 
-std::atomic<unsigned> ForkGuard::forks;
+std::mutex fork_mutex;
+thread_local unsigned fork_locks_held = 0;
 
-ForkGuard::ForkGuard() : forks_(forks) {
-    static const int failed = pthread_atfork(nullptr, nullptr, [] { ++forks; });
-    if (failed != 0) {
-        throw std::bad_alloc();
+void lock_out_fork() noexcept {
+    if (fork_locks_held++ == 0) {
+        fork_mutex.lock();
     }
+}
+
+void allow_fork() noexcept {
+    if (--fork_locks_held == 0) {
+        fork_mutex.unlock();
+    }
+}
+
+template <typename Object>
+List<Object>& registered() noexcept {
+    // Its destructor does nothing, so threads may go on using it while the process exits.
+    static List<Object> objects;
+    return objects;
+}
+
+}  // namespace
+
+std::atomic<unsigned> ForkGuard::current_generation;
+
+ForkLock::ForkLock() noexcept {
+    [[maybe_unused]] static const int installed = pthread_atfork(lock_out_fork, allow_fork, [] {
+        ++ForkGuard::current_generation;
+        for (const ForkRule& rule : registered<ForkRule>()) {
+            rule.apply();
+        }
+        registered<ForkRule>().clear();
+        for (const AfterFork& each : registered<AfterFork>()) {
+            each.run_();
+        }
+        allow_fork();
+    });
+    lock_out_fork();
+}
+
+ForkLock::~ForkLock() {
+    allow_fork();
+}
+
+ForkGuard::ForkGuard() noexcept {
+    // The first lock installs the handler that counts forks.
+    const ForkLock lock;
+    generation_ = current_generation.load();
+}
+
+ForkRule::ForkRule(int fd, InChild rule) noexcept : fd_(fd), rule_(rule) {
+    const ForkLock lock;
+    registered<ForkRule>().push_back(*this);
+}
+
+ForkRule::~ForkRule() {
+    const ForkLock lock;
+    if (!guard_.inherited()) {
+        registered<ForkRule>().remove(*this);
+    }
+}
+
+void ForkRule::apply() const noexcept {
+    if (rule_ == InChild::closed) {
+        close(fd_);
+    }
+}
+
+AfterFork::AfterFork(std::function<void()> run) noexcept : run_(std::move(run)) {
+    const ForkLock lock;
+    registered<AfterFork>().push_back(*this);
+}
+
+AfterFork::~AfterFork() {
+    const ForkLock lock;
+    registered<AfterFork>().remove(*this);
 }
 
 }  // namespace xprtrdma

@@ -1,21 +1,89 @@
 #pragma once
 
+// What fork() does to the library.
+//
+// A child shares its parent's sockets, queue pairs and epoll sets. It would disturb them even by
+// running their destructors, and their locks may be held by threads that did not come along. So a
+// child never touches such objects: it leaves them allocated, and makes new ones when it needs
+// them.
+
 #include <atomic>
+#include <functional>
+
+#include "base/list.hpp"
 
 namespace xprtrdma {
 
-/// Remembers which process made an object, with no system call to check it. A child shares its
-/// parent's sockets, queue pairs and epoll set, and would disturb them even by closing them.
+/// No thread can fork while one of these exists, so a child finds whole what is changed under one.
+/// They nest.
+class ForkLock : Immovable {
+public:
+    ForkLock() noexcept;
+    ~ForkLock();
+};
+
+/// Tells whether an object was made by this process or inherited, with no system call.
 class ForkGuard {
 public:
-    ForkGuard();
-    [[nodiscard]] bool here() const noexcept {
-        return forks_ == forks.load(std::memory_order_relaxed);
+    ForkGuard() noexcept;
+
+    [[nodiscard]] bool inherited() const noexcept {
+        return generation_.load(std::memory_order_acquire) !=
+               current_generation.load(std::memory_order_relaxed);
+    }
+
+    /// In a child, has one thread run `renew`, after which the object counts as the child's own.
+    /// If `renew` throws, the next call tries again.
+    template <typename Renew>
+    void renew_if_inherited(Renew renew) {
+        if (inherited()) {
+            const ForkLock lock;
+            if (inherited()) {
+                renew();
+                generation_.store(current_generation, std::memory_order_release);
+            }
+        }
     }
 
 private:
-    static std::atomic<unsigned> forks;
-    unsigned forks_;
+    friend class ForkLock;
+    /// How many forks lie between the first process and this one.
+    static std::atomic<unsigned> current_generation;
+    std::atomic<unsigned> generation_;
+};
+
+/// What becomes of a descriptor in a child.
+enum class InChild : unsigned char {
+    /// A copy would keep the parent's connection alive after the parent had ended it.
+    closed,
+    kept,
+};
+
+/// Applies an InChild rule to a descriptor. Destroy it before closing the descriptor.
+class ForkRule : public Linked, Immovable {
+public:
+    ForkRule(int fd, InChild rule) noexcept;
+    ~ForkRule();
+
+private:
+    friend class ForkLock;
+    void apply() const noexcept;
+
+    int fd_;
+    InChild rule_;
+    ForkGuard guard_;
+};
+
+/// Runs a function in every descendant process as fork() returns there, after the ForkRules, for as
+/// long as this object lives. The child has only one thread then.
+class AfterFork : public Linked, Immovable {
+public:
+    explicit AfterFork(std::function<void()> run) noexcept;
+    ~AfterFork();
+
+private:
+    friend class ForkLock;
+    std::function<void()> run_;
 };
 
 }  // namespace xprtrdma

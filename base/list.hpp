@@ -1,98 +1,47 @@
 #pragma once
 
-#include <cstddef>
+// Containers that link their members in place, so that moving one between them allocates nothing.
+// They do not own their members.
+
+#include <boost/intrusive/list.hpp>
+#include <boost/intrusive/slist.hpp>
 
 #include "base/immovable.hpp"
 
 namespace xprtrdma {
 
-/// A base for objects that are on at most one List or Stack at a time.
-class Linked {
-    template <typename>
-    friend class List;
-    template <typename>
-    friend class Stack;
-    Linked* previous_ = nullptr;
-    Linked* next_ = nullptr;
-};
+using UncheckedLinks = boost::intrusive::link_mode<boost::intrusive::normal_link>;
 
-/// A queue that links its members in place, so that moving one between lists allocates nothing.
-/// It does not own them.
+/// A base for objects that are on at most one List at a time.
+using Linked = boost::intrusive::list_base_hook<UncheckedLinks>;
+
+/// Boost's list, except that whatever takes a member out also returns it.
 template <typename T>
-class List : Immovable {
+class List : public boost::intrusive::list<T, boost::intrusive::base_hook<Linked>> {
 public:
-    /// Stays valid when the member that it is at leaves the list.
-    class Iterator {
-    public:
-        explicit Iterator(Linked* at) : at_(at), next_(at->next_) {}
-        T& operator*() const { return static_cast<T&>(*at_); }
-        Iterator& operator++() {
-            at_ = next_;
-            next_ = at_->next_;
-            return *this;
-        }
-        bool operator==(const Iterator& other) const { return at_ == other.at_; }
-
-    private:
-        Linked* at_;
-        Linked* next_;
-    };
-
-    List() { ends_.previous_ = ends_.next_ = &ends_; }
-
-    [[nodiscard]] bool empty() const { return size_ == 0; }
-    [[nodiscard]] std::size_t size() const { return size_; }
-    [[nodiscard]] T& front() const { return static_cast<T&>(*ends_.next_); }
-    [[nodiscard]] T& back() const { return static_cast<T&>(*ends_.previous_); }
-    [[nodiscard]] Iterator begin() const { return Iterator(ends_.next_); }
-    [[nodiscard]] Iterator end() const { return Iterator(&ends_); }
-
-    void push_back(T& member) { insert(*ends_.previous_, member, ends_); }
-    void push_front(T& member) { insert(ends_, member, *ends_.next_); }
-
-    T& pop_front() { return remove(front()); }
-    T& pop_back() { return remove(back()); }
-    T& remove(T& member) {
-        Linked& link = member;
-        link.previous_->next_ = link.next_;
-        link.next_->previous_ = link.previous_;
-        --size_;
+    T& remove(T& member) noexcept {
+        this->erase(this->iterator_to(member));
         return member;
     }
-
-private:
-    void insert(Linked& before, Linked& link, Linked& after) {
-        link.previous_ = &before;
-        link.next_ = &after;
-        after.previous_ = &link;
-        before.next_ = &link;
-        ++size_;
-    }
-
-    mutable Linked ends_;
-    std::size_t size_ = 0;
+    T& pop_front() noexcept { return remove(this->front()); }
+    T& pop_back() noexcept { return remove(this->back()); }
 };
 
-/// Idle objects, linked in place. The latest is reused first, while it is still in the cache.
-template <typename T>
-class Stack : Immovable {
-public:
-    [[nodiscard]] bool empty() const { return top_ == nullptr; }
-    [[nodiscard]] T& top() const { return static_cast<T&>(*top_); }
+/// A base for objects that are on at most one Stack at a time.
+using Stacked = boost::intrusive::slist_base_hook<UncheckedLinks>;
 
-    void push(T& member) {
-        Linked& link = member;
-        link.next_ = top_;
-        top_ = &link;
-    }
-    T& pop() {
-        T& member = top();
-        top_ = top_->next_;
+/// Idle objects. The latest is reused first, while it is still in the cache.
+template <typename T>
+class Stack : public boost::intrusive::slist<T, boost::intrusive::base_hook<Stacked>,
+                                             boost::intrusive::constant_time_size<false>,
+                                             boost::intrusive::linear<true>> {
+public:
+    void push(T& member) noexcept { this->push_front(member); }
+    T& pop() noexcept {
+        T& member = this->front();
+        this->pop_front();
         return member;
     }
-
-private:
-    Linked* top_ = nullptr;
 };
 
 }  // namespace xprtrdma

@@ -1,5 +1,7 @@
 #pragma once
 
+#include "base/fault.hpp"
+
 namespace xprtrdma {
 
 enum class Level { off, error, warning, info, debug };
@@ -20,6 +22,18 @@ public:
 
 private:
     Level printed_;
+};
+
+/// A Log that also keeps the latest failure, for xprtrdma_get_status.
+class FaultLog : public Log {
+public:
+    using Log::Log;
+
+    void remember(const Fault& fault) noexcept { latest_ = fault; }
+    [[nodiscard]] const Fault& latest() const noexcept { return latest_; }
+
+private:
+    Fault latest_;
 };
 
 }  // namespace xprtrdma

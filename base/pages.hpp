@@ -22,6 +22,8 @@ public:
     ~Pages();
 
     [[nodiscard]] MutableBytes memory() const noexcept { return memory_; }
+    /// Gives the memory up without unmapping it.
+    void forget() noexcept { memory_ = {}; }
 
 private:
     MutableBytes memory_;

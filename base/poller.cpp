@@ -7,15 +7,15 @@
 
 namespace xprtrdma {
 
-Poller::Poller() : epoll_(epoll_create1(EPOLL_CLOEXEC)) {
+Poller::Poller() : epoll_(epoll_create1(EPOLL_CLOEXEC)), fork_rule_(epoll_.get(), InChild::closed) {
     if (!epoll_) {
         throw Error(errno, "cannot create an epoll descriptor: %s; check ulimit -n",
                     describe(errno));
     }
 }
 
-Watch::Watch(Poller& poller, int fd, std::uint32_t events)
-    : poller_(poller), fd_(fd), events_(events) {
+Watch::Watch(Poller& poller, int fd, std::uint32_t events, InChild in_child)
+    : poller_(poller), fd_(fd), events_(events), fork_rule_(fd, in_child) {
     auto& slots = poller.slots_;
     slot_ = static_cast<std::uint32_t>(std::find(slots.begin(), slots.end(), Poller::Slot::free) -
                                        slots.begin());

@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "base/descriptor.hpp"
-#include "base/immovable.hpp"
+#include "base/fork.hpp"
 
 namespace xprtrdma {
 
@@ -20,6 +20,7 @@ public:
         int count = 0;
     };
 
+    /// Throws Error.
     Poller();
 
     [[nodiscard]] int fd() const noexcept { return epoll_.get(); }
@@ -51,13 +52,15 @@ private:
     enum class Slot : std::uint8_t { free, idle, ready };
 
     Descriptor epoll_;
+    ForkRule fork_rule_;
     std::vector<Slot> slots_;
 };
 
 /// A descriptor's membership of a Poller. Destroy it before closing the descriptor.
 class Watch : Immovable {
 public:
-    Watch(Poller& poller, int fd, std::uint32_t events = EPOLLIN);
+    Watch(Poller& poller, int fd, std::uint32_t events = EPOLLIN,
+          InChild in_child = InChild::closed);
     ~Watch();
 
     /// Whether the descriptor was reported since the last call. It can be wrongly true.
@@ -70,7 +73,7 @@ public:
 
     /// Makes a system call only if `events` differs from the current set.
     void change(std::uint32_t events) noexcept {
-        if (events != events_) [[unlikely]] {
+        if (events != events_) {
             events_ = events;
             control(EPOLL_CTL_MOD);
         }
@@ -83,6 +86,7 @@ private:
     int fd_;
     std::uint32_t events_;
     std::uint32_t slot_ = 0;
+    ForkRule fork_rule_;
 };
 
 }  // namespace xprtrdma

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <memory>
 #include <vector>
 
@@ -14,13 +15,17 @@ public:
     std::shared_ptr<T> share(Matches matches, Arguments&&... arguments) {
         std::erase_if(members_, [](const auto& member) { return member.expired(); });
         for (const auto& known : members_) {
-            if (auto member = known.lock(); matches(*member)) {
+            if (auto member = known.lock(); member && matches(*member)) {
                 return member;
             }
         }
         auto member = std::make_shared<T>(std::forward<Arguments>(arguments)...);
         members_.push_back(member);
         return member;
+    }
+
+    [[nodiscard]] bool empty() const {
+        return std::ranges::all_of(members_, &std::weak_ptr<T>::expired);
     }
 
     template <typename Visit>

@@ -35,7 +35,7 @@ public:
     /// Calls `visit(MutableBytes)` on each non-empty piece in order, while it returns true.
     template <typename Visit>
     bool each(Visit visit) const {
-        if (length_ > 0 && offset_ + length_ <= parts_[0].iov_len) [[likely]] {
+        if (length_ > 0 && offset_ + length_ <= parts_[0].iov_len) {
             return visit(
                 MutableBytes{static_cast<std::byte*>(parts_[0].iov_base) + offset_, length_});
         }

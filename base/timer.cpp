@@ -28,7 +28,7 @@ Duration ask_coarse_clock(int (*ask)(clockid_t, timespec*)) noexcept {
 SystemTimer::SystemTimer(Poller& poller)
     : tick_(ask_coarse_clock(clock_getres)), timer_(open_timer()), watch_(poller, timer_.get()) {}
 
-[[gnu::hot]] Time SystemTimer::coarse_now() const noexcept {
+Time SystemTimer::coarse_now() const noexcept {
     // That clock is a whole number of ticks, as of the last one, so it lags by up to two.
     return Time(ask_coarse_clock(clock_gettime) + 2 * tick_);
 }
@@ -43,12 +43,12 @@ void SystemTimer::set(Time when) noexcept {
     timerfd_settime(timer_.get(), TFD_TIMER_ABSTIME, &setting, nullptr);
 }
 
-[[gnu::hot]] bool SystemTimer::take_expiry() noexcept {
-    if (!watch_.take()) [[likely]] {
+bool SystemTimer::take_expiry() noexcept {
+    if (!watch_.take()) {
         return false;
     }
-    std::uint64_t rings = 0;
-    return ::read(timer_.get(), &rings, sizeof rings) > 0;
+    std::uint64_t expiries = 0;
+    return ::read(timer_.get(), &expiries, sizeof expiries) > 0;
 }
 
 }  // namespace xprtrdma

@@ -12,8 +12,9 @@ using Duration = std::chrono::steady_clock::duration;
 
 constexpr Time never = Time::max();
 
-/// The clock, and one wake-up that is only ever brought forward. An owner with many deadlines
-/// offers each one, and looks at them all when it rings, so a call costs no system call here.
+/// The clock, and one timer that is only ever brought forward. An owner with many deadlines gives
+/// it each one, and looks at them all when it expires. A deadline later than the earliest therefore
+/// costs no system call.
 class Timer : Immovable {
 public:
     virtual ~Timer() = default;
@@ -21,19 +22,17 @@ public:
     [[nodiscard]] virtual Time now() const noexcept = 0;
     /// Cheaper than now(), and within a few milliseconds of it; seldom earlier.
     [[nodiscard]] virtual Time coarse_now() const noexcept { return now(); }
-    [[nodiscard]] Time set_for() const noexcept { return set_for_; }
 
     void expire_by(Time when) noexcept {
-        if (when < set_for_) [[unlikely]] {
+        if (when < set_for_) {
             set_for_ = when;
             set(when);
         }
     }
-    void ring_now() noexcept { expire_by(Time(Duration(1))); }
 
-    /// True once per ring; the timer is then unset.
+    /// True once for each expiry; the timer is then unset.
     bool expired() noexcept {
-        if (!take_expiry()) [[likely]] {
+        if (!take_expiry()) {
             return false;
         }
         set_for_ = never;

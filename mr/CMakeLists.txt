@@ -1,13 +1,16 @@
 xprtrdma_layer(mr AS_ONE SMALL_FRAMES USES xprtrdma_base SOURCES
     buffer_pool.cpp
     domain.cpp
-    domains.cpp
     fmr.cpp
     frwr.cpp
     header_pool.cpp
     lender.cpp
+    locked_memory.cpp
     mw.cpp
     mw_pool.cpp
-    region_table.cpp
+    quota.cpp
+    region_cache.cpp
+    server_memory.cpp
     strategy_choice.cpp
+    transport_memory.cpp
 )

@@ -25,36 +25,40 @@ static_assert(class_of(mib + unit + 1) == class_of(mib) + 1);
 
 }  // namespace
 
-BufferPool::Lease BufferPool::take(std::size_t size) noexcept {
+Failure BufferPool::take(std::size_t size, Lease& into) noexcept {
     const std::size_t size_class = class_of(size);
     if (size_class >= free_.size()) {
-        domain_.fault().set(EMSGSIZE, "cannot buffer a message of %s", SizeText(size).c_str());
-        return nullptr;
+        return {Failure::Cause::too_long, EMSGSIZE, size};
     }
     List<Buffer>& free = free_[size_class];
-    return free.empty() ? grow(size_class) : Lease(&free.pop_front());
+    if (free.empty()) {
+        return grow(size_class, into);
+    }
+    into.reset(&free.pop_front());
+    return {};
 }
 
-BufferPool::Lease BufferPool::grow(std::size_t size_class) noexcept {
+Failure BufferPool::grow(std::size_t size_class, Lease& into) noexcept {
     try {
         std::unique_ptr<Buffer> buffer(new Buffer(*this, size_class, size_of(size_class)));
-        if (!domain_.back(buffer->memory(), Charge::library, buffer->registration_)) {
-            return nullptr;
+        const Failure failure = domain_.back(buffer->memory(), Charge::pool, buffer->registration_);
+        if (!failure) {
+            into.reset(buffer.release());
         }
-        return Lease(buffer.release());
-    } catch (...) {
-        domain_.fault().capture();
-        return nullptr;
+        return failure;
+    } catch (const std::bad_alloc&) {
+        return {Failure::Cause::heap, ENOMEM, size_of(size_class)};
     }
 }
 
-bool BufferPool::trim() noexcept {
+bool BufferPool::trim(std::size_t keep) noexcept {
     bool freed = false;
     for (List<Buffer>& free : free_) {
-        for (Buffer& buffer : free) {
-            delete &free.remove(buffer);
+        while (free.size() > keep) {
+            delete &free.pop_back();
             freed = true;
         }
+        keep = 0;
     }
     return freed;
 }

@@ -5,11 +5,12 @@
 
 #include "base/list.hpp"
 #include "base/pages.hpp"
-#include "mr/registration.hpp"
+#include "mr/quota.hpp"
 
 namespace xprtrdma::mr {
 
 class BufferPool;
+class Domain;
 
 /// Page-aligned memory for one payload or long message. Its region never has a remote key.
 class Buffer : public Linked {
@@ -42,15 +43,16 @@ public:
     explicit BufferPool(Domain& domain) noexcept : domain_(domain) {}
     ~BufferPool() { trim(); }
 
-    /// At least `size` bytes, which hold zeros or what this domain's peer last sent or was sent.
-    /// Null on failure, with the domain's fault set.
-    Lease take(std::size_t size) noexcept;
+    /// Takes at least `size` bytes, which hold zeros or what this domain's peer last sent or was
+    /// sent.
+    Failure take(std::size_t size, Lease& into) noexcept;
 
-    /// Frees the buffers that are not in use; false if there were none.
-    bool trim() noexcept;
+    /// Frees the buffers that are not in use, except for `keep` of the smallest size. False if
+    /// there were none to free.
+    XPRTRDMA_SLOW_PATH bool trim(std::size_t keep = 0) noexcept;
 
 private:
-    Lease grow(std::size_t size_class) noexcept;
+    XPRTRDMA_SLOW_PATH Failure grow(std::size_t size_class, Lease& into) noexcept;
 
     Domain& domain_;
     std::array<List<Buffer>, 20> free_;

@@ -1,53 +1,52 @@
 #pragma once
 
-#include "base/counters.hpp"
-#include "base/fault.hpp"
 #include "mr/buffer_pool.hpp"
-#include "mr/region_table.hpp"
 
 namespace xprtrdma::mr {
 
-/// What the library may pin for one transport or responder, on all its devices together.
-struct Budget {
-    std::size_t limit = 0;
-    std::size_t used = 0;
-};
-
-/// All that is pinned in one protection domain, for one peer. Destroy it before its device.
+/// Where one transport, or one client of a responder, pins memory in one protection domain, with
+/// its pool of buffers there. The protection domain and the quota outlive it.
 class Domain : Immovable {
 public:
-    /// `backing` is the rights with which pool and application memory stays registered between
-    /// calls. It has no remote right, and is none where such memory needs no region.
-    Domain(ProtectionDomain& device, Access backing, Budget& budget, Counters& counters) noexcept
-        : device_(device), backing_(backing), budget_(budget), counters_(counters) {}
+    /// `backing` is the rights with which pool buffers stay registered between calls. It has no
+    /// remote right, and is none where such memory needs no region.
+    Domain(ProtectionDomain& protection_domain, Access backing, Quota& quota) noexcept
+        : protection_domain_(protection_domain), backing_(backing), quota_(quota) {}
 
-    [[nodiscard]] ProtectionDomain& protection_domain() const noexcept { return device_; }
+    [[nodiscard]] ProtectionDomain& protection_domain() const noexcept {
+        return protection_domain_;
+    }
+    [[nodiscard]] Quota& quota() const noexcept { return quota_; }
     [[nodiscard]] BufferPool& buffers() noexcept { return buffers_; }
-    [[nodiscard]] RegionTable& regions() noexcept { return regions_; }
 
-    /// Registers memory; at a limit it gives up idle buffers first. False sets the fault, whose
-    /// code is ENOMEM if releasing other memory could help.
-    bool pin(MutableBytes memory, Access access, Charge charge, Registration& into) noexcept;
+    /// Registers a run of bytes or a PageList. At a limit it frees idle buffers and tries again.
+    template <typename Memory>
+    Failure pin(const Memory& memory, Access access, Charge charge, Registration& into) noexcept {
+        Failure failure = quota_.pin(protection_domain_, memory, access, charge, into);
+        if (failure.is_shortage() && buffers_.trim()) {
+            failure = quota_.pin(protection_domain_, memory, access, charge, into);
+        }
+        if (failure) {
+            quota_.count_failure();
+        }
+        return failure;
+    }
     /// Pins with the backing rights, if there are any.
-    bool back(MutableBytes memory, Charge charge, Registration& into) noexcept {
-        return backing_ == Access::none || pin(memory, backing_, charge, into);
+    Failure back(MutableBytes memory, Charge charge, Registration& into) noexcept {
+        return backing_ == Access::none ? Failure() : pin(memory, backing_, charge, into);
     }
 
-    /// The latest failure to get or pin memory here.
-    [[nodiscard]] Fault& fault() noexcept { return fault_; }
+    void explain(const Failure& failure, Fault& fault) const noexcept {
+        quota_.explain(failure, protection_domain_, fault);
+    }
+    /// For set-up code: throws Error if `failure` is one.
+    void require(const Failure& failure) const;
 
 private:
-    friend class Registration;
-    bool try_pin(MutableBytes memory, Access access, Charge charge, Registration& into) noexcept;
-    void explain(int code, std::size_t size) noexcept;
-
-    ProtectionDomain& device_;
+    ProtectionDomain& protection_domain_;
     Access backing_;
-    Budget& budget_;
-    Counters& counters_;
-    Fault fault_;
+    Quota& quota_;
     BufferPool buffers_{*this};
-    RegionTable regions_{*this};
 };
 
 }  // namespace xprtrdma::mr

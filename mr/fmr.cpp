@@ -13,17 +13,17 @@ class Fmr final : public Strategy {
 public:
     constexpr Fmr() : Strategy({"fmr", false, Access::none, &Settings::fmr_copy}) {}
 
-    void equip(ProtectionDomain& /*device*/, Mw& /*mw*/) const override {}
+    Failure equip(ProtectionDomain& /*domain*/, Mw& /*mw*/) const noexcept override { return {}; }
 
-    bool map(Domain& domain, Mw& mw) const noexcept override {
+    Failure map(Domain& domain, Mw& mw) const noexcept override {
         // Verbs allows remote writing only together with local writing.
         const Access access =
             mw.access == Access::remote_write ? mw.access | Access::local_write : mw.access;
-        if (!domain.pin(mw.memory(), access, Charge::library, mw.registration)) {
-            return false;
-        }
+        const Failure failure =
+            mw.needs_page_list ? domain.pin(mw.pages(), access, Charge::call, mw.registration)
+                               : domain.pin(mw.memory(), access, Charge::call, mw.registration);
         mw.key = mw.registration.region().rkey;
-        return true;
+        return failure;
     }
 
     void post(Mw& /*mw*/, WindowQueue& /*queue*/) const noexcept override {}

@@ -1,6 +1,7 @@
 // FRWR: mapping is a work request, chained ahead of the Send, and unmapping is an invalidation.
 // User space has no fast-register request, so each MW has a type 2 memory window, bound over the
-// payload inside a region that has no remote right of its own.
+// payload inside a region that has no remote right of its own. A device that takes a page list
+// binds the window over that list instead, as the kernel's fast registration does.
 //
 // Normally the server's Send with Invalidate ends the loan. Otherwise a LOCAL_INV does, once it
 // has completed. If the connection breaks first, a flushed request proves nothing, and the window
@@ -25,28 +26,30 @@ public:
     constexpr Frwr()
         : Strategy({"frwr", true, Access::local_write | Access::bind, &Settings::frwr_copy}) {}
 
-    void equip(ProtectionDomain& device, Mw& mw) const override {
-        if (const int code = device.allocate_window(mw.window)) {
+    Failure equip(ProtectionDomain& domain, Mw& mw) const noexcept override {
+        if (const int code = domain.allocate_window(mw.window)) {
             mw.window = {};
-            throw Error(code, "cannot allocate a memory window on %s: %s; use strategy=fmr",
-                        device.name(), describe(code));
+            return {Failure::Cause::window_refused, code};
         }
+        return {};
     }
 
-    bool map(Domain& domain, Mw& mw) const noexcept override {
-        if (mw.backing == nullptr) {
-            if (!domain.back(mw.memory(), Charge::library, mw.registration)) {
-                return false;
-            }
-            mw.backing = &mw.registration.region();
-        }
+    Failure map(Domain& domain, Mw& mw) const noexcept override {
         mw.key = next_key(mw.window.key);
-        return true;
+        if (mw.backing != nullptr || mw.needs_page_list) {
+            return {};
+        }
+        mw.backing = &mw.registration.region();
+        return domain.back(mw.memory(), Charge::call, mw.registration);
     }
 
     void post(Mw& mw, WindowQueue& queue) const noexcept override {
         mw.window.key = mw.key;
-        queue.bind({mw.window, *mw.backing, mw.memory(), mw.access});
+        if (mw.needs_page_list) {
+            queue.bind({mw.window, {}, {}, mw.access, &mw.pages()});
+        } else {
+            queue.bind({mw.window, *mw.backing, mw.memory(), mw.access});
+        }
     }
 
     Unmapped unmap(Mw& mw, WindowQueue& queue) const noexcept override {

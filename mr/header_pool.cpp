@@ -1,39 +1,82 @@
 #include "mr/header_pool.hpp"
 
 #include <algorithm>
+#include <utility>
 
 #include "mr/domain.hpp"
 
 namespace xprtrdma::mr {
 namespace {
 
-constexpr std::size_t slab_size = 128 * kib;
 /// One in use and one to go on with.
 constexpr std::size_t min_slab_blocks = 2;
 
 }  // namespace
 
-bool HeaderPool::grow() noexcept {
+Failure HeaderPool::grow(Need need) noexcept {
+    const bool extra = !slabs_.empty();
+    const std::size_t count =
+        std::max((extra ? slab_size : first_slab_size_) / block_size_, min_slab_blocks);
+    const std::size_t size = count * block_size_;
+    if (extra && need == Need::can_wait &&
+        !domain_.quota().has_room(domain_.protection_domain(), size + reserve_)) {
+        return {Failure::Cause::ring_limit, ENOMEM, size};
+    }
     try {
-        const std::size_t count = std::max(slab_size / block_size_, min_slab_blocks);
         auto slab = std::make_unique<Slab>();
         slab->blocks.resize(count);
-        slab->pages = Pages(count * block_size_);
+        slab->pages = Pages(size);
         MutableBytes memory = slab->pages.memory();
-        if (!domain_.pin(memory, Access::local_write, Charge::library, slab->registration)) {
-            return false;
+        // Blocks that the holder cannot wait for, such as receives for callbacks, may stay in use.
+        const Charge charge = extra && need == Need::can_wait ? Charge::pool : Charge::standing;
+        if (const Failure failure =
+                domain_.pin(memory, Access::local_write, charge, slab->registration)) {
+            return failure;
         }
         Slab& kept = *slabs_.emplace_back(std::move(slab));
         for (Block& block : kept.blocks) {
             block.memory = memory.first(block_size_);
             block.lkey = kept.registration.region().lkey;
+            block.extra = extra;
             memory = memory.subspan(block_size_);
-            free_.push(block);
+            give_back(block);
         }
-        return true;
-    } catch (...) {
-        domain_.fault().capture();
+        return {};
+    } catch (const std::bad_alloc&) {
+        return {Failure::Cause::heap, ENOMEM, size};
+    }
+}
+
+bool HeaderPool::trim() noexcept {
+    if (extra_free_.empty()) {
         return false;
+    }
+    return std::erase_if(slabs_, [&](const std::unique_ptr<Slab>& slab) {
+               const auto inside = [&](const Block& block) {
+                   return overlap(block.memory, slab->pages.memory());
+               };
+               const bool idle = std::count_if(extra_free_.begin(), extra_free_.end(), inside) ==
+                                 std::ssize(slab->blocks);
+               if (idle) {
+                   extra_free_.remove_if(inside);
+               }
+               return idle;
+           }) > 0;
+}
+
+bool HeaderPool::release() noexcept {
+    first_free_.clear();
+    extra_free_.clear();
+    return !std::exchange(slabs_, {}).empty();
+}
+
+void HeaderPool::reset() noexcept {
+    first_free_.clear();
+    extra_free_.clear();
+    for (const std::unique_ptr<Slab>& slab : slabs_) {
+        for (Block& block : slab->blocks) {
+            give_back(block);
+        }
     }
 }
 

@@ -4,115 +4,126 @@
 
 namespace xprtrdma::mr {
 
-Lender::Lender(Domain& domain, const Strategy& strategy, const Settings& settings,
-               Counters& counters)
+Lender::Lender(Domain& domain, RegionCache& regions, const Strategy& strategy,
+               const Settings& settings, Counters& counters) noexcept
     : domain_(domain),
+      regions_(regions),
       strategy_(strategy),
       counters_(counters),
       copy_limit_(settings.*strategy.traits().copy_limit),
       remote_invalidation_(remote_invalidation(strategy, settings)),
-      pool_(domain, strategy, settings.max_payload, counters) {
-    if (!pool_.grow()) {
-        throw Error(domain.fault());
-    }
-}
+      page_lists_(domain.protection_domain().maps_page_lists()),
+      pool_(domain, strategy, settings.max_payload, counters) {}
 
-[[gnu::hot, gnu::flatten]] bool Lender::lend(Loan& loan, const Scatter& memory, Access access,
-                                             Terms terms) noexcept {
+XPRTRDMA_FAST_PATH Failure Lender::lend(Loan& loan, const Scatter& memory, Access access,
+                                        Terms terms) noexcept {
     const bool worth_pinning = memory.length() > copy_limit_;
-    bool in_place = true;
+    Failure failure;
     const bool gathered = memory.each([&](Bytes piece) {
-        const RegionTable::Entry* entry = domain_.regions().find(piece);
-        in_place = entry != nullptr || worth_pinning;
-        return in_place &&
-               gather(loan, piece, entry != nullptr ? &entry->registration.region() : nullptr,
-                      access);
+        const Region* region = regions_.find(piece).region;
+        if (region == nullptr && !worth_pinning) {
+            return false;
+        }
+        failure = gather(loan, piece, region, access);
+        return !failure && loan.segments() <= terms.most_segments;
     });
-    const bool too_many = loan.segments() > terms.most_segments;
-    if (gathered && !too_many && map(loan)) [[likely]] {
-        return true;
+    if (gathered) {
+        failure = map(loan);
+        if (!failure) {
+            loan.in_place_ = true;
+            return {};
+        }
     }
     take_back(loan);
     // A copy also serves memory in too many pieces, and memory that cannot be pinned, such as a
-    // read-only mapping. At a limit it would only need as much again.
-    if (in_place && !too_many && domain_.fault().code() == ENOMEM) {
-        return false;
+    // read-only mapping. It does not help in a shortage, since it needs as much pinned again.
+    return failure.is_shortage() ? failure : lend_copy(loan, memory, access, terms);
+}
+
+XPRTRDMA_SIDE_PATH Failure Lender::lend_copy(Loan& loan, const Scatter& memory, Access access,
+                                             Terms terms) noexcept {
+    const bool copyable = memory.each([&](Bytes piece) {
+        const RegisteredMemory* registered = regions_.find(piece).memory;
+        return registered == nullptr || registered->processor_may_touch();
+    });
+    if (!copyable) {
+        return {Failure::Cause::not_copyable, EINVAL, memory.length()};
     }
-    if (!lend_buffer(loan, terms.pad_room ? padded(memory.length()) : memory.length(), access)) {
-        return false;
-    }
-    if (access == Access::remote_read) {
+    const Failure failure =
+        lend_buffer(loan, terms.pad_room ? padded(memory.length()) : memory.length(), access);
+    if (!failure && access == Access::remote_read) {
         memory.copy_to(loan.buffer().data());
         counters_.copied_bytes += memory.length();
     }
-    return true;
+    return failure;
 }
 
-bool Lender::lend_buffer(Loan& loan, std::size_t length, Access access,
-                         std::size_t headroom) noexcept {
-    loan.buffer_ = domain_.buffers().take(headroom + length);
-    if (loan.buffer_ &&
-        gather(loan, loan.buffer().subspan(headroom, length), &loan.buffer_->region(), access) &&
-        map(loan)) {
-        return true;
+XPRTRDMA_SIDE_PATH Failure Lender::lend_buffer(Loan& loan, std::size_t length, Access access,
+                                               std::size_t headroom) noexcept {
+    loan.in_place_ = false;
+    Failure failure = domain_.buffers().take(headroom + length, loan.buffer_);
+    if (!failure) {
+        failure =
+            gather(loan, loan.buffer().subspan(headroom, length), &loan.buffer_->region(), access);
     }
-    take_back(loan);
-    loan.return_buffer();
-    return false;
-}
-
-bool Lender::lend_pad(Loan& loan) noexcept {
-    constexpr std::size_t xdr_unit = 4;
-    if (!pad_) {
-        pad_ = domain_.buffers().take(xdr_unit);
+    if (!failure) {
+        failure = map(loan);
     }
-    Loan pad;
-    const bool lent =
-        pad_ &&
-        gather(pad, pad_->memory().first(xdr_unit), &pad_->region(), Access::remote_write) &&
-        map(pad);
-    if (lent) {
-        loan.mws_.push_back(pad.mws_.pop_front());
-    } else {
-        take_back(pad);
+    if (failure) {
         take_back(loan);
+        loan.return_buffer();
     }
-    return lent;
+    return failure;
 }
 
-bool Lender::gather(Loan& loan, Bytes piece, const Region* backing, Access access) noexcept {
-    // A window lies inside one region, so the edge of a region is a hole too.
-    if (!loan.mws_.empty() && loan.mws_.back().backing == backing) {
-        piece = piece.subspan(loan.mws_.back().append(piece));
+XPRTRDMA_SIDE_PATH Failure Lender::lend_pad(Loan& loan) noexcept {
+    constexpr std::size_t xdr_unit = 4;
+    Loan pad;
+    const Failure failure = lend_buffer(pad, xdr_unit, Access::remote_write);
+    if (failure) {
+        take_back(loan);
+    } else {
+        loan.mws_.push_back(pad.mws_.pop_front());
+        loan.buffer_ = std::move(pad.buffer_);
+    }
+    return failure;
+}
+
+/// Adds a piece to the loan's last MW as far as that can take it, and the rest to new MWs.
+Failure Lender::gather(Loan& loan, Bytes piece, const Region* backing, Access access) noexcept {
+    // Without a page list, a window lies inside one region, so a new region needs a new MW.
+    if (!loan.mws_.empty() && (page_lists_ || loan.mws_.back().backing == backing)) {
+        Mw& last = loan.mws_.back();
+        const std::size_t taken = last.append(piece, page_lists_);
+        last.needs_page_list = last.needs_page_list || (taken > 0 && last.backing != backing);
+        piece = piece.subspan(taken);
     }
     while (!piece.empty()) {
         if (loan.mws_.size() == max_segments) {
-            domain_.fault().set(EMSGSIZE, "a chunk needs more than %zu segments; raise maxpayload",
-                                max_segments);
-            return false;
+            return {Failure::Cause::too_scattered, EMSGSIZE};
         }
-        Mw* mw = pool_.take();
-        if (mw == nullptr) [[unlikely]] {
-            return false;
+        if (const Failure failure = pool_.provide()) {
+            return failure;
         }
-        loan.mws_.push_back(*mw);
-        mw->backing = backing;
-        mw->access = access;
-        piece = piece.subspan(mw->append(piece));
+        Mw& mw = pool_.take();
+        loan.mws_.push_back(mw);
+        mw.backing = backing;
+        mw.access = access;
+        piece = piece.subspan(mw.append(piece));
     }
-    return true;
+    return {};
 }
 
-bool Lender::map(Loan& loan) noexcept {
+Failure Lender::map(Loan& loan) noexcept {
     for (Mw& mw : loan.mws_) {
-        if (!strategy_.map(domain_, mw)) [[unlikely]] {
-            return false;
+        if (const Failure failure = strategy_.map(domain_, mw)) {
+            return failure;
         }
     }
-    return true;
+    return {};
 }
 
-[[gnu::hot]] bool Lender::invalidated(Loan& loan, std::uint32_t key) const noexcept {
+bool Lender::invalidated(Loan& loan, std::uint32_t key) const noexcept {
     for (Mw& mw : loan.mws_) {
         if (remote_invalidation_ && mw.live && mw.key == key) {
             mw.live = false;
@@ -133,7 +144,7 @@ Unmapped Lender::unmap(Loan& loan, WindowQueue& queue, std::uint64_t& count) noe
     return worst;
 }
 
-[[gnu::hot]] void Lender::retire(Mw& mw) noexcept {
+void Lender::retire(Mw& mw) noexcept {
     mw.live = false;
     mw.clear();
     // One that the device will not let go of stays out of use until the pool is destroyed.

@@ -2,6 +2,7 @@
 
 #include "base/scatter.hpp"
 #include "mr/mw_pool.hpp"
+#include "mr/region_cache.hpp"
 
 namespace xprtrdma::mr {
 
@@ -14,17 +15,19 @@ public:
     [[nodiscard]] const List<Mw>& mws() const noexcept { return mws_; }
     [[nodiscard]] std::size_t segments() const noexcept { return mws_.size(); }
     /// Whether the peer has the application's own memory, and not a pool buffer.
-    [[nodiscard]] bool in_place() const noexcept { return !mws_.empty() && !buffer_; }
+    [[nodiscard]] bool in_place() const noexcept { return !mws_.empty() && in_place_; }
 
     /// The whole pool buffer, if one was lent; else empty. Read it only after Lender::take_back.
     [[nodiscard]] MutableBytes buffer() const noexcept {
-        return buffer_ ? buffer_->memory() : MutableBytes();
+        return buffer_ && !in_place_ ? buffer_->memory() : MutableBytes();
     }
     void return_buffer() noexcept { buffer_.reset(); }
 
 private:
     friend class Lender;
     List<Mw> mws_;
+    bool in_place_ = false;
+    /// It holds the payload or, for a loan in place, at most the pad.
     BufferPool::Lease buffer_;
 };
 
@@ -41,11 +44,11 @@ struct Terms {
 ///     lend, post, (the reply), unmap, (the completion, if it says so), take_back, return_buffer
 ///
 /// take_back may also follow lend directly, or follow revoke_all and the end of the queue pair.
-/// Functions that return false have set the domain's fault and left the loan empty.
+/// A function that fails leaves the loan empty.
 class Lender : Immovable {
 public:
-    /// Throws Error.
-    Lender(Domain& domain, const Strategy& strategy, const Settings& settings, Counters& counters);
+    Lender(Domain& domain, RegionCache& regions, const Strategy& strategy, const Settings& settings,
+           Counters& counters) noexcept;
 
     /// Whether the peer is told that it may invalidate keys.
     static bool remote_invalidation(const Strategy& strategy, const Settings& settings) noexcept {
@@ -54,12 +57,12 @@ public:
 
     /// Lends `memory` in place, or a pool buffer of its length. For remote_read that buffer is a
     /// copy; for remote_write the caller copies out what the peer wrote.
-    bool lend(Loan& loan, const Scatter& memory, Access access, Terms terms = {}) noexcept;
+    Failure lend(Loan& loan, const Scatter& memory, Access access, Terms terms = {}) noexcept;
     /// Lends `length` bytes of a pool buffer, which begin `headroom` bytes into it.
-    [[gnu::noinline]] bool lend_buffer(Loan& loan, std::size_t length, Access access,
-                                       std::size_t headroom = 0) noexcept;
+    Failure lend_buffer(Loan& loan, std::size_t length, Access access,
+                        std::size_t headroom = 0) noexcept;
     /// Adds a segment into which the peer can write an XDR pad. Nobody reads those bytes.
-    [[gnu::noinline]] bool lend_pad(Loan& loan) noexcept;
+    Failure lend_pad(Loan& loan) noexcept;
 
     void post(Loan& loan, WindowQueue& queue) noexcept {
         for (Mw& mw : loan.mws_) {
@@ -82,16 +85,18 @@ public:
     void revoke_all() noexcept { pool_.free_windows(); }
 
 private:
-    bool gather(Loan& loan, Bytes piece, const Region* backing, Access access) noexcept;
-    bool map(Loan& loan) noexcept;
+    Failure lend_copy(Loan& loan, const Scatter& memory, Access access, Terms terms) noexcept;
+    Failure gather(Loan& loan, Bytes piece, const Region* backing, Access access) noexcept;
+    Failure map(Loan& loan) noexcept;
     void retire(Mw& mw) noexcept;
 
     Domain& domain_;
+    RegionCache& regions_;
     const Strategy& strategy_;
     Counters& counters_;
     std::size_t copy_limit_;
     bool remote_invalidation_;
-    BufferPool::Lease pad_;
+    bool page_lists_;
     MwPool pool_;
 };
 

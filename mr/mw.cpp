@@ -12,25 +12,31 @@ Mw::Mw(std::size_t max_payload)
       capacity_(round_up(max_payload, page_size_) / page_size_ + 1),
       physaddrs_(std::make_unique<std::uint64_t[]>(capacity_)) {}
 
-std::size_t Mw::append(Bytes memory) noexcept {
+std::size_t Mw::append(Bytes memory, bool may_scatter) noexcept {
     const std::uint64_t start = address_of(memory.data());
     const std::uint64_t step = page_size_;
-    if (length_ == 0) {
-        first_offset_ = start & (step - 1);
-    } else if (start != physaddrs_[0] + first_offset_ + length_) {
-        return 0;
+    if (pages_.length == 0) {
+        pages_.offset = start & (step - 1);
     }
-    const std::size_t used = first_offset_ + length_;
+    // `used` counts from the start of the first page.
+    const std::size_t used = pages_.offset + pages_.length;
+    const std::size_t recorded = pages_.length == 0 ? 0 : pages_.physaddrs.size();
     const std::size_t taken = std::min(memory.size(), capacity_ * step - used);
-    const std::size_t pages = (used + taken + step - 1) / step;
+    if (recorded > 0 && start != pages_.physaddrs.back() + used - (recorded - 1) * step) {
+        if (!may_scatter || taken == 0 || ((used | start) & (step - 1)) != 0) {
+            return 0;
+        }
+        needs_page_list = true;
+    }
 
-    std::uint64_t page = start - used + pages_ * step;
-    for (std::uint64_t& entry : std::span(physaddrs_.get() + pages_, pages - pages_)) {
+    const std::size_t count = (used + taken + step - 1) / step;
+    std::uint64_t page = start - used + recorded * step;
+    for (std::uint64_t& entry : std::span(physaddrs_.get() + recorded, count - recorded)) {
         entry = page;
         page += step;
     }
-    pages_ = pages;
-    length_ += taken;
+    pages_.physaddrs = {physaddrs_.get(), count};
+    pages_.length += taken;
     return taken;
 }
 

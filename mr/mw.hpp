@@ -3,31 +3,39 @@
 #include <memory>
 
 #include "base/list.hpp"
-#include "mr/registration.hpp"
+#include "mr/quota.hpp"
 
 namespace xprtrdma::mr {
 
-/// One key's worth of lent memory: a run of pages with no hole. It becomes one segment on the wire.
+/// One key's worth of lent memory, recorded as a list of pages. It becomes one segment on the wire.
+/// MW is the kernel's name for this; only `frwr` backs it with a memory window.
 class Mw : public Linked, Immovable {
 public:
     /// Throws std::bad_alloc.
     explicit Mw(std::size_t max_payload);
 
-    /// Records the pages of as much of `memory` as continues this run and fits, and returns how
-    /// many bytes that is: 0 at a hole.
-    std::size_t append(Bytes memory) noexcept;
-    void clear() noexcept { length_ = pages_ = 0; }
+    /// Records the pages of as much of `memory` as fits, and returns how many bytes that is. It
+    /// takes none unless `memory` continues what is there. With `may_scatter`, a jump from the end
+    /// of one page to the start of any other counts as continuing.
+    std::size_t append(Bytes memory, bool may_scatter = false) noexcept;
+    void clear() noexcept {
+        pages_.length = 0;
+        needs_page_list = false;
+    }
 
-    /// One I/O virtual address per page: user space sees no physical ones.
+    /// What is mapped. User space sees no physical addresses, so the entries are virtual ones.
+    [[nodiscard]] const PageList& pages() const noexcept { return pages_; }
     [[nodiscard]] std::span<const std::uint64_t> physaddrs() const noexcept {
-        return {physaddrs_.get(), pages_};
+        return pages_.physaddrs;
     }
     [[nodiscard]] std::size_t capacity() const noexcept { return capacity_; }
-    /// What the strategies map, derived from physaddrs, the first offset and the length alone.
+    /// The same as one run, for a device that takes no page list. Needs `needs_page_list` false.
     [[nodiscard]] MutableBytes memory() const noexcept {
-        return {pointer_to(physaddrs_[0] + first_offset_), length_};
+        return {pointer_to(pages_.io_address()), pages_.length};
     }
 
+    /// Whether its pages are not adjacent, or do not all lie in `backing`.
+    bool needs_page_list = false;
     /// What the peer may do.
     Access access = Access::none;
     /// Valid once mapped.
@@ -45,9 +53,7 @@ private:
     std::size_t capacity_;
     /// On the heap, so that no stack frame grows with the payload.
     std::unique_ptr<std::uint64_t[]> physaddrs_;
-    std::size_t pages_ = 0;
-    std::size_t first_offset_ = 0;
-    std::size_t length_ = 0;
+    PageList pages_;
 };
 
 }  // namespace xprtrdma::mr

@@ -2,24 +2,27 @@
 
 namespace xprtrdma::mr {
 
-bool MwPool::grow() noexcept {
+Failure MwPool::grow() noexcept {
     const std::size_t first = all_.size();
+    Failure failure;
     try {
-        for (std::size_t i = 0; i < batch; ++i) {
+        for (std::size_t i = 0; i < batch && !failure; ++i) {
             all_.push_back(std::make_unique<Mw>(max_payload_));
-            strategy_.equip(domain_.protection_domain(), *all_.back());
+            failure = strategy_.equip(domain_.protection_domain(), *all_.back());
         }
-    } catch (...) {
-        domain_.fault().capture();
+    } catch (const std::bad_alloc&) {
+        failure = {Failure::Cause::heap, ENOMEM, sizeof(Mw)};
+    }
+    if (failure) {
         free_windows(first);
         all_.resize(first);
-        return false;
+        return failure;
     }
     for (const auto& mw : std::span(all_).subspan(first)) {
         free_.push_back(*mw);
     }
     counters_.mws_allocated += batch;
-    return true;
+    return {};
 }
 
 void MwPool::free_windows(std::size_t first) noexcept {

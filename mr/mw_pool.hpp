@@ -19,18 +19,18 @@ public:
         : domain_(domain), strategy_(strategy), max_payload_(max_payload), counters_(counters) {}
     ~MwPool() { free_windows(); }
 
-    /// The one that has been idle longest, since a key repeats after 256 binds.
-    /// Null on failure, with the domain's fault set.
-    Mw* take() noexcept { return !free_.empty() || grow() ? &free_.pop_front() : nullptr; }
+    /// Makes sure that an MW is free.
+    Failure provide() noexcept { return free_.empty() ? grow() : Failure(); }
+    /// The one that has been idle longest, since a key repeats after 256 binds. Needs provide().
+    Mw& take() noexcept { return free_.pop_front(); }
     void give_back(Mw& mw) noexcept { free_.push_back(mw); }
-
-    /// Adds a whole batch, or nothing. False sets the domain's fault.
-    [[gnu::cold, gnu::noinline]] bool grow() noexcept;
 
     /// Revokes every window, bound or not, without needing the queue pair. No map may follow.
     void free_windows() noexcept { free_windows(0); }
 
 private:
+    /// Adds a whole batch, or nothing.
+    XPRTRDMA_SLOW_PATH Failure grow() noexcept;
     void free_windows(std::size_t first) noexcept;
 
     Domain& domain_;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cerrno>
 #include <cstdint>
 
 #include "base/bytes.hpp"
@@ -37,15 +38,40 @@ struct Window {
     std::uint32_t key = 0;
 };
 
-/// One protection domain on one device: all that mr/ needs from a provider.
-/// Functions that can fail return 0 or an errno.
+/// Bytes in pages that need not be adjacent. Under a key they are one run of I/O addresses, which
+/// starts at the address of the first byte.
+struct PageList {
+    /// The address of each page.
+    std::span<const std::uint64_t> physaddrs;
+    /// Where the bytes begin in the first page. They fill every page between that and the last.
+    std::size_t offset = 0;
+    std::size_t length = 0;
+
+    [[nodiscard]] std::uint64_t io_address() const noexcept { return physaddrs[0] + offset; }
+};
+
+/// A protection domain: the scope in which keys are valid, on one device. It is all that mr/ needs
+/// from a provider. Functions that can fail return 0 or an errno.
 class ProtectionDomain : Immovable {
 public:
     virtual ~ProtectionDomain() = default;
 
+    /// The device's name.
     [[nodiscard]] virtual const char* name() const noexcept = 0;
+    /// Whether it is of no more use, because its device was removed or because the kernel no longer
+    /// takes this process for the one that opened the device.
+    [[nodiscard]] virtual bool lost() const noexcept { return false; }
+    /// Whether its regions count against `ulimit -l`.
+    [[nodiscard]] virtual bool locks_memory() const noexcept { return true; }
+    /// Whether register_pages() and Bind::pages work.
+    [[nodiscard]] virtual bool maps_page_lists() const noexcept { return false; }
 
     virtual int register_region(MutableBytes memory, Access access, Region& region) noexcept = 0;
+    /// The list's array stays unchanged until the region is deregistered.
+    virtual int register_pages(const PageList& /*pages*/, Access /*access*/,
+                               Region& /*region*/) noexcept {
+        return EOPNOTSUPP;
+    }
     /// On success the device has stopped using the memory. Fails while a window is bound to it.
     virtual int deregister_region(const Region& region) noexcept = 0;
 
@@ -59,6 +85,9 @@ struct Bind {
     Region region;
     MutableBytes memory;
     Access access = Access::none;
+    /// If not null, the window covers these pages, and `region` and `memory` are not used. The list
+    /// stays unchanged until the window is invalidated or freed.
+    const PageList* pages = nullptr;
 };
 
 /// The send queue, as far as windows need it. Requests are staged and run in order.

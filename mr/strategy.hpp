@@ -1,5 +1,6 @@
 #pragma once
 
+#include "mr/failure.hpp"
 #include "mr/protection_domain.hpp"
 #include "mr/settings.hpp"
 
@@ -24,18 +25,18 @@ public:
         const char* name;
         /// Whether the peer may invalidate its keys (the R flag of RFC 8797).
         bool remote_invalidation;
-        /// See Domain.
+        /// The rights with which pool buffers and registered memory stay pinned between calls.
         Access backing;
+        /// The option that says up to what size unregistered memory is copied.
         std::size_t Settings::*copy_limit;
     };
 
     [[nodiscard]] const Traits& traits() const noexcept { return traits_; }
 
-    /// Gives a new MW what it keeps for life. Throws Error.
-    virtual void equip(ProtectionDomain& device, Mw& mw) const = 0;
-    /// Gives the MW its key. It can be undone by releasing the MW's registration, until post().
-    /// False sets the domain's fault.
-    virtual bool map(Domain& domain, Mw& mw) const noexcept = 0;
+    /// Gives a new MW what it keeps for life.
+    virtual Failure equip(ProtectionDomain& domain, Mw& mw) const noexcept = 0;
+    /// Gives the MW its key. Until post(), releasing the MW's registration undoes that.
+    virtual Failure map(Domain& domain, Mw& mw) const noexcept = 0;
     /// Stages whatever must run ahead of the Send that carries the key.
     virtual void post(Mw& mw, WindowQueue& queue) const noexcept = 0;
     virtual Unmapped unmap(Mw& mw, WindowQueue& queue) const noexcept = 0;

@@ -1,7 +1,6 @@
 #include "mr/strategy_choice.hpp"
 
 #include <cerrno>
-#include <utility>
 
 namespace xprtrdma::mr {
 
@@ -11,16 +10,17 @@ const Strategy& StrategyChoice::for_device(ProtectionDomain& device) {
         Fault fault;
         if (device.allocate_window(window) == 0) {
             device.free_window(window);
-        } else if (!retreat(device, "it gives no type 2 memory window", fault)) {
+        } else if (!fall_back(device, "it gives no type 2 memory window", fault)) {
             throw Error(fault);
         }
     }
     return *strategy_;
 }
 
-bool StrategyChoice::retreat(const ProtectionDomain& device, const char* cause,
-                             Fault& fault) noexcept {
-    if (std::exchange(open_, false)) {
+bool StrategyChoice::fall_back(const ProtectionDomain& device, const char* cause,
+                               Fault& fault) noexcept {
+    if (open_) {
+        open_ = false;
         strategy_ = &fmr();
         return true;
     }

@@ -16,15 +16,21 @@ public:
     /// The strategy to connect with on this device. Throws Error if the device lacks it.
     const Strategy& for_device(ProtectionDomain& device);
 
-    /// The trial failed on this device. True if there is another strategy to connect with;
-    /// otherwise `fault` is set.
-    bool retreat(const ProtectionDomain& device, const char* cause, Fault& fault) noexcept;
-    void settle() noexcept { open_ = false; }
+    /// A connection's probe failed on this device. True if there is another strategy to connect
+    /// with; otherwise `fault` is set.
+    bool fall_back(const ProtectionDomain& device, const char* cause, Fault& fault) noexcept;
+    /// Once it is settled nothing writes to this object, so threads may share it.
+    void settle() noexcept {
+        if (open_) {
+            open_ = false;
+        }
+    }
 
     [[nodiscard]] const Strategy& current() const noexcept { return *strategy_; }
 
 private:
     const Strategy* strategy_;
+    /// Whether `auto` may still fall back.
     bool open_;
 };
 

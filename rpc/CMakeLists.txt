@@ -1,6 +1,7 @@
 xprtrdma_layer(rpc AS_ONE USES xprtrdma_xprt SOURCES
     api/boundary.cpp
     api/calls.cpp
+    api/sized.cpp
     api/status.cpp
     binding/binding.cpp
     binding/cursor.cpp
@@ -11,10 +12,12 @@ xprtrdma_layer(rpc AS_ONE USES xprtrdma_xprt SOURCES
     binding/nfs/version4.cpp
     client/callback_programs.cpp
     client/client.cpp
+    client/client_status.cpp
     client/leader_follower.cpp
     client/result_item.cpp
     client/routes.cpp
     client/submission.cpp
     options/options.cpp
     options/table.cpp
+    server/server.cpp
 )

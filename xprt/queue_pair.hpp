@@ -1,12 +1,12 @@
 #pragma once
 
-#include <chrono>
 #include <memory>
 #include <optional>
 #include <string>
 #include <utility>
 
 #include "base/address.hpp"
+#include "base/descriptor.hpp"
 #include "base/fault.hpp"
 #include "mr/protection_domain.hpp"
 
@@ -52,9 +52,8 @@ struct Completion {
     std::uint64_t id = 0;
 };
 
-/// One reliable connection, active or passive. Nothing here calls back, only nap() blocks, and
-/// once it is broken it stays so. Its descriptors are in the Poller that its provider was opened
-/// with.
+/// One reliable connection, active or passive. Nothing here calls back or blocks, and once it is
+/// broken it stays so. Its descriptors are in the Poller that its provider was opened with.
 ///
 ///     resolving -> resolved -> create(), receive(), flush(), connect() -> connecting ->
 ///     established
@@ -66,12 +65,26 @@ public:
 
     /// Changes only inside the calls below.
     [[nodiscard]] State state() const noexcept { return state_; }
-    /// Why it is broken. ENODEV: the device is gone. EOPNOTSUPP: it refused a bind or invalidate.
+    /// The kinds of break that its user treats differently.
+    enum class Break : std::uint8_t {
+        connection,
+        /// The device refused a bind or an invalidate.
+        window_refused,
+        /// These two also mean that the protection domain is lost().
+        device_removed,
+        credentials_changed,
+    };
+    /// Why it is broken.
     [[nodiscard]] const Fault& fault() const noexcept { return fault_; }
+    [[nodiscard]] Break break_kind() const noexcept { return break_kind_; }
 
-    /// From `resolved` on. A provider's active queue pairs on one device share one Device, which
-    /// lives only as long as they do. Each passive one has its own.
-    [[nodiscard]] virtual mr::ProtectionDomain& protection_domain() noexcept = 0;
+    /// From `resolved` on. A provider's active queue pairs on one device share one, for as long as
+    /// anybody holds it and it is not lost. Each passive one has its own.
+    [[nodiscard]] virtual std::shared_ptr<mr::ProtectionDomain> share_protection_domain()
+        const noexcept = 0;
+    [[nodiscard]] mr::ProtectionDomain& protection_domain() const noexcept {
+        return *share_protection_domain();
+    }
     [[nodiscard]] virtual Address local_address() const noexcept = 0;
     [[nodiscard]] virtual Address peer_address() const noexcept = 0;
     /// Passive: from `resolved` on. Active: from `established` on.
@@ -100,22 +113,21 @@ public:
     virtual void signal(std::uint64_t id) noexcept = 0;
     /// Posts what was staged: the receives, then the send queue's requests as one chain.
     virtual void flush() noexcept = 0;
+    /// Breaks the queue pair now if the next flush is sure to. That is worth a system call before a
+    /// message that may be sent only once, since after a failed flush nobody knows whether it left.
+    virtual void check_can_post() noexcept {}
 
     /// Makes progress and returns how many completions it stored; call again while it fills `out`.
     /// With `spinning` it looks for work even if the Poller reported none.
     /// Completions from before a break are still delivered after it.
     virtual std::size_t poll(std::span<Completion> out, bool spinning) noexcept = 0;
-    /// Sleeps on the connection itself, for at most `longest_nap`, where that saves the system call
-    /// of the Poller. True if data or a signal ended it; poll() then has any completions.
-    virtual bool nap() noexcept { return false; }
-    static constexpr std::chrono::milliseconds longest_nap{20};
     /// Whether poll has work that no descriptor will announce. Ask after flush, before sleeping.
     [[nodiscard]] virtual bool pending() const noexcept = 0;
 
     /// Breaks the connection (or rejects the request) without waiting for the peer.
     virtual void disconnect() noexcept = 0;
     /// Frees the queues. Afterwards no memory is touched for this connection, and the Poller is
-    /// not woken for it. Only state(), fault() and device() may follow.
+    /// not woken for it. Only state(), fault() and protection_domain() may follow.
     virtual void destroy() noexcept = 0;
 
 protected:
@@ -130,7 +142,10 @@ protected:
         return std::exchange(state_, State::broken) == State::broken ? later_fault_ : fault_;
     }
 
+    void set_break_kind(Break kind) noexcept { break_kind_ = kind; }
+
 private:
+    Break break_kind_ = Break::connection;
     State state_ = State::resolving;
     Fault fault_;
     Fault later_fault_;
@@ -145,6 +160,17 @@ public:
     /// The next client, or null; call until null. It is `resolving` until its request has arrived.
     /// Disconnecting or destroying it before connect() rejects the client.
     virtual std::unique_ptr<QueuePair> next() noexcept = 0;
+    /// Why it is not listening at the moment, if it is not. It keeps trying by itself.
+    [[nodiscard]] const Fault& fault() const noexcept { return fault_; }
+    /// The only member that a child process may call. It gives the child's copy of the listening
+    /// socket, if the provider has one that processes can share.
+    virtual Descriptor take_inherited_socket() noexcept { return {}; }
+
+protected:
+    Fault& own_fault() noexcept { return fault_; }
+
+private:
+    Fault fault_;
 };
 
 struct Route {
@@ -155,13 +181,17 @@ struct Route {
     bool operator==(const Route&) const = default;
 };
 
-/// Makes the queue pairs of one transport or one responder. It outlives them. Both throw Error.
+/// Makes the queue pairs of one transport or one responder. It outlives them. All throw Error.
 class Provider : Immovable {
 public:
     virtual ~Provider() = default;
 
     virtual std::unique_ptr<QueuePair> connect(const Route& route) = 0;
     virtual std::unique_ptr<Listener> listen(const Address& address) = 0;
+    /// Takes over from the listener of a parent process, which may not have let go of the address
+    /// yet. `inherited` is what Listener::take_inherited_socket() gave.
+    virtual std::unique_ptr<Listener> listen_in_child(const Address& address,
+                                                      const Descriptor& inherited) = 0;
 };
 
 struct DeviceInfo {

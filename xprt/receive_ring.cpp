@@ -4,19 +4,23 @@
 
 namespace xprtrdma::xprt {
 
-[[gnu::hot]] bool ReceiveRing::refill(std::size_t needed) noexcept {
-    const std::size_t target = std::min(needed + batch, depth_);
-    // Only need makes the pool grow; the rest of a batch comes from what is free.
-    while (posted_.size() < target && (posted_.size() < needed || pool_.has_free())) {
-        mr::Block* block = pool_.take();
-        if (block == nullptr) {
-            return false;
+mr::Failure ReceiveRing::refill(std::size_t needed, mr::HeaderPool::Need need) noexcept {
+    while (posted_.size() < std::min(needed, depth_)) {
+        if (const mr::Failure failure = pool_.provide(need)) {
+            return failure;
         }
-        queue_pair_.receive({block->memory, block->lkey});
-        posted_.push_back(*block);
-        staged_ = true;
+        post(pool_.take());
     }
-    return true;
+    while (posted_.size() < std::min(needed + batch, depth_) && pool_.has_free_in_first_slab()) {
+        post(pool_.take());
+    }
+    return {};
+}
+
+void ReceiveRing::post(mr::Block& block) noexcept {
+    queue_pair_.receive({block.memory, block.lkey});
+    posted_.push_back(block);
+    staged_ = true;
 }
 
 }  // namespace xprtrdma::xprt

@@ -7,21 +7,23 @@
 namespace xprtrdma::xprt {
 
 /// The receive queue of one connection. Its buffers are registered once and go round.
+///
+/// A posted receive cannot be taken back. So only blocks of the pool's first slab are posted beyond
+/// need, and all others are free again by the time that every message has come.
 class ReceiveRing : Immovable {
 public:
-    /// Receives are posted this many beyond need, so that most messages post none.
+    /// Receives are posted up to this many beyond need, so that most messages post none.
     static constexpr std::uint32_t batch = 16;
 
-    ReceiveRing(QueuePair& queue_pair, const QueueSizes& sizes, mr::Domain& domain,
-                std::size_t block_size, Counters& counters) noexcept
-        : queue_pair_(queue_pair),
-          counters_(counters),
-          pool_(domain, block_size),
-          depth_(sizes.receive) {}
+    ReceiveRing(QueuePair& queue_pair, const QueueSizes& sizes, mr::HeaderPool& pool,
+                Counters& counters) noexcept
+        : queue_pair_(queue_pair), counters_(counters), pool_(pool), depth_(sizes.receive) {}
 
     /// Makes sure that `needed` receives, at most the queue's size, are posted by the next flush.
-    /// False sets the domain's fault.
-    bool ensure(std::size_t needed) noexcept { return posted_.size() >= needed || refill(needed); }
+    mr::Failure ensure(std::size_t needed,
+                       mr::HeaderPool::Need need = mr::HeaderPool::Need::urgent) noexcept {
+        return posted_.size() >= needed ? mr::Failure() : refill(needed, need);
+    }
 
     /// The buffer that a receive completion filled. The caller gives it back.
     mr::Block& filled(const Completion& completion) noexcept {
@@ -35,7 +37,7 @@ public:
 
     /// Whether anything was staged since the last call, which the owner must now flush.
     bool take_staged() noexcept {
-        if (!staged_) [[likely]] {
+        if (!staged_) {
             return false;
         }
         staged_ = false;
@@ -44,11 +46,12 @@ public:
     }
 
 private:
-    bool refill(std::size_t needed) noexcept;
+    mr::Failure refill(std::size_t needed, mr::HeaderPool::Need need) noexcept;
+    void post(mr::Block& block) noexcept;
 
     QueuePair& queue_pair_;
     Counters& counters_;
-    mr::HeaderPool pool_;
+    mr::HeaderPool& pool_;
     List<mr::Block> posted_;
     std::size_t depth_;
     bool staged_ = false;

@@ -9,29 +9,30 @@ namespace xprtrdma::xprt {
 /// The send queue of one connection: its room, its buffers, and which requests are signalled.
 ///
 /// Requests are numbered from 1 and complete in order, so one completion retires all before it.
-/// A Send reads only a block of this ring, which is held until the Send is retired, or
-/// until it is posted if that copies it. No call's memory is gathered, so a reply that overtakes
-/// its Send's completion has nothing to wait for.
+/// A Send reads only a block of this ring, and never a call's own memory. The ring holds that block
+/// until the Send is retired, or until it is posted if posting copies it. So a call can end as soon
+/// as its reply has come, even if the completion of its Send has not.
 class SendRing final : public mr::WindowQueue {
 public:
     /// `reserve` is the most requests that the owner stages between two calls of send() or
     /// signal(), that Send included. It must not exceed `sizes.send`.
     SendRing(QueuePair& queue_pair, const QueueSizes& sizes, std::uint32_t reserve,
-             mr::Domain& domain, std::size_t block_size, Counters& counters) noexcept
+             mr::HeaderPool& pool, Counters& counters) noexcept
         : queue_pair_(queue_pair),
           counters_(counters),
-          pool_(domain, block_size),
+          pool_(pool),
           depth_(sizes.send),
           inline_data_(sizes.inline_data),
           reserve_(reserve) {}
 
-    /// Makes the first blocks. False sets the domain's fault.
-    bool prepare() noexcept { return pool_.grow(); }
-
     /// Whether `reserve` more requests fit. If not, a completion is on its way.
     [[nodiscard]] bool has_room() const noexcept { return staged_ - retired_ + reserve_ <= depth_; }
-    /// A block to build a Send in. Null sets the domain's fault; a completion is then on its way.
-    mr::Block* take() noexcept { return pool_.take(); }
+    /// Makes sure that take() has a block. If it fails, one is in use and will come back.
+    mr::Failure provide(mr::HeaderPool::Need need = mr::HeaderPool::Need::urgent) noexcept {
+        return pool_.provide(need);
+    }
+    /// A block to build a Send in.
+    mr::Block& take() noexcept { return pool_.take(); }
     void give_back(mr::Block& unsent) noexcept { pool_.give_back(unsent); }
 
     /// Stages the first `length` bytes of a block, and takes the block.
@@ -73,6 +74,12 @@ public:
             return false;
         }
         ++counters_.send_posts;
+        // No later Send may come to ask for a completion, and until one does the slab cannot be
+        // freed.
+        if (holds_unsignalled_extra_) {
+            ++counters_.signalled_sends;
+            signal();
+        }
         while (!copied_.empty()) {
             pool_.give_back(copied_.pop());
         }
@@ -82,7 +89,7 @@ public:
 private:
     QueuePair& queue_pair_;
     Counters& counters_;
-    mr::HeaderPool pool_;
+    mr::HeaderPool& pool_;
     List<mr::Block> sent_;
     /// The blocks of inline Sends, which the coming flush copies.
     Stack<mr::Block> copied_;
@@ -90,6 +97,8 @@ private:
     std::uint32_t inline_data_;
     std::uint32_t reserve_;
     std::uint32_t unsignalled_blocks_ = 0;
+    /// Whether one of those lies outside the pool's first slab.
+    bool holds_unsignalled_extra_ = false;
     std::uint64_t staged_ = 0;
     std::uint64_t posted_ = 0;
     std::uint64_t signalled_ = 0;

@@ -33,11 +33,6 @@ struct Settings {
     std::uint32_t max_connections = 256;
     /// The longest RPC call or reply.
     std::size_t max_message = 4 * mib + 4 * kib;
-
-    /// When `soft` fails a call that starts now.
-    [[nodiscard]] Time soft_deadline(const Timer& clock) const noexcept {
-        return hard ? never : clock.now() + timeo * (retrans + 1);
-    }
 };
 
 }  // namespace xprtrdma::xprt

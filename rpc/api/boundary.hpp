@@ -13,7 +13,7 @@ namespace xprtrdma::rpc {
 Fault& last_error() noexcept;
 
 /// Sets errno from last_error(), and returns it negated.
-[[gnu::cold]] int failure() noexcept;
+XPRTRDMA_SLOW_PATH int failure() noexcept;
 
 /// Runs `body`, and returns its int, or 0 if it has none, or a negative errno if it throws.
 template <typename Body>
@@ -38,18 +38,6 @@ Pointer required(Pointer pointer, const char* what) {
         throw Error(EINVAL, "%s is NULL", what);
     }
     return pointer;
-}
-
-[[gnu::cold]] void check_odd_size(const void* given, std::size_t size, std::size_t ours,
-                                  const char* what);
-
-/// Checks a size-prefixed struct. One from a later header will do if it asks for nothing new.
-template <typename Struct>
-const Struct& sized(const Struct* given, const char* what) {
-    if (required(given, what)->size != sizeof(Struct)) {
-        check_odd_size(given, given->size, sizeof(Struct), what);
-    }
-    return *given;
 }
 
 }  // namespace xprtrdma::rpc

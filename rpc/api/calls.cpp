@@ -1,5 +1,6 @@
 // The public functions that open transports, make calls and register memory.
 
+#include "rpc/api/sized.hpp"
 #include "rpc/binding/declared.hpp"
 #include "rpc/client/client.hpp"
 
@@ -13,7 +14,7 @@ const char* xprtrdma_last_error(void) {
 xprtrdma_transport* xprtrdma_open(const char* host, const char* options) {
     xprtrdma_transport* transport = nullptr;
     guarded([&] {
-        transport = Client::open(host, parse_options(options), Client::Threads::one).release();
+        transport = Client::open(host, parse_options(options), Client::Kind::plain).release();
     });
     return transport;
 }
@@ -23,31 +24,31 @@ void xprtrdma_close(xprtrdma_transport* transport) {
 }
 
 int xprtrdma_fd(const xprtrdma_transport* transport) {
-    return guarded(
-        [&] { return static_cast<const Client*>(required(transport, "the transport"))->fd(); });
+    return with_client(const_cast<xprtrdma_transport*>(transport),
+                       [](Client& client) { return client.fd(); });
 }
 
-[[gnu::hot, gnu::flatten]] int xprtrdma_process(xprtrdma_transport* transport, int timeout_ms) {
+XPRTRDMA_FAST_PATH int xprtrdma_process(xprtrdma_transport* transport, int timeout_ms) {
     return with_client(
         transport, [&](Client& client) { return static_cast<int>(client.process(timeout_ms)); });
 }
 
-[[gnu::hot]] uint32_t xprtrdma_next_xid(xprtrdma_transport* transport) {
+uint32_t xprtrdma_next_xid(xprtrdma_transport* transport) {
     return transport != nullptr ? static_cast<Client*>(transport)->next_xid() : 0;
 }
 
-[[gnu::hot, gnu::flatten]] int xprtrdma_submit(xprtrdma_transport* transport,
-                                               const xprtrdma_call* call) {
+XPRTRDMA_FAST_PATH int xprtrdma_submit(xprtrdma_transport* transport, const xprtrdma_call* call) {
     return with_client(transport, [&](Client& client) {
-        if ((sized(call, "the call").flags & ~(XPRTRDMA_MORE | XPRTRDMA_NO_RESEND)) != 0) {
-            throw Error(EINVAL, "the call has unknown flags: %#x", call->flags);
+        xprtrdma_call copy;
+        const xprtrdma_call& given = read_sized(call, copy, "the call");
+        if ((given.flags & ~(XPRTRDMA_MORE | XPRTRDMA_NO_RESEND)) != 0) {
+            throw Error(EINVAL, "the call has unknown flags: %#x", given.flags);
         }
-        const auto resend = (call->flags & XPRTRDMA_NO_RESEND) != 0 ? xprt::Resend::nobody
-                                                                    : xprt::Resend::transport;
-        const std::chrono::milliseconds timeout(call->timeout_ms);
-        if (client.submit(*call, resend,
-                          {.deadline = timeout.count() > 0 ? client.now() + timeout : never}) !=
-            nullptr) {
+        const Resend resend =
+            (given.flags & XPRTRDMA_NO_RESEND) != 0 ? Resend::nobody : Resend::transport;
+        const std::chrono::milliseconds timeout(given.timeout_ms);
+        if (client.submit(given, resend,
+                          {.deadline = timeout.count() > 0 ? Client::now() + timeout : never})) {
             return 0;
         }
         // Not thrown: pushing back is routine.
@@ -70,13 +71,13 @@ int xprtrdma_register(xprtrdma_transport* transport, void* memory, size_t length
         if (memory == nullptr || length == 0 || length > UINTPTR_MAX - address_of(memory)) {
             throw Error(EINVAL, "cannot register %zu bytes at %p", length, memory);
         }
-        client.transport().register_memory({static_cast<std::byte*>(memory), length});
+        client.register_memory({static_cast<std::byte*>(memory), length});
     });
 }
 
 int xprtrdma_deregister(xprtrdma_transport* transport, void* memory) {
     return with_client(transport, [&](Client& client) {
-        client.transport().deregister_memory(static_cast<const std::byte*>(memory));
+        client.deregister_memory(static_cast<const std::byte*>(memory));
     });
 }
 
@@ -85,11 +86,11 @@ int xprtrdma_declare(uint32_t program, uint32_t version, const xprtrdma_procedur
     return guarded([&] {
         std::vector<Procedure> list;
         for (const xprtrdma_procedure* next = procedures; list.size() < count;) {
-            const xprtrdma_procedure& given = sized(next, "a procedure");
-            list.push_back(given);
+            xprtrdma_procedure copy;
+            list.push_back(read_sized(next, copy, "a procedure"));
             // The caller's header decides how far apart they are.
             next = reinterpret_cast<const xprtrdma_procedure*>(reinterpret_cast<const char*>(next) +
-                                                               given.size);
+                                                               next->size);
         }
         declare(program, version, list);
     });

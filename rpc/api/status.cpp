@@ -2,78 +2,15 @@
 
 #include <cstdio>
 
+#include "rpc/api/sized.hpp"
 #include "rpc/client/client.hpp"
 
 using namespace xprtrdma;
 using namespace xprtrdma::rpc;
 
-namespace {
-
-/// Null for the whole transport.
-const xprt::Path* chosen_path(Client& client, int connection) {
-    const auto& paths = client.transport().paths();
-    if (connection == XPRTRDMA_ALL) {
-        return nullptr;
-    }
-    if (connection < 0 || static_cast<std::size_t>(connection) >= paths.size()) {
-        throw Error(ERANGE, "there is no connection %d: the transport has %zu", connection,
-                    paths.size());
-    }
-    return &paths[static_cast<std::size_t>(connection)];
-}
-
-Counters counters_of(Client& client, int connection) {
-    const xprt::Path* path = chosen_path(client, connection);
-    return path != nullptr ? path->counters : client.transport().counters();
-}
-
-void set_text(std::span<char> field, const char* text) {
-    (void)std::snprintf(field.data(), field.size(), "%s", text);
-}
-
-void add_path(const xprt::Path& path, xprtrdma_status& status) {
-    if (status.server[0] == '\0') {
-        set_text(status.server, path.name());
-    }
-    if (!path.up()) {
-        return;
-    }
-    const xprt::Connection& connection = *path.connection;
-    status.credits += connection.credits();
-    status.in_flight += static_cast<std::uint32_t>(connection.in_flight());
-    if (status.connected++ == 0) {
-        status.call_threshold = static_cast<std::uint32_t>(connection.thresholds().call);
-        status.reply_threshold = static_cast<std::uint32_t>(connection.thresholds().reply);
-        set_text(status.device, connection.device_name());
-        set_text(status.server, path.name());
-    }
-}
-
-}  // namespace
-
 int xprtrdma_get_status(xprtrdma_transport* transport, int connection, xprtrdma_status* status) {
     return with_client(transport, [&](Client& client) {
-        if (required(status, "the status")->size < sizeof *status) {
-            throw Error(EINVAL, "the status has size %zu; set that field to the struct's sizeof",
-                        status->size);
-        }
-        const xprt::Path* chosen = chosen_path(client, connection);
-        const xprt::Transport& state = client.transport();
-        // A caller with a later header learns from `size` how much was filled in.
-        *status = {};
-        status->size = sizeof *status;
-        status->provider = name_of(client.options().provider);
-        status->strategy = state.strategy();
-        status->connections = static_cast<std::uint32_t>(state.paths().size());
-        status->queued = static_cast<std::uint32_t>(state.queued());
-        status->max_payload =
-            static_cast<std::uint32_t>(client.options().transport.memory.max_payload);
-        set_text(status->last_error, state.last_fault().text());
-        for (const xprt::Path& path : state.paths()) {
-            if (chosen == nullptr || chosen == &path) {
-                add_path(path, *status);
-            }
-        }
+        write_sized(status, client.status(connection), "the status");
     });
 }
 
@@ -87,7 +24,7 @@ int xprtrdma_get_counter(xprtrdma_transport* transport, int connection, const ch
         const std::string_view wanted = required(name, "the counter's name");
         for (const CounterName& counter : counter_names()) {
             if (wanted == counter.name) {
-                *required(value, "the value") = counters_of(client, connection).*counter.field;
+                *required(value, "the value") = client.counters(connection).*counter.field;
                 return;
             }
         }
@@ -98,12 +35,12 @@ int xprtrdma_get_counter(xprtrdma_transport* transport, int connection, const ch
 int xprtrdma_format_mountstats(xprtrdma_transport* transport, int connection, char* line,
                                size_t room) {
     return with_client(transport, [&](Client& client) {
-        const Counters c = counters_of(client, connection);
+        const Counters c = client.counters(connection);
         // It is read from a coarse clock, and can lie just ahead.
-        const Time last_send = client.transport().last_send();
+        const Time last_send = client.last_send();
         const auto idle = std::chrono::floor<std::chrono::seconds>(
             last_send == Time() ? Duration::zero()
-                                : std::max(client.now() - last_send, Duration::zero()));
+                                : std::max(Client::now() - last_send, Duration::zero()));
         // The kernel's 27 fields; docs/troubleshooting.md names them.
         const std::initializer_list<std::uint64_t> fields{0,
                                                           0,

@@ -25,15 +25,14 @@ bool Bindings::describe(const Scatter& message, CallShape& shape) noexcept {
     Cursor call(message);
     const auto [xid, type, rpc, program, version, procedure, flavor, length] = call.words<8>();
     shape = {};
-    if (type != rpc_message::call || rpc != rpc_message::version || length > max_auth_bytes)
-        [[unlikely]] {
+    if (type != rpc_message::call || rpc != rpc_message::version || length > max_auth_bytes) {
         return false;
     }
     const bool wrapped = flavor == rpc_message::rpcsec_gss && gss_wraps(call, length);
     call.skip_padded(length);
     const auto [verifier_flavor, verifier_length] = call.words<2>();
     call.skip_padded(verifier_length);
-    if (!call.ok() || verifier_length > max_auth_bytes) [[unlikely]] {
+    if (!call.ok() || verifier_length > max_auth_bytes) {
         return false;
     }
     shape.xid = xid;
@@ -42,7 +41,7 @@ bool Bindings::describe(const Scatter& message, CallShape& shape) noexcept {
 
     // A binding is never withdrawn, so only "undeclared" can go stale.
     if (program != program_ || version != version_ ||
-        (last_ == nullptr && generation_ != declarations())) [[unlikely]] {
+        (last_ == nullptr && generation_ != declarations())) {
         program_ = program;
         version_ = version;
         generation_ = declarations();
@@ -50,7 +49,7 @@ bool Bindings::describe(const Scatter& message, CallShape& shape) noexcept {
     }
     if (last_ != nullptr && last_->lists(procedure)) {
         shape.binding = last_;
-        if (!wrapped) [[likely]] {
+        if (!wrapped) {
             last_->describe(call, shape);
         }
     }
@@ -61,7 +60,7 @@ std::size_t find_results(Bytes reply) noexcept {
     // XID, type and status; the verifier's flavor and length; and after its body, a second status.
     constexpr std::size_t least = 24;
     if (reply.size() < least || load32(&reply[4]) != rpc_message::reply ||
-        load32(&reply[8]) != rpc_message::accepted) [[unlikely]] {
+        load32(&reply[8]) != rpc_message::accepted) {
         return 0;
     }
     const std::size_t verifier = load32(&reply[16]);

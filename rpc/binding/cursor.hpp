@@ -2,6 +2,7 @@
 
 #include <array>
 
+#include "base/inlining.hpp"
 #include "base/scatter.hpp"
 
 namespace xprtrdma::rpc {
@@ -30,7 +31,7 @@ public:
     }
 
     std::uint32_t word() noexcept {
-        if (left() < 4) [[unlikely]] {
+        if (left() < 4) {
             return word_across();
         }
         at_ += 4;
@@ -42,14 +43,13 @@ public:
     std::array<std::uint32_t, count> words() noexcept {
         std::array<std::byte, 4 * count> joined;
         const std::byte* from = at_;
-        if (left() < joined.size()) [[unlikely]] {
+        if (left() < joined.size()) {
             copy_across(joined);
             from = joined.data();
         } else {
             at_ += joined.size();
         }
         std::array<std::uint32_t, count> values;
-#pragma GCC unroll 8
         for (std::size_t i = 0; i < count; ++i) {
             values[i] = load32(from + 4 * i);
         }
@@ -57,19 +57,15 @@ public:
     }
 
     void skip(std::uint64_t length) noexcept {
-        if (left() < length) [[unlikely]] {
+        if (left() < length) {
             skip_across(length);
         } else {
             at_ += length;
         }
     }
 
-    void skip_padded(std::uint32_t length) noexcept {
-        skip((std::uint64_t{length} + 3) / 4 * 4);
-    }
-    void skip_opaque() noexcept {
-        skip_padded(word());
-    }
+    void skip_padded(std::uint32_t length) noexcept { skip((std::uint64_t{length} + 3) / 4 * 4); }
+    void skip_opaque() noexcept { skip_padded(word()); }
     void skip_array(std::uint32_t element_size) noexcept {
         skip(std::uint64_t{word()} * element_size);
     }
@@ -81,9 +77,7 @@ public:
     }
 
 private:
-    [[nodiscard]] std::size_t left() const noexcept {
-        return static_cast<std::size_t>(end_ - at_);
-    }
+    [[nodiscard]] std::size_t left() const noexcept { return static_cast<std::size_t>(end_ - at_); }
 
     void enter(Bytes piece, std::size_t offset) noexcept {
         at_ = piece.data();
@@ -91,9 +85,9 @@ private:
         piece_end_ = offset + piece.size();
     }
 
-    [[gnu::noinline]] std::uint32_t word_across() noexcept;
-    [[gnu::noinline]] void copy_across(MutableBytes target) noexcept;
-    [[gnu::noinline]] void skip_across(std::uint64_t length) noexcept;
+    XPRTRDMA_SLOW_PATH std::uint32_t word_across() noexcept;
+    XPRTRDMA_SLOW_PATH void copy_across(MutableBytes target) noexcept;
+    XPRTRDMA_SLOW_PATH void skip_across(std::uint64_t length) noexcept;
 
     static constexpr std::byte nothing{};
 

@@ -22,6 +22,8 @@ public:
     /// Writes the program's reply, or the RPC error that fits. 0 if `call` is no RPC call.
     std::size_t answer(Bytes call, MutableBytes reply) const;
 
+    [[nodiscard]] bool empty() const noexcept { return programs_.empty(); }
+
 private:
     std::vector<Program> programs_;
 };

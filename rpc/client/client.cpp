@@ -2,6 +2,7 @@
 
 #include <climits>
 #include <random>
+#include <tuple>
 
 #include "rpc/client/routes.hpp"
 
@@ -13,22 +14,37 @@ using namespace std::chrono_literals;
 /// While spinning finds every reply, timers and connection events are looked at this often.
 constexpr Duration poll_interval = 100ms;
 
+/// Linux's duplicate reply cache does not tell the processes of a host apart, so each starts
+/// elsewhere.
+std::uint32_t random_xid() {
+    return std::random_device()();
+}
+
 }  // namespace
 
-// XIDs start at random: Linux's duplicate reply cache does not tell a host's processes apart.
-Client::Client(const char* host, Options options, Threads threads)
-    : options_(std::move(options)),
-      threads_(threads == Threads::many),
-      next_xid_(std::random_device()()),
-      provider_(open_provider(options_.provider, options_.provider_settings, poller_)),
-      transport_(options_.transport, plan_paths(required(host, "the host"), options_), *provider_,
-                 timer_, *this) {}
+Client::Engine::Engine(Client& client, const xprt::RoutePlan& routes,
+                       std::shared_ptr<mr::ServerMemory> memory, xprt::Transport::State initial)
+    : threads(client.kind_ == Kind::shared),
+      provider(open_provider(client.options_.provider, client.options_.provider_settings, poller)),
+      transport(client.options_.transport, routes, std::move(memory),
+                {*provider, timer, wakeup, client}, initial) {}
 
-Client::Owner Client::open(const char* host, const Options& options, Threads threads) {
-    Owner client(new Client(host, options, threads));
-    xprt::Transport& transport = client->transport_;
+Client::Client(const char* host, Options options, Kind kind)
+    : options_(std::move(options)),
+      kind_(kind),
+      next_xid_(random_xid()),
+      engine_(
+          std::make_unique<Engine>(*this, plan_paths(required(host, "the host"), options_),
+                                   std::make_shared<mr::ServerMemory>(
+                                       options_.transport.memory, mr::LockedMemory::of_process()),
+                                   xprt::Transport::State::opening)),
+      draw_new_xid_([this] { next_xid_ = random_xid(); }) {}
+
+Client::Owner Client::open(const char* host, const Options& options, Kind kind) {
+    Owner client(new Client(host, options, kind));
+    xprt::Transport& transport = client->transport();
     while (transport.state() == xprt::Transport::State::opening) {
-        client->poller_.poll(-1);
+        client->engine_->poller.poll(-1);
         transport.process(false);
     }
     if (transport.state() == xprt::Transport::State::closed) {
@@ -39,36 +55,51 @@ Client::Owner Client::open(const char* host, const Options& options, Threads thr
 
 void Client::Close::operator()(Client* client) const noexcept {
     if (client->inherited()) {
-        return;
-    }
-    {
-        const LeaderFollower::Guard guard(client->threads_);
-        client->transport_.close();
+        std::ignore = client->engine_.release();
+    } else {
+        const LeaderFollower::Guard guard(client->engine_->threads);
+        client->transport().close();
     }
     delete client;
 }
 
-void Client::refuse_child() {
-    throw Error(EPERM, "a transport cannot be used after fork; open a new one in the child");
+/// Does not wait for a connection: calls do, as they would after any other was lost.
+void Client::restart_in_child() {
+    if (kind_ == Kind::plain) {
+        throw Error(EPERM, "a transport cannot be used after fork; open a new one in the child");
+    }
+    xprt::RoutePlan routes;
+    for (const xprt::Path& path : transport().paths()) {
+        routes.push_back(path.routes_to_try());
+    }
+    auto memory =
+        std::make_shared<mr::ServerMemory>(transport().memory(), mr::LockedMemory::of_process());
+    auto engine =
+        std::make_unique<Engine>(*this, routes, std::move(memory), xprt::Transport::State::open);
+    std::ignore = engine_.release();
+    engine_ = std::move(engine);
+    if (!callback_programs_.empty()) {
+        transport().accept_callbacks();
+    }
 }
 
-[[gnu::hot, gnu::flatten]] const Submission* Client::submit(const xprtrdma_call& call,
-                                                            xprt::Resend resend,
-                                                            const xprt::History& history) {
-    if (idle_.empty()) [[unlikely]] {
-        idle_.push(submissions_.emplace_back());
+XPRTRDMA_FAST_PATH PendingCall Client::submit(const xprtrdma_call& call, Resend resend,
+                                              const History& history) {
+    Engine& engine = *engine_;
+    if (engine.idle.empty()) {
+        engine.idle.push(engine.submissions.emplace_back());
     }
-    auto& submission = static_cast<Submission&>(idle_.top());
+    Submission& submission = engine.idle.front();
     submission.history = history;
-    submission.prepare(call, resend, bindings_, options_);
-    idle_.pop();
-    const int code = transport_.submit(submission, (call.flags & XPRTRDMA_MORE) != 0);
-    if (code == 0) [[likely]] {
-        return &submission;
+    submission.prepare(call, resend, engine.bindings, options_);
+    engine.idle.pop();
+    const int code = engine.transport.submit(submission, (call.flags & XPRTRDMA_MORE) != 0);
+    if (code == 0) {
+        return PendingCall(submission);
     }
-    idle_.push(submission);
+    engine.idle.push(submission);
     // An earlier call may have been held back for this one.
-    transport_.flush();
+    flush();
     if (code == EEXIST) {
         throw Error(code, "XID %#x belongs to an unfinished call; use xprtrdma_next_xid",
                     submission.request.xid);
@@ -76,85 +107,86 @@ void Client::refuse_child() {
     if (code == ESHUTDOWN) {
         throw Error(code, "the transport is being closed");
     }
-    return nullptr;
+    return {};
 }
 
-[[gnu::hot, gnu::flatten]] void Client::complete(xprt::Call& call) noexcept {
+XPRTRDMA_FAST_PATH void Client::complete(xprt::Call& call) noexcept {
     auto& submission = static_cast<Submission&>(call);
-    Counters& counters = transport_.own_counters();
+    Counters& counters = transport().own_counters();
     const bool failed_below = static_cast<bool>(call.outcome.fault);
     const xprtrdma_reply reply = submission.conclude(counters.copied_bytes);
-    if (reply.error != 0 && !call.handed_back()) [[unlikely]] {
+    if (reply.error != 0) {
         counters.bad_replies += failed_below ? 0 : 1;
-        transport_.report_failure(call);
+        transport().report_failure(call);
     }
 
-    ++calling_back_;
+    ++engine_->callbacks_running;
     submission.done(submission.context, &reply);
-    --calling_back_;
+    --engine_->callbacks_running;
 }
 
 void Client::serve_callbacks(const CallbackPrograms::Program& program) {
-    callback_programs_.add(program);
-    transport_.accept_callbacks();
+    {
+        const ForkLock lock;
+        callback_programs_.add(program);
+    }
+    transport().accept_callbacks();
 }
 
 std::size_t Client::answer(Bytes call, MutableBytes reply) noexcept {
-    ++calling_back_;
+    ++engine_->callbacks_running;
     const std::size_t length = callback_programs_.answer(call, reply);
-    --calling_back_;
+    --engine_->callbacks_running;
     return length;
 }
 
 void Client::check_may_wait() const {
-    if (calling_back_ > 0) {
+    if (engine_->callbacks_running > 0) {
         throw Error(EDEADLK, "a callback cannot wait on its own transport; submit and return");
     }
 }
 
 std::size_t Client::process(int timeout_ms) {
     check_may_wait();
-    transport_.flush();
-    return threads_.take_one_turn(timeout_ms, [&] { return lead(timeout_ms); });
+    transport().flush();
+    return engine_->threads.take_one_turn(timeout_ms, [&] { return lead(timeout_ms); });
 }
 
-std::size_t Client::lead(int timeout_ms) noexcept {
+/// One turn of the thread that waits for all.
+XPRTRDMA_FAST_PATH std::size_t Client::lead(int timeout_ms) noexcept {
     if (options_.busy_poll > Duration::zero()) {
         if (const std::size_t completed = spin(timeout_ms)) {
             return completed;
         }
     }
-    if (timeout_ms >= 0 || threads_.contended() || !transport_.nap()) {
-        Poller::Events events;
-        threads_.unlocked([&] { poller_.wait(events, timeout_ms); });
-        poller_.mark(events);
-    }
-    return transport_.process(false);
+    Poller::Events events;
+    engine_->threads.unlocked([&] { engine_->poller.wait(events, timeout_ms); });
+    engine_->poller.mark(events);
+    return transport().process(false);
 }
 
-std::size_t Client::spin(int timeout_ms) noexcept {
-    Time now = timer_.now();
-    if (now > last_poll_ + poll_interval) {
-        last_poll_ = now;
-        poller_.poll(0);
+XPRTRDMA_SIDE_PATH std::size_t Client::spin(int timeout_ms) noexcept {
+    Time now = Client::now();
+    if (now > engine_->last_poll + poll_interval) {
+        engine_->last_poll = now;
+        engine_->poller.poll(0);
     }
     const Duration limit = timeout_ms < 0 ? Duration::max() : std::chrono::milliseconds(timeout_ms);
     const Time until = now + std::min(options_.busy_poll, limit);
-    for (;; now = timer_.now()) {
-        const std::size_t completed = transport_.process(true);
+    for (;; now = Client::now()) {
+        const std::size_t completed = transport().process(true);
         if (completed > 0 || now >= until) {
             return completed;
         }
-        threads_.unlocked([] {});
+        engine_->threads.unlocked([] {});
     }
 }
 
-int Client::milliseconds_to(Time until) const noexcept {
+int Client::milliseconds_to(Time until) noexcept {
     if (until == never) {
         return -1;
     }
-    const std::int64_t left =
-        std::chrono::ceil<std::chrono::milliseconds>(until - timer_.now()).count();
+    const std::int64_t left = std::chrono::ceil<std::chrono::milliseconds>(until - now()).count();
     return static_cast<int>(std::clamp<std::int64_t>(left, 0, INT_MAX));
 }
 

@@ -14,16 +14,22 @@ struct xprtrdma_transport {};
 
 namespace xprtrdma::rpc {
 
-/// A transport together with what it runs on: a provider, a descriptor to wait on, and the
-/// bindings. Each front end is built on this. Hold a Use around every other member.
+/// A transport together with what it runs on: a provider, a descriptor to wait on, a lock and the
+/// bindings. The C functions and both front ends are built on this, and see nothing below it.
+/// Hold a Use around every other member, unless it says otherwise.
 class Client final : public xprtrdma_transport, private xprt::Upper {
 public:
-    enum class Threads : bool { one, many };
+    enum class Kind : bool {
+        /// For xprtrdma_open. It takes no lock, and a child process cannot use it.
+        plain,
+        /// For a front end. Any thread may use it, and in a child it connects anew.
+        shared,
+    };
 
-    /// One use of the client by the application. Throws Error in a child process.
+    /// One use of the client by the application. Throws Error if a child process cannot use it.
     class Use {
     public:
-        explicit Use(Client& client) : guard_(client.checked_threads()) {}
+        explicit Use(Client& client) : guard_(client.own_engine().threads) {}
 
     private:
         LeaderFollower::Guard guard_;
@@ -35,78 +41,129 @@ public:
     using Owner = std::unique_ptr<Client, Close>;
 
     /// Returns once one connection is up. Throws Error.
-    static Owner open(const char* host, const Options& options, Threads threads);
+    static Owner open(const char* host, const Options& options, Kind kind);
 
-    /// Throws Error, except that it returns null when maxqueue calls are unfinished. The result is
-    /// valid until the call's `done` returns. `resend` and `history` stand for the call's
-    /// XPRTRDMA_NO_RESEND and its timeout.
-    const Submission* submit(const xprtrdma_call& call, xprt::Resend resend,
-                             const xprt::History& history);
-    bool cancel(std::uint32_t xid) noexcept { return transport_.cancel(xid); }
+    // ---- Calls ----
+
+    /// Throws Error, except that it returns none when maxqueue calls are unfinished. `resend` and
+    /// `history` stand for the call's XPRTRDMA_NO_RESEND and its timeout.
+    PendingCall submit(const xprtrdma_call& call, Resend resend, const History& history);
+    /// Posts the calls that were submitted with XPRTRDMA_MORE.
+    void flush() noexcept { transport().flush(); }
+    bool cancel(std::uint32_t xid) noexcept { return transport().cancel(xid); }
+    /// Needs no Use.
+    [[nodiscard]] std::uint32_t next_xid() noexcept { return next_xid_++; }
+    void set_next_xid(std::uint32_t xid) noexcept { next_xid_ = xid; }
+    [[nodiscard]] Bindings& bindings() noexcept { return engine_->bindings; }
+    void serve_callbacks(const CallbackPrograms::Program& program);
+
+    // ---- Waiting ----
+
     /// As xprtrdma_process. Throws Error inside a callback.
     std::size_t process(int timeout_ms);
-
     /// Processes, or waits for the thread that does, until `done()` or the time is up.
     /// Whoever makes `done()` true wakes `waiter`, unless that watches all.
     template <typename Done>
     void wait(LeaderFollower::Waiter& waiter, Time until, Done done) noexcept {
-        while (!done() && (until == never || timer_.now() < until)) {
-            threads_.take_turn(waiter, until, [&] { lead(milliseconds_to(until)); });
+        LeaderFollower& threads = engine_->threads;
+        while (!done() && (until == never || now() < until)) {
+            threads.take_turn(waiter, until, [&] { lead(milliseconds_to(until)); });
         }
-        threads_.leave();
+        threads.leave();
     }
     /// Throws Error inside a callback, where waiting would be waiting for oneself.
     void check_may_wait() const;
+    [[nodiscard]] int fd() const noexcept { return engine_->poller.fd(); }
 
-    void serve_callbacks(const CallbackPrograms::Program& program);
+    // ---- Time ----
 
-    [[nodiscard]] std::uint32_t next_xid() noexcept { return next_xid_++; }
-    void set_next_xid(std::uint32_t xid) noexcept { next_xid_ = xid; }
-    [[nodiscard]] int fd() const noexcept { return poller_.fd(); }
-    [[nodiscard]] Time now() const noexcept { return timer_.now(); }
-    [[nodiscard]] Time soft_deadline() const noexcept {
-        return options_.transport.soft_deadline(timer_);
-    }
+    /// Needs no Use.
+    [[nodiscard]] static Time now() noexcept { return std::chrono::steady_clock::now(); }
     /// As a timeout for process().
-    [[nodiscard]] int milliseconds_to(Time until) const noexcept;
-    [[nodiscard]] bool inherited() const noexcept { return !fork_guard_.here(); }
+    [[nodiscard]] static int milliseconds_to(Time until) noexcept;
+    /// When `soft` fails a call that starts now.
+    [[nodiscard]] Time soft_deadline() const noexcept {
+        return transport().policy().soft_deadline(engine_->timer);
+    }
+    /// About when a call was last sent.
+    [[nodiscard]] Time last_send() const noexcept { return transport().last_send(); }
+
+    // ---- Memory ----
+
+    /// Both throw Error.
+    void register_memory(MutableBytes memory) { transport().register_memory({memory}); }
+    void deregister_memory(const std::byte* start) { transport().deregister_memory(start); }
+    /// Counts payload bytes that a front end has copied.
+    void count_copied(std::size_t bytes) noexcept {
+        transport().own_counters().copied_bytes += bytes;
+    }
+
+    // ---- Status: client_status.cpp ----
+
+    /// `connection` is an index or XPRTRDMA_ALL. Both throw Error if there is no such connection.
+    [[nodiscard]] xprtrdma_status status(int connection) const;
+    [[nodiscard]] Counters counters(int connection) const;
+    /// The address of the first path that has worked.
+    [[nodiscard]] Address server_address() const noexcept;
+
+    // These need no Use.
+    /// In a child, does what its first Use would. Throws Error.
+    void connect_anew_if_inherited() { own_engine(); }
     [[nodiscard]] const Options& options() const noexcept { return options_; }
-    [[nodiscard]] Bindings& bindings() noexcept { return bindings_; }
-    [[nodiscard]] xprt::Transport& transport() noexcept { return transport_; }
+    [[nodiscard]] std::size_t max_payload() const noexcept {
+        return options_.transport.memory.max_payload;
+    }
+    /// Whether this is a child process that has not yet used it.
+    [[nodiscard]] bool inherited() const noexcept { return fork_guard_.inherited(); }
 
 private:
-    Client(const char* host, Options options, Threads threads);
+    /// All that belongs to one process. A child leaves its parent's alone, and makes another.
+    struct Engine {
+        Engine(Client& client, const xprt::RoutePlan& routes,
+               std::shared_ptr<mr::ServerMemory> memory, xprt::Transport::State initial);
 
-    LeaderFollower& checked_threads() {
-        if (inherited()) {
-            refuse_child();
-        }
-        return threads_;
+        LeaderFollower threads;
+        Bindings bindings;
+        std::deque<Submission> submissions;
+        Stack<Submission> idle;
+        /// How many of the application's callbacks are running.
+        int callbacks_running = 0;
+        /// While spinning, when the Poller was last asked.
+        Time last_poll;
+
+        Poller poller;
+        SystemTimer timer{poller};
+        EventFdWakeup wakeup{poller};
+        std::unique_ptr<xprt::Provider> provider;
+        xprt::Transport transport;
+    };
+
+    Client(const char* host, Options options, Kind kind);
+
+    Engine& own_engine() {
+        fork_guard_.renew_if_inherited([this] { restart_in_child(); });
+        return *engine_;
     }
-    [[noreturn]] static void refuse_child();
+    XPRTRDMA_SLOW_PATH void restart_in_child();
+    [[nodiscard]] xprt::Transport& transport() const noexcept { return engine_->transport; }
+    [[nodiscard]] std::span<const xprt::Path> chosen_paths(int connection) const;
     std::size_t lead(int timeout_ms) noexcept;
-    [[gnu::noinline]] std::size_t spin(int timeout_ms) noexcept;
+    std::size_t spin(int timeout_ms) noexcept;
+
     void complete(xprt::Call& call) noexcept override;
-    void recycle(xprt::Call& call) noexcept override { idle_.push(call); }
+    void recycle(xprt::Call& call) noexcept override {
+        engine_->idle.push(static_cast<Submission&>(call));
+    }
     std::size_t answer(Bytes call, MutableBytes reply) noexcept override;
 
     const Options options_;
+    const Kind kind_;
     ForkGuard fork_guard_;
-    LeaderFollower threads_;
-    Bindings bindings_;
+    /// Changed under a ForkLock, since a child goes on using it.
     CallbackPrograms callback_programs_;
-    std::deque<Submission> submissions_;
-    Stack<xprt::Call> idle_;
     std::atomic<std::uint32_t> next_xid_;
-    /// How many of the application's callbacks are running.
-    int calling_back_ = 0;
-
-    Time last_poll_;
-
-    Poller poller_;
-    SystemTimer timer_{poller_};
-    std::unique_ptr<xprt::Provider> provider_;
-    xprt::Transport transport_;
+    std::unique_ptr<Engine> engine_;
+    AfterFork draw_new_xid_;
 };
 
 /// Runs `body(Client&)` for a public function: guarded, and holding a Use.

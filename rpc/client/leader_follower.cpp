@@ -3,7 +3,6 @@
 namespace xprtrdma::rpc {
 
 void LeaderFollower::follow(Waiter& waiter, Time until) noexcept {
-    contended_.store(true, std::memory_order_relaxed);
     waiters_.push_back(waiter);
     waiter.asleep_ = true;
     holder_.store({}, std::memory_order_relaxed);

@@ -37,8 +37,8 @@ public:
     /// Holds the lock, unless this thread has it already: callbacks run with it.
     class Guard : Immovable {
     public:
-        explicit Guard(LeaderFollower& sharing) noexcept
-            : threads_(sharing), taken_(sharing.enabled_ && !sharing.held()) {
+        explicit Guard(LeaderFollower& threads) noexcept
+            : threads_(threads), taken_(threads.enabled_ && !threads.held()) {
             if (taken_) {
                 threads_.lock();
             }
@@ -60,7 +60,7 @@ public:
     /// The caller repeats this as it needs, and then calls leave().
     template <typename Lead>
     void take_turn(Waiter& waiter, Time until, Lead lead) noexcept {
-        if (led_) [[unlikely]] {
+        if (has_leader_) {
             follow(waiter, until);
         } else {
             as_leader(lead);
@@ -71,7 +71,7 @@ public:
     template <typename Lead>
     std::size_t take_one_turn(int timeout_ms, Lead lead) noexcept {
         std::size_t result = 0;
-        if (led_) [[unlikely]] {
+        if (has_leader_) {
             watch_one_round(timeout_ms);
         } else {
             as_leader([&] { result = lead(); });
@@ -80,16 +80,11 @@ public:
         return result;
     }
 
+    /// If nobody leads now, wakes a follower to take over.
     void leave() noexcept {
-        if (!led_ && !waiters_.empty()) [[unlikely]] {
+        if (!has_leader_ && !waiters_.empty()) {
             waiters_.front().wake();
         }
-    }
-
-    /// Whether a thread has ever had to wait for another. Until then a leader may keep the lock
-    /// through a brief sleep, which delays the first thread to come, and only once.
-    [[nodiscard]] bool contended() const noexcept {
-        return contended_.load(std::memory_order_relaxed);
     }
 
     /// For the leader: runs `sleep` without the lock.
@@ -109,10 +104,7 @@ private:
         return holder_.load(std::memory_order_relaxed) == std::this_thread::get_id();
     }
     void lock() noexcept {
-        if (!mutex_.try_lock()) [[unlikely]] {
-            contended_.store(true, std::memory_order_relaxed);
-            mutex_.lock();
-        }
+        mutex_.lock();
         holder_.store(std::this_thread::get_id(), std::memory_order_relaxed);
     }
     void unlock() noexcept {
@@ -121,9 +113,9 @@ private:
     }
     template <typename Lead>
     void as_leader(Lead lead) noexcept {
-        led_ = true;
+        has_leader_ = true;
         lead();
-        led_ = false;
+        has_leader_ = false;
         for (Waiter& other : waiters_) {
             if (other.watches_all) {
                 other.wake();
@@ -134,8 +126,7 @@ private:
     void watch_one_round(int timeout_ms) noexcept;
 
     bool enabled_;
-    bool led_ = false;
-    std::atomic<bool> contended_ = false;
+    bool has_leader_ = false;
     std::mutex mutex_;
     std::atomic<std::thread::id> holder_;
     List<Waiter> waiters_;

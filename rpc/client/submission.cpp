@@ -16,7 +16,7 @@ Scatter keep(const iovec* parts, std::size_t count, std::vector<iovec>& copy, co
         throw Error(EINVAL, "%s has %zu parts, and the limit is %d", what, count, UIO_MAXIOV);
     }
     required(parts, what);
-    if (copy.size() < count) [[unlikely]] {
+    if (copy.size() < count) {
         copy.resize(count);
     }
     std::size_t length = 0;
@@ -75,7 +75,7 @@ void Submission::prepare(const xprtrdma_call& given, xprt::Resend resend, Bindin
     const bool repeatable = shape.binding != nullptr || options.resend;
     request.resend = repeatable ? resend : xprt::Resend::nobody;
     // Nothing says how long an undeclared procedure takes, and a timeo could only make it fail.
-    request.watched = repeatable || history.deadline == never;
+    request.times_out_at_timeo = repeatable || history.deadline == never;
     done = required(given.done, "the call's done function");
     context = given.context;
 }
@@ -117,7 +117,7 @@ xprtrdma_reply Submission::conclude(std::uint64_t& copied) noexcept {
     reply.error = outcome.fault.code();
     reply.error_text = outcome.fault.text();
     reply.may_have_run = may_have_run() ? 1 : 0;
-    if (!outcome.fault) [[likely]] {
+    if (!outcome.fault) {
         reply.message = outcome.reply.data();
         reply.length = outcome.reply.size();
         reply.results = find_results(outcome.reply);

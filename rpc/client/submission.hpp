@@ -14,7 +14,7 @@ namespace xprtrdma::rpc {
 
 /// A transport's call, with what the application gave for it. Its arrays keep their capacity from
 /// one use to the next.
-struct Submission : xprt::Call {
+struct Submission : xprt::Call, Stacked {
     /// Needs the history. Throws Error if the message cannot be sent.
     void prepare(const xprtrdma_call& given, xprt::Resend resend, Bindings& bindings,
                  const Options& options);
@@ -32,6 +32,31 @@ private:
 
     std::vector<iovec> message_;
     std::vector<iovec> destination_;
+};
+
+using xprt::History;
+using xprt::Resend;
+
+/// What a front end may know of a call that it has submitted; false if there is none. It is valid
+/// until the call's `done` function returns.
+class PendingCall {
+public:
+    PendingCall() = default;
+    explicit PendingCall(const Submission& submission) noexcept : submission_(&submission) {}
+
+    explicit operator bool() const noexcept { return submission_ != nullptr; }
+    [[nodiscard]] const CallShape& shape() const noexcept { return submission_->shape; }
+    /// Whether it is waiting for a credit, a connection or memory.
+    [[nodiscard]] bool queued() const noexcept {
+        return submission_->state == xprt::Call::State::queued;
+    }
+    [[nodiscard]] bool sent() const noexcept { return submission_->outcome.sent; }
+    /// In `done`: whether only this try has ended, and the next may be submitted with history().
+    [[nodiscard]] bool handed_back() const noexcept { return submission_->handed_back(); }
+    [[nodiscard]] const History& history() const noexcept { return submission_->history; }
+
+private:
+    const Submission* submission_ = nullptr;
 };
 
 }  // namespace xprtrdma::rpc

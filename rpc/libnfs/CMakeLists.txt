@@ -5,7 +5,7 @@ xprtrdma_layer(libnfs AS_ONE USES xprtrdma_rpc SOURCES
     call_header.cpp
     channel.cpp
     channel_calls.cpp
-    channel_hints.cpp
+    channel_fork.cpp channel_hints.cpp
     channel_states.cpp
     gss_hooks.cpp
     gss_session.cpp

@@ -42,8 +42,7 @@ int xprtrdma_nfs_attach(nfs_context* nfs, const char* options) {
 
 void xprtrdma_nfs_detach(nfs_context* nfs) {
     rpc::guarded([&] {
-        Attachment* const attachment = attachment_of(nfs);
-        if (attachment != nullptr && !attachment->channel().inherited()) {
+        if (Attachment* const attachment = attachment_of(nfs)) {
             attachment->channel().shut();
         }
     });
@@ -56,7 +55,7 @@ xprtrdma_transport* xprtrdma_nfs_transport(nfs_context* nfs) {
         if (attachment == nullptr) {
             throw Error(ENOENT, "the context is not attached, so its NFS calls use TCP");
         }
-        transport = attachment->channel().inherited() ? nullptr : attachment->channel().client();
+        transport = attachment->channel().torn() ? nullptr : attachment->channel().client();
         if (transport == nullptr) {
             throw Error(ENOTCONN, "the context has no transport in this process; mount it first");
         }

@@ -1,7 +1,8 @@
 #include "rpc/libnfs/attachment.hpp"
 
-#include <fcntl.h>
 #include <malloc.h>
+
+#include <random>
 
 #include "rpc/binding/nfs/nfs.hpp"
 #include "rpc/libnfs/abi.hpp"
@@ -34,7 +35,18 @@ std::uint64_t key_of(int fd) noexcept {
 Attachment::Attachment(nfs_context* nfs, const char* options)
     : nfs_(nfs),
       get_timeout_(Loaded::get().need<int(nfs_context*)>("nfs_get_timeout")),
-      channel_(options) {}
+      channel_(options) {
+    rpc_context* const rpc = Loaded::get().context_of(nfs);
+    const auto set_next_xid =
+        Loaded::get().find<void(rpc_context*, std::uint32_t)>("rpc_set_next_xid");
+    after_fork_.emplace([this, rpc, set_next_xid] {
+        channel_.after_fork();
+        // A server would take the child's calls for resends of the parent's, with the same XIDs.
+        if (set_next_xid != nullptr && !channel_.torn()) {
+            set_next_xid(rpc, std::random_device()());
+        }
+    });
+}
 
 void Attachment::create(nfs_context* nfs, const char* options) {
     const Loaded& libnfs = Loaded::get();
@@ -59,6 +71,7 @@ void Attachment::on_free(const void* memory) noexcept {
         return;
     }
     attachment->on_close();
+    attachment->after_fork_.reset();
     if (!attachment->channel_.inherited()) {
         delete attachment;
     }
@@ -92,9 +105,7 @@ bool Attachment::connect(int fd, const Address& peer) {
         return false;
     }
     check_process();
-    if (dup3(channel_.open(peer.text()), fd, O_CLOEXEC) < 0) {
-        throw Error(errno, "cannot replace libnfs's socket: %s", describe(errno));
-    }
+    channel_.open(peer.text(), fd);
     limit_transfers();
     unconnected_ = false;
     on_channel_ = true;
@@ -120,7 +131,7 @@ void Attachment::limit_transfers() const {
 
 void Attachment::on_close() noexcept {
     by_socket.take(key_of(std::exchange(fd_, -1)));
-    if (on_channel_.exchange(false) && !channel_.inherited()) {
+    if (on_channel_.exchange(false)) {
         channel_.hang_up();
     }
 }
@@ -172,8 +183,8 @@ void Attachment::refuse_tcp() {
 }
 
 void Attachment::check_process() const {
-    if (channel_.inherited()) {
-        throw Error(EPERM, "a mounted context cannot be used after fork; mount anew in the child");
+    if (channel_.torn()) {
+        throw Error(EPERM, "another thread was using this context during fork; mount anew");
     }
 }
 

@@ -53,6 +53,7 @@ private:
     nfs_context* nfs_;
     int (*get_timeout_)(nfs_context*);
     Channel channel_;
+    std::optional<AfterFork> after_fork_;
     int fd_ = -1;
     std::atomic<bool> on_channel_ = false;
     bool refused_tcp_ = false;

@@ -2,6 +2,8 @@
 
 #include "rpc/libnfs/channel.hpp"
 
+#include <fcntl.h>
+
 #include "base/memlock.hpp"
 
 namespace xprtrdma::libnfs {
@@ -35,29 +37,36 @@ void Channel::report() const noexcept {
     Log(options_.transport.log).say(Level::error, "%s", rpc::last_error().text());
 }
 
-int Channel::open(const std::string& server) {
+void Channel::open(const std::string& server, int socket) {
     const std::lock_guard lock(mutex_);
+    restart_if_inherited();
     if (shut_) {
         throw Error(ESHUTDOWN, "cannot connect: the context has been detached; make a new one");
     }
     if (!client_ || server != server_) {
         close_transport();
-        client_ = rpc::Client::open(server.c_str(), options_, rpc::Client::Threads::many);
+        client_ = rpc::Client::open(server.c_str(), options_, rpc::Client::Kind::shared);
         server_ = server;
         buffers_.bind(*client_, memlock_limit());
     }
     if (!readable_) {
-        fork_guard_.emplace();
         readable_.emplace();
     }
     if (!waker_) {
-        waker_.emplace(client_->fd(), *readable_);
+        waker_ = std::make_unique<Waker>(client_->fd(), *readable_);
     }
+    replace_socket(socket);
     // A new connection starts at the edge of a record, in both directions.
     const rpc::Client::Use use(*client_);
     unfinished_.clear();
     end_replay();
-    return readable_->fd();
+}
+
+void Channel::replace_socket(int socket) {
+    if (dup3(readable_->fd(), socket, O_CLOEXEC) < 0) {
+        throw Error(errno, "cannot replace libnfs's socket: %s", describe(errno));
+    }
+    socket_ = socket;
 }
 
 rpc::Client* Channel::client() noexcept {
@@ -66,6 +75,10 @@ rpc::Client* Channel::client() noexcept {
 }
 
 void Channel::hang_up() noexcept {
+    socket_ = -1;
+    if (inherited()) {
+        return;
+    }
     const Lock lock(*this);
     end_replay();
     for (List<Pdu>* list : {&queued_, &in_transport_, &ready_, &parked_}) {
@@ -77,6 +90,10 @@ void Channel::hang_up() noexcept {
 }
 
 void Channel::shut() noexcept {
+    if (inherited()) {
+        shut_ = true;
+        return;
+    }
     const std::lock_guard lock(mutex_);
     shut_ = true;
     close_transport();
@@ -153,7 +170,7 @@ ssize_t Channel::receive(const Scatter& room) noexcept {
     const std::size_t length = std::min(room.length(), replaying_->record.size() - replayed_);
     const std::size_t copied = replaying_->record.read(replayed_, room.slice(0, length));
     if (client_) {
-        client_->transport().own_counters().copied_bytes += copied;
+        client_->count_copied(copied);
     }
     if (replaying_->header.numbered()) {
         gss_.expect_verifier(replaying_->header, replaying_->gss);
@@ -168,7 +185,7 @@ ssize_t Channel::receive(const Scatter& room) noexcept {
 bool Channel::start_replay() noexcept {
     if (!end_of_file_due_ && client_) {
         if (ready_.empty()) {
-            withdraw_stale(client_->now());
+            withdraw_stale(rpc::Client::now());
             rpc::guarded([&] { client_->process(0); });
         }
         submit_queued();
@@ -196,8 +213,8 @@ void Channel::end_replay() noexcept {
 void Channel::deliver_end_of_file() noexcept {
     end_of_file_due_ = false;
     for (List<Pdu>* list : {&queued_, &in_transport_}) {
-        for (Pdu& pdu : *list) {
-            apply(pdu, PduEvent::end_of_file);
+        for (auto next = list->begin(); next != list->end();) {
+            apply(*next++, PduEvent::end_of_file);
         }
     }
 }

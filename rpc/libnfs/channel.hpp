@@ -26,14 +26,18 @@ public:
     ~Channel() { shut(); }
 
     [[nodiscard]] const rpc::Options& options() const noexcept { return options_; }
-    /// Whether it was opened by another process, in which case nothing else may be called.
-    [[nodiscard]] bool inherited() const noexcept { return fork_guard_ && !fork_guard_->here(); }
+    /// Call it in a child, as fork() returns. The child's first use makes a connection of its own.
+    void after_fork() noexcept;
+    /// Whether this is a child process that has not yet used it.
+    [[nodiscard]] bool inherited() const noexcept { return fork_guard_.inherited(); }
+    /// Whether another thread was using it during a fork. Only hang_up() and shut() work then.
+    [[nodiscard]] bool torn() const noexcept { return torn_; }
     /// Makes the exception being handled this thread's last error, and logs it.
     void report() const noexcept;
 
-    /// Connects, unless it has a transport to this server. Returns the descriptor for libnfs to
-    /// poll. Throws Error.
-    int open(const std::string& server);
+    /// Connects, unless it has a transport to this server. Puts a descriptor for libnfs to
+    /// poll in place of `socket`. Throws Error.
+    void open(const std::string& server, int socket);
     /// Null unless it is open.
     [[nodiscard]] rpc::Client* client() noexcept;
     /// libnfs has closed its socket, and wants none of its calls.
@@ -64,6 +68,7 @@ private:
     class Lock {
     public:
         explicit Lock(Channel& channel) : own_(channel.mutex_) {
+            channel.restart_if_inherited();
             if (channel.client_) {
                 use_.emplace(*channel.client_);
             }
@@ -75,6 +80,7 @@ private:
     };
 
     // channel.cpp: the byte stream.
+    void replace_socket(int socket);
     void close_transport() noexcept;
     std::size_t send_piecemeal(const Scatter& bytes, Duration timeout);
     bool start_replay() noexcept;
@@ -100,8 +106,15 @@ private:
     void withdraw(Pdu& pdu) noexcept;
     void retire(Pdu& pdu) noexcept;
 
+    // channel_fork.cpp
+    void restart_if_inherited() noexcept {
+        fork_guard_.renew_if_inherited([this] { restart_in_child(); });
+    }
+    void restart_in_child() noexcept;
+
     const rpc::Options options_;
-    std::optional<ForkGuard> fork_guard_;
+    ForkGuard fork_guard_;
+    bool torn_ = false;
     std::mutex mutex_;
 
     ReadBuffers buffers_;
@@ -130,10 +143,11 @@ private:
     Time first_stale_ = never;
 
     std::string server_;
-    /// What libnfs polls.
+    /// What libnfs polls, and the number by which it knows it.
     std::optional<EventFd> readable_;
+    int socket_ = -1;
     rpc::Client::Owner client_;
-    std::optional<Waker> waker_;
+    std::unique_ptr<Waker> waker_;
 };
 
 }  // namespace xprtrdma::libnfs

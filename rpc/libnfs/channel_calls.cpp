@@ -20,7 +20,7 @@ Time after(Time now, Duration timeout) noexcept {
 
 void Channel::accept(const Scatter& message, Duration timeout) {
     const CallHeader header(message);
-    const Time now = std::chrono::steady_clock::now();
+    const Time now = rpc::Client::now();
     auto known = by_xid_.find(header.xid);
     if (known == by_xid_.end()) {
         known = by_xid_.emplace(header.xid, &allocate()).first;
@@ -63,12 +63,12 @@ void Channel::submit_queued() noexcept {
     if (queued_.empty()) {
         return;
     }
-    const Time now = std::chrono::steady_clock::now();
+    const Time now = rpc::Client::now();
     withdraw_stale(now);
     while (!queued_.empty() && submit(queued_.front(), now)) {
     }
     if (client_) {
-        client_->transport().flush();
+        client_->flush();
     }
 }
 
@@ -86,7 +86,7 @@ bool Channel::must_wait(const Pdu& pdu) const noexcept {
 
 /// Returns false if the call stays queued.
 bool Channel::submit(Pdu& pdu, Time now) noexcept {
-    if (now >= pdu.stale_at) {
+    if (now >= pdu.stale_at || (!client_ && !shut_)) {
         lose(pdu);
         return true;
     }
@@ -110,8 +110,8 @@ bool Channel::submit(Pdu& pdu, Time now) noexcept {
             auto& done = *static_cast<Pdu*>(context);
             done.channel.complete(done, *reply);
         };
-        pdu.submission = client_->submit(call, xprt::Resend::upper, pdu.history);
-        if (pdu.submission == nullptr) {
+        pdu.pending = client_->submit(call, rpc::Resend::upper, pdu.history);
+        if (!pdu.pending) {
             return false;
         }
         if (pdu.header.numbered()) {
@@ -134,8 +134,9 @@ void Channel::withdraw_stale(Time now) noexcept {
         return;
     }
     first_stale_ = never;
-    for (Pdu& pdu : in_transport_) {
-        if (pdu.submission->state != xprt::Call::State::queued) {
+    for (auto next = in_transport_.begin(); next != in_transport_.end();) {
+        Pdu& pdu = *next++;
+        if (!pdu.pending.queued()) {
             continue;
         }
         if (now < pdu.stale_at) {
@@ -149,7 +150,7 @@ void Channel::withdraw_stale(Time now) noexcept {
 }
 
 void Channel::complete(Pdu& pdu, const xprtrdma_reply& reply) noexcept {
-    pdu.history = pdu.submission->history;
+    pdu.history = pdu.pending.history();
     if (!in_transport(pdu.state)) {
         return;  // The channel itself is cancelling it.
     }
@@ -171,7 +172,7 @@ void Channel::conclude(Pdu& pdu, const xprtrdma_reply& reply) {
         apply(pdu, PduEvent::reply);
         return;
     }
-    if (pdu.submission->handed_back() && client_) {
+    if (pdu.pending.handed_back() && client_) {
         lose(pdu);
         return;
     }

@@ -27,7 +27,7 @@ void Channel::apply(Pdu& pdu, PduEvent event) noexcept {
         to->push_back(pdu);
     }
     if (to == &parked_) {
-        pdu.parked_at = std::chrono::steady_clock::now();
+        pdu.parked_at = rpc::Client::now();
     } else if (to == &ready_) {
         readable_->signal();
     }

@@ -45,7 +45,7 @@ thread_local Pdu* starting = nullptr;
 void on_done(rpc_context* rpc, int status, void* result, void* context) {
     constexpr int rpc_status_success = 0;
     auto& pdu = *static_cast<Pdu*>(context);
-    if (!pdu.channel.inherited()) {
+    if (!pdu.channel.torn()) {
         pdu.channel.fence(pdu);
     }
     if (const MutableBytes data = pdu.withheld(); status == rpc_status_success && !data.empty()) {
@@ -60,7 +60,7 @@ void on_done(rpc_context* rpc, int status, void* result, void* context) {
 Pdu* watch(rpc_context* rpc, Callback* callback, void* context, std::span<const iovec> destination,
            Delivery delivery) noexcept {
     Attachment* const attachment = Attachment::of(rpc);
-    if (attachment == nullptr || !attachment->on_channel() || attachment->channel().inherited()) {
+    if (attachment == nullptr || !attachment->on_channel() || attachment->channel().torn()) {
         return nullptr;
     }
     return attachment->channel().watch(callback, context, destination, delivery);
@@ -113,7 +113,7 @@ std::uint32_t on_callmsg(rpc_context* rpc, void* stream, void* message) {
 
 void on_destroy(void* stream) {
     Pdu* const pdu = by_stream.take(address_of(stream));
-    if (pdu != nullptr && !pdu->channel.inherited()) {
+    if (pdu != nullptr && !pdu->channel.torn()) {
         pdu->channel.forget(*pdu);
     }
     real.destroy(stream);

@@ -3,20 +3,13 @@
 #include "base/rpc_message.hpp"
 
 namespace xprtrdma::libnfs {
-namespace {
-
-std::uint64_t& copied(rpc::Client& client) noexcept {
-    return client.transport().own_counters().copied_bytes;
-}
-
-}  // namespace
 
 void Pdu::take_call(const Scatter& message, rpc::Client& client) {
     if (header.flavor == rpc_message::auth_tls) {
         throw Error(EPROTONOSUPPORT,
                     "cannot use TLS over RDMA: it needs a TCP connection; remove xprtsec=");
     }
-    const std::size_t max_payload = client.options().transport.memory.max_payload;
+    const std::size_t max_payload = client.max_payload();
     rpc::CallShape shape;
     client.bindings().describe(message, shape);
     const std::size_t wanted = shape.result_requested ? shape.max_result : 0;
@@ -55,11 +48,11 @@ void Pdu::copy_call(const Scatter& message, rpc::Client& client) {
         return true;
     });
     message_.push_back(as_iovec(copy_));
-    copied(client) += copy_.size();
+    client.count_copied(copy_.size());
 }
 
 void Pdu::renumber(GssSession& session, rpc::Client& client) {
-    copied(client) += session.renumber(header, Scatter(message_), gss);
+    client.count_copied(session.renumber(header, Scatter(message_), gss));
 }
 
 xprtrdma_call Pdu::call() noexcept {
@@ -86,8 +79,8 @@ void Pdu::take_reply(const xprtrdma_reply& reply, rpc::Client& client) {
         (header.version == 4 || load32(message + reply.position - 12) == reply.placed);
     withheld_ = withhold ? buffer.front().pages.memory().first(reply.placed) : MutableBytes();
     record.assign(header, reply, destination_.slice(0, withhold ? 0 : reply.placed),
-                  client.options().transport.memory.max_payload);
-    copied(client) += reply.length;
+                  client.max_payload());
+    client.count_copied(reply.length);
 }
 
 void Pdu::take_failure() noexcept {

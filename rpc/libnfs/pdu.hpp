@@ -83,8 +83,8 @@ public:
     /// Its place in the channel's storage.
     std::list<Pdu>::iterator place;
     /// Valid while the transport has the call.
-    const rpc::Submission* submission = nullptr;
-    xprt::History history;
+    rpc::PendingCall pending;
+    rpc::History history;
     /// When libnfs's own timeout for the call may have passed.
     Time stale_at = never;
     /// When it became lost or held.

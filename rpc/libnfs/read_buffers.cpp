@@ -89,6 +89,16 @@ void ReadBuffers::on_idle() noexcept {
     }
 }
 
+void ReadBuffers::abandon_spares() noexcept {
+    for (Buffer& buffer : spares_) {
+        deregister(buffer);
+        // Other memory may lie at its address by now.
+        buffer.pages.forget();
+    }
+    spares_.clear();
+    spare_bytes_ = 0;
+}
+
 void ReadBuffers::shrink_spares_to(std::size_t limit) noexcept {
     while (spare_bytes_ > limit) {
         deregister(spares_.back());
@@ -110,7 +120,7 @@ void ReadBuffers::try_register(Buffer& buffer) noexcept {
         return;
     }
     try {
-        client_->transport().register_memory(buffer.pages.memory());
+        client_->register_memory(buffer.pages.memory());
     } catch (...) {
         forget_registration(buffer);
         // Trying again would add a failed system call to every READ.
@@ -121,7 +131,7 @@ void ReadBuffers::try_register(Buffer& buffer) noexcept {
 void ReadBuffers::deregister(Buffer& buffer) noexcept {
     if (buffer.registered && client_ != nullptr) {
         // It fails only for memory that a call uses, and no call uses a spare.
-        rpc::guarded([&] { client_->transport().deregister_memory(buffer.pages.memory().data()); });
+        rpc::guarded([&] { client_->deregister_memory(buffer.pages.memory().data()); });
     }
     forget_registration(buffer);
 }

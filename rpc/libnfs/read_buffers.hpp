@@ -41,6 +41,8 @@ public:
     void give_back(Lease& lease) noexcept;
     /// The context has no call left.
     void on_idle() noexcept;
+    /// For a child process. Before Linux 5.12, memory that its parent pinned is not mapped there.
+    void abandon_spares() noexcept;
 
 private:
     void shrink_spares_to(std::size_t limit) noexcept;

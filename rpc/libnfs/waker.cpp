@@ -55,6 +55,12 @@ void EventFd::clear() noexcept {
     drain(fd());
 }
 
+void EventFd::renew() {
+    event_ = Descriptor();
+    signalled_ = false;
+    event_ = make_event();
+}
+
 Waker::Waker(int watched, EventFd& target) noexcept : watched_(watched), target_(target) {
     // If the kernel refuses AIO, aio_ stays 0 and arm() starts the thread.
     syscall(SYS_io_setup, 1, &aio_);

@@ -21,6 +21,8 @@ public:
     /// Makes it readable. It costs a system call only once between clears.
     void signal() noexcept;
     void clear() noexcept;
+    /// Stops sharing it with the parent process. Throws Error.
+    void renew();
 
 private:
     Descriptor event_;

@@ -74,15 +74,15 @@ void BlockingCall::submit() {
     // A server drops a sequence number that it has seen, so RPCSEC_GSS is marshalled and wrapped
     // again for each connection (RFC 2203 §5.3.3.1). Nobody is there to do that for a detached
     // call.
-    const auto resend = !is_gss(invocation_.auth) ? xprt::Resend::transport
-                        : detached_               ? xprt::Resend::nobody
-                                                  : xprt::Resend::upper;
+    const auto resend = !is_gss(invocation_.auth) ? Resend::transport
+                        : detached_               ? Resend::nobody
+                                                  : Resend::upper;
     for (;;) {
-        submission_ = client_.submit(call, resend, history_);
+        pending_ = client_.submit(call, resend, history_);
         if (pending()) {
             return;
         }
-        const int left = client_.milliseconds_to(history_.deadline);
+        const int left = Client::milliseconds_to(history_.deadline);
         if (left == 0) {
             throw Error(ETIMEDOUT,
                         "the call timed out and %s: the queue stayed full; raise maxqueue",
@@ -94,14 +94,14 @@ void BlockingCall::submit() {
 
 void BlockingCall::end(const xprtrdma_reply& reply) noexcept {
     if (reply.error != 0) {
-        history_ = submission_->history;
-        handed_back_ = submission_->handed_back();
+        history_ = pending_.history();
+        handed_back_ = pending_.handed_back();
         fault_.set(reply.error, "%s", reply.error_text);
         fail(reply.may_have_run != 0);
     } else if (!detached_) {
         decode(reply);
     }
-    submission_ = nullptr;
+    pending_ = {};
     wake();
 }
 
@@ -149,7 +149,7 @@ void BlockingCall::decode(const xprtrdma_reply& reply) noexcept {
                            static_cast<caddr_t>(invocation_.results)) == 0) {
         error_.re_status = RPC_CANTDECODERES;
     }
-    client_.transport().own_counters().copied_bytes += decoder.copied();
+    client_.count_copied(decoder.copied());
     if (invocation_.destination.iov_len == 0) {
         count_copied_result(reply);
     }
@@ -157,12 +157,11 @@ void BlockingCall::decode(const xprtrdma_reply& reply) noexcept {
 
 /// With no destination, an eligible result is copied out of the reply as it is decoded.
 void BlockingCall::count_copied_result(const xprtrdma_reply& reply) noexcept {
-    const CallShape& shape = submission_->shape;
+    const CallShape& shape = pending_.shape();
     if (shape.max_result > 0) {
         const auto item =
             find_result(shape, {static_cast<const std::byte*>(reply.message), reply.length});
-        client_.transport().own_counters().copied_bytes +=
-            item ? std::min(item->length, reply.length) : 0;
+        client_.count_copied(item ? std::min(item->length, reply.length) : 0);
     }
 }
 

@@ -31,9 +31,9 @@ public:
     /// Encodes and submits the next try, under the same XID. Needs handed_back().
     void restart() noexcept;
 
-    [[nodiscard]] bool pending() const noexcept { return submission_ != nullptr; }
+    [[nodiscard]] bool pending() const noexcept { return static_cast<bool>(pending_); }
     /// While it is pending.
-    [[nodiscard]] bool sent() const noexcept { return submission_->outcome.sent; }
+    [[nodiscard]] bool sent() const noexcept { return pending_.sent(); }
     [[nodiscard]] const rpc_err& error() const noexcept { return error_; }
     /// Why the transport failed it; not set by an error that the server replied with.
     [[nodiscard]] const Fault& fault() const noexcept { return fault_; }
@@ -54,9 +54,9 @@ private:
     Client& client_;
     Invocation invocation_{};
     std::uint32_t xid_ = 0;
-    xprt::History history_;
+    History history_;
     CallEncoder encoder_;
-    const Submission* submission_ = nullptr;
+    PendingCall pending_;
     bool detached_ = false;
     bool handed_back_ = false;
     bool refused_ = false;

@@ -1,6 +1,7 @@
 #include "rpc/tirpc/caller.hpp"
 
 #include <algorithm>
+#include <tuple>
 
 #include "rpc/tirpc/conventions.hpp"
 
@@ -37,27 +38,31 @@ void explain(const Invocation& invocation, const BlockingCall& call) noexcept {
 Caller::Caller(const char* host, std::uint32_t program, std::uint32_t version, const char* options)
     : program_(program),
       version_(version),
-      client_(Client::open(host, parse_options(options), Client::Threads::many)) {
-    for (const xprt::Path& path : client_->transport().paths()) {
-        if (path.was_up() && !server_) {
-            server_ = path.route().server;
-        }
-    }
-}
+      client_(Client::open(host, parse_options(options), Client::Kind::shared)),
+      server_(client_->server_address()) {}
 
 Caller::~Caller() {
+    if (fork_guard_.inherited()) {
+        std::ignore = calls_.release();
+        return;
+    }
     guarded([&] {
         const Client::Use use(*client_);
         LeaderFollower::Waiter waiter;
-        client_->wait(waiter, client_->now() + last_wait, [&] {
-            return std::none_of(detached_.begin(), detached_.end(),
+        client_->wait(waiter, Client::now() + last_wait, [&] {
+            return std::none_of(calls_->detached.begin(), calls_->detached.end(),
                                 [](const BlockingCall* one) { return one->pending(); });
         });
     });
 }
 
 rpc_err Caller::call(Invocation& invocation, const timeval& timeout) {
-    const Time start = client_->now();
+    fork_guard_.renew_if_inherited([this] {
+        auto own = std::make_unique<Calls>();
+        std::ignore = calls_.release();
+        calls_ = std::move(own);
+    });
+    const Time start = Client::now();
     std::unique_lock<std::recursive_timed_mutex> gss_turn;
     if (is_gss(invocation.auth)) {
         gss_turn = take_gss_turn(timeout);
@@ -68,10 +73,10 @@ rpc_err Caller::call(Invocation& invocation, const timeval& timeout) {
             const Client::Use use(*client_);
             client_->check_may_wait();
             const Time deadline = start + time_allowed(timeout);
-            const Time now = refreshes == 0 && !gss_turn ? start : client_->now();
+            const Time now = refreshes == 0 && !gss_turn ? start : Client::now();
             invocation.program = program_;
             invocation.version = version_;
-            if (now > client_->transport().last_send() + stale_after) {
+            if (now > client_->last_send() + stale_after) {
                 client_->process(0);
             }
 
@@ -80,7 +85,7 @@ rpc_err Caller::call(Invocation& invocation, const timeval& timeout) {
                 return last_result_ = send_only(invocation, current, deadline);
             }
             last_result_ = send_and_wait(invocation, current, deadline);
-            idle_.push_back(&current);
+            calls_->idle.push_back(&current);
             if (last_result_.re_status != RPC_AUTHERROR || current.refusal() == nullptr ||
                 refreshes == max_refreshes) {
                 return last_result_;
@@ -113,7 +118,7 @@ std::unique_lock<std::recursive_timed_mutex> Caller::take_gss_turn(const timeval
         client_->check_may_wait();
         until += time_allowed(timeout);
     }
-    std::unique_lock turn(gss_turn_, until);
+    std::unique_lock turn(calls_->gss_turn, until);
     if (!turn) {
         throw Error(ETIMEDOUT,
                     "the call timed out and was never sent: RPCSEC_GSS allows one "
@@ -139,7 +144,7 @@ rpc_err Caller::send_only(const Invocation& invocation, BlockingCall& call, Time
     call.watches_all = true;
     client_->wait(call, never, [&] { return !call.pending() || call.sent(); });
     call.watches_all = false;
-    detached_.push_back(&call);
+    calls_->detached.push_back(&call);
 
     explain(invocation, call);
     rpc_err error = call.error();
@@ -150,22 +155,22 @@ rpc_err Caller::send_only(const Invocation& invocation, BlockingCall& call, Time
 }
 
 BlockingCall& Caller::idle_call() {
-    if (idle_.empty()) {
-        std::erase_if(detached_, [&](BlockingCall* one) {
+    if (calls_->idle.empty()) {
+        std::erase_if(calls_->detached, [&](BlockingCall* one) {
             if (!one->pending()) {
-                idle_.push_back(one);
+                calls_->idle.push_back(one);
             }
             return !one->pending();
         });
     }
-    if (idle_.empty()) {
+    if (calls_->idle.empty()) {
         // Room is made now, so that giving one back cannot fail.
-        idle_.reserve(calls_.size() + 1);
-        detached_.reserve(calls_.size() + 1);
-        return calls_.emplace_back(*client_);
+        calls_->idle.reserve(calls_->all.size() + 1);
+        calls_->detached.reserve(calls_->all.size() + 1);
+        return calls_->all.emplace_back(*client_);
     }
-    BlockingCall& call = *idle_.back();
-    idle_.pop_back();
+    BlockingCall& call = *calls_->idle.back();
+    calls_->idle.pop_back();
     return call;
 }
 

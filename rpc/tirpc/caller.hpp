@@ -12,9 +12,9 @@ public:
     ~Caller();
 
     /// The program and version in `invocation` are filled in here. A failure also becomes this
-    /// thread's last error. Throws Error after fork, and inside a callback.
+    /// thread's last error. Throws Error inside a callback.
     rpc_err call(Invocation& invocation, const timeval& timeout);
-    /// As clnt_control. Throws Error after fork.
+    /// As clnt_control. Throws Error.
     bool control(unsigned request, void* info);
 
     /// The result of the latest call from any thread.
@@ -23,6 +23,18 @@ public:
     [[nodiscard]] const Address& server() const noexcept { return server_; }
 
 private:
+    /// The calls of one process's threads. A child leaves its parent's alone, and makes another.
+    struct Calls {
+        /// Held for a whole RPCSEC_GSS call, whose refresh calls on the same CLIENT again.
+        std::recursive_timed_mutex gss_turn;
+
+        // These are under the client's lock.
+        std::deque<BlockingCall> all;
+        std::vector<BlockingCall*> idle;
+        /// Calls that nobody waits for. They hold a credit and buffers until they end.
+        std::vector<BlockingCall*> detached;
+    };
+
     Duration time_allowed(const timeval& timeout) noexcept;
     std::unique_lock<std::recursive_timed_mutex> take_gss_turn(const timeval& timeout);
     rpc_err send_and_wait(const Invocation& invocation, BlockingCall& call, Time deadline);
@@ -30,23 +42,20 @@ private:
     std::uint32_t next_xid() noexcept { return last_xid_ = client_->next_xid(); }
     BlockingCall& idle_call();
 
-    /// Held for a whole RPCSEC_GSS call, whose refresh calls on the same CLIENT again.
-    std::recursive_timed_mutex gss_turn_;
+    ForkGuard fork_guard_;
+    std::unique_ptr<Calls> calls_ = std::make_unique<Calls>();
 
-    // The rest is under the client's lock.
+    // These are under the client's lock.
     std::uint32_t program_;
     std::uint32_t version_;
     std::uint32_t last_xid_ = 0;
     timeval timeout_{25, 0};
     bool timeout_fixed_ = false;
     rpc_err last_result_{};
-    Address server_;
-    std::deque<BlockingCall> calls_;
-    std::vector<BlockingCall*> idle_;
-    /// Calls that nobody waits for. They hold a credit and buffers until they end.
-    std::vector<BlockingCall*> detached_;
-    /// Last, so that closing it can still end their calls.
+
+    /// After `calls_`, so that closing it can still end them.
     Client::Owner client_;
+    const Address server_;
 };
 
 }  // namespace xprtrdma::rpc::tirpc

@@ -75,11 +75,7 @@ bool_t control(CLIENT* client, u_int request, void* info) {
 }
 
 void destroy(CLIENT* client) {
-    Handle* handle = &handle_of(client);
-    // In a child, even its locks may be held by threads that did not come along.
-    if (!handle->caller.client().inherited()) {
-        delete handle;
-    }
+    delete &handle_of(client);
 }
 
 // As over TCP, abort does nothing: a blocked call ends by its timeout, or by xprtrdma_cancel.

@@ -34,7 +34,7 @@ bool ReplyEncoder::put_header(rpc_msg& message) noexcept {
     const accepted_reply& accepted = message.acpted_rply;
     const bool plain = message.rm_reply.rp_stat == MSG_ACCEPTED && accepted.ar_stat == SUCCESS &&
                        accepted.ar_verf.oa_length == 0;
-    if (!plain || XDR_INLINE(stream(), 6 * BYTES_PER_XDR_UNIT) == nullptr) [[unlikely]] {
+    if (!plain || XDR_INLINE(stream(), 6 * BYTES_PER_XDR_UNIT) == nullptr) {
         return xdr_replymsg(stream(), &message) != FALSE;
     }
     const auto flavor = static_cast<std::uint32_t>(accepted.ar_verf.oa_flavor);

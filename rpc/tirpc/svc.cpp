@@ -7,10 +7,9 @@
 
 #include "rpc/api/boundary.hpp"
 #include "rpc/binding/binding.hpp"
-#include "rpc/options/options.hpp"
+#include "rpc/server/server.hpp"
 #include "rpc/tirpc/conventions.hpp"
 #include "rpc/tirpc/reply_encoder.hpp"
-#include "xprt/responder/responder.hpp"
 
 namespace xprtrdma::rpc {
 namespace {
@@ -33,22 +32,12 @@ public:
     bool control(u_int request, void* value) noexcept;
 
 private:
-    static constexpr int most_guesses = 7;
-
-    void mark_ready() noexcept;
     void set_caller(const Address& client) noexcept;
 
-    Poller poller_;
-    SystemTimer timer_{poller_};
-    std::unique_ptr<xprt::Provider> provider_;
-    xprt::Responder responder_;
+    Server server_;
     Bindings bindings_;
     bool in_place_;
-    bool in_round_ = false;
-    Poller::Events ready_{};
-    int guesses_left_ = 0;
-
-    xprt::responder::Call call_;
+    Server::Call call_;
     XDR arguments_{};
 
     SVCXPRT handle_{};
@@ -84,12 +73,11 @@ constexpr struct SVCXPRT::xp_ops2 more_operations = {
 };
 
 Service::Service(const Address& address, const Options& options)
-    : provider_(xprt::open_provider(options.provider, options.provider_settings, poller_)),
-      responder_(*provider_, timer_, address, options.transport),
+    : server_(address, options),
       in_place_(options.in_place),
-      local_(responder_.address()),
+      local_(server_.address()),
       netid_(tirpc::netid_of(address)) {
-    handle_.xp_fd = poller_.fd();
+    handle_.xp_fd = server_.fd();
     handle_.xp_port = local_.port();
     handle_.xp_ops = &operations;
     handle_.xp_ops2 = &more_operations;
@@ -100,50 +88,26 @@ Service::Service(const Address& address, const Options& options)
     handle_.xp_p3 = &extension_;
 }
 
-// libtirpc has seen that some descriptor is ready. If the last two looks found the same one alone,
-// it is likely that one again, and guessing so saves a system call. Whatever a guess overlooks
-// keeps the Poller ready, and is found by the next look.
-void Service::mark_ready() noexcept {
-    if (guesses_left_ > 0) {
-        --guesses_left_;
-    } else {
-        const bool was_alone = ready_.count == 1;
-        const std::uint32_t before = ready_.list[0].data.u32;
-        poller_.wait(ready_, 0);
-        if (was_alone && ready_.count == 1 && ready_.list[0].data.u32 == before) {
-            guesses_left_ = most_guesses;
-        }
+bool Service::receive(rpc_msg& message) noexcept {
+    if (server_.serving()) {
+        server_.drop();
     }
-    poller_.mark(ready_);
-}
-
-[[gnu::hot]] bool Service::receive(rpc_msg& message) noexcept {
-    if (responder_.serving()) [[unlikely]] {
-        responder_.drop();
-    }
-    if (!std::exchange(in_round_, true)) {
-        mark_ready();
-        responder_.begin_round();
-        if (!responder_.has_next()) [[unlikely]] {
-            guesses_left_ = 0;
-        }
-    }
-    if (!responder_.has_next()) [[unlikely]] {
+    if ((!server_.in_round() && !server_.begin_round()) || !server_.has_next()) {
         return false;
     }
-    const xprt::Responder::Request request = responder_.next();
+    const Server::Request request = server_.next();
     call_ = request.call;
     set_caller(request.client);
     xdrmem_create(&arguments_, static_cast<char*>(as_iovec(call_.message).iov_base),
                   static_cast<u_int>(call_.message.size()), XDR_DECODE);
-    if (xdr_callmsg(&arguments_, &message) != FALSE) [[likely]] {
+    if (xdr_callmsg(&arguments_, &message) != FALSE) {
         return true;
     }
     // An answer returns the credit of a call that RPC cannot read. A stray reply holds none.
     if (call_.message.size() >= 8 && load32(&call_.message[4]) == REPLY) {
-        responder_.drop();
+        server_.drop();
     } else {
-        responder_.refuse();
+        server_.refuse();
     }
     return false;
 }
@@ -156,19 +120,18 @@ void Service::set_caller(const Address& client) noexcept {
 }
 
 bool Service::get_arguments(xdrproc_t decode, void* arguments) {
-    return responder_.serving() && SVCAUTH_UNWRAP(&extension_.xp_auth, &arguments_, decode,
-                                                  static_cast<caddr_t>(arguments)) != FALSE;
+    return server_.serving() && SVCAUTH_UNWRAP(&extension_.xp_auth, &arguments_, decode,
+                                               static_cast<caddr_t>(arguments)) != FALSE;
 }
 
-[[gnu::hot]] bool Service::reply(rpc_msg message) {
-    if (!responder_.serving()) [[unlikely]] {
+bool Service::reply(rpc_msg message) {
+    if (!server_.serving()) {
         return false;
     }
     message.rm_xid = load32(call_.message.data());
     xdrproc_t encode = nullptr;
     caddr_t results = nullptr;
-    if (message.rm_reply.rp_stat == MSG_ACCEPTED && message.acpted_rply.ar_stat == SUCCESS)
-        [[likely]] {
+    if (message.rm_reply.rp_stat == MSG_ACCEPTED && message.acpted_rply.ar_stat == SUCCESS) {
         encode = std::exchange(message.acpted_rply.ar_results.proc, tirpc::no_data);
         results = message.acpted_rply.ar_results.where;
     }
@@ -181,28 +144,29 @@ bool Service::get_arguments(xdrproc_t decode, void* arguments) {
         encoder.leave_item_in_place(shape);
     }
     const bool began = encoder.put_header(message);
-    if (began && (encode == nullptr || SVCAUTH_WRAP(&extension_.xp_auth, encoder.stream(), encode,
-                                                    results) != FALSE)) [[likely]] {
+    if (began && (encode == nullptr ||
+                  SVCAUTH_WRAP(&extension_.xp_auth, encoder.stream(), encode, results) != FALSE)) {
         const Bytes whole = encoder.message();
         const std::optional<Extent> item = placeable ? find_result(shape, whole) : std::nullopt;
-        return responder_.reply(whole.size(), item, encoder.original_of(item));
+        return server_.reply(whole.size(), item, encoder.original_of(item));
     }
     // Results that could be encoded lacked room. Others leave the call open for svcerr_systemerr.
     if (!began || xdr_sizeof(encode, results) > 0) {
-        responder_.refuse();
+        server_.refuse();
     }
     return false;
 }
 
-[[gnu::hot]] xprt_stat Service::status() noexcept {
-    if (responder_.serving()) [[unlikely]] {
-        responder_.drop();
+xprt_stat Service::status() noexcept {
+    if (server_.serving()) {
+        server_.drop();
     }
-    if (in_round_ && responder_.has_next()) {
+    if (server_.has_next()) {
         return XPRT_MOREREQS;
     }
-    in_round_ = false;
-    responder_.end_round();
+    if (server_.in_round()) {
+        server_.end_round();
+    }
     return XPRT_IDLE;
 }
 

@@ -1,2 +1,11 @@
 xprtrdma_suite(client SOURCES async_test.cpp tirpc_test.cpp)
 xprtrdma_test(client native COMMAND test_client)
+
+xprtrdma_suite(fork SOURCES fork_test.cpp)
+if(XPRTRDMA_SANITIZER)
+    xprtrdma_test(fork.iwarp native COMMAND test_fork --run_test=forking)
+else()
+    xprtrdma_test(fork.iwarp native COMMAND test_fork --run_test=!credentials)
+endif()
+xprtrdma_test(fork.rxe guest COMMAND test_fork -- 192.0.2.1 provider=verbs)
+xprtrdma_test(fork.siw guest COMMAND test_fork -- 10.0.2.15 provider=verbs)

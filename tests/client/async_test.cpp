@@ -7,6 +7,7 @@
 #include <iterator>
 #include <sstream>
 
+#include "base/pages.hpp"
 #include "rpc/client/callback_programs.hpp"
 #include "tests/client/echo_server.hpp"
 
@@ -299,6 +300,48 @@ BOOST_AUTO_TEST_CASE(a_wait_without_limit_still_ends_at_the_calls_deadline) {
     }
     server.resume();
     BOOST_CHECK_EQUAL(call.reply.error, ETIMEDOUT);
+}
+
+BOOST_AUTO_TEST_CASE(a_payload_of_256_scattered_pages_is_one_key_each_way_and_is_not_copied) {
+    const std::size_t page = xprtrdma::page_size();
+    const auto length = static_cast<std::uint32_t>(256 * page);
+    for (const std::string strategy : {"strategy=frwr", "strategy=fmr"}) {
+        open(strategy + ",maxpayload=" + std::to_string(length));
+        // In each group of three pages, one is sent, one is filled, and one must stay zero.
+        const xprtrdma::Pages memory(3 * std::size_t{length});
+        char* const start = reinterpret_cast<char*>(memory.memory().data());
+        BOOST_REQUIRE_EQUAL(xprtrdma_register(transport, start, memory.memory().size()), 0);
+        Echo& call = make_call(length);
+        std::vector<iovec> message{{call.head.data(), call.head.size()}};
+        std::vector<iovec> destination;
+        for (std::size_t i = 0; i < 256; ++i) {
+            char* const group = start + 3 * page * (i * 77 % 256);
+            std::memcpy(group, &call.out[i * page], page);
+            message.push_back({group, page});
+            destination.push_back({group + page, page});
+        }
+        const xprtrdma_call given{sizeof given,
+                                  message.data(),
+                                  message.size(),
+                                  destination.data(),
+                                  destination.size(),
+                                  0,
+                                  0,
+                                  Echo::done,
+                                  &call};
+        const Change change(transport);
+        BOOST_REQUIRE_EQUAL(xprtrdma_submit(transport, &given), 0);
+        finish(call);
+        for (std::size_t i = 0; i < 256; ++i) {
+            const char* const filled = static_cast<char*>(destination[i].iov_base);
+            std::memcpy(&call.in[i * page], filled, page);
+            BOOST_REQUIRE_EQUAL(std::count(filled + page, filled + 2 * page, 0), page);
+        }
+        BOOST_CHECK(call.good());
+        BOOST_CHECK_EQUAL(change["registrations"], 2U);
+        BOOST_CHECK_EQUAL(change["copied_bytes"], 0U);
+        BOOST_CHECK_EQUAL(xprtrdma_deregister(transport, start), 0);
+    }
 }
 
 BOOST_AUTO_TEST_SUITE_END()

@@ -1,6 +1,6 @@
 #pragma once
 
-// A server in a child process, on the software provider, that can be made to misbehave.
+// A server in a child process that can be made to misbehave, and calls to it.
 
 #include <sys/prctl.h>
 #include <sys/wait.h>
@@ -35,9 +35,17 @@ enum Procedure : std::uint32_t {
     refuse,
 };
 
+/// Where a server runs, and what it does between listening and serving.
+struct Site {
+    std::string host = "127.0.0.1";
+    std::string options = "provider=iwarp";
+    std::function<void()> before_serving = [] {};
+    void (*run)() = svc_run;
+};
+
 class EchoServer {
 public:
-    EchoServer() {
+    explicit EchoServer(Site site = {}) : site_(std::move(site)) {
         static const int declared = declare();
         BOOST_REQUIRE_EQUAL(declared, 0);
         start();
@@ -48,13 +56,19 @@ public:
     void start(const std::string& options = "") {
         std::array<int, 2> port_pipe{};
         BOOST_REQUIRE_EQUAL(pipe(port_pipe.data()), 0);
-        pid_ = fork();
-        if (pid_ == 0) {
-            serve(port_pipe[1], "provider=iwarp," + options);
+        const pid_t child = fork();
+        if (child == 0) {
+            serve(port_pipe[1], site_.options + "," + options);
         }
         close(port_pipe[1]);
-        BOOST_REQUIRE_EQUAL(::read(port_pipe[0], &port_, sizeof port_), sizeof port_);
+        Serving serving{};
+        BOOST_REQUIRE_EQUAL(::read(port_pipe[0], &serving, sizeof serving), sizeof serving);
         close(port_pipe[0]);
+        pid_ = serving.pid;
+        port_ = static_cast<std::uint16_t>(serving.port);
+        if (pid_ != child) {
+            waitpid(child, nullptr, 0);
+        }
     }
     void stop() {
         if (pid_ > 0) {
@@ -69,9 +83,14 @@ public:
     void resume() const { kill(pid_, SIGCONT); }
 
     [[nodiscard]] std::uint16_t port() const { return port_; }
-    [[nodiscard]] std::string address() const { return "127.0.0.1:" + std::to_string(port_); }
+    [[nodiscard]] std::string address() const { return site_.host + ":" + std::to_string(port_); }
 
 private:
+    /// The process is another if the server has become a daemon.
+    struct Serving {
+        pid_t pid;
+        unsigned port;
+    };
     struct Message {
         std::uint32_t word = 0;
         char* data = nullptr;
@@ -95,20 +114,20 @@ private:
 
     [[noreturn]] void serve(int port_pipe, const std::string& options) const {
         prctl(PR_SET_PDEATHSIG, SIGKILL);
-        // A restarted server must not hold the test's own connections open.
-        dup2(port_pipe, 3);
-        closefrom(4);
         SVCXPRT* server = svc_rdma_create(address().c_str(), options.c_str());
         if (server != nullptr && svc_reg(server, declared_program, 1, dispatch, nullptr) != 0 &&
-            svc_reg(server, undeclared_program, 1, dispatch, nullptr) != 0 &&
-            ::write(3, &server->xp_port, sizeof port_) > 0) {
-            svc_run();
+            svc_reg(server, undeclared_program, 1, dispatch, nullptr) != 0) {
+            site_.before_serving();
+            const Serving serving{getpid(), server->xp_port};
+            if (::write(port_pipe, &serving, sizeof serving) > 0) {
+                site_.run();
+            }
         }
         _exit(1);
     }
 
     static void cut_connections() {
-        for (int fd = 4; fd < 64; ++fd) {
+        for (int fd = 3; fd < 64; ++fd) {
             sockaddr_storage peer{};
             socklen_t size = sizeof peer;
             if (getpeername(fd, reinterpret_cast<sockaddr*>(&peer), &size) == 0) {
@@ -149,9 +168,38 @@ private:
         svc_freeargs(server, as_xdrproc(transfer), &in);
     }
 
+    Site site_;
     pid_t pid_ = 0;
     std::uint16_t port_ = 0;
 };
+
+struct Answer {
+    clnt_stat status;
+    std::uint32_t word;
+    Data data;
+};
+
+/// `room` bytes are named as the destination.
+inline Answer ask(const Clnt& client, Procedure procedure, std::uint32_t word = 0,
+                  const Data& data = {}, std::size_t room = 0, timeval timeout = {60, 0}) {
+    Answer answer{RPC_FAILED, 0, Data(room + 1)};
+    clnt_rdma_set_destination(client.get(), answer.data.data(), room);
+    answer.status = call(
+        client.get(), procedure,
+        [&](XDR* xdr) { return put(xdr, {word}) && put_opaque(xdr, data); },
+        [&](XDR* xdr) {
+            answer.word = get(xdr);
+            return get_opaque(xdr, answer.data);
+        },
+        timeout);
+    return answer;
+}
+
+inline bool echoes(const Clnt& client, std::size_t size, std::uint32_t seed) {
+    const Data data = pattern(size, seed);
+    const Answer answer = ask(client, echo, seed, data, std::max<std::size_t>(size, 1));
+    return answer.status == RPC_SUCCESS && answer.word == seed && answer.data == data;
+}
 
 /// Waits for another thread. The limit only keeps a broken build from hanging.
 inline void await(const std::function<bool()>& happened) {

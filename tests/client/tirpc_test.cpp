@@ -7,7 +7,6 @@
 #include <future>
 #include <thread>
 
-#include "rpc/client/leader_follower.hpp"
 #include "tests/client/echo_server.hpp"
 
 using namespace test;
@@ -16,34 +15,6 @@ using namespace test;
 extern "C" [[gnu::weak]] std::size_t __sanitizer_get_current_allocated_bytes();
 
 namespace {
-
-struct Answer {
-    clnt_stat status;
-    std::uint32_t word;
-    Data data;
-};
-
-/// `room` bytes are named as the destination.
-Answer ask(const Clnt& client, Procedure procedure, std::uint32_t word = 0, const Data& data = {},
-           std::size_t room = 0, timeval timeout = {60, 0}) {
-    Answer answer{RPC_FAILED, 0, Data(room + 1)};
-    clnt_rdma_set_destination(client.get(), answer.data.data(), room);
-    answer.status = call(
-        client.get(), procedure,
-        [&](XDR* xdr) { return put(xdr, {word}) && put_opaque(xdr, data); },
-        [&](XDR* xdr) {
-            answer.word = get(xdr);
-            return get_opaque(xdr, answer.data);
-        },
-        timeout);
-    return answer;
-}
-
-bool echoes(const Clnt& client, std::size_t size, std::uint32_t seed) {
-    const Data data = pattern(size, seed);
-    const Answer answer = ask(client, echo, seed, data, std::max<std::size_t>(size, 1));
-    return answer.status == RPC_SUCCESS && answer.word == seed && answer.data == data;
-}
 
 struct Tirpc {
     Tirpc() { connect(declared_program); }
@@ -321,16 +292,6 @@ BOOST_AUTO_TEST_CASE(another_thread_may_cancel_while_connections_drop) {
     BOOST_CHECK_EQUAL(wrong, 0);
 }
 
-BOOST_AUTO_TEST_CASE(a_thread_that_waits_for_the_lock_ends_sleeping_with_it) {
-    using xprtrdma::rpc::LeaderFollower;
-    LeaderFollower sharing(true);
-    std::jthread second;
-    const LeaderFollower::Guard first(sharing);
-    BOOST_CHECK(!sharing.contended());
-    second = std::jthread([&] { const LeaderFollower::Guard guard(sharing); });
-    await([&] { return sharing.contended(); });
-}
-
 BOOST_AUTO_TEST_CASE(signals_do_not_break_a_call) {
     static std::atomic<int> signals;
     struct sigaction action {};
@@ -351,23 +312,6 @@ BOOST_AUTO_TEST_CASE(signals_do_not_break_a_call) {
     follower.join();
     sigaction(SIGUSR1, &old, nullptr);
     BOOST_CHECK(good[0] && good[1]);
-    BOOST_CHECK_EQUAL(counter(transport, "reconnects"), 0U);
-}
-
-BOOST_AUTO_TEST_CASE(a_child_is_refused_and_leaves_the_parents_connection_alone) {
-    const pid_t child = fork();
-    if (child == 0) {
-        const bool refused =
-            ask(client, count).status == RPC_CANTSEND && contains(xprtrdma_last_error(), "fork");
-        client.reset();
-        client.reset(
-            clnt_rdma_create(server.address().c_str(), declared_program, 1, "provider=iwarp"));
-        _exit(refused && client && echoes(client, 9000, 1) ? 0 : 1);
-    }
-    int status = -1;
-    waitpid(child, &status, 0);
-    BOOST_CHECK_EQUAL(status, 0);
-    BOOST_CHECK(echoes(client, 9000, 2));
     BOOST_CHECK_EQUAL(counter(transport, "reconnects"), 0U);
 }
 

@@ -25,14 +25,15 @@ void copy(HeaderWriter& out, const Chunk& chunk) {
 void check_echo(const std::optional<Chunk>& echo) {
     const std::array<Segment, 3> offered{{{1, 8, 0}, {2, 16, 0}, {3, 4, 0}}};
     const auto written = bytes_written(echo, offered, [](const Segment& ours) { return ours; });
-    if (!echo || !written) {
+    if (!echo || written.flaw != nullptr) {
         return;
     }
-    HOLDS(*written <= 28);
-    std::size_t left = *written;
+    HOLDS(written.bytes <= 28);
+    std::size_t left = written.bytes;
     for (std::size_t i = 0; i < echo->size(); ++i) {
         const Segment theirs = (*echo)[i];
-        HOLDS(theirs.length == std::min<std::size_t>(left, offered.at(i).length));
+        const std::size_t room = i < offered.size() ? offered[i].length : 0;
+        HOLDS(theirs.length == std::min(left, room));
         HOLDS(theirs.length == 0 || (theirs.handle == i + 1 && theirs.offset == 0));
         left -= theirs.length;
     }

@@ -93,11 +93,10 @@ public:
     /// Returns all that came of it.
     std::string feed(std::string_view stream, std::size_t step) {
         while (!stream.empty() && !receiver_.ended()) {
-            const Receiver::Space space = receiver_.space();
             std::size_t count = 0;
-            for (const MutableBytes part : {space.direct, space.staging}) {
-                count += stream.copy(reinterpret_cast<char*>(part.data()),
-                                     std::min(part.size(), step - count), count);
+            for (const iovec& part : receiver_.space()) {
+                count += stream.copy(static_cast<char*>(part.iov_base),
+                                     std::min(part.iov_len, step - count), count);
             }
             HOLDS(count > 0);
             stream.remove_prefix(count);

@@ -54,15 +54,17 @@ struct Engine {
     int feed(std::string_view input) {
         int turns = 0;
         for (; !input.empty(); ++turns) {
-            const Receiver::Space space = receiver.space();
-            if (space.staging.empty()) {
+            const std::span<iovec> space = receiver.space();
+            if (space.empty()) {
                 break;
             }
             std::size_t count = 0;
-            for (const MutableBytes part : {space.direct, space.staging}) {
-                count += input.copy(reinterpret_cast<char*>(part.data()), part.size(), count);
+            std::size_t last = 0;
+            for (const iovec& part : space) {
+                last = input.copy(static_cast<char*>(part.iov_base), part.iov_len, count);
+                count += last;
             }
-            staged += count - std::min(count, space.direct.size());
+            staged += last;
             input.remove_prefix(count);
             receiver.advance(count);
         }

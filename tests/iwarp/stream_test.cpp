@@ -343,31 +343,6 @@ BOOST_AUTO_TEST_CASE(a_stalled_reader_cannot_delay_an_invalidation) {
     BOOST_CHECK(got < 0 && errno == ECONNRESET);
 }
 
-BOOST_AUTO_TEST_CASE(a_nap_takes_in_what_arrives_and_ends_by_itself_if_nothing_does) {
-    Scene scene({CrcWanted::on});
-    scene.establish();
-    scene.say(wire::send(1, "first"));
-    BOOST_CHECK(!scene.pair->nap());
-    scene.until([&] { return scene.done.size() == 1; });
-    scene.step(0);
-    scene.pair->receive(scene.local(8));
-    scene.pair->flush();
-    BOOST_CHECK(!scene.pair->nap() && !scene.pair->pending());
-
-    const auto nap_until_woken = [&] {
-        for (int naps = 0; !scene.pair->nap(); ++naps) {
-            BOOST_REQUIRE_LT(naps, 5000);
-        }
-    };
-    scene.say(wire::send(2, "second"));
-    nap_until_woken();
-    BOOST_CHECK(scene.pair->pending());
-    BOOST_CHECK_EQUAL(scene.memory, "second..");
-    scene.peer.reset();
-    nap_until_woken();
-    BOOST_CHECK_EQUAL(scene.pair->fault().code(), ECONNRESET);
-}
-
 BOOST_AUTO_TEST_CASE(the_socket_has_the_source_and_the_options_asked_for) {
     Scene scene({.tos = 0x28});
     scene.dial("127.0.0.1", at("127.0.0.2"));

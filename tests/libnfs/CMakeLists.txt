@@ -34,7 +34,7 @@ xprtrdma_test(libnfs.kerberos guest COMMAND test_libnfs_stand_in --run_test=kerb
 # The rest needs the lab, whose tests run in the release build.
 foreach(version 4 5 6)
     xprtrdma_suite(libnfs${version} SOURCES interop_test.cpp faults_test.cpp memory_test.cpp
-        threads_test.cpp)
+        process_test.cpp threads_test.cpp)
     add_executable(libnfs${version}_rate rate.cpp)
     target_include_directories(libnfs${version}_rate PRIVATE ${PROJECT_SOURCE_DIR})
     target_link_libraries(libnfs${version}_rate PRIVATE xprtrdma)
@@ -82,10 +82,10 @@ add_custom_command(OUTPUT ${symbolic}/libnfs.so.13 DEPENDS ${static_libnfs}
         -Wl,--whole-archive ${static_libnfs} -Wl,--no-whole-archive)
 add_custom_target(libnfs_symbolic ALL DEPENDS ${symbolic}/libnfs.so.13)
 
-# libnfs_test(NAME 4|5|6 iwarp|rxe STRATEGY COMMAND...)
+# libnfs_test(NAME 4|5|6 iwarp|rxe|siw STRATEGY COMMAND...)
 function(libnfs_test name version device strategy)
     set(command ${on_lab} ${device} ${strategy} strategy=${strategy} ${ARGN})
-    if(device STREQUAL rxe)
+    if(NOT device STREQUAL iwarp)
         list(PREPEND command ${XPRTRDMA_LAB} run --)
     endif()
     list(PREPEND command ${with_${version}})
@@ -104,6 +104,8 @@ foreach(version 4 5 6)
 endforeach()
 libnfs_test(linked 4 rxe fmr $<TARGET_FILE:test_libnfs4> --run_test=interop:faults)
 libnfs_test(linked 6 rxe frwr $<TARGET_FILE:test_libnfs6> --run_test=interop:faults)
+libnfs_test(process 4 rxe frwr $<TARGET_FILE:test_libnfs4> --run_test=forking:as_root)
+libnfs_test(process 6 siw fmr $<TARGET_FILE:test_libnfs6> --run_test=forking:as_root)
 # Only libnfs 6 lends the application's own buffer to a READ, or cancels one.
 libnfs_test(linked 6 rxe fmr $<TARGET_FILE:test_libnfs6> --run_test=faults/a_late_*)
 libnfs_test(symbolic 4 iwarp frwr env LD_LIBRARY_PATH=${symbolic} XPRTRDMA_TEST_HINTS=no

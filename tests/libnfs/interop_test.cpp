@@ -5,7 +5,6 @@
 #include <sys/prctl.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
-#include <sys/wait.h>
 
 #include <filesystem>
 #include <mutex>
@@ -14,6 +13,7 @@
 
 #include "rpc/libnfs/abi.hpp"
 #include "tests/libnfs/mount.hpp"
+#include "tests/support/child.hpp"
 
 // This needs the headers that mount.hpp includes.
 #include <nfsc/libnfs-raw-nfs4.h>
@@ -39,26 +39,6 @@ static_assert(offsetof(ours::OperationResult, read_data) ==
 
 std::ptrdiff_t entries(const char* folder) {
     return std::distance(std::filesystem::directory_iterator(folder), {});
-}
-
-bool round_trip(Context& nfs, std::size_t size = 300001) {
-    const Data data = noise(size);
-    return holds(nfs, nfs.file_of(data), data);
-}
-
-template <typename Body>
-bool in_child(Body body) {
-    const pid_t child = fork();
-    if (child == 0) {
-        try {
-            _exit(body() ? 0 : 1);
-        } catch (...) {
-            _exit(2);
-        }
-    }
-    int status = -1;
-    waitpid(child, &status, 0);
-    return status == 0;
 }
 
 /// A call of libnfs's raw interface, whose result `describe` turns into words.
@@ -267,18 +247,6 @@ BOOST_AUTO_TEST_CASE(two_servers_and_an_unattached_context_work_from_threads) {
     BOOST_CHECK_EQUAL(first.counter("placed_bytes") - before, 6 * data.size());
     BOOST_CHECK_EQUAL(second.counter("placed_bytes"), 6 * data.size());
     BOOST_CHECK(xprtrdma_nfs_transport(tcp) == nullptr && errno == ENOENT);
-}
-
-BOOST_AUTO_TEST_CASE(a_child_cannot_disturb_its_parents_mount) {
-    OverRdma parent;
-    BOOST_CHECK(in_child([&] {
-        const bool refused =
-            nfs_access(parent, "/", F_OK) < 0 && has(xprtrdma_last_error(), "fork");
-        parent.destroy(false);
-        return refused;
-    }));
-    BOOST_CHECK(round_trip(parent));
-    BOOST_CHECK_EQUAL(parent.counter("connects"), 1);
 }
 
 BOOST_AUTO_TEST_SUITE_END()

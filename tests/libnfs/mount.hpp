@@ -189,6 +189,11 @@ inline bool holds(nfs_context* nfs, nfsfh* file, const Data& data) {
     return read == data;
 }
 
+inline bool round_trip(Context& nfs, std::size_t size = 300001) {
+    const Data data = noise(size);
+    return holds(nfs, nfs.file_of(data), data);
+}
+
 /// libnfs's headers do not define what nfs_get_fh returns.
 inline nfs_fh3 handle_of(nfsfh* file) {
     nfs_fh3 handle{};

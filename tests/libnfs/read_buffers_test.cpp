@@ -19,7 +19,7 @@ class Buffers : public ReadBuffers {
 public:
     Buffers(const test::EchoServer& server, std::size_t memlock)
         : client_(rpc::Client::open(server.address().c_str(), rpc::parse_options("provider=iwarp"),
-                                    rpc::Client::Threads::one)),
+                                    rpc::Client::Kind::plain)),
           pinned_at_first_(test::counter(client_.get(), "pinned_bytes")) {
         bind(*client_, memlock);
     }

@@ -6,10 +6,8 @@
 #include <map>
 #include <set>
 
-#include "mr/domains.hpp"
-#include "mr/header_pool.hpp"
 #include "mr/lender.hpp"
-#include "mr/strategy_choice.hpp"
+#include "mr/transport_memory.hpp"
 
 using namespace xprtrdma;
 using namespace xprtrdma::mr;
@@ -85,6 +83,10 @@ struct Books final : ProtectionDomain {
         ++live_regions;
         return 0;
     }
+    [[nodiscard]] bool maps_page_lists() const noexcept override { return has_page_lists; }
+    int register_pages(const PageList& pages, Access access, Region& region) noexcept override {
+        return register_region({pointer_to(pages.io_address()), pages.length}, access, region);
+    }
     int deregister_region(const Region& region) noexcept override {
         if (gone) {
             return EIO;
@@ -109,6 +111,7 @@ struct Books final : ProtectionDomain {
     int live_regions = 0;
     int live_windows = 0;
     bool has_windows = true;
+    bool has_page_lists = false;
     bool gone = false;
     const std::byte* unpinnable = nullptr;
 };
@@ -120,16 +123,39 @@ struct Requests final : WindowQueue {
     std::vector<std::uint32_t> invalidations;
 };
 
+/// A process with no limit on locked memory.
+struct Unlimited final : LockedMemory {
+    [[nodiscard]] std::size_t ask_limit() const noexcept override { return SIZE_MAX; }
+};
+
+Settings with(const Strategy& strategy, Settings settings) {
+    settings.strategy = &strategy == &fmr() ? StrategyWanted::fmr : StrategyWanted::frwr;
+    return settings;
+}
+
 struct Rig {
-    explicit Rig(const Strategy& strategy = frwr(), const Settings& settings = {})
-        : budget{settings.max_pinned},
-          domain(device, strategy.traits().backing, budget, counters),
-          lender(domain, strategy, settings, counters) {}
+    explicit Rig(const Strategy& strategy = frwr(), const Settings& settings = {},
+                 bool page_lists = false)
+        : books(std::make_shared<Books>()),
+          server(with(strategy, settings), process),
+          on_device(server, attach(page_lists), log),
+          lender(domain, on_device.regions(), strategy, settings, counters) {}
     ~Rig() { give_back(); }
 
+    std::shared_ptr<ServerMemory::DomainRegions> attach(bool page_lists) {
+        device.has_page_lists = page_lists;
+        return server.attach(books);
+    }
     bool lend(std::vector<iovec> given, Access access = Access::remote_read) {
         parts = std::move(given);
-        return lender.lend(loan, Scatter(parts), access);
+        failure = lender.lend(loan, Scatter(parts), access);
+        return !failure;
+    }
+    /// Null if it cannot be had.
+    BufferPool::Lease take_buffer(std::size_t size) {
+        BufferPool::Lease buffer;
+        failure = domain.buffers().take(size, buffer);
+        return buffer;
     }
     void give_back() {
         lender.take_back(loan);
@@ -149,11 +175,16 @@ struct Rig {
     }
 
     Pages memory{5 * mib};
-    Books device;
+    std::shared_ptr<Books> books;
+    Books& device = *books;
     Requests queue;
     Counters counters;
-    Budget budget;
-    Domain domain;
+    FaultLog log;
+    Unlimited process;
+    ServerMemory server;
+    DeviceMemory on_device;
+    Domain& domain = on_device.domain();
+    Failure failure;
     Lender lender;
     Loan loan;
     std::vector<iovec> parts;
@@ -163,28 +194,33 @@ using Sizes = std::vector<std::size_t>;
 const std::array<const Strategy*, 2> both{&fmr(), &frwr()};
 
 /// Runs `build` with each of its allocations failing in turn, until it has enough.
-int fail_each_step(const std::function<bool(Domain&, Counters&)>& build) {
+int fail_each_step(const std::function<Failure(Domain&, Counters&)>& build) {
     for (int step = 0;; ++step) {
         Books device;
         Counters counters;
-        Budget budget{256 * mib};
+        Unlimited process;
+        Quota quota(256 * mib, process);
         const auto blocks = heap_blocks;
         const auto mapped = mappings;
         bool built = false;
         {
-            Domain domain(device, frwr().traits().backing, budget, counters);
+            Domain domain(device, frwr().traits().backing, quota);
             allocations_left = step;
-            built = build(domain, counters);
+            const Failure failure = build(domain, counters);
             allocations_left = -1;
-            if (built == static_cast<bool>(domain.fault())) {
+            Fault fault;
+            domain.explain(failure, fault);
+            built = !failure;
+            if (fault.code() != (built ? 0 : ENOMEM)) {
                 BOOST_ERROR("step " << step << ": the fault does not match the result");
             }
         }
+        quota.add_to(counters);
         const auto leaked = heap_blocks - blocks;
         BOOST_REQUIRE_EQUAL(leaked, 0);
         BOOST_REQUIRE_EQUAL(mappings, mapped);
         BOOST_REQUIRE_EQUAL(device.live_regions + device.live_windows, 0);
-        BOOST_REQUIRE_EQUAL(budget.used + counters.pinned_bytes, 0U);
+        BOOST_REQUIRE_EQUAL(quota.used() + counters.pinned_bytes, 0U);
         if (built) {
             return step;
         }
@@ -217,7 +253,7 @@ BOOST_AUTO_TEST_CASE(records_each_page_that_an_unaligned_run_touches) {
 BOOST_AUTO_TEST_CASE(adjacent_segments_merge_and_a_hole_starts_the_next_mw) {
     for (const Strategy* strategy : both) {
         Rig rig(*strategy);
-        rig.domain.regions().add(rig.memory.memory());
+        rig.server.add({rig.memory.memory()});
         BOOST_REQUIRE(rig.lend({rig.piece(5, 100), rig.piece(105, 9000), rig.piece(0, 0),
                                 rig.piece(9105, 1), rig.piece(9107, 50), rig.piece(0, 5)}));
         BOOST_TEST(rig.segments() == (Sizes{5, 9101, 9107, 50, 0, 5}));
@@ -258,23 +294,48 @@ BOOST_AUTO_TEST_CASE(more_than_16_segments_are_copied) {
     }
 }
 
+BOOST_AUTO_TEST_CASE(scattered_pages_are_one_segment_where_the_device_maps_page_lists) {
+    for (const Strategy* strategy : both) {
+        Rig rig(*strategy, {}, true);
+        rig.server.add({rig.memory.memory()});
+        std::vector<iovec> parts{rig.piece(100, page - 100)};
+        std::vector<std::uint64_t> expected{address_of(rig.memory.memory().data())};
+        for (std::size_t i = 1; i < 16; ++i) {
+            parts.push_back(rig.piece(2 * i * page, page));
+            expected.push_back(address_of(parts.back().iov_base));
+        }
+        BOOST_REQUIRE(rig.lend(parts));
+        BOOST_REQUIRE_EQUAL(rig.loan.segments(), 1U);
+        BOOST_TEST(rig.loan.mws().front().physaddrs() == expected,
+                   boost::test_tools::per_element());
+        rig.give_back();
+
+        // A hole within a page cannot be put in a list.
+        BOOST_REQUIRE(rig.lend({rig.piece(0, page - 1), rig.piece(2 * page, page)}));
+        BOOST_CHECK_EQUAL(rig.loan.segments(), 2U);
+        BOOST_CHECK_EQUAL(rig.counters.copied_bytes, 0U);
+    }
+}
+
 BOOST_AUTO_TEST_CASE(a_failure_at_any_step_of_building_a_pool_leaks_nothing) {
     // Each MW is itself, its physaddrs and its window.
     BOOST_CHECK_GE(fail_each_step([](Domain& domain, Counters& counters) {
                        MwPool pool(domain, frwr(), mib, counters);
-                       const bool grown = pool.grow();
+                       const Failure failure = pool.provide();
                        // Whole or not at all, even before the pool is destroyed.
-                       const int windows =
-                           static_cast<Books&>(domain.protection_domain()).live_windows;
-                       return grown ? windows == MwPool::batch : windows != 0;
+                       const auto& books = static_cast<Books&>(domain.protection_domain());
+                       const int whole = failure ? 0 : static_cast<int>(MwPool::batch);
+                       return books.live_windows == whole ? failure
+                                                          : Failure{Failure::Cause::too_long};
                    }),
                    3 * static_cast<int>(MwPool::batch));
     BOOST_CHECK_GE(fail_each_step([](Domain& domain, Counters&) {
-                       return HeaderPool(domain, 4 * kib).grow();
+                       return HeaderPool(domain, 4 * kib).provide();
                    }),
                    4);
     BOOST_CHECK_GE(fail_each_step([](Domain& domain, Counters&) {
-                       return domain.buffers().take(mib) != nullptr;
+                       BufferPool::Lease buffer;
+                       return domain.buffers().take(mib, buffer);
                    }),
                    3);
 }
@@ -285,7 +346,7 @@ BOOST_AUTO_TEST_SUITE(strategies)
 
 BOOST_AUTO_TEST_CASE(fmr_registers_exactly_the_payload_in_one_direction) {
     Rig rig(fmr());
-    rig.domain.regions().add(rig.memory.memory());
+    rig.server.add({rig.memory.memory()});
     for (const Access access : {Access::remote_read, Access::remote_write}) {
         BOOST_REQUIRE(rig.lend({rig.piece(7, 5000)}, access));
         rig.lender.post(rig.loan, rig.queue);
@@ -308,7 +369,7 @@ BOOST_AUTO_TEST_CASE(fmr_registers_exactly_the_payload_in_one_direction) {
 
 BOOST_AUTO_TEST_CASE(frwr_binds_a_window_and_invalidates_each_key_once) {
     Rig rig;
-    rig.domain.regions().add(rig.memory.memory());
+    rig.server.add({rig.memory.memory()});
     BOOST_REQUIRE(rig.lend({rig.piece(7, 5000), rig.piece(6000, 1)}, Access::remote_write));
     rig.lender.post(rig.loan, rig.queue);
     BOOST_REQUIRE_EQUAL(rig.queue.binds.size(), 2U);
@@ -329,7 +390,7 @@ BOOST_AUTO_TEST_CASE(mws_are_reused_oldest_first_so_keys_repeat_late) {
     Rig rig;
     std::set<std::uint32_t> keys;
     for (std::size_t i = 0; i < 256 * MwPool::batch; ++i) {
-        rig.lender.lend_buffer(rig.loan, 1, Access::remote_write);
+        BOOST_REQUIRE(!rig.lender.lend_buffer(rig.loan, 1, Access::remote_write));
         rig.lender.post(rig.loan, rig.queue);
         keys.insert(rig.loan.mws().front().key);
         rig.give_back();
@@ -360,8 +421,8 @@ BOOST_AUTO_TEST_CASE(plain_memory_is_copied_up_to_the_crossover_and_pinned_beyon
 
 BOOST_AUTO_TEST_CASE(a_window_never_spans_two_regions) {
     Rig rig;
-    rig.domain.regions().add(rig.memory.memory().first(page));
-    rig.domain.regions().add(rig.memory.memory().subspan(page, page));
+    rig.server.add({rig.memory.memory().first(page)});
+    rig.server.add({rig.memory.memory().subspan(page, page)});
     BOOST_REQUIRE(rig.lend({rig.piece(0, page), rig.piece(page, page)}));
     BOOST_TEST(rig.segments() == (Sizes{0, page, page, page}));
     rig.give_back();
@@ -396,7 +457,8 @@ BOOST_AUTO_TEST_CASE(headers_come_from_small_slabs_with_their_keys_read_once) {
     HeaderPool pool(domain, 4 * kib);
     std::map<std::uint32_t, std::set<const std::byte*>> by_key;
     for (int i = 0; i < 128; ++i) {
-        const Block* block = pool.take();
+        BOOST_REQUIRE(!pool.provide());
+        const Block* block = &pool.take();
         const Books::Pinned& slab = device.regions.at(block->lkey);
         BOOST_CHECK(overlap(slab.memory, block->memory) && slab.memory.size() == 128 * kib);
         BOOST_CHECK(slab.access == Access::local_write);
@@ -409,7 +471,7 @@ BOOST_AUTO_TEST_CASE(headers_come_from_small_slabs_with_their_keys_read_once) {
 
 BOOST_AUTO_TEST_CASE(buffers_start_zeroed_are_registered_once_and_have_no_remote_key) {
     for (int i = 0; i < 3; ++i) {
-        const BufferPool::Lease buffer = domain.buffers().take(mib + 4 * kib);
+        const BufferPool::Lease buffer = take_buffer(mib + 4 * kib);
         const Bytes bytes = buffer->memory();
         BOOST_CHECK_EQUAL(std::count(bytes.begin(), bytes.end(), std::byte{0}), mib + 4 * kib);
     }
@@ -418,44 +480,102 @@ BOOST_AUTO_TEST_CASE(buffers_start_zeroed_are_registered_once_and_have_no_remote
 }
 
 BOOST_AUTO_TEST_CASE(idle_buffers_give_way_at_maxpinned_and_busy_ones_do_not) {
-    budget.limit = mib + 8 * kib;
-    domain.buffers().take(512 * kib).reset();
-    const BufferPool::Lease large = domain.buffers().take(mib);
+    Rig rig(frwr(), {.max_pinned = mib + 8 * kib});
+    rig.take_buffer(512 * kib).reset();
+    const BufferPool::Lease large = rig.take_buffer(mib);
     BOOST_REQUIRE(large);
-    BOOST_CHECK_EQUAL(device.live_regions, 1);
-    BOOST_CHECK(!domain.buffers().take(512 * kib));
-    BOOST_CHECK_EQUAL(domain.fault().code(), ENOMEM);
-    BOOST_CHECK_EQUAL(domain.fault().text(),
+    BOOST_CHECK_EQUAL(rig.device.live_regions, 1);
+    BOOST_CHECK(!rig.take_buffer(512 * kib));
+    Fault fault;
+    rig.domain.explain(rig.failure, fault);
+    BOOST_CHECK_EQUAL(fault.code(), ENOMEM);
+    BOOST_CHECK_EQUAL(fault.text(),
                       "cannot pin 516 KiB on books0: maxpinned is 1.0 MiB; raise that option");
 }
 
-BOOST_AUTO_TEST_CASE(a_refused_deregistration_is_no_fence_and_costs_no_budget) {
+BOOST_AUTO_TEST_CASE(a_refused_deregistration_is_no_fence_and_costs_no_quota) {
     {
-        Lender refusing(domain, fmr(), {}, counters);
+        Lender refusing(domain, on_device.regions(), fmr(), {}, counters);
         const iovec part = piece(0, mib);
-        BOOST_REQUIRE(refusing.lend(loan, Scatter({&part, 1}), Access::remote_write));
+        BOOST_REQUIRE(!refusing.lend(loan, Scatter({&part, 1}), Access::remote_write));
         refusing.post(loan, queue);
         device.gone = true;
         BOOST_CHECK(refusing.unmap(loan, queue, counters.local_invalidations) == Unmapped::refused);
         refusing.take_back(loan);
-        BOOST_CHECK_EQUAL(budget.used, mib);
+        BOOST_CHECK_EQUAL(server.quota().used(), mib);
     }
-    BOOST_CHECK_EQUAL(budget.used, 0U);
+    BOOST_CHECK_EQUAL(server.quota().used(), 0U);
 }
 
-BOOST_AUTO_TEST_CASE(registered_memory_outlives_domains_and_cannot_overlap) {
-    Domains domains(mib, counters);
-    domains.add(memory.memory().subspan(10, 10));
-    for (const std::size_t start : {1, 10, 19}) {
-        BOOST_CHECK_THROW(domains.add(memory.memory().subspan(start, 10)), Error);
+BOOST_AUTO_TEST_CASE(only_the_first_slab_of_headers_outlasts_a_trim) {
+    HeaderPool pool(domain, 4 * kib, 16 * kib);
+    std::vector<Block*> blocks;
+    for (int i = 0; i < 4 + 2 * 32; ++i) {
+        BOOST_REQUIRE(!pool.provide());
+        blocks.push_back(&pool.take());
     }
-    domains.add(memory.memory().first(10));
-    for (int connection = 0; connection < 2; ++connection) {
-        BOOST_CHECK_EQUAL(device.live_regions, 0);
-        const auto shared = domains.on(device, frwr());
-        domains.restore(*shared, Log());
-        BOOST_CHECK(domains.on(device, frwr()) == shared);
-        BOOST_CHECK_EQUAL(device.live_regions, 2);
+    Block& still_in_use = *blocks.back();
+    blocks.pop_back();
+    for (Block* block : blocks) {
+        pool.give_back(*block);
+    }
+    BOOST_CHECK(pool.trim());
+    BOOST_CHECK_EQUAL(server.quota().used(), (16 + 128) * kib);
+    pool.give_back(still_in_use);
+    BOOST_CHECK(pool.trim() && !pool.trim());
+    BOOST_CHECK_EQUAL(server.quota().used(), 16 * kib);
+}
+
+BOOST_AUTO_TEST_SUITE_END()
+
+BOOST_FIXTURE_TEST_SUITE(registered_memory, Rig)
+
+BOOST_AUTO_TEST_CASE(is_pinned_once_for_each_device_and_cannot_overlap) {
+    server.add({memory.memory().subspan(10, 10)});
+    for (const std::size_t start : {1, 10, 19}) {
+        BOOST_CHECK_THROW(server.add({memory.memory().subspan(start, 10)}), Error);
+    }
+    server.add({memory.memory().first(10)});
+    BOOST_CHECK(server.attach(books).get() == &on_device.device());
+    BOOST_CHECK_EQUAL(device.made, 2U);
+
+    const auto later = std::make_shared<Books>();
+    {
+        DeviceMemory second(server, server.attach(later), log);
+        BOOST_CHECK_EQUAL(later->made, 0U);
+        for (int use = 0; use < 2; ++use) {
+            BOOST_CHECK(second.regions().find(memory.memory().first(10)).region != nullptr);
+            BOOST_CHECK_EQUAL(later->made, 1U);
+        }
+    }
+    BOOST_CHECK_EQUAL(later->live_regions, 0);
+    BOOST_CHECK_EQUAL(device.live_regions, 2);
+}
+
+BOOST_AUTO_TEST_CASE(that_a_later_device_refuses_is_reported) {
+    server.add({memory.memory()});
+    const auto later = std::make_shared<Books>();
+    later->unpinnable = memory.memory().data();
+    DeviceMemory second(server, server.attach(later), log);
+    BOOST_CHECK(second.regions().find(memory.memory()).region == nullptr);
+    BOOST_CHECK_EQUAL(log.latest().code(), EFAULT);
+    server.quota().add_to(counters);
+    BOOST_CHECK_EQUAL(counters.pin_failures, 1U);
+}
+
+BOOST_AUTO_TEST_CASE(of_a_device_is_never_copied) {
+    for (const Strategy* strategy : both) {
+        Rig rig(*strategy);
+        const MutableBytes range = rig.memory.memory();
+        BOOST_REQUIRE_EQUAL(mprotect(range.data(), range.size(), PROT_NONE), 0);
+        rig.server.add({range, RegisteredMemory::Kind::dmabuf});
+        BOOST_CHECK(rig.lend({rig.piece(0, 100)}) && rig.loan.in_place());
+        rig.give_back();
+        std::vector<iovec> scattered;
+        for (std::size_t i = 0; i <= max_segments; ++i) {
+            scattered.push_back(rig.piece(2 * i, 1));
+        }
+        BOOST_CHECK(!rig.lend(scattered) && rig.failure.cause == Failure::Cause::not_copyable);
     }
 }
 

@@ -1,11 +1,11 @@
 // NFSv3 through rpcgen's stubs: exact bytes against any server, and exact counts against Linux's.
 
 #include <sys/mman.h>
-#include <sys/wait.h>
 
 #include <set>
 
 #include "tests/nfsd/load.hpp"
+#include "tests/support/child.hpp"
 
 using namespace test;
 
@@ -359,21 +359,15 @@ BOOST_AUTO_TEST_CASE(a_read_of_4_mib_is_one_key_and_is_cut_short_by_the_server) 
     BOOST_CHECK_EQUAL(counter(transport, "registrations"), 1U);
 }
 
-BOOST_AUTO_TEST_CASE(a_child_may_open_its_own_transport_except_on_its_parents_devices) {
-    const bool verbs = status_of(transport).provider == std::string("verbs");
-    const pid_t child = fork();
-    if (child == 0) {
-        const bool opened =
-            xprtrdma_open(setting("SERVER").c_str(), setting("OPTIONS").c_str()) != nullptr;
-        _exit(opened ? 0 : contains(xprtrdma_last_error(), "fork before opening") ? 1 : 2);
-    }
-    int status = -1;
-    waitpid(child, &status, 0);
-    BOOST_CHECK_EQUAL(status, W_EXITCODE(verbs ? 1 : 0, 0));
+BOOST_AUTO_TEST_CASE(a_child_may_open_its_own_transport) {
+    BOOST_CHECK(in_child([] {
+        return xprtrdma_open(setting("SERVER").c_str(), setting("OPTIONS").c_str()) != nullptr;
+    }));
     round_trip(8 * kib);
 }
 
-BOOST_AUTO_TEST_CASE(an_idle_connection_pins_at_most_2_mib) {
+BOOST_AUTO_TEST_CASE(a_connection_pins_64_kib_and_at_most_2_mib_after_a_large_call) {
+    BOOST_CHECK_LE(counter(clnt_rdma_transport(connect().get()), "pinned_bytes"), 64 * kib);
     round_trip(mib, false);
     BOOST_CHECK_LE(counter(transport, "pinned_bytes"), 2 * mib);
     // The kernel's own account, which stays 0 with the software provider.
@@ -421,5 +415,5 @@ BOOST_FIXTURE_TEST_CASE(warm_frwr_calls_allocate_nothing_and_post_once, Nfs) {
     BOOST_CHECK_EQUAL(change["remote_invalidations"], 10000U);
     BOOST_CHECK_EQUAL(change["inline_sends"], 10000U);
     BOOST_CHECK_LE(change["signalled_sends"], 10000U / 16);
-    BOOST_CHECK_LE(change["receive_posts"], 10000U / 16);
+    BOOST_CHECK_LE(change["receive_posts"], 10000U / 10);
 }

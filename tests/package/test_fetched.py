@@ -10,7 +10,8 @@ class Fetched(ProjectTest):
         top = self.scratch()
         built = top / "built"
         commit = run("git", "-C", SOURCE, "rev-parse", "HEAD").strip()
-        absent = [f"-DCMAKE_DISABLE_FIND_PACKAGE_{name}=ON" for name in ("Boost", "CLI11", "fmt")]
+        unneeded = ("boost_unit_test_framework", "CLI11", "fmt")
+        absent = [f"-DCMAKE_DISABLE_FIND_PACKAGE_{name}=ON" for name in unneeded]
         run("cmake", "-GNinja", "-S", make_project(top / "project"), "-B", built, *absent,
             f"-DURL=file://{SOURCE}", f"-DTAG={commit}", "-DCMAKE_UNITY_BUILD=ON",
             "-DCMAKE_UNITY_BUILD_BATCH_SIZE=0")

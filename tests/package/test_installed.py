@@ -57,10 +57,10 @@ class MovedTree(ProjectTest):
 
 
 class WithoutTests(ProjectTest):
-    def test_the_build_uses_neither_boost_nor_the_lab(self) -> None:
+    def test_the_build_uses_neither_boost_test_nor_the_lab(self) -> None:
         built = self.scratch()
         run("cmake", "-GNinja", "-S", SOURCE, "-B", built, "-DBUILD_TESTING=OFF",
-            "-DCMAKE_DISABLE_FIND_PACKAGE_Boost=ON")
+            "-DCMAKE_DISABLE_FIND_PACKAGE_boost_unit_test_framework=ON")
         commands = run("ninja", "-C", built, "-t", "commands", "install").replace(str(SOURCE), "")
         self.assertIn("bin/rpcbench", commands)
-        self.assertNotRegex(commands, "boost|qemu|/tests/")
+        self.assertNotRegex(commands, "boost_|qemu|/tests/")

@@ -20,7 +20,7 @@ class Growth(unittest.TestCase):
     def test_a_null_call_keeps_to_its_budget_through_either_interface(self) -> None:
         plain, tirpc = (self.instructions(f"--op null --api {api}", 1024)
                         for api in ("async", "tirpc"))
-        # The target is 2,000 with GCC 12. This leaves room for another compiler or C library.
+        # docs/performance.md has the figure with GCC 12.
         self.assertLessEqual(plain, 2200)
         self.assertLessEqual(tirpc - plain, 1200)
 

@@ -41,7 +41,7 @@ private:
 /// Counts the calls into a device's driver.
 struct DriverCalls : Immovable {
     explicit DriverCalls(mr::ProtectionDomain& device)
-        : context(static_cast<xprt::verbs::ProtectionDomain&>(device).context()) {
+        : context(static_cast<xprt::verbs::ProtectionDomain&>(device).pd()->context) {
         real = context->ops;
         context->ops.post_send = [](ibv_qp* qp, ibv_send_wr* first, ibv_send_wr** refused) {
             ++sends;

@@ -206,8 +206,7 @@ BOOST_AUTO_TEST_CASE(stalled_client_holds_only_its_share_and_only_until_timeo) {
         Rig rig("timeo=100");
         Requester& other = rig.connect();
         rig.ask(other, plain(1));
-        const Counters& counters = rig.responder.counters();
-        const std::uint64_t baseline = counters.pinned_bytes;
+        const std::uint64_t baseline = rig.responder.counters().pinned_bytes;
 
         Requester& stalled = rig.connect();
         rig.ask(stalled, plain(1, 64));
@@ -219,10 +218,10 @@ BOOST_AUTO_TEST_CASE(stalled_client_holds_only_its_share_and_only_until_timeo) {
         for (int i = 0; i < 64; ++i) {
             stalled.send(call);
         }
-        rig.until([&] { return counters.pinned_bytes > baseline + 4 * mib; });
+        rig.until([&] { return rig.responder.counters().pinned_bytes > baseline + 4 * mib; });
         rig.results = Data{};
         BOOST_CHECK(rig.ask(other, plain(2)) == plain(2));
-        BOOST_CHECK_LT(counters.pinned_bytes, baseline + 9 * mib);
+        BOOST_CHECK_LT(rig.responder.counters().pinned_bytes, baseline + 9 * mib);
 
         rig.timer.time += 9s;
         rig.serve();
@@ -232,8 +231,8 @@ BOOST_AUTO_TEST_CASE(stalled_client_holds_only_its_share_and_only_until_timeo) {
             rig.timer.time += 1s;
             return rig.responder.connections() == 1;
         });
-        BOOST_CHECK_EQUAL(counters.timeouts, 1U);
-        BOOST_CHECK_EQUAL(counters.pinned_bytes, baseline);
+        BOOST_CHECK_EQUAL(rig.responder.counters().timeouts, 1U);
+        BOOST_CHECK_EQUAL(rig.responder.counters().pinned_bytes, baseline);
     }
 }
 

@@ -239,7 +239,7 @@ class Rig {
 public:
     explicit Rig(const char* options = "")
         : provider_(open_provider(ProviderKind::iwarp, {}, poller_)),
-          responder(*provider_, timer, resolve("127.0.0.1", 0).front(),
+          responder(provider_->listen(resolve("127.0.0.1", 0).front()), timer, wakeup_,
                     rpc::parse_options(options).transport) {}
 
     /// Returns once the responder has accepted or refused it.
@@ -253,7 +253,7 @@ public:
     void serve() {
         Poller::Events events;
         poller_.wait(events, 0);
-        if (events.count == 0 && !timer.due()) {
+        if (events.count == 0 && !timer.due() && !wakeup_.requested()) {
             return;
         }
         poller_.mark(events);
@@ -332,6 +332,7 @@ private:
 
     Poller poller_;
     std::unique_ptr<Provider> provider_;
+    Wakeup wakeup_;
 
 public:
     ManualTimer timer;

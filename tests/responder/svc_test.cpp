@@ -347,7 +347,7 @@ BOOST_AUTO_TEST_CASE(unreadable_call_gets_err_chunk_and_a_stray_reply_nothing,
 
 // One to receive and one to send, beside the poll in svc_run. While one connection alone is busy,
 // only every eighth call makes another to find it.
-BOOST_AUTO_TEST_CASE(inline_call_takes_two_system_calls, *boost::unit_test::label("iwarp")) {
+BOOST_AUTO_TEST_CASE(inline_call_takes_three_system_calls, *boost::unit_test::label("iwarp")) {
     const Client client = connect();
     // A TCP call returns only once the RDMA round before it has ended.
     BOOST_REQUIRE(ping(client) == RPC_SUCCESS && ping(tcp) == RPC_SUCCESS);
@@ -356,8 +356,8 @@ BOOST_AUTO_TEST_CASE(inline_call_takes_two_system_calls, *boost::unit_test::labe
         BOOST_REQUIRE_EQUAL(ping(client), RPC_SUCCESS);
     }
     BOOST_REQUIRE_EQUAL(ping(tcp), RPC_SUCCESS);
-    BOOST_CHECK_GE(system_calls, 200U + 100 / 8);
-    BOOST_CHECK_LE(system_calls, 200U + 100 / 8 + 4);
+    BOOST_CHECK_GE(system_calls, 300U);
+    BOOST_CHECK_LE(system_calls, 300U + 4);
 }
 
 BOOST_AUTO_TEST_SUITE_END()

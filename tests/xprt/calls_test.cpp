@@ -326,7 +326,7 @@ BOOST_AUTO_TEST_CASE(steady_calls_share_signals_and_receive_posts_and_register_n
         exchange(*this, i < 20 ? order : Order{});
     }
     BOOST_CHECK_LE(std::ranges::count(fabric.posts, 'N'), 320 / 16);
-    BOOST_CHECK_LE(fabric.receive_posts, 320 / 16);
+    BOOST_CHECK_LE(fabric.receive_posts, 320 / 10);
     BOOST_CHECK_EQUAL(fabric.registrations, registrations);
     BOOST_CHECK_EQUAL(counters().mws_allocated, 32);
 }
@@ -342,36 +342,11 @@ BOOST_AUTO_TEST_CASE(inline_sends_hold_no_buffer_and_so_seldom_need_a_signal) {
     BOOST_CHECK_EQUAL(fabric.pinned, pinned);
 }
 
-// The model's queue pair takes every nap that it is offered.
-BOOST_AUTO_TEST_CASE(naps_are_few_and_only_for_a_reply_with_no_timer_near) {
-    const auto naps = [&] {
-        int count = 0;
-        while (count < 100 && transport->nap()) {
-            ++count;
-        }
-        return count;
-    };
-    open();
-    BOOST_CHECK_EQUAL(naps(), 0);
-    submit();
-    BOOST_CHECK_EQUAL(naps(), 4);
-    submit({.timeout = 79ms});
-    BOOST_CHECK_EQUAL(naps(), 0);
-    serve();
-}
-
-BOOST_AUTO_TEST_CASE(no_nap_keeps_a_second_path_waiting) {
-    open(2);
-    submit();
-    BOOST_CHECK(!transport->nap());
-    serve();
-}
-
 BOOST_AUTO_TEST_CASE(headers_come_from_small_slabs_that_grow_with_the_depth) {
     open();
     const unsigned registrations = fabric.registrations;
     const std::size_t pinned = fabric.pinned;
-    BOOST_CHECK_LE(pinned, 300 * kib);
+    BOOST_CHECK_LE(pinned, 64 * kib);
     for (int i = 0; i < 128; ++i) {
         submit();
     }

@@ -72,4 +72,13 @@ BOOST_AUTO_TEST_CASE(cancel_meets_a_disconnect_at_each_stage_of_a_call) {
     }
 }
 
+BOOST_FIXTURE_TEST_CASE(an_owner_that_spins_and_then_sleeps_is_still_woken_for_it, Rig) {
+    open();
+    cancel(submit());
+    transport->process(true);
+    BOOST_CHECK(wakeup.requested());
+    settle();
+    BOOST_CHECK(!wakeup.requested());
+}
+
 BOOST_AUTO_TEST_SUITE_END()

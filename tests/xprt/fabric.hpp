@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "base/timer.hpp"
+#include "mr/server_memory.hpp"
 #include "xprt/queue_pair.hpp"
 
 /// Aborts, since most promises are checked inside noexcept functions.
@@ -66,6 +67,7 @@ public:
     ~Nic() override { MUST(entries_.empty()); }
 
     [[nodiscard]] const char* name() const noexcept override { return "model0"; }
+    [[nodiscard]] bool lost() const noexcept override { return removed; }
     int register_region(MutableBytes memory, mr::Access access,
                         mr::Region& region) noexcept override;
     int deregister_region(const mr::Region& region) noexcept override;
@@ -79,6 +81,8 @@ public:
     void check_local(const xprt::Local& buffer) const;
 
     bool removed = false;
+    /// It refuses every region that is not for sends and receives, and every window.
+    bool cannot_lend = false;
 
 private:
     void unbind(Entry& window);
@@ -109,7 +113,8 @@ public:
     ~Link() override;
 
     // The requester's side.
-    [[nodiscard]] mr::ProtectionDomain& protection_domain() noexcept override;
+    [[nodiscard]] std::shared_ptr<mr::ProtectionDomain> share_protection_domain()
+        const noexcept override;
     [[nodiscard]] Address local_address() const noexcept override { return {}; }
     [[nodiscard]] Address peer_address() const noexcept override { return {}; }
     [[nodiscard]] Bytes peer_private_data() const noexcept override;
@@ -124,7 +129,6 @@ public:
     void signal(std::uint64_t id) noexcept override;
     void flush() noexcept override;
     std::size_t poll(std::span<xprt::Completion> out, bool spinning) noexcept override;
-    bool nap() noexcept override { return true; }
     [[nodiscard]] bool pending() const noexcept override { return pending_; }
     void disconnect() noexcept override;
     void destroy() noexcept override;
@@ -200,6 +204,9 @@ public:
 
     std::unique_ptr<xprt::QueuePair> connect(const xprt::Route& route) override;
     std::unique_ptr<xprt::Listener> listen(const Address&) override { return nullptr; }
+    std::unique_ptr<xprt::Listener> listen_in_child(const Address&, const Descriptor&) override {
+        return nullptr;
+    }
 
     /// Its operations fail from now on. Each of its links learns why at its next work().
     void remove_device(unsigned index);
@@ -229,6 +236,30 @@ public:
     /// a capital is signalled.
     std::string posts;
     unsigned receive_posts = 0;
+};
+
+/// The process as a transport sees it: the fabric's limit on pinned memory, and the test's clock.
+class Process final : public mr::LockedMemory {
+public:
+    Process(const Fabric& fabric, const Clock& clock) : fabric_(fabric), clock_(clock) {}
+
+    [[nodiscard]] std::shared_ptr<mr::ServerMemory> server_memory(const mr::Settings& settings) {
+        return std::make_shared<mr::ServerMemory>(settings, *this);
+    }
+
+    bool has_capability = false;
+    /// What `ulimit -l` says, if that is less than what the fabric allows.
+    std::size_t stated_limit = SIZE_MAX;
+
+private:
+    [[nodiscard]] std::size_t ask_limit() const noexcept override {
+        return std::min(stated_limit, fabric_.pin_limit);
+    }
+    [[nodiscard]] bool privileged() const noexcept override { return has_capability; }
+    [[nodiscard]] Time now() const noexcept override { return clock_.time; }
+
+    const Fabric& fabric_;
+    const Clock& clock_;
 };
 
 }  // namespace model

@@ -15,9 +15,9 @@ Link::~Link() {
     MUST(destroyed_);
 }
 
-mr::ProtectionDomain& Link::protection_domain() noexcept {
+std::shared_ptr<mr::ProtectionDomain> Link::share_protection_domain() const noexcept {
     MUST(nic && state() != State::resolving);
-    return *nic;
+    return nic;
 }
 
 Bytes Link::peer_private_data() const noexcept {
@@ -108,6 +108,9 @@ std::size_t Link::poll(std::span<Completion> out, bool spinning) noexcept {
         return 0;
     }
     if (far_state_ == State::broken) {
+        if (cause_ == ENODEV || cause_ == EOPNOTSUPP) {
+            set_break_kind(cause_ == ENODEV ? Break::device_removed : Break::window_refused);
+        }
         broken_by().set(cause_, "the link was cut");
     } else {
         enter(far_state_);
@@ -243,13 +246,16 @@ std::byte* Link::reach(std::uint32_t key, std::uint64_t address, std::size_t len
 }
 
 bool Link::uses(std::uint32_t region) const {
-    const auto needs = [&](const Request& request) {
-        return request.send.message.lkey == region || request.bind.region.lkey == region;
-    };
-    // A bind that has run is judged by its window.
-    return std::any_of(requests_.begin() + static_cast<std::ptrdiff_t>(run_), requests_.end(),
-                       needs) ||
-           std::ranges::any_of(receives_, [&](const auto& each) { return each.lkey == region; });
+    // A bind that has run is judged by its window, and an inline Send was copied when posted.
+    for (std::size_t i = run_; i < requests_.size(); ++i) {
+        const Request& request = requests_[i];
+        const bool copied = request.kind == 'n' && i < posted_;
+        if ((!copied && request.send.message.lkey == region) ||
+            request.bind.region.lkey == region) {
+            return true;
+        }
+    }
+    return std::ranges::any_of(receives_, [&](const auto& each) { return each.lkey == region; });
 }
 
 }  // namespace model

@@ -28,6 +28,9 @@ int Nic::register_region(MutableBytes memory, Access access, mr::Region& region)
     if (const int code = removed ? EIO : fabric_.fail(Step::pin, 0)) {
         return code;
     }
+    if (cannot_lend && access != Access::local_write) {
+        return EIO;
+    }
     if (fabric_.pinned + charge(memory) > fabric_.pin_limit) {
         return ENOMEM;
     }
@@ -60,7 +63,7 @@ int Nic::deregister_region(const mr::Region& region) noexcept {
 }
 
 int Nic::allocate_window(mr::Window& window) noexcept {
-    if (const int code = removed ? EIO : fabric_.fail(Step::window, 0)) {
+    if (const int code = removed || cannot_lend ? EIO : fabric_.fail(Step::window, 0)) {
         return code;
     }
     const std::uint32_t key = ++fabric_.last_index << 8 | 0xfe;

@@ -86,10 +86,10 @@ public:
             fabric_.private_data = Server::private_data(habits.announced_kib, habits.announced_kib);
         }
         const sockaddr_in address{AF_INET, htons(1), {htonl(INADDR_LOOPBACK)}, {}};
-        const std::vector<std::vector<xprt::Route>> paths{
-            {{Address(reinterpret_cast<const sockaddr*>(&address)), {}}}};
-        transport.emplace(options_.transport, paths, fabric_, clock_,
-                          static_cast<xprt::Upper&>(*this));
+        const xprt::RoutePlan paths{{{Address(reinterpret_cast<const sockaddr*>(&address)), {}}}};
+        transport.emplace(options_.transport, paths,
+                          process_.server_memory(options_.transport.memory),
+                          xprt::Transport::Environment{fabric_, clock_, wakeup_, *this});
         settle();
     }
     ~Mount() override { transport->close(); }
@@ -101,8 +101,8 @@ public:
         const std::uint32_t xid = ++xid_;
         const Data head = words({xid, 0, 2, rpc.program, rpc.version, rpc.procedure, 0, 0, 0, 0});
         const std::array message{as_iovec(head), as_iovec(rpc.arguments)};
-        const Results results{words({xid, 1, 0, 0, 0, 0}) + rpc.results.head, rpc.results.item,
-                              rpc.results.tail};
+        Results results{words({xid, 1, 0, 0, 0, 0}) + rpc.results.head, rpc.results.item,
+                        rpc.results.tail};
         server.program = [&](const Data& arrived) {
             MUST(arrived == head + rpc.arguments);
             return results;
@@ -114,7 +114,7 @@ public:
             pieces.push_back(
                 {&memory[from + i], destination.length * (i + 1) / destination.pieces - from});
         }
-        transport->register_memory(memory);
+        transport->register_memory({memory});
 
         submission.history = history;
         submission.prepare({sizeof(xprtrdma_call), message.data(), message.size(), pieces.data(),
@@ -156,7 +156,8 @@ private:
                 }
             }
             transport->process(false);
-        } while (clock_.due <= clock_.time || std::ranges::any_of(fabric_.links, [](Link* link) {
+        } while (clock_.due <= clock_.time || wakeup_.requested() ||
+                 std::ranges::any_of(fabric_.links, [](Link* link) {
                      return link->work() || link->acknowledge();
                  }));
     }
@@ -189,6 +190,8 @@ private:
     rpc::Bindings bindings_;
     Clock clock_;
     Fabric fabric_{server};
+    Process process_{fabric_, clock_};
+    Wakeup wakeup_;
     std::uint32_t xid_ = 0;
     std::optional<int> error_;
     Data reply_;

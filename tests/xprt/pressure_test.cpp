@@ -73,9 +73,118 @@ BOOST_AUTO_TEST_CASE(idle_transport_frees_its_buffers_and_then_sleeps) {
     pass(4s);
     BOOST_CHECK_GT(fabric.pinned, 2 * mib);
     pass(2s);
-    BOOST_CHECK_EQUAL(fabric.pinned, 256 * kib);
+    BOOST_CHECK_LE(fabric.pinned, 64 * kib);
     pass(1h);
     BOOST_CHECK(clock.due == never);
+}
+
+BOOST_AUTO_TEST_CASE(burst_of_small_calls_leaves_room_for_a_large_one) {
+    settings.memory.max_pinned = 8 * mib;
+    server.grant = 128;
+    open(16);
+    submit_many(*this, 2048);
+    serve();
+    const Job& read = submit({.shape = {.result = mib}});
+    serve();
+    BOOST_CHECK_EQUAL(read.code, 0);
+    BOOST_CHECK_EQUAL(succeeded(*this), 16 + 2048 + 1);
+    pass(6s);
+    BOOST_CHECK_LE(fabric.pinned, 16 * (64 * kib));
+}
+
+BOOST_AUTO_TEST_CASE(privileged_process_is_not_held_to_a_limit_that_the_kernel_waives) {
+    process.has_capability = true;
+    process.stated_limit = 64 * kib;
+    server.grant = 128;
+    open();
+    submit_many(*this, 128);
+    BOOST_CHECK_EQUAL(server.calls.size(), 128);
+    serve();
+}
+
+BOOST_AUTO_TEST_CASE(idle_buffers_give_way_to_memory_that_the_application_registers) {
+    fabric.pin_limit = 8 * mib;
+    open();
+    submit({.max_reply = mib});
+    serve();
+    BOOST_REQUIRE_GT(fabric.pinned, mib);
+    const Pages memory(7 * mib + 512 * kib);
+    BOOST_CHECK_NO_THROW(transport->register_memory({memory.memory()}));
+    close();
+}
+
+BOOST_AUTO_TEST_CASE(another_transports_memory_is_waited_for_only_while_it_can_help) {
+    fabric.pin_limit = 2 * mib;
+    settings.timeo = 20s;
+    open();
+    mr::Quota others(256 * mib, process);
+    mr::LockedMemory::User other(process, others);
+    other.set_busy(true);
+    const Pages memory(mib);
+    std::optional<mr::Registration> held(std::in_place);
+    BOOST_REQUIRE(!others.pin(*link().nic, memory.memory(), mr::Access::local_write,
+                              mr::Charge::call, *held));
+
+    const Job& too_large = submit({.shape = {.head = mib}, .max_reply = mib});
+    const Job& hopeless = submit({.max_reply = mib});
+    pass(19s);
+    BOOST_CHECK_EQUAL(too_large.code, Job::unfinished);
+    pass(22s);
+    BOOST_CHECK(too_large.code == ENOMEM && hopeless.code == ENOMEM && hopeless.says("ulimit -l"));
+
+    fabric.pin_limit = mib + 64 * kib;
+    const Job& never_fits = submit({.max_reply = mib + 64 * kib});
+    pass(1100ms);
+    BOOST_CHECK_EQUAL(never_fits.code, ENOMEM);
+
+    fabric.pin_limit = 2 * mib;
+    const Job& patient = submit({.max_reply = mib});
+    pass(10s);
+    held.reset();
+    pass(20ms);
+    serve();
+    BOOST_CHECK_EQUAL(patient.code, 0);
+}
+
+BOOST_AUTO_TEST_CASE(reconnect_pins_nothing) {
+    for (const auto strategy : strategies) {
+        Rig rig;
+        rig.settings.memory.strategy = strategy;
+        rig.open();
+        const Pages memory(5000 * page_size());
+        for (std::size_t i = 0; i < 5000; ++i) {
+            rig.transport->register_memory({memory.memory().subspan(i * page_size(), page_size())});
+        }
+        const unsigned registrations = rig.fabric.registrations;
+        const std::size_t pinned = rig.fabric.pinned;
+        for (int cut = 0; cut < 3; ++cut) {
+            rig.link().cut();
+            rig.submit();
+            rig.pass(1s, [&] { rig.serve(); });
+        }
+        BOOST_CHECK_EQUAL(succeeded(rig), 4);
+        BOOST_CHECK_EQUAL(rig.counters().reconnects, 3);
+        BOOST_CHECK_EQUAL(rig.fabric.registrations, registrations);
+        BOOST_CHECK_EQUAL(rig.fabric.pinned, pinned);
+        rig.close();
+    }
+}
+
+BOOST_AUTO_TEST_CASE(device_that_cannot_lend_holds_up_no_other_path) {
+    for (const auto strategy : strategies) {
+        for (const std::size_t broken : {0, 1}) {
+            Rig rig;
+            rig.settings.memory.strategy = strategy;
+            rig.fabric.devices.resize(2);
+            rig.open(2);
+            rig.link(broken).nic->cannot_lend = true;
+            submit_many(rig, 8, large_reply);
+            BOOST_CHECK_EQUAL(calls_on(rig, rig.link(1 - broken).port), 8);
+            rig.serve();
+            BOOST_CHECK_EQUAL(succeeded(rig), 10);
+            BOOST_CHECK_EQUAL(rig.counters().memory_waits, 0);
+        }
+    }
 }
 
 BOOST_AUTO_TEST_SUITE_END()

@@ -82,7 +82,7 @@ Rig::~Rig() {
 }
 
 void Rig::start(unsigned paths) {
-    std::vector<std::vector<xprt::Route>> routes;
+    xprt::RoutePlan routes;
     for (unsigned port = 1; port <= paths; ++port) {
         const sockaddr_in address{AF_INET,
                                   htons(static_cast<std::uint16_t>(one_route ? 1 : port)),
@@ -91,7 +91,8 @@ void Rig::start(unsigned paths) {
         routes.push_back({{Address(reinterpret_cast<const sockaddr*>(&address)), {}}});
     }
     server.pads = settings.pad;
-    transport.emplace(settings, routes, fabric, clock, static_cast<xprt::Upper&>(*this));
+    transport.emplace(settings, routes, process.server_memory(settings.memory),
+                      xprt::Transport::Environment{fabric, clock, wakeup, *this});
 }
 
 void Rig::open(unsigned paths) {
@@ -115,7 +116,7 @@ Job& Rig::submit(const Order& order) {
     lay_out(job);
     if (order.registered) {
         try {
-            transport->register_memory(job.memory);
+            transport->register_memory({job.memory});
         } catch (const Error&) {
             job.order.registered = false;
         }
@@ -134,7 +135,7 @@ Job& Rig::submit(const Order& order) {
                       Scatter(job.destination),
                       job.order.max_reply,
                       order.resend,
-                      order.watched};
+                      order.times_out_at_timeo};
     record.history = order.history;
     if (order.timeout > 0s) {
         record.history.deadline = clock.time + order.timeout;
@@ -209,6 +210,13 @@ bool Rig::was_refused(const Job& job) const {
     return server.refused.contains(job.xid) || server.lied_about.contains(job.xid);
 }
 
+/// Such chunks cannot hold the longest replies. A server that lies can bring that about too.
+bool Rig::offers_single_segments() const {
+    return server.habits.most_write_segments == 1 || std::ranges::any_of(jobs, [&](const Job& job) {
+               return job.history.single_segments && server.lied_about.contains(job.xid);
+           });
+}
+
 void Rig::check_fence(const Job& job, const xprt::Outcome& outcome) const {
     for (const auto& [key, entry] : fabric.exposed) {
         MUST(!overlap(entry->memory, job.memory));
@@ -232,15 +240,16 @@ void Rig::check_failure(const Job& job) const {
         return MUST((order.timeout > 0s && waited >= order.timeout) ||
                     clock.time >= order.history.deadline ||
                     (!settings.hard && waited >= settings.timeo * (settings.retrans + 1)) ||
-                    (order.resend == Resend::nobody && order.watched && waited >= settings.timeo));
+                    (order.resend == Resend::nobody && order.times_out_at_timeo &&
+                     waited >= settings.timeo));
     case ECONNRESET:
         return MUST(order.resend != Resend::transport && job.sends == 1 &&
                     job.handed_back == (order.resend == Resend::upper));
     case ECONNABORTED:
-        return MUST(order.history.strikes + job.sends >= 8);
+        return MUST(order.history.blamed_breaks + job.sends >= 8);
     case EMSGSIZE:
         return MUST(lied_to || order.shape.reply > order.max_reply ||
-                    (was_refused(job) && server.habits.most_write_segments == 1));
+                    (job.refused && offers_single_segments()));
     case EPROTO:
         return MUST(lied_to);
     default:
@@ -257,6 +266,7 @@ void Rig::complete(xprt::Call& call) noexcept {
     job.ended = clock.time;
     job.history = call.history;
     job.handed_back = call.handed_back();
+    job.refused = was_refused(job);
     MUST(outcome.sent == (job.sends > 0));
     check_fence(job, outcome);
 
@@ -304,7 +314,8 @@ std::size_t Rig::answer(Bytes call, MutableBytes reply) noexcept {
 
 bool Rig::wake() {
     transport->flush();
-    if (clock.due > clock.time && std::ranges::none_of(fabric.links, &Link::readable)) {
+    if (clock.due > clock.time && !wakeup.requested() &&
+        std::ranges::none_of(fabric.links, &Link::readable)) {
         return false;
     }
     ++wakes;
@@ -351,7 +362,7 @@ void Rig::check() const {
         const auto owns = [wanted = key](const Job* job) {
             return std::ranges::find(job->keys, wanted) != job->keys.end();
         };
-        // A connection's trial lends one byte, under a key that it tells nobody.
+        // A connection's probe lends one byte, under a key that it tells nobody.
         MUST(entry->memory.size() == 1 || std::ranges::any_of(held_, owns));
     }
 }

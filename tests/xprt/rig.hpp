@@ -23,7 +23,7 @@ struct Order {
     bool registered = false;
     Duration timeout{};
     Resend resend = Resend::transport;
-    bool watched = true;
+    bool times_out_at_timeo = true;
     bool more = false;
     /// 0 for a new one.
     std::uint32_t xid = 0;
@@ -45,6 +45,8 @@ struct Job {
     xprt::History history;
     bool handed_back = false;
     bool cancelled = false;
+    /// As it ended, before a later call could take its XID.
+    bool refused = false;
     unsigned sends = 0;
     std::set<unsigned> links;
     bool sent_twice_on_a_link = false;
@@ -73,7 +75,7 @@ public:
     void accept_callbacks();
     void close();
 
-    /// Calls process() if a descriptor or the timer would have woken the owner.
+    /// Calls process() if a descriptor, the timer or the wakeup would have woken the owner.
     bool wake();
     /// Runs the devices and the owner until neither has work. The server and the clock stand still.
     void settle();
@@ -92,6 +94,8 @@ public:
     Clock clock;
     Server server;
     Fabric fabric{server};
+    Process process{fabric, clock};
+    Wakeup wakeup;
     std::optional<xprt::Transport> transport;
 
     /// Whether start() gives all paths the same route.
@@ -117,6 +121,7 @@ private:
 
     void note_call(const Link& on, const Message& message);
     [[nodiscard]] bool was_refused(const Job& job) const;
+    [[nodiscard]] bool offers_single_segments() const;
     void check_fence(const Job& job, const xprt::Outcome& outcome) const;
     void check_failure(const Job& job) const;
     void give_up_memory(Job& job);

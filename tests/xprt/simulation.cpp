@@ -156,7 +156,7 @@ void Simulation::submit() {
     order.registered = one_in(3);
     order.timeout = pick<Duration>({0s, 0s, 0s, 50ms, 100s});
     order.resend = !one_in(4) ? Resend::transport : one_in(2) ? Resend::nobody : Resend::upper;
-    order.watched = order.timeout == 0s || one_in(2);
+    order.times_out_at_timeo = order.timeout == 0s || one_in(2);
     order.more = one_in(3);
     order.xid =
         one_in(12) && !rig_.jobs.empty() ? (one_in(2) ? rig_.jobs.back() : any(rig_.jobs)).xid : 0;
@@ -318,8 +318,8 @@ void Simulation::check_idle() {
     }
     const bool short_of_memory = rig_.counters().memory_waits > 0;
     for (const xprt::Path& path : rig_.transport->paths()) {
-        MUST(!path.connection || path.connection->room() == 0 || rig_.transport->queued() == 0 ||
-             short_of_memory);
+        MUST(path.connection() == nullptr || path.connection()->room() == 0 ||
+             rig_.transport->queued() == 0 || short_of_memory);
     }
     for (Link* link : rig_.fabric.links) {
         MUST(link->abused || rig_.server.unanswered_callbacks(*link) == 0);

@@ -74,7 +74,8 @@ void Handshake::read() noexcept {
         if (in_size_ == check.size) {
             return judge();
         }
-        const Transfer got = read_some(socket_, {}, {&in_[in_size_], check.size - in_size_});
+        iovec rest{&in_[in_size_], check.size - in_size_};
+        const Transfer got = read_some(socket_, {&rest, 1});
         if (got.error != 0) {
             return fail(got.error);
         }
@@ -100,7 +101,8 @@ void Handshake::judge() noexcept {
 // An initiator sends nothing between its request and our reply (RFC 5044 §7.1.2).
 void Handshake::expect_silence() noexcept {
     std::byte extra{};
-    const Transfer got = read_some(socket_, {}, {&extra, 1});
+    iovec room{&extra, 1};
+    const Transfer got = read_some(socket_, {&room, 1});
     if (got.error != 0) {
         fail(got.error);
     } else if (got.count != 0) {

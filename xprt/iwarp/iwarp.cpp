@@ -1,5 +1,7 @@
 #include "xprt/iwarp/iwarp.hpp"
 
+#include <fcntl.h>
+
 #include "xprt/iwarp/listener.hpp"
 #include "xprt/iwarp/stream.hpp"
 
@@ -21,7 +23,14 @@ public:
     }
 
     std::unique_ptr<Listener> listen(const Address& address) override {
-        return std::make_unique<TcpListener>(address, settings_, poller_);
+        return std::make_unique<TcpListener>(open_listening_socket(address, settings_.tos),
+                                             settings_, poller_);
+    }
+    // Parent and child then take turns to accept, as they do with any TCP server.
+    std::unique_ptr<Listener> listen_in_child(const Address& /*address*/,
+                                              const Descriptor& inherited) override {
+        return std::make_unique<TcpListener>(Descriptor(fcntl(inherited.get(), F_DUPFD_CLOEXEC, 0)),
+                                             settings_, poller_);
     }
 
 private:

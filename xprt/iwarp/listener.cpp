@@ -8,11 +8,11 @@
 
 namespace xprtrdma::xprt::iwarp {
 
-TcpListener::TcpListener(const Address& address, const ProviderSettings& settings, Poller& poller)
+TcpListener::TcpListener(Descriptor socket, const ProviderSettings& settings, Poller& poller)
     : crc_(settings.crc),
       poller_(poller),
-      socket_(open_listening_socket(address, settings.tos)),
-      watch_(poller, socket_.get()) {
+      socket_(std::move(socket)),
+      watch_(poller, socket_.get(), EPOLLIN, InChild::kept) {
     reserve_spare();
 }
 
@@ -20,8 +20,8 @@ Address TcpListener::address() const noexcept {
     return bound_address(socket_);
 }
 
-[[gnu::hot]] std::unique_ptr<QueuePair> TcpListener::next() noexcept {
-    if (!watch_.take() && !ready_) [[likely]] {
+std::unique_ptr<QueuePair> TcpListener::next() noexcept {
+    if (!watch_.take() && !ready_) {
         return nullptr;
     }
     sockaddr_storage storage{};
@@ -42,6 +42,11 @@ Address TcpListener::address() const noexcept {
         // The client sees its connection close, and the Poller reports any behind it.
         return nullptr;
     }
+}
+
+Descriptor TcpListener::take_inherited_socket() noexcept {
+    spare_.reset();
+    return std::move(socket_);
 }
 
 // A client that cannot get a descriptor would stay in the backlog and keep the Poller awake.

@@ -7,10 +7,12 @@ namespace xprtrdma::xprt::iwarp {
 
 class TcpListener final : public Listener {
 public:
-    TcpListener(const Address& address, const ProviderSettings& settings, Poller& poller);
+    /// `socket` is listening. Throws Error.
+    TcpListener(Descriptor socket, const ProviderSettings& settings, Poller& poller);
 
     [[nodiscard]] Address address() const noexcept override;
     std::unique_ptr<QueuePair> next() noexcept override;
+    Descriptor take_inherited_socket() noexcept override;
 
 private:
     void turn_away() noexcept;

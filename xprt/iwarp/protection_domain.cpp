@@ -16,9 +16,22 @@ constexpr std::size_t max_keys = std::size_t{1} << 20;
 
 void revoke(TaggedBuffer& tagged) {
     ++tagged.epoch;
+    tagged.bound = false;
     if (tagged.region != nullptr) {
         --std::exchange(tagged.region, nullptr)->windows;
     }
+}
+
+void cover(TaggedBuffer& tagged, Bytes memory) {
+    tagged.start = address_of(memory.data());
+    tagged.length = memory.size();
+    tagged.pages = {};
+}
+
+void cover(TaggedBuffer& tagged, const mr::PageList& pages) {
+    tagged.start = pages.io_address();
+    tagged.length = pages.length;
+    tagged.pages = pages;
 }
 
 }  // namespace
@@ -36,10 +49,20 @@ int ProtectionDomain::register_region(MutableBytes memory, Access access,
         return code;
     }
     tagged->window = false;
-    tagged->memory = memory;
+    cover(*tagged, memory);
     tagged->access = access;
     region = {tagged, tagged->key, tagged->key};
     return 0;
+}
+
+int ProtectionDomain::register_pages(const mr::PageList& pages, Access access,
+                                     mr::Region& region) noexcept {
+    const int code =
+        register_region({pointer_to(pages.io_address()), pages.length}, access, region);
+    if (code == 0) {
+        cover(*static_cast<TaggedBuffer*>(region.handle), pages);
+    }
+    return code;
 }
 
 int ProtectionDomain::deregister_region(const mr::Region& region) noexcept {
@@ -73,42 +96,46 @@ void ProtectionDomain::free_window(const mr::Window& window) noexcept {
 
 const char* ProtectionDomain::bind(const mr::Bind& bind, StreamId stream) noexcept {
     TaggedBuffer* window = slots_[slot_of(bind.window.key)];
-    if (window == nullptr || !window->window || window->key >> 8 != bind.window.key >> 8)
-        [[unlikely]] {
+    if (window == nullptr || !window->window || window->key >> 8 != bind.window.key >> 8) {
         return "a bind named no window";
     }
-    if (window->region != nullptr) [[unlikely]] {
+    if (window->bound) {
         return "a bind named a window that is still bound";
     }
-    TaggedBuffer* region = find(bind.region.lkey);
-    if (region == nullptr || region->window || !allows(region->access, Access::bind)) [[unlikely]] {
-        return "a bind named no region that allows windows";
-    }
-    if (!covers(*region, bind.memory)) [[unlikely]] {
-        return "a bind reached outside its region";
-    }
-    if (allows(bind.access, Access::remote_write) && !allows(region->access, Access::local_write))
-        [[unlikely]] {
-        return "a bind asked for writing in a read-only region";
+    if (bind.pages != nullptr) {
+        cover(*window, *bind.pages);
+    } else {
+        TaggedBuffer* region = find(bind.region.lkey);
+        if (region == nullptr || region->window || !allows(region->access, Access::bind)) {
+            return "a bind named no region that allows windows";
+        }
+        if (!covers(*region, bind.memory)) {
+            return "a bind reached outside its region";
+        }
+        if (allows(bind.access, Access::remote_write) &&
+            !allows(region->access, Access::local_write)) {
+            return "a bind asked for writing in a read-only region";
+        }
+        cover(*window, bind.memory);
+        window->region = region;
+        ++region->windows;
     }
     window->key = bind.window.key;
-    window->memory = bind.memory;
     window->access = bind.access;
     window->stream = stream;
-    window->region = region;
-    ++region->windows;
+    window->bound = true;
     return nullptr;
 }
 
 bool ProtectionDomain::invalidate_locally(std::uint32_t key, StreamId stream) noexcept {
     const TaggedBuffer* tagged = find(key);
-    return (tagged != nullptr && tagged->window && tagged->region == nullptr) ||
+    return (tagged != nullptr && tagged->window && !tagged->bound) ||
            invalidate_remotely(key, stream);
 }
 
 bool ProtectionDomain::invalidate_remotely(std::uint32_t key, StreamId stream) noexcept {
     TaggedBuffer* tagged = find(key);
-    if (tagged == nullptr || tagged->region == nullptr || tagged->stream != stream) [[unlikely]] {
+    if (tagged == nullptr || !tagged->bound || tagged->stream != stream) {
         return false;
     }
     revoke(*tagged);
@@ -118,24 +145,30 @@ bool ProtectionDomain::invalidate_remotely(std::uint32_t key, StreamId stream) n
 Permit ProtectionDomain::permit(const Remote& target, std::uint32_t length, Access access,
                                 StreamId stream) const noexcept {
     const TaggedBuffer* tagged = find(target.key);
-    if (tagged == nullptr || (tagged->window && tagged->region == nullptr)) [[unlikely]] {
+    if (tagged == nullptr || (tagged->window && !tagged->bound)) {
         return {Refusal::key};
     }
-    if (tagged->window && tagged->stream != stream) [[unlikely]] {
+    if (tagged->window && tagged->stream != stream) {
         return {Refusal::stream};
     }
-    if (!allows(tagged->access, access)) [[unlikely]] {
+    if (!allows(tagged->access, access)) {
         return {Refusal::access};
     }
-    if (target.offset + length < target.offset) [[unlikely]] {
+    if (target.offset + length < target.offset) {
         return {Refusal::wrap};
     }
-    if (!covers(*tagged, target.offset, length)) [[unlikely]] {
+    if (!covers(*tagged, target.offset, length)) {
         return {Refusal::bounds};
     }
-    return {Refusal::none,
-            tagged->memory.subspan(target.offset - address_of(tagged->memory.data())),
-            Ticket(*tagged)};
+    const std::size_t offset = target.offset - tagged->start;
+    Permit permit{.beyond = tagged->length - offset - length, .ticket = Ticket(*tagged)};
+    if (tagged->pages.length == 0 || length == 0) {
+        permit.memory = {pointer_to(target.offset), length};
+    } else {
+        permit.more = PageRuns(tagged->pages, offset, length);
+        permit.memory = permit.more.next();
+    }
+    return permit;
 }
 
 int ProtectionDomain::allocate(TaggedBuffer*& tagged) noexcept {

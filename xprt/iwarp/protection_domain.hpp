@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "base/list.hpp"
+#include "xprt/iwarp/page_runs.hpp"
 #include "xprt/queue_pair.hpp"
 
 namespace xprtrdma::xprt::iwarp {
@@ -17,10 +18,15 @@ struct TaggedBuffer : Linked {
     std::uint32_t key = 0;
     mr::Access access = mr::Access::none;
     bool window = false;
-    MutableBytes memory;
+    /// The I/O addresses that the key covers.
+    std::uint64_t start = 0;
+    std::size_t length = 0;
+    /// The memory behind them. If this is empty, they are its real addresses.
+    mr::PageList pages;
     /// Counts revocations, through every reuse of this object.
     std::uint64_t epoch = 0;
-    /// A bound window: what it lies in, and who bound it.
+    bool bound = false;
+    /// A bound window: the region that it lies in, unless it has a page list, and who bound it.
     TaggedBuffer* region = nullptr;
     StreamId stream = 0;
     /// A region: how many windows are bound to it.
@@ -49,8 +55,11 @@ enum class Refusal : std::uint8_t { none, key, stream, access, wrap, bounds };
 /// The answer to a peer's access.
 struct Permit {
     Refusal refusal = Refusal::none;
-    /// From the offset asked for to the end of what the key covers.
+    /// The bytes that were asked for: their first run in memory, and the others.
     MutableBytes memory{};
+    PageRuns more{};
+    /// How many bytes the key covers after those.
+    std::size_t beyond = 0;
     Ticket ticket{};
 };
 
@@ -62,8 +71,12 @@ public:
     ProtectionDomain();
 
     [[nodiscard]] const char* name() const noexcept override { return device_name; }
+    [[nodiscard]] bool locks_memory() const noexcept override { return false; }
+    [[nodiscard]] bool maps_page_lists() const noexcept override { return true; }
     int register_region(MutableBytes memory, mr::Access access,
                         mr::Region& region) noexcept override;
+    int register_pages(const mr::PageList& pages, mr::Access access,
+                       mr::Region& region) noexcept override;
     int deregister_region(const mr::Region& region) noexcept override;
     int allocate_window(mr::Window& window) noexcept override;
     void free_window(const mr::Window& window) noexcept override;
@@ -78,13 +91,13 @@ public:
 
     /// Checks a work request's buffer. `access` is none or local_write.
     bool ticket(const Local& buffer, mr::Access access, Ticket& ticket) const noexcept {
-        if (buffer.memory.empty()) [[unlikely]] {
+        if (buffer.memory.empty()) {
             ticket = {};
             return true;
         }
         const TaggedBuffer* tagged = find(buffer.lkey);
         if (tagged == nullptr || tagged->window || !covers(*tagged, buffer.memory) ||
-            (access != mr::Access::none && !allows(tagged->access, access))) [[unlikely]] {
+            (access != mr::Access::none && !allows(tagged->access, access))) {
             return false;
         }
         ticket = Ticket(*tagged);
@@ -98,12 +111,12 @@ public:
 private:
     static bool covers(const TaggedBuffer& tagged, std::uint64_t address,
                        std::size_t length) noexcept {
-        const std::uint64_t offset = address - address_of(tagged.memory.data());
+        const std::uint64_t offset = address - tagged.start;
         std::uint64_t end = 0;
-        return !__builtin_add_overflow(offset, length, &end) && end <= tagged.memory.size();
+        return !__builtin_add_overflow(offset, length, &end) && end <= tagged.length;
     }
     static bool covers(const TaggedBuffer& tagged, Bytes memory) noexcept {
-        return covers(tagged, address_of(memory.data()), memory.size());
+        return tagged.pages.length == 0 && covers(tagged, address_of(memory.data()), memory.size());
     }
 
     [[nodiscard]] std::size_t slot_of(std::uint32_t key) const noexcept {

@@ -46,7 +46,9 @@ private:
 
 /// A Read Request of the peer's that passed its checks.
 struct OwedRead {
+    /// The first run of its bytes, and the others.
     Bytes source;
+    PageRuns more;
     Ticket ticket;
     Remote sink;
 };

@@ -35,8 +35,8 @@ bool invalidates(Opcode opcode) {
 Receiver::Receiver(ProtectionDomain& domain, StreamId stream, Reads& reads, std::uint32_t capacity)
     : domain_(domain), stream_(stream), reads_(reads), buffers_(capacity) {}
 
-Receiver::Space Receiver::space() noexcept {
-    if (ended_) [[unlikely]] {
+std::span<iovec> Receiver::space() noexcept {
+    if (ended_) {
         return {};
     }
     if (!target_.empty() && ticket_.revoked()) {
@@ -49,15 +49,24 @@ Receiver::Space Receiver::space() noexcept {
     }
     const std::size_t ahead =
         more_bulk_ ? pad_size(segment_.length) + crc_size + tagged_header_size : lookahead_;
-    return {target_, {staging_.data() + kept_, ahead}};
+    std::size_t count = 0;
+    if (!target_.empty()) {
+        space_[count++] = {target_.data(), target_.size()};
+        for (PageRuns runs = more_targets_; !runs.empty();) {
+            const MutableBytes run = runs.next();
+            space_[count++] = {run.data(), run.size()};
+        }
+    }
+    space_[count++] = {staging_.data() + kept_, ahead};
+    return {space_.data(), count};
 }
 
 void Receiver::advance(std::size_t count) noexcept {
-    if (const std::size_t direct = std::min(count, target_.size()); direct != 0) {
+    while (const std::size_t direct = std::min(count, target_.size())) {
         placed(direct);
         count -= direct;
     }
-    if (count == lookahead_) [[unlikely]] {
+    if (count == lookahead_) {
         lookahead_ = std::min(2 * lookahead_, max_lookahead);
     }
     Bytes input(staging_.data(), std::exchange(kept_, 0) + count);
@@ -104,21 +113,21 @@ inline std::size_t Receiver::take_whole_send(Bytes input) noexcept {
     return crc_offset + crc_size;
 }
 
-[[gnu::hot, gnu::flatten, gnu::noinline]] bool Receiver::take_fpdu(Bytes& input) noexcept {
+XPRTRDMA_SIDE_PATH bool Receiver::take_fpdu(Bytes& input) noexcept {
     return (part_ != Part::header || take_header(input)) &&
            (part_ != Part::payload || take_payload(input)) && take_trailer(input);
 }
 
 inline bool Receiver::take_header(Bytes& input) noexcept {
-    if (input.size() < prefix_size) [[unlikely]] {
+    if (input.size() < prefix_size) {
         return false;
     }
-    if (!holds_its_header(input.data())) [[unlikely]] {
+    if (!holds_its_header(input.data())) {
         ended_ = {.cause = Cause::malformed};
         return false;
     }
     const std::size_t size = header_size(is_tagged(input.data()));
-    if (input.size() < size) [[unlikely]] {
+    if (input.size() < size) {
         return false;
     }
     segment_ = decode_segment(input.data());
@@ -145,7 +154,7 @@ inline bool Receiver::take_header(Bytes& input) noexcept {
 }
 
 inline bool Receiver::take_payload(Bytes& input) noexcept {
-    if (const std::size_t count = std::min(input.size(), target_.size()); count != 0) {
+    while (const std::size_t count = std::min(input.size(), target_.size())) {
         std::memcpy(target_.data(), input.data(), count);
         input = input.subspan(count);
         placed(count);
@@ -161,12 +170,12 @@ inline void Receiver::placed(std::size_t count) noexcept {
     if (terms_.crc) {
         crc_.add(target_.first(count));
     }
-    target_ = target_.subspan(count);
+    target_ = count < target_.size() ? target_.subspan(count) : more_targets_.next();
 }
 
 inline bool Receiver::take_trailer(Bytes& input) noexcept {
     const std::size_t pad = pad_size(segment_.length);
-    if (input.size() < pad + crc_size) [[unlikely]] {
+    if (input.size() < pad + crc_size) {
         return false;
     }
     if (terms_.crc) {
@@ -192,7 +201,7 @@ inline bool Receiver::take_trailer(Bytes& input) noexcept {
 
 bool Receiver::begin_write() noexcept {
     // An empty segment's key and offset mean nothing (RFC 5041 §5.2).
-    if (segment_.length == 0) [[unlikely]] {
+    if (segment_.length == 0) {
         return true;
     }
     const Permit permit = domain_.permit({segment_.stag, segment_.offset}, segment_.length,
@@ -200,10 +209,10 @@ bool Receiver::begin_write() noexcept {
     if (permit.refusal != Refusal::none) {
         return refuse(cause_of(permit.refusal, true));
     }
-    target_ = permit.memory.first(segment_.length);
+    target_ = permit.memory;
+    more_targets_ = permit.more;
     ticket_ = permit.ticket;
-    more_bulk_ = !segment_.last && segment_.length > bulk_size &&
-                 permit.memory.size() - segment_.length > min_lookahead;
+    more_bulk_ = !segment_.last && segment_.length > bulk_size && permit.beyond > min_lookahead;
     return true;
 }
 
@@ -322,7 +331,7 @@ bool Receiver::accept_read_request(std::uint32_t length) noexcept {
         ended_->request = request;
         return false;
     }
-    reads_.owed.push() = {permit.memory.first(request.length), permit.ticket, request.sink};
+    reads_.owed.push() = {permit.memory, permit.more, permit.ticket, request.sink};
     return true;
 }
 

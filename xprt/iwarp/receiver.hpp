@@ -1,5 +1,7 @@
 #pragma once
 
+#include <sys/uio.h>
+
 #include <array>
 
 #include "xprt/iwarp/queues.hpp"
@@ -12,13 +14,6 @@ namespace xprtrdma::xprt::iwarp {
 /// stream is cut makes no difference. Nothing is delivered or invalidated before its CRC passes.
 class Receiver : Immovable {
 public:
-    /// To be filled in this order.
-    struct Space {
-        /// The rest of the current payload, in its final place. May be empty.
-        MutableBytes direct;
-        MutableBytes staging;
-    };
-
     Receiver(ProtectionDomain& domain, StreamId stream, Reads& reads, std::uint32_t capacity);
 
     void start(const Terms& terms) noexcept { terms_ = terms; }
@@ -33,8 +28,10 @@ public:
     }
     void post() noexcept { posted_ = buffers_.tail(); }
 
-    /// Empty once the stream has ended. No key may be revoked between this and advance().
-    Space space() noexcept;
+    /// To be filled in order: the rest of the current payload in its final place, if there is any,
+    /// and last the staging buffer. Empty once the stream has ended. No key may be revoked between
+    /// this and advance().
+    std::span<iovec> space() noexcept;
     void advance(std::size_t count) noexcept;
 
     [[nodiscard]] bool has_completions() const noexcept { return buffers_.head() != filled_; }
@@ -85,8 +82,8 @@ private:
     bool finish_untagged() noexcept;
     bool deliver_send(std::uint32_t length) noexcept;
     bool accept_read_request(std::uint32_t length) noexcept;
-    [[gnu::cold, gnu::noinline]] bool refuse(Cause cause) noexcept;
-    [[gnu::cold, gnu::noinline]] bool refuse_buffer() noexcept;
+    XPRTRDMA_SLOW_PATH bool refuse(Cause cause) noexcept;
+    XPRTRDMA_SLOW_PATH bool refuse_buffer() noexcept;
 
     void placed(std::size_t count) noexcept;
 
@@ -104,8 +101,10 @@ private:
     Part part_ = Part::header;
     Segment segment_;
     Crc crc_;
-    /// Where the rest of the payload goes, and our right to put it there.
+    /// Where the rest of the payload goes, as one run and those after it, and our right to put it
+    /// there.
     MutableBytes target_;
+    PageRuns more_targets_;
     Ticket ticket_;
     /// Another large segment of this message is likely to follow.
     bool more_bulk_ = false;
@@ -118,6 +117,9 @@ private:
     /// The start of a header or trailer, kept at the front of the staging buffer.
     std::size_t kept_ = 0;
     std::array<std::byte, untagged_header_size + max_lookahead> staging_{};
+    /// A payload is under 64 KiB, so it touches at most 17 pages. One more is for the staging
+    /// buffer.
+    std::array<iovec, 18> space_{};
 };
 
 }  // namespace xprtrdma::xprt::iwarp

@@ -1,15 +1,11 @@
 #include "xprt/iwarp/socket.hpp"
 
-#include <fcntl.h>
 #include <linux/sockios.h>
 #include <netinet/in.h>
 #include <netinet/tcp.h>
 #include <sys/ioctl.h>
 
-#include <array>
 #include <cerrno>
-
-#include "base/scatter.hpp"
 
 namespace xprtrdma::xprt::iwarp {
 namespace {
@@ -40,12 +36,12 @@ Descriptor tcp_socket(const Address& address, std::uint8_t tos) {
 }
 
 // A non-blocking call that a signal cut short is retried when the Poller next reports the socket.
-Transfer outcome(ssize_t result) {
-    if (result >= 0) [[likely]] {
+Transfer as_transfer(ssize_t result) {
+    if (result >= 0) {
         return {static_cast<std::size_t>(result)};
     }
     const int code = errno;
-    return {0, code == EAGAIN || code == EINTR ? 0 : code, code == EINTR};
+    return {0, code == EAGAIN || code == EINTR ? 0 : code};
 }
 
 }  // namespace
@@ -86,36 +82,25 @@ Address bound_address(const Descriptor& socket) noexcept {
 Transfer write_some(const Descriptor& socket, std::span<iovec> parts, bool boundary) noexcept {
     const int flags = MSG_NOSIGNAL | MSG_DONTWAIT | (boundary ? MSG_EOR : 0);
     if (parts.size() == 1) {
-        return outcome(send(socket.get(), parts[0].iov_base, parts[0].iov_len, flags));
+        return as_transfer(send(socket.get(), parts[0].iov_base, parts[0].iov_len, flags));
     }
     msghdr message{};
     message.msg_iov = parts.data();
     message.msg_iovlen = parts.size();
-    return outcome(sendmsg(socket.get(), &message, flags));
+    return as_transfer(sendmsg(socket.get(), &message, flags));
 }
 
-Transfer read_some(const Descriptor& socket, MutableBytes first, MutableBytes second,
-                   bool wait) noexcept {
-    const int flags = wait ? 0 : MSG_DONTWAIT;
+Transfer read_some(const Descriptor& socket, std::span<iovec> parts) noexcept {
     ssize_t result = 0;
-    if (first.empty()) {
-        result = recv(socket.get(), second.data(), second.size(), flags);
+    if (parts.size() == 1) {
+        result = recv(socket.get(), parts[0].iov_base, parts[0].iov_len, MSG_DONTWAIT);
     } else {
-        std::array parts{as_iovec(first), as_iovec(second)};
         msghdr message{};
         message.msg_iov = parts.data();
         message.msg_iovlen = parts.size();
-        result = recvmsg(socket.get(), &message, flags);
+        result = recvmsg(socket.get(), &message, MSG_DONTWAIT);
     }
-    return result == 0 ? Transfer{0, ECONNRESET} : outcome(result);
-}
-
-void allow_naps(const Descriptor& socket) noexcept {
-    // The kernel rounds it up to a tick, of 10 ms at most, and may be one tick late.
-    const timeval limit{0, 4000};
-    if (setsockopt(socket.get(), SOL_SOCKET, SO_RCVTIMEO, &limit, sizeof limit) == 0) {
-        fcntl(socket.get(), F_SETFL, 0);
-    }
+    return result == 0 ? Transfer{0, ECONNRESET} : as_transfer(result);
 }
 
 void abandon_backlog(const Descriptor& socket) noexcept {

@@ -5,7 +5,7 @@
 #include "base/descriptor.hpp"
 #include "xprt/queue_pair.hpp"
 
-// TCP sockets that raise no signal, and block only when told to.
+// TCP sockets that never block and raise no signal.
 namespace xprtrdma::xprt::iwarp {
 
 /// Bound to the route's source, and not yet connected. Throws Error.
@@ -19,17 +19,11 @@ struct Transfer {
     std::size_t count = 0;
     /// An errno; ECONNRESET also stands for the end of the stream. Having to wait is no error.
     int error = 0;
-    /// A signal ended a wait.
-    bool interrupted = false;
 };
 
 /// What is written next starts a new TCP segment if `boundary` is set.
 Transfer write_some(const Descriptor& socket, std::span<iovec> parts, bool boundary) noexcept;
-/// `first` may be empty; `second` is not. With `wait`, see allow_naps.
-Transfer read_some(const Descriptor& socket, MutableBytes first, MutableBytes second,
-                   bool wait = false) noexcept;
-/// Lets a read on a connected socket wait, for less than QueuePair::longest_nap.
-void allow_naps(const Descriptor& socket) noexcept;
+Transfer read_some(const Descriptor& socket, std::span<iovec> parts) noexcept;
 
 /// If the peer has yet to acknowledge something, makes closing reset the connection. Otherwise
 /// the kernel would go on delivering old calls, perhaps after their resends and what followed.

@@ -2,6 +2,8 @@
 
 #include "xprt/iwarp/stream.hpp"
 
+#include "base/scatter.hpp"
+
 namespace xprtrdma::xprt::iwarp {
 
 using Kind = WorkRequest::Kind;
@@ -14,14 +16,14 @@ constexpr int writes_per_turn = 2;
 
 }  // namespace
 
-[[gnu::hot]] void Stream::receive(const Local& buffer) noexcept {
+void Stream::receive(const Local& buffer) noexcept {
     if (usable() && !queues_->receiver.stage(buffer)) {
         overflow("receive");
     }
 }
 
 inline WorkRequest* Stream::stage(Kind kind) noexcept {
-    if (!usable()) [[unlikely]] {
+    if (!usable()) {
         return nullptr;
     }
     WorkRequest* request = queues_->transmitter.stage(kind);
@@ -31,7 +33,7 @@ inline WorkRequest* Stream::stage(Kind kind) noexcept {
     return request;
 }
 
-[[gnu::hot]] void Stream::send(const Send& send) noexcept {
+void Stream::send(const Send& send) noexcept {
     if (WorkRequest* request = stage(send.invalidate ? Kind::send_invalidate : Kind::send)) {
         request->local = send.message;
         request->remote.key = send.invalidate.value_or(0);
@@ -43,8 +45,8 @@ void Stream::write(const Local& source, const Remote& sink) noexcept {
     write_from(nullptr, source, sink);
 }
 
-[[gnu::hot]] void Stream::write_from(const std::byte* original, const Local& source,
-                                     const Remote& sink) noexcept {
+void Stream::write_from(const std::byte* original, const Local& source,
+                        const Remote& sink) noexcept {
     if (WorkRequest* request = stage(Kind::write)) {
         request->original = original;
         request->local = source;
@@ -59,7 +61,7 @@ void Stream::read(const Local& sink, const Remote& source) noexcept {
     }
 }
 
-[[gnu::hot]] void Stream::bind(const mr::Bind& bind) noexcept {
+void Stream::bind(const mr::Bind& bind) noexcept {
     if (WorkRequest* request = stage(Kind::bind)) {
         request->bind = bind;
     }
@@ -77,8 +79,8 @@ void Stream::signal(std::uint64_t id) noexcept {
     }
 }
 
-[[gnu::hot, gnu::flatten]] void Stream::flush() noexcept {
-    if (!usable()) [[unlikely]] {
+XPRTRDMA_FAST_PATH void Stream::flush() noexcept {
+    if (!usable()) {
         return;
     }
     Transmitter& transmitter = queues_->transmitter;
@@ -87,28 +89,27 @@ void Stream::signal(std::uint64_t id) noexcept {
     if (transmitter.idle()) {
         return;
     }
-    if (state() == State::established) [[likely]] {
+    if (state() == State::established) {
         write_socket();
     }
     transmitter.keep_unsent();
     transmitter.retire();
 }
 
-[[gnu::hot, gnu::flatten]] std::size_t Stream::poll(std::span<Completion> out,
-                                                    bool spinning) noexcept {
-    if (watch_) [[likely]] {
+XPRTRDMA_FAST_PATH std::size_t Stream::poll(std::span<Completion> out, bool spinning) noexcept {
+    if (watch_) {
         const bool ready = watch_->take() || spinning;
         if (state() != State::established) {
             if (ready) {
                 shake_hands(true);
             }
         } else if (ready) {
-            read_socket(false);
+            read_socket();
             blocked_ = false;
         }
     }
-    if (!queues_) [[unlikely]] {
-        news_ = false;
+    if (!queues_) {
+        state_changed_ = false;
         return 0;
     }
     Transmitter& transmitter = queues_->transmitter;
@@ -118,47 +119,38 @@ void Stream::signal(std::uint64_t id) noexcept {
     if (!transmitter.idle() && !blocked_ && state() == State::established) {
         write_socket();
     }
-    news_ = false;
+    state_changed_ = false;
     transmitter.retire();
     const std::size_t count = transmitter.has_completions() ? transmitter.reap(out) : 0;
     return count + queues_->receiver.reap(out.subspan(count));
 }
 
-[[gnu::hot]] bool Stream::pending() const noexcept {
-    return news_ || (queues_ && (queues_->transmitter.has_completions() ||
-                                 queues_->receiver.has_completions()));
+bool Stream::pending() const noexcept {
+    return state_changed_ || (queues_ && (queues_->transmitter.has_completions() ||
+                                          queues_->receiver.has_completions()));
 }
 
-[[gnu::hot, gnu::flatten]] bool Stream::nap() noexcept {
-    // Until the peer is heard there is a timer to mind, and when blocked a socket to write to.
-    return heard_ && !blocked_ && state() == State::established && read_socket(true);
-}
-
-/// With `wait`, the first read may sleep. False if that read had nothing to report.
-bool Stream::read_socket(bool wait) noexcept {
+void Stream::read_socket() noexcept {
     Receiver& receiver = queues_->receiver;
     for (int turn = 0; turn < reads_per_turn; ++turn) {
-        const Receiver::Space space = receiver.space();
-        if (space.staging.empty()) [[unlikely]] {
+        const std::span<iovec> space = receiver.space();
+        if (space.empty()) {
             break;
         }
-        const Transfer got = read_some(socket_, space.direct, space.staging, wait && turn == 0);
+        const Transfer got = read_some(socket_, space);
         if (got.error != 0) {
-            lose(got.error);
-            return true;
+            return lose(got.error);
         }
-        if (got.count == 0) [[unlikely]] {
-            return turn > 0 || got.interrupted;
-        }
+        // A read that did not fill all the space has emptied the socket.
+        const bool emptied = got.count < Scatter(space).length();
         receiver.advance(got.count);
-        if (got.count < space.direct.size() + space.staging.size()) [[likely]] {
+        if (emptied) {
             break;
         }
     }
     if (const auto& termination = receiver.ended()) {
         terminate(*termination);
     }
-    return true;
 }
 
 /// The transmitter is not idle.
@@ -166,18 +158,15 @@ void Stream::write_socket() noexcept {
     Transmitter& transmitter = queues_->transmitter;
     for (int turn = 1;; ++turn) {
         const std::span<iovec> batch = transmitter.batch();
-        if (batch.empty() || blocked_) [[unlikely]] {
+        if (batch.empty() || blocked_) {
             break;
         }
         const Transfer sent = write_some(socket_, batch, crc_);
         if (sent.error != 0) {
-            // The peer's last messages may still be waiting, and among them its reason.
-            read_socket(false);
-            lose(sent.error);
-            return;
+            return write_failed(sent.error);
         }
         transmitter.advance(sent.count);
-        if (transmitter.idle()) [[likely]] {
+        if (transmitter.idle()) {
             break;
         }
         if (!transmitter.drained() || turn == writes_per_turn) {
@@ -190,9 +179,15 @@ void Stream::write_socket() noexcept {
         return;
     }
     watch_->change(blocked_ ? EPOLLIN | EPOLLOUT : EPOLLIN);
-    if (nudge_) [[unlikely]] {
+    if (nudge_) {
         start_nudging();
     }
+}
+
+void Stream::write_failed(int code) noexcept {
+    // The peer's last messages may still be waiting, and among them its reason.
+    read_socket();
+    lose(code);
 }
 
 }  // namespace xprtrdma::xprt::iwarp

@@ -14,7 +14,10 @@ public:
            std::shared_ptr<ProtectionDomain> domain, ProviderSettings::Crc crc, Poller& poller);
     ~Stream() override { destroy(); }
 
-    [[nodiscard]] mr::ProtectionDomain& protection_domain() noexcept override { return *domain_; }
+    [[nodiscard]] std::shared_ptr<mr::ProtectionDomain> share_protection_domain()
+        const noexcept override {
+        return domain_;
+    }
     [[nodiscard]] Address local_address() const noexcept override { return local_; }
     [[nodiscard]] Address peer_address() const noexcept override { return peer_; }
     [[nodiscard]] Bytes peer_private_data() const noexcept override {
@@ -36,7 +39,6 @@ public:
     void flush() noexcept override;
 
     std::size_t poll(std::span<Completion> out, bool spinning) noexcept override;
-    bool nap() noexcept override;
     [[nodiscard]] bool pending() const noexcept override;
 
     void disconnect() noexcept override;
@@ -57,18 +59,19 @@ private:
 
     // The data path: stream.cpp.
     WorkRequest* stage(WorkRequest::Kind kind) noexcept;
-    bool read_socket(bool wait) noexcept;
+    void read_socket() noexcept;
     void write_socket() noexcept;
+    XPRTRDMA_SLOW_PATH void write_failed(int code) noexcept;
 
     // Setting up and ending: stream_setup.cpp.
-    [[gnu::cold, gnu::noinline]] void shake_hands(bool readable) noexcept;
-    [[gnu::cold, gnu::noinline]] void await_first_fpdu() noexcept;
-    [[gnu::cold, gnu::noinline]] void start_nudging() noexcept;
+    XPRTRDMA_SLOW_PATH void shake_hands(bool readable) noexcept;
+    XPRTRDMA_SLOW_PATH void await_first_fpdu() noexcept;
+    XPRTRDMA_SLOW_PATH void start_nudging() noexcept;
 
-    [[gnu::cold, gnu::noinline]] void overflow(const char* queue) noexcept;
-    [[gnu::cold, gnu::noinline]] void terminate(const Termination& termination) noexcept;
-    [[gnu::cold, gnu::noinline]] void lose(int code) noexcept;
-    [[gnu::cold, gnu::noinline]] void close() noexcept;
+    XPRTRDMA_SLOW_PATH void overflow(const char* queue) noexcept;
+    XPRTRDMA_SLOW_PATH void terminate(const Termination& termination) noexcept;
+    XPRTRDMA_SLOW_PATH void lose(int code) noexcept;
+    void close() noexcept;
 
     Role role_;
     Poller& poller_;
@@ -82,11 +85,13 @@ private:
     std::unique_ptr<Queues> queues_;
 
     bool crc_ = false;
-    /// The state changed outside poll.
-    bool news_ = true;
+    /// The state has changed outside poll(), so its user must call that.
+    bool state_changed_ = true;
     /// There is more to write, and the Poller will say when.
     bool blocked_ = false;
+    /// A whole FPDU has come from the peer.
     bool heard_ = false;
+    /// See await_first_fpdu().
     std::optional<SystemTimer> nudge_;
     Duration nudge_delay_{};
 };

@@ -70,7 +70,7 @@ void Stream::connect(Bytes private_data) noexcept {
         local_ = bound_address(socket_);
     }
     shake_hands(false);
-    news_ = state() != State::connecting;
+    state_changed_ = state() != State::connecting;
 }
 
 void Stream::shake_hands(bool readable) noexcept {
@@ -90,7 +90,6 @@ void Stream::shake_hands(bool readable) noexcept {
         queues_->receiver.start(terms);
         if (role_ == Role::initiator) {
             queues_->transmitter.start(terms);
-            allow_naps(socket_);
         }
         enter(State::established);
     } else if (handshake_.heard() && state() == State::resolving) {
@@ -121,7 +120,7 @@ void Stream::await_first_fpdu() noexcept {
 }
 
 void Stream::start_nudging() noexcept {
-    if (nudge_ && nudge_delay_ == Duration::zero() && queues_->transmitter.has_sent()) {
+    if (nudge_delay_ == Duration::zero() && queues_->transmitter.has_sent()) {
         nudge_delay_ = first_nudge;
         nudge_->expire_by(nudge_->now() + nudge_delay_);
     }
@@ -135,6 +134,9 @@ void Stream::overflow(const char* queue) noexcept {
 
 // The Terminate gets one try: breaking never waits for the peer.
 void Stream::terminate(const Termination& termination) noexcept {
+    if (termination.window_refused) {
+        set_break_kind(Break::window_refused);
+    }
     explain(termination, peer_name_.c_str(), broken_by());
     if (!termination.by_peer) {
         Transmitter& transmitter = queues_->transmitter;
@@ -172,7 +174,7 @@ void Stream::disconnect() noexcept {
 void Stream::destroy() noexcept {
     disconnect();
     queues_.reset();
-    news_ = false;
+    state_changed_ = false;
 }
 
 void Stream::close() noexcept {
@@ -186,7 +188,7 @@ void Stream::close() noexcept {
     nudge_.reset();
     watch_.reset();
     socket_.reset();
-    news_ = true;
+    state_changed_ = true;
 }
 
 }  // namespace xprtrdma::xprt::iwarp

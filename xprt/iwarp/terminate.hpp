@@ -41,6 +41,8 @@ struct Termination {
     /// For a failure of our own: an errno and its words.
     int code = 0;
     const char* reason = nullptr;
+    /// That failure is of a bind or an invalidation.
+    bool window_refused = false;
     /// The peer's offending header and Read Request, which a Terminate quotes.
     std::optional<std::array<std::byte, untagged_header_size>> header{};
     std::optional<ReadRequest> request{};

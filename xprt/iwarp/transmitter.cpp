@@ -19,7 +19,7 @@ Transmitter::Transmitter(ProtectionDomain& domain, StreamId stream, Reads& reads
       inline_size_(sizes.inline_data),
       inline_data_(requests_.slots() * inline_size_) {}
 
-void Transmitter::copy_inline_data() noexcept {
+XPRTRDMA_SIDE_PATH void Transmitter::copy_inline_data() noexcept {
     const std::uint32_t waiting = std::min(posted_ - framed_, posted_ - kept_);
     for (std::uint32_t number = posted_ - waiting; number != posted_; ++number) {
         WorkRequest& request = requests_[number];
@@ -32,7 +32,7 @@ void Transmitter::copy_inline_data() noexcept {
     }
 }
 
-void Transmitter::copy_originals() noexcept {
+XPRTRDMA_SIDE_PATH void Transmitter::copy_originals() noexcept {
     const std::uint32_t unfinished = std::min(posted_ - requests_.head(), posted_ - kept_);
     for (std::uint32_t number = posted_ - unfinished; number != posted_; ++number) {
         WorkRequest& request = requests_[number];
@@ -57,7 +57,7 @@ void Transmitter::copy_originals() noexcept {
 }
 
 std::span<iovec> Transmitter::batch() noexcept {
-    if (drained() && !ended_) [[likely]] {
+    if (drained() && !ended_) {
         reset_batch();
         if (started_ && !in_message_ && reads_.owed.empty()) {
             frame_small_sends();
@@ -77,7 +77,7 @@ std::span<iovec> Transmitter::batch() noexcept {
     if (batch_revoked()) {
         fail_revoked();
     }
-    if (ended_) [[unlikely]] {
+    if (ended_) {
         return {};
     }
     return {&parts_[first_part_], part_count_ - first_part_};
@@ -106,7 +106,7 @@ inline void Transmitter::frame_small_sends() noexcept {
 
 void Transmitter::advance(std::size_t count) noexcept {
     bytes_sent_ += count;
-    if (bytes_sent_ == bytes_framed_) [[likely]] {
+    if (bytes_sent_ == bytes_framed_) {
         first_part_ = part_count_;
         return;
     }
@@ -120,7 +120,7 @@ void Transmitter::advance(std::size_t count) noexcept {
 void Transmitter::retire_framed() noexcept {
     while (requests_.head() != framed_ && !completions_.full()) {
         const WorkRequest& request = requests_.front();
-        if (request.end > bytes_sent_) [[unlikely]] {
+        if (request.end > bytes_sent_) {
             return;
         }
         if (request.kind == Kind::read) {
@@ -129,7 +129,7 @@ void Transmitter::retire_framed() noexcept {
             }
             ++reads_retired_;
         }
-        if (request.signalled) [[unlikely]] {
+        if (request.signalled) {
             completions_.push() = request.id;
         }
         requests_.pop();
@@ -149,13 +149,14 @@ std::span<iovec> Transmitter::last_batch(const Termination& termination) noexcep
         return {};
     }
     request_ = nullptr;
+    more_payload_ = {};
     begin_untagged(Opcode::terminate, terminate_queue, encode_terminate(control_, termination));
     frame(payload_.size());
     seal_scratch();
     return {&parts_[first_part_], part_count_ - first_part_};
 }
 
-[[gnu::hot, gnu::flatten, gnu::noinline]] void Transmitter::fill() noexcept {
+XPRTRDMA_SIDE_PATH void Transmitter::fill() noexcept {
     run_local_requests();
     if (in_message_ && ticket_.revoked()) {
         fail_revoked();
@@ -166,7 +167,7 @@ std::span<iovec> Transmitter::last_batch(const Termination& termination) noexcep
         // siw computes a wrong CRC if TCP cuts a trailer in two. Cuts fall between words, so only
         // a trailer with a pad is at risk. A long message's odd bytes therefore go first, in a
         // short FPDU that starts a batch, and with it a TCP segment.
-        if (terms_.crc && payload_.size() % 4 != 0 && payload_.size() > max_copied) [[unlikely]] {
+        if (terms_.crc && payload_.size() % 4 != 0 && payload_.size() > max_copied) {
             if (bytes_framed_ != bytes_sent_) {
                 break;
             }
@@ -198,6 +199,7 @@ inline bool Transmitter::begin_next() noexcept {
         request_ = nullptr;
         ticket_ = read.ticket;
         begin_tagged(Opcode::read_response, read.sink, read.source);
+        more_payload_ = read.more;
         return true;
     }
     return framed_ != posted_ && begin(requests_[framed_]);
@@ -222,7 +224,7 @@ void Transmitter::run_locally(WorkRequest& request) noexcept {
         reason = "an invalidation named no window of this connection";
     }
     if (reason != nullptr) {
-        fail(EOPNOTSUPP, reason);
+        ended_ = {.code = EOPNOTSUPP, .reason = reason, .window_refused = true};
         return;
     }
     request.end = 0;
@@ -284,15 +286,14 @@ inline void Transmitter::begin_untagged(Opcode opcode, std::uint32_t queue,
     in_message_ = true;
 }
 
-[[gnu::always_inline]] inline void Transmitter::frame_copy(const Segment& segment,
-                                                           Bytes payload) noexcept {
+inline void Transmitter::frame_copy(const Segment& segment, Bytes payload) noexcept {
     std::byte* const header = &scratch_[scratch_used_];
     std::byte* const body = encode_segment(header, segment);
     const std::size_t crc_offset = header_size(segment.tagged) + padded(payload.size());
     scratch_used_ += crc_offset + crc_size;
     bytes_framed_ += crc_offset + crc_size;
     std::memset(body + payload.size(), 0, max_trailer_size);
-    if (!payload.empty()) [[likely]] {
+    if (!payload.empty()) {
         std::memcpy(body, payload.data(), payload.size());
     }
     if (terms_.crc) {
@@ -322,7 +323,7 @@ inline void Transmitter::frame_in_place(Bytes payload) noexcept {
 
 void Transmitter::frame(std::size_t length) noexcept {
     const Bytes payload = payload_.first(length);
-    payload_ = payload_.subspan(length);
+    payload_ = length < payload_.size() ? payload_.subspan(length) : more_payload_.next();
     segment_.length = static_cast<std::uint32_t>(length);
     segment_.last = payload_.empty();
     if (length > max_copied) {

@@ -60,7 +60,7 @@ public:
     void post() noexcept { posted_ = requests_.tail(); }
     /// Copies what was posted, has not been sent, and is in memory that only lasts until the flush.
     void keep_unsent() noexcept {
-        if (framed_ != posted_ || !drained()) [[unlikely]] {
+        if (framed_ != posted_ || !drained()) {
             copy_inline_data();
             copy_originals();
         }
@@ -111,8 +111,8 @@ private:
     static constexpr std::size_t batch_size = mib + 64 * kib;
 
     void retire_framed() noexcept;
-    [[gnu::noinline]] void copy_inline_data() noexcept;
-    [[gnu::noinline]] void copy_originals() noexcept;
+    void copy_inline_data() noexcept;
+    void copy_originals() noexcept;
     void frame_small_sends() noexcept;
     void fill() noexcept;
     [[nodiscard]] bool has_room() const noexcept;
@@ -129,8 +129,8 @@ private:
     void reset_batch() noexcept;
     void seal_scratch() noexcept;
     [[nodiscard]] bool batch_revoked() const noexcept;
-    [[gnu::cold, gnu::noinline]] bool fail(int code, const char* reason) noexcept;
-    [[gnu::cold, gnu::noinline]] void fail_revoked() noexcept;
+    XPRTRDMA_SLOW_PATH bool fail(int code, const char* reason) noexcept;
+    XPRTRDMA_SLOW_PATH void fail_revoked() noexcept;
 
     ProtectionDomain& domain_;
     StreamId stream_;
@@ -154,6 +154,7 @@ private:
     bool in_message_ = false;
     Segment segment_;
     Bytes payload_;
+    PageRuns more_payload_;
     Ticket ticket_;
     WorkRequest* request_ = nullptr;
     std::array<std::byte, max_terminate_size> control_{};

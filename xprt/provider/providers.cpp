@@ -1,9 +1,5 @@
 #include "xprt/provider/providers.hpp"
 
-#include <unistd.h>
-
-#include <atomic>
-#include <cerrno>
 #include <utility>
 
 #include "xprt/iwarp/iwarp.hpp"
@@ -17,20 +13,8 @@ const char* name_of(ProviderKind kind) noexcept {
 
 std::unique_ptr<Provider> open_provider(ProviderKind kind, const ProviderSettings& settings,
                                         Poller& poller) {
-    if (kind == ProviderKind::iwarp) {
-        return iwarp::open(settings, poller);
-    }
-    // librdmacm would hand a child the devices that its parent opened, which only the parent may
-    // use.
-    static std::atomic<pid_t> user = 0;
-    if (user != 0 && user != getpid()) {
-        throw Error(EPERM,
-                    "cannot use verbs in a child of a process that has used them; fork before "
-                    "opening the first transport, or exec");
-    }
-    auto provider = verbs::open(settings, poller);
-    user = getpid();
-    return provider;
+    return kind == ProviderKind::iwarp ? iwarp::open(settings, poller)
+                                       : verbs::open(settings, poller);
 }
 
 std::vector<ProvidedDevice> list_devices() {

@@ -1,47 +1,12 @@
 #pragma once
 
-#include <cerrno>
-
-#include "base/timer.hpp"
 #include "mr/header_pool.hpp"
 #include "mr/lender.hpp"
-#include "xprt/wire/header.hpp"
+#include "xprt/requester/retry_policy.hpp"
 
 namespace xprtrdma::xprt {
 
 class Connection;
-
-/// Who sends a call again after its connection is lost.
-enum class Resend : std::uint8_t {
-    nobody,
-    transport,
-    /// The call is handed back, to be submitted again with its History.
-    upper,
-};
-
-/// What each try of a call hands on to the next, whoever makes that.
-struct History {
-    /// For all tries together. The transport brings it forward to the limit of `soft`.
-    Time deadline = never;
-    /// How often `timeo` has passed.
-    std::uint32_t timeouts = 0;
-    /// Connections that broke while this was the oldest call that they carried.
-    std::uint8_t strikes = 0;
-    /// Whether a try was sent and lost.
-    bool lost = false;
-    /// The server answered ERR_CHUNK to a chunk of several segments, so later tries have one each.
-    bool single_segments = false;
-    /// The last try was a long call, and the server had not said how much it can receive inline.
-    bool long_call_by_default = false;
-};
-
-/// Ends the message about a call that got no answer, with a remedy if one is likely. Some servers
-/// drop long calls, and take far more inline than a server that says nothing is assumed to.
-inline const char* no_answer_remedy(const History& history) noexcept {
-    return history.long_call_by_default
-               ? "; it was a long call, which some servers drop, so try peer_inline=4k"
-               : "";
-}
 
 /// What the upper layer asks for. Its memory stays valid until the call is completed.
 struct Request {
@@ -59,17 +24,28 @@ struct Request {
     /// The longest RPC reply, without that item. 0 means inline only.
     std::size_t max_reply = 0;
     Resend resend = Resend::nobody;
-    /// Whether `timeo` without a reply means that the server has gone silent.
-    bool watched = true;
+    /// If not, it waits for its reply until its deadline, however long `timeo` is.
+    bool times_out_at_timeo = true;
 };
 
 /// How a call ended. The memory is valid while the upper layer is being told.
 struct Outcome {
+    /// What its fault means, if it has one.
+    enum class Kind : std::uint8_t {
+        failed,
+        /// By the application, or by closing the transport.
+        cancelled,
+        /// Only this try has ended, and the upper layer may make another.
+        handed_back,
+        /// An ERR_CHUNK that a try with one segment in each chunk might not draw. The transport
+        /// turns this into another try or one of the other kinds.
+        segments_refused,
+    };
+
     Fault fault;
+    Kind kind = Kind::failed;
     /// Whether it has been sent since it was submitted.
     bool sent = false;
-    /// Whether the fault is an ERR_CHUNK that a try with one segment in each chunk might not draw.
-    bool segments_refused = false;
     /// The RPC reply, without what was placed. Its buffer has room up to the next multiple of 4.
     MutableBytes reply;
     /// How many bytes the server says that it wrote into the Write chunk, any pad included.
@@ -81,9 +57,10 @@ struct Outcome {
 
 /// One RPC, from submit until it is recycled. It outlives connections. The upper layer provides
 /// the storage, and fills in `request` and `history`; all the rest belongs to the transport.
+/// docs/architecture.md draws its states.
 struct Call : Linked, Immovable {
     enum class State : std::uint8_t {
-        /// On the transport's queue, holding nothing.
+        /// Waiting in the CallQueue, holding nothing.
         queued,
         /// It holds a credit, and the peer holds its keys.
         sent,
@@ -91,7 +68,7 @@ struct Call : Linked, Immovable {
         replied,
         /// Their invalidation is on the send queue.
         unmapping,
-        /// Past the fence, on the transport's list of calls to complete.
+        /// Past the fence, and in the CallQueue until the upper layer has been told.
         done,
     };
 
@@ -102,8 +79,9 @@ struct Call : Linked, Immovable {
     State state = State::queued;
     /// It was completed early, by a cancel, and only waits to give up its credit and buffers.
     bool abandoned = false;
+    /// When the present try times out.
     Time reply_deadline = never;
-    Call* next_with_hash = nullptr;
+    Call* next_in_bucket = nullptr;
 
     // These belong to one connection, and are given up before the call goes to another.
     Connection* connection = nullptr;
@@ -116,17 +94,16 @@ struct Call : Linked, Immovable {
     mr::Loan reply_chunk;
     /// How many segments the Reply chunk has on the wire.
     std::uint8_t reply_segments = 0;
+    /// The receive buffer that holds its reply.
     mr::Block* received = nullptr;
+    /// How many bytes the server says that it wrote into the Reply chunk.
     std::size_t long_reply = 0;
     /// The send-queue request whose completion ends `unmapping`.
     std::uint64_t fence = 0;
 
-    /// Any break strikes some call, so only a second strike says something about it.
-    [[nodiscard]] bool suspect() const noexcept { return history.strikes > 1; }
     [[nodiscard]] bool may_have_run() const noexcept { return outcome.sent || history.lost; }
-    /// Whether it ended only so that the upper layer can make the next try.
     [[nodiscard]] bool handed_back() const noexcept {
-        return request.resend == Resend::upper && outcome.fault.code() == ECONNRESET;
+        return outcome.kind == Outcome::Kind::handed_back;
     }
     [[nodiscard]] bool has_several_segments() const noexcept {
         return read_chunk.segments() > 1 || write_chunk.segments() > 1 ||

@@ -19,12 +19,19 @@ constexpr std::uint32_t inline_data_size = 256;
 Connection::~Connection() {
     List<Call> none;
     close(none);
+    if (header_pools_ != nullptr) {
+        mr::DeviceMemory::give_back(*header_pools_);
+    }
+    // What it did get must not keep another path from connecting.
+    if (cause_.for_want_of_memory()) {
+        memory_.trim();
+    }
 }
 
 void Connection::process(bool spinning) noexcept {
     take_completions(spinning);
-    if (queue_pair_->state() == QueuePair::State::broken) [[unlikely]] {
-        adopt_fault();
+    if (queue_pair_->state() == QueuePair::State::broken) {
+        note_broken_queue_pair();
     } else if (state_ != State::ready) {
         set_up();
     } else if (!replied_.empty() || !unmapping_.empty()) {
@@ -33,73 +40,76 @@ void Connection::process(bool spinning) noexcept {
 }
 
 void Connection::flush() noexcept {
-    if (state_ != State::ready && state_ != State::probing) [[unlikely]] {
+    if (state_ != State::ready && state_ != State::probing) {
         return;
     }
     // A message that answers no call has used up a receive that a reply is counting on.
-    if (!receives_->ensure(sent_.size() + common_.callback_credits)) [[unlikely]] {
-        broken_by() = domain_->fault();
-        return;
+    if (const mr::Failure failure = receives_->ensure(sent_.size() + common_.callback_credits)) {
+        return break_for(failure);
     }
     const bool receives = receives_->take_staged();
-    if (sends_->take_staged() || receives) [[likely]] {
+    if (sends_->take_staged() || receives) {
         queue_pair_->flush();
-        if (queue_pair_->state() == QueuePair::State::broken) [[unlikely]] {
-            adopt_fault();
+        if (queue_pair_->state() == QueuePair::State::broken) {
+            note_broken_queue_pair();
         }
     }
 }
 
 void Connection::set_up() noexcept {
     try {
+        mr::Failure failure;
         if (state_ == State::resolving && queue_pair_->state() == QueuePair::State::resolved) {
-            connect();
+            failure = connect();
         }
         if (state_ == State::connecting && queue_pair_->state() == QueuePair::State::established) {
-            probe();
+            failure = probe();
         }
-        if (state_ == State::probing && sends_->retired(probe_fence_)) {
+        if (failure) {
+            break_for(failure);
+        } else if (queue_pair_->state() == QueuePair::State::broken) {
+            note_broken_queue_pair();
+        } else if (state_ == State::probing && sends_->retired(probe_fence_)) {
             finish_probe();
-        }
-        if (queue_pair_->state() == QueuePair::State::broken) [[unlikely]] {
-            adopt_fault();
         }
     } catch (...) {
         broken_by().capture();
     }
 }
 
-// Only what must exist before the request is made: while a server is away, most attempts end here.
-void Connection::connect() {
+// Makes only what must exist before the request is sent, since most attempts end here while a
+// server is away.
+mr::Failure Connection::connect() {
     const Settings& settings = common_.settings;
-    mr::ProtectionDomain& device = queue_pair_->protection_domain();
-    strategy_ = &common_.choice.for_device(device);
-    domain_ = common_.domains.on(device, *strategy_);
+    device_ = &memory_.on(queue_pair_->share_protection_domain());
+    header_pools_ = &device_->borrow_header_pools(settings.inline_size);
 
     const std::uint32_t extra_receives = settings.callback_slots + ReceiveRing::batch;
     const QueueSizes sizes =
         queue_pair_->create({send_queue_size, settings.slots + extra_receives, inline_data_size});
     if (sizes.send < max_requests_per_call || sizes.receive <= extra_receives) {
         throw Error(EOPNOTSUPP, "cannot use %s: its queues hold only %u and %u requests",
-                    device.name(), sizes.send, sizes.receive);
+                    device_name(), sizes.send, sizes.receive);
     }
     slots_ = std::min(settings.slots, sizes.receive - extra_receives);
-    receives_.emplace(*queue_pair_, sizes, *domain_, settings.inline_size, counters_);
-    sends_.emplace(*queue_pair_, sizes, max_requests_per_call, *domain_, settings.inline_size,
-                   counters_);
-    if (!receives_->ensure(1 + common_.callback_credits)) {
-        throw Error(domain_->fault());
+    receives_.emplace(*queue_pair_, sizes, header_pools_->receives, counters_);
+    sends_.emplace(*queue_pair_, sizes, max_requests_per_call, header_pools_->sends, counters_);
+    if (const mr::Failure failure = receives_->ensure(1 + common_.callback_credits)) {
+        return failure;
     }
     receives_->take_staged();
     queue_pair_->flush();
 
-    const PrivateData ours{mr::Lender::remote_invalidation(*strategy_, settings.memory),
+    const mr::Strategy& strategy = device_->device().strategy();
+    const PrivateData ours{mr::Lender::remote_invalidation(strategy, settings.memory),
                            settings.inline_size, settings.inline_size};
     queue_pair_->connect(ours.encode());
     state_ = State::connecting;
+    return {};
 }
 
-void Connection::probe() {
+/// Settles the thresholds, and lends one byte and takes it back, to see that the strategy works.
+mr::Failure Connection::probe() {
     const Settings& settings = common_.settings;
     const std::optional<PrivateData> said = PrivateData::find(queue_pair_->peer_private_data());
     const PrivateData theirs =
@@ -108,9 +118,18 @@ void Connection::probe() {
     thresholds_ = {std::min(settings.inline_size, theirs.receive_size),
                    std::min(settings.inline_size, theirs.send_size)};
 
-    lender_.emplace(*domain_, *strategy_, settings.memory, counters_);
-    if (!sends_->prepare() || !lender_->lend_buffer(probe_, 1, mr::Access::remote_write)) {
-        throw Error(domain_->fault());
+    lender_.emplace(domain(), device_->regions(), device_->device().strategy(), settings.memory,
+                    counters_);
+    if (const mr::Failure failure = sends_->provide()) {
+        return failure;
+    }
+    // A strategy that keeps nothing pinned uses no queue pair, and the probe would cost a pin.
+    if (device_->probed && device_->device().strategy().traits().backing == mr::Access::none) {
+        state_ = State::ready;
+        return {};
+    }
+    if (const mr::Failure failure = lender_->lend_buffer(probe_, 1, mr::Access::remote_write)) {
+        return failure;
     }
     state_ = State::probing;
     lender_->post(probe_, *sends_);
@@ -119,34 +138,47 @@ void Connection::probe() {
         throw Error(EIO, "cannot use %s: it refuses to deregister memory", device_name());
     }
     probe_fence_ = sends_->signal();
+    return {};
 }
 
 void Connection::finish_probe() noexcept {
     lender_->take_back(probe_);
     probe_.return_buffer();
-    common_.choice.settle();
-    common_.domains.restore(*domain_, common_.log);
+    memory_.server().choice().settle();
+    device_->probed = true;
     state_ = State::ready;
 }
 
-void Connection::adopt_fault() noexcept {
+void Connection::note_broken_queue_pair() noexcept {
     if (state_ == State::broken) {
         return;
     }
-    const Fault& cause = queue_pair_->fault();
-    const bool strategy_failed = state_ == State::probing && cause.code() == EOPNOTSUPP;
-    Fault& fault = broken_by();
-    if (!strategy_failed) {
-        fault = cause;
-    } else if (common_.choice.retreat(queue_pair_->protection_domain(), cause.text(), fault)) {
-        fault = cause;
-        retreated_ = true;
+    using Reason = Disconnect::Reason;
+    const Fault& fault = queue_pair_->fault();
+    const QueuePair::Break kind = queue_pair_->break_kind();
+    if (kind == QueuePair::Break::device_removed) {
+        broken_by(Reason::device_removed) = fault;
+    } else if (kind == QueuePair::Break::credentials_changed) {
+        broken_by(Reason::credentials_changed) = fault;
+    } else if (kind != QueuePair::Break::window_refused || state_ != State::probing) {
+        broken_by() = fault;
+    } else if (memory_.server().choice().fall_back(domain().protection_domain(), fault.text(),
+                                                   broken_by())) {
+        broken_by(Reason::strategy_changed) = fault;
     }
 }
 
-Fault& Connection::broken_by() noexcept {
+void Connection::break_for(const mr::Failure& failure) noexcept {
+    using Reason = Disconnect::Reason;
+    const Reason limit =
+        failure.cause == mr::Failure::Cause::maxpinned ? Reason::maxpinned : Reason::locked_memory;
+    domain().explain(failure, broken_by(failure.is_shortage() ? limit : Reason::failure));
+}
+
+Fault& Connection::broken_by(Disconnect::Reason reason) noexcept {
     state_ = State::broken;
-    return fault_;
+    cause_.reason = reason;
+    return cause_.fault;
 }
 
 void Connection::close(List<Call>& lost) noexcept {
@@ -171,14 +203,15 @@ void Connection::close(List<Call>& lost) noexcept {
     }
 
     for (List<Call>* calls : {&unmapping_, &replied_}) {
-        for (Call& call : *calls) {
-            finish(calls->remove(call));
+        while (!calls->empty()) {
+            finish(calls->pop_front());
         }
     }
-    for (Call& call : sent_) {
+    while (!sent_.empty()) {
+        Call& call = sent_.pop_front();
         take_back(call);
         release(call);
-        lost.push_back(sent_.remove(call));
+        lost.push_back(call);
     }
 }
 

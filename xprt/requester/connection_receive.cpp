@@ -25,7 +25,9 @@ void explain_error(const Header& header, Call& call) {
     }
     const Request& request = call.request;
     const bool several = call.has_several_segments();
-    call.outcome.segments_refused = several && !call.history.single_segments;
+    if (several && !call.history.single_segments) {
+        call.outcome.kind = Outcome::Kind::segments_refused;
+    }
     call.outcome.fault.set(
         EMSGSIZE,
         "the server answered ERR_CHUNK to a call of %s with room for a reply of %s; if the reply "
@@ -43,10 +45,10 @@ void Connection::take_completions(bool spinning) noexcept {
     for (std::size_t count = completions_.size(); count == completions_.size();) {
         count = queue_pair_->poll(completions_, spinning);
         for (const Completion& completion : std::span(completions_).first(count)) {
-            if (state_ == State::broken) [[unlikely]] {
+            if (state_ == State::broken) {
                 return;
             }
-            if (completion.queue == Completion::Queue::receive) [[likely]] {
+            if (completion.queue == Completion::Queue::receive) {
                 receive(completion);
             } else {
                 sends_->retire(completion.id);
@@ -66,20 +68,19 @@ void Connection::receive(const Completion& completion) noexcept {
     const bool has_lists = header.proc == Proc::msg || header.proc == Proc::nomsg;
     const bool reply =
         !callback && (parsed == Parsed::ok || (parsed == Parsed::malformed && has_lists));
-    Call* call = reply ? common_.calls.find(header.xid) : nullptr;
-    if (call != nullptr && (call->connection != this || call->state != Call::State::sent))
-        [[unlikely]] {
+    Call* call = reply ? calls_.find(header.xid) : nullptr;
+    if (call != nullptr && (call->connection != this || call->state != Call::State::sent)) {
         call = nullptr;
     }
     if (completion.invalidated) {
         note_invalidation(call, completion.key);
     }
 
-    if (call != nullptr && state_ != State::broken) [[likely]] {
+    if (call != nullptr && state_ != State::broken) {
         call->received = &block;
         accept_reply(sent_.remove(*call), parsed, header, message);
         if (call->live_keys == 0) {
-            // It lent nothing, or the reply itself took back its only key: that was the fence.
+            // It lent nothing, or the reply itself invalidated its only key.
             finish(*call);
         } else {
             call->state = Call::State::replied;
@@ -87,8 +88,8 @@ void Connection::receive(const Completion& completion) noexcept {
         }
     } else if (!callback || !keep_callback(block)) {
         ++(reply ? counters_.unknown_xids : counters_.dropped_messages);
-        common_.log.say(Level::debug, "dropped a message of %zu bytes with XID %#x", message.size(),
-                        header.xid);
+        log_.say(Level::debug, "dropped a message of %zu bytes with XID %#x", message.size(),
+                 header.xid);
         receives_->give_back(block);
     }
 }
@@ -96,12 +97,12 @@ void Connection::receive(const Completion& completion) noexcept {
 void Connection::note_invalidation(Call* call, std::uint32_t key) noexcept {
     if (call != nullptr && (lender_->invalidated(call->write_chunk, key) ||
                             lender_->invalidated(call->read_chunk, key) ||
-                            lender_->invalidated(call->reply_chunk, key))) [[likely]] {
+                            lender_->invalidated(call->reply_chunk, key))) {
         --call->live_keys;
         ++counters_.remote_invalidations;
         return;
     }
-    // Whichever call owns that key would invalidate it a second time.
+    // The connection must end, or the call that owns that key would invalidate it a second time.
     ++counters_.bad_replies;
     broken_by().set(EPROTO,
                     "the server invalidated key %#x, which its message had no right to; "
@@ -112,23 +113,23 @@ void Connection::note_invalidation(Call* call, std::uint32_t key) noexcept {
 void Connection::accept_reply(Call& call, Parsed parsed, const Header& header,
                               MutableBytes message) noexcept {
     XPRTRDMA_PROBE(reply, header.xid, message.size());
-    if (parsed == Parsed::ok) [[likely]] {
+    if (parsed == Parsed::ok) {
         ++counters_.replies;
         answered_ = true;
         // A grant of 0 is forbidden, and would stop the connection for good.
         credits_ = std::clamp(header.credit, 1U, slots_);
     }
-    if (call.abandoned) [[unlikely]] {
+    if (call.abandoned) {
         return;
     }
     if (parsed != Parsed::ok) {
         return reject_reply(call, "its chunk lists are malformed");
     }
-    if (header.proc == Proc::error) [[unlikely]] {
+    if (header.proc == Proc::error) {
         ++counters_.rdma_errors;
         return explain_error(header, call);
     }
-    if (call.history.single_segments) [[unlikely]] {
+    if (call.history.single_segments) {
         common_.single_segments = true;
     }
     call.outcome.reply = message.subspan(header.size);
@@ -154,7 +155,8 @@ void Connection::check_chunks(Call& call, const Header& header) noexcept {
     call.long_reply = long_reply.bytes;
 }
 
-Written Connection::check_reply_chunk(const Call& call, const Header& header) const noexcept {
+XPRTRDMA_SIDE_PATH Written Connection::check_reply_chunk(const Call& call,
+                                                         const Header& header) const noexcept {
     return bytes_written(header.reply, reply_segments(call), std::identity());
 }
 
@@ -164,7 +166,8 @@ void Connection::reject_reply(Call& call, const char* why) noexcept {
                            call.request.xid, why);
 }
 
-void Connection::unmap_replied() noexcept {
+/// Takes back the keys that replies left live, and finishes the calls for which that is done.
+XPRTRDMA_SIDE_PATH void Connection::unmap_replied() noexcept {
     while (!unmapping_.empty() && sends_->retired(unmapping_.front().fence)) {
         finish(unmapping_.pop_front());
     }
@@ -199,12 +202,11 @@ void Connection::unmap_replied() noexcept {
 void Connection::finish(Call& call) noexcept {
     Outcome& outcome = call.outcome;
     XPRTRDMA_PROBE(unmap, call.request.xid, outcome.placed);
-    call.state = Call::State::done;
-    common_.done.push_back(call);
+    calls_.finish(call);
     if (call.has_chunks) {
         take_back(call);
     }
-    if (outcome.fault || call.abandoned) [[unlikely]] {
+    if (outcome.fault || call.abandoned) {
         return;
     }
     if (call.has_chunks) {

@@ -12,69 +12,89 @@ static_assert(header_size(mr::max_segments, mr::max_segments, mr::max_segments) 
 
 }  // namespace
 
-Connection::Sent Connection::send(Call& call, List<Call>& queue) noexcept {
-    if (!sends_->has_room()) [[unlikely]] {
+bool Connection::can_send() noexcept {
+    if (!sends_->has_room()) {
         ++counters_.full_send_queues;
-        return Sent::later;
+        return false;
     }
-    // A reply that finds no receive ends the connection (RFC 8166 §3.3.1).
-    if (!receives_->ensure(sent_.size() + 1 + common_.callback_credits)) [[unlikely]] {
-        return Sent::no_memory;
+    if (calls_.first_waiting().request.resend == Resend::nobody) {
+        queue_pair_->check_can_post();
+        if (queue_pair_->state() == QueuePair::State::broken) {
+            note_broken_queue_pair();
+            return false;
+        }
     }
-    mr::Block* block = sends_->take();
-    if (block == nullptr) [[unlikely]] {
-        return Sent::no_memory;
-    }
-    call.connection = this;
+    return true;
+}
+
+mr::Failure Connection::send() noexcept {
+    Call& call = calls_.first_waiting();
     const Request& request = call.request;
     call.live_keys = 0;
     call.has_chunks = !needs_no_chunk(thresholds_, request.message.length(), request.max_reply,
                                       request.max_result);
-    const std::optional<Form> form = call.has_chunks ? lend(call) : Form::whole;
-    if (!form) [[unlikely]] {
+    // A call that is behind others can wait for their buffers.
+    const auto need = sent_.empty() ? mr::HeaderPool::Need::urgent : mr::HeaderPool::Need::can_wait;
+    Form form = Form::whole;
+    mr::Failure failure = sends_->provide(need);
+    if (!failure && call.has_chunks) {
+        failure = lend(call, form);
+    }
+    if (!failure) {
+        // A reply that finds no receive ends the connection (RFC 8166 §3.3.1).
+        failure = receives_->ensure(sent_.size() + 1 + common_.callback_credits, need);
+    }
+    if (failure) {
         take_back(call);
         release(call);
-        sends_->give_back(*block);
-        return Sent::no_memory;
+        return failure;
     }
-    const std::size_t length = encode(call, *form, block->memory.data());
-    sends_->send(*block, length);
-    XPRTRDMA_PROBE(send, call.request.xid, length);
+
+    if (call.has_chunks) {
+        post_loans(call, form);
+    }
+    mr::Block& block = sends_->take();
+    const std::size_t length = encode(call, form, block.memory.data());
+    sends_->send(block, length);
+    XPRTRDMA_PROBE(send, request.xid, length);
 
     ++(std::exchange(call.outcome.sent, true) ? counters_.resends : counters_.calls);
+    call.connection = this;
     call.state = Call::State::sent;
-    sent_.push_back(queue.remove(call));
+    sent_.push_back(calls_.take_waiting());
     counters_.in_flight_sum += sent_.size();
-    counters_.queued_sum += queue.size();
-    return Sent::yes;
+    counters_.queued_sum += calls_.waiting();
+    return {};
 }
 
-std::optional<Form> Connection::lend(Call& call) noexcept {
-    const std::optional<Form> form = lend_for_reply(call) ? lend_for_call(call) : std::nullopt;
-    if (form) {
-        post_loans(call, *form);
-    }
-    return form;
+/// The reply's chunks come first, since they lengthen the header and so decide the call's form.
+mr::Failure Connection::lend(Call& call, Form& form) noexcept {
+    const mr::Failure failure = lend_for_reply(call);
+    return failure ? failure : lend_for_call(call, form);
 }
 
-bool Connection::lend_for_reply(Call& call) noexcept {
+mr::Failure Connection::lend_for_reply(Call& call) noexcept {
     const Request& request = call.request;
     call.reply_segments = 0;
-    if (!needs_write_chunk(thresholds_, request.max_reply, request.max_result)) {
-        return !needs_reply_chunk(thresholds_, request.max_reply, 0) || lend_reply_chunk(call);
+    if (needs_write_chunk(thresholds_, request.max_reply, request.max_result)) {
+        // Linux's client never offers both chunks, so they are offered only where that saves a
+        // copy.
+        if (request.destination.length() == 0 &&
+            needs_reply_chunk(thresholds_, request.max_reply, 1)) {
+            return lend_reply_chunk(call);
+        }
+        if (const mr::Failure failure = lend_write_chunk(call)) {
+            return failure;
+        }
     }
-    // Linux's client never offers both chunks, so they are offered only where that saves a copy.
-    if (request.destination.length() == 0 && needs_reply_chunk(thresholds_, request.max_reply, 1)) {
-        return lend_reply_chunk(call);
-    }
-    return lend_write_chunk(call) &&
-           (!needs_reply_chunk(thresholds_, request.max_reply, call.write_chunk.segments()) ||
-            lend_reply_chunk(call));
+    return needs_reply_chunk(thresholds_, request.max_reply, call.write_chunk.segments())
+               ? lend_reply_chunk(call)
+               : mr::Failure();
 }
 
 // RFC 8166 §3.4.6.2 forbids a server to write the XDR pad, but older servers do. They are left room
 // for it wherever that costs no copy.
-bool Connection::lend_write_chunk(Call& call) noexcept {
+mr::Failure Connection::lend_write_chunk(Call& call) noexcept {
     constexpr mr::Access access = mr::Access::remote_write;
     const Scatter& destination = call.request.destination;
     const std::size_t room = padded(call.request.max_result);
@@ -86,53 +106,53 @@ bool Connection::lend_write_chunk(Call& call) noexcept {
     if (lacks_pad && common_.settings.pad) {
         return lender_->lend_buffer(loan, room, access);
     }
-    if (!lender_->lend(loan, destination, access, {most_segments(call), true})) {
-        return false;
+    if (const mr::Failure failure =
+            lender_->lend(loan, destination, access, {most_segments(call), true})) {
+        return failure;
     }
     // The pad gets a segment of its own, as from Linux's client. A server that sends private data
     // is newer than that rule and is spared this, since a second key rules out remote invalidation.
     const bool add_pad =
         lacks_pad && !has_private_data_ && loan.in_place() && loan.segments() < most_segments(call);
-    return !add_pad || lender_->lend_pad(loan);
+    return add_pad ? lender_->lend_pad(loan) : mr::Failure();
 }
 
 // It has room for the eligible result too. NFS-Ganesha puts that here even if it has a Write chunk.
-bool Connection::lend_reply_chunk(Call& call) noexcept {
+XPRTRDMA_SIDE_PATH mr::Failure Connection::lend_reply_chunk(Call& call) noexcept {
     const mr::Settings& memory = common_.settings.memory;
     const std::size_t longest = std::min(longest_segment(memory), memory.max_payload + 4 * kib);
     const std::size_t length = std::min(call.request.max_reply + padded(call.request.max_result),
                                         most_segments(call) * longest);
-    const bool lent = lender_->lend_buffer(call.reply_chunk, length, mr::Access::remote_write);
+    const mr::Failure failure =
+        lender_->lend_buffer(call.reply_chunk, length, mr::Access::remote_write);
     call.reply_segments = static_cast<std::uint8_t>(reply_segments(call).size());
-    return lent;
+    return failure;
 }
 
-std::optional<Form> Connection::lend_for_call(Call& call) noexcept {
+mr::Failure Connection::lend_for_call(Call& call, Form& form) noexcept {
     const Request& request = call.request;
     const Extent& item = request.item;
     SegmentCounts segments{1, call.write_chunk.segments(), call.reply_segments};
-    const Form form = choose_form(thresholds_, request.message.length(), item, segments);
+    form = choose_form(thresholds_, request.message.length(), item, segments);
     if (form == Form::whole) {
-        return form;
+        return {};
     }
     if (form == Form::reduced) {
         const std::size_t length = common_.settings.pad ? padded(item.length) : item.length;
-        if (!lender_->lend(call.read_chunk, request.message.slice(item.offset, length),
-                           mr::Access::remote_read, {most_segments(call)})) {
-            return std::nullopt;
-        }
+        const mr::Failure failure =
+            lender_->lend(call.read_chunk, request.message.slice(item.offset, length),
+                          mr::Access::remote_read, {most_segments(call)});
+        // The header must still fit, now that the real number of segments is known.
         segments.read = call.read_chunk.segments();
-        if (choose_form(thresholds_, request.message.length(), item, segments) == form) {
-            return form;
+        if (failure || choose_form(thresholds_, request.message.length(), item, segments) == form) {
+            return failure;
         }
         lender_->take_back(call.read_chunk);
         call.read_chunk.return_buffer();
     }
     // One segment, however long: illumos reads only the first at position zero.
-    if (!lender_->lend(call.read_chunk, request.message, mr::Access::remote_read, {1})) {
-        return std::nullopt;
-    }
-    return Form::position_zero;
+    form = Form::position_zero;
+    return lender_->lend(call.read_chunk, request.message, mr::Access::remote_read, {1});
 }
 
 void Connection::post_loans(Call& call, Form form) noexcept {
@@ -180,7 +200,7 @@ void Connection::encode_chunks(const Call& call, Form form, HeaderWriter& out) n
         static_cast<std::uint32_t>(form == Form::reduced ? call.request.item.offset : 0);
     for (const mr::Mw& mw : call.read_chunk.mws()) {
         out.read_segment(position, segment_of(mw));
-        counters_.read_chunk_bytes += mw.memory().size();
+        counters_.read_chunk_bytes += mw.pages().length;
     }
     out.none();
     if (call.write_chunk.segments() > 0) {
@@ -197,7 +217,8 @@ void Connection::encode_chunks(const Call& call, Form form, HeaderWriter& out) n
     }
 }
 
-void Connection::encode_reply_chunk(const Call& call, HeaderWriter& out) const noexcept {
+XPRTRDMA_SIDE_PATH void Connection::encode_reply_chunk(const Call& call,
+                                                       HeaderWriter& out) const noexcept {
     out.chunk(call.reply_segments);
     for (const Segment& segment : reply_segments(call)) {
         out.segment(segment);

@@ -11,41 +11,74 @@ namespace xprtrdma::xprt {
 /// make the next.
 class Path {
 public:
+    enum class State : std::uint8_t {
+        /// It has no connection, and waits until retry_at().
+        down,
+        connecting,
+        /// Its connection carries calls.
+        up,
+    };
+
     /// The routes are the addresses of one name. They are tried in turn until one has worked.
     explicit Path(std::vector<Route> routes);
 
+    [[nodiscard]] State state() const noexcept { return state_; }
+    [[nodiscard]] bool up() const noexcept { return state_ == State::up; }
+    /// When the present state began.
+    [[nodiscard]] Time since() const noexcept { return since_; }
+    [[nodiscard]] bool was_up() const noexcept { return was_up_; }
+    /// Whether each route has been tried, and none has worked.
+    [[nodiscard]] bool exhausted() const noexcept {
+        return !was_up_ && failures_ >= routes_.size();
+    }
+    /// `urgent` means that calls are waiting and no path is up.
+    [[nodiscard]] Time retry_at(bool urgent) const noexcept;
+
     [[nodiscard]] const Route& route() const noexcept { return routes_[route_]; }
+    /// The route that has worked, or else all of them.
+    [[nodiscard]] std::vector<Route> routes_to_try() const {
+        return was_up_ ? std::vector{route()} : routes_;
+    }
     /// The server's address, for messages.
     [[nodiscard]] const char* name() const noexcept { return names_[route_].c_str(); }
 
-    /// Whether its connection carries calls.
-    [[nodiscard]] bool up() const noexcept { return up_; }
-    [[nodiscard]] bool was_up() const noexcept { return counters.connects > 0; }
-    /// Whether each route has been tried, and none has worked.
-    [[nodiscard]] bool exhausted() const noexcept {
-        return !was_up() && failures_ >= routes_.size();
-    }
+    /// Null while it is down.
+    [[nodiscard]] Connection* connection() const noexcept { return connection_.get(); }
+    /// Why its last connection or attempt ended.
+    [[nodiscard]] const Fault& last_fault() const noexcept { return last_fault_; }
 
-    void connecting(Time now) noexcept { since_ = now; }
+    // Its changes of state.
+    void connecting(std::unique_ptr<Connection> connection, Time now) noexcept;
     void connected(Time now) noexcept;
-    /// The connection, or the attempt, is over. `progressed` means that the next may start at once.
-    void ended(Time now, bool progressed) noexcept;
-
-    /// When the present state began.
-    [[nodiscard]] Time since() const noexcept { return since_; }
-    /// When to connect again. `urgent` means that calls are waiting and no path is up.
-    [[nodiscard]] Time retry_at(bool urgent) const noexcept;
+    enum class Retry : std::uint8_t {
+        at_once,
+        /// After a pause, but the attempt does not count as a failure of its route.
+        soon,
+        backing_off,
+    };
+    /// Its connection, if it had one, has been closed. That is kept until free_closed().
+    void ended(const Fault& why, Retry retry, Time now) noexcept;
+    /// Every call whose reply lay in the closed connection's buffers has been completed.
+    void free_closed() noexcept { closed_.reset(); }
 
     Counters counters;
-    std::unique_ptr<Connection> connection;
+    /// It could not lend memory to a call that another path then sent, so others are tried first.
+    bool last_resort = false;
 
 private:
     std::vector<Route> routes_;
     std::vector<std::string> names_;
     std::size_t route_ = 0;
-    bool up_ = false;
-    std::uint32_t failures_ = 0;
+
+    State state_ = State::down;
+    bool was_up_ = false;
     Time since_;
+    Retry retry_ = Retry::at_once;
+    std::uint32_t failures_ = 0;
+    Fault last_fault_;
+
+    std::unique_ptr<Connection> connection_;
+    std::unique_ptr<Connection> closed_;
 };
 
 }  // namespace xprtrdma::xprt

@@ -10,8 +10,7 @@
 namespace xprtrdma::xprt {
 
 inline Segment segment_of(const mr::Mw& mw) {
-    const Bytes memory = mw.memory();
-    return {mw.key, static_cast<std::uint32_t>(memory.size()), address_of(memory.data())};
+    return {mw.key, static_cast<std::uint32_t>(mw.pages().length), mw.pages().io_address()};
 }
 
 /// The longest segment that the server is asked to write into. NFS-Ganesha aborts on one over

@@ -1,285 +1,177 @@
-// What happens to a transport over time: connections that come and go, and calls that wait.
+// What becomes of calls when a connection ends, and when time passes.
 
-#include <algorithm>
 #include <cerrno>
 
-#include "base/probe.hpp"
 #include "xprt/requester/transport.hpp"
 
 namespace xprtrdma::xprt {
 namespace {
 
-using namespace std::chrono_literals;
+using Verdict = RetryPolicy::Verdict;
 
-/// A break is the doing of the oldest call that was unanswered, or its bad luck. It is resent
-/// first, and soon with nothing behind it, so this many breaks are not luck.
-constexpr std::uint8_t max_strikes = 8;
-
-/// Linux's server listens with a backlog of 10, and on siw it stops listening if that overflows.
-constexpr std::ptrdiff_t max_attempts_on_route = 2;
-/// Where the kernel's linear back-off stops too; see nfs(5).
-constexpr Duration longest_patience = 600s;
-
-double seconds(Duration duration) {
-    return std::chrono::duration<double>(duration).count();
+void set_timed_out(Call& call, const Path& path, const char* detail) noexcept {
+    call.outcome.fault.set(ETIMEDOUT, "the call to %s timed out and %s: %s%s", path.name(),
+                           call.may_have_run() ? "may have run" : "was never sent", detail,
+                           no_answer_remedy(call.history));
 }
 
 }  // namespace
 
-/// Acts on a change in a connection's state.
-void Transport::follow(Path& path) noexcept {
-    const Connection& connection = *path.connection;
-    if (connection.state() == Connection::State::broken) {
-        connection_fault_ = connection.fault();
-        drop(path, connection.retreated());
-    } else if (!path.up() && connection.state() == Connection::State::ready) {
-        const Time now = timer_.now();
-        path.connected(now);
-        if (path.counters.connects > 1) {
-            XPRTRDMA_PROBE(reconnect, path.name(), path.counters.reconnects);
-        }
-        common_.log.say(Level::info, "connected to %s on %s with %s; inline %zu out and %zu in",
-                        path.name(), connection.device_name(), strategy(),
-                        connection.thresholds().call, connection.thresholds().reply);
-        state_ = State::open;
-        // Other paths may have been waiting for this attempt to end.
-        if (paths_.size() > 1) {
-            timer_.ring_now();
+void Transport::on_broken(Path& path) noexcept {
+    // The path keeps the closed connection, and so this, until Paths::maintain().
+    const Disconnect& cause = path.connection()->cause();
+    disconnect(path, cause);
+    // The old device's memory cannot be freed until every connection has left it.
+    if (cause.reason == Disconnect::Reason::credentials_changed) {
+        for (Path& other : paths_.all()) {
+            if (other.up() && other.connection()->domain().protection_domain().lost()) {
+                disconnect(other, cause);
+            }
         }
     }
 }
 
-void Transport::connect(Path& path, Time now) noexcept {
-    try {
-        path.connection =
-            std::make_unique<Connection>(provider_.connect(path.route()), common_, path.counters);
-        path.connecting(now);
-        // A provider may have nothing to wait for before the next step.
-        timer_.ring_now();
-    } catch (...) {
-        connection_fault_.capture();
-        note_end(path);
-        path.ended(now, false);
-    }
-}
-
-/// Counts and logs the end of a connection or an attempt that was not this side's choice.
-void Transport::note_end(Path& path) noexcept {
-    last_fault_ = connection_fault_;
-    ++(path.up() ? path.counters.connections_lost : path.counters.connect_failures);
-    path.counters.device_removals += path.up() && connection_fault_.code() == ENODEV ? 1U : 0U;
-    if (path.up()) {
-        common_.log.say(Level::warning, "lost the connection to %s: %s", path.name(),
-                        connection_fault_.text());
-    } else {
-        common_.log.say(Level::info, "%s", connection_fault_.text());
-    }
-}
-
-/// Ends a path's connection, for the reason in connection_fault_. It completes no call.
-void Transport::drop(Path& path, bool our_choice) noexcept {
-    Connection& connection = *closed_.emplace_back(std::move(path.connection));
+/// Ends a path's connection, and decides the fate of its calls. It completes none of them.
+void Transport::disconnect(Path& path, const Disconnect& cause, const Call* timed_out) noexcept {
     List<Call> lost;
-    connection.close(lost);
-    if (our_choice) {
-        common_.log.say(Level::info, "closed the connection to %s: %s", path.name(),
-                        connection_fault_.text());
-    } else {
-        note_end(path);
-    }
-
-    const bool blamed = !our_choice && connection_fault_.code() != ENODEV;
+    paths_.disconnect(path, cause, lost);
+    // Newest first, so that they wait again in their old order. The oldest gets the blame.
     while (!lost.empty()) {
         Call& call = lost.pop_back();
-        requeue(call, blamed && lost.empty());
+        retry_or_fail(call, path, lost.empty() && cause.may_blame_a_call(), &call == timed_out);
     }
-    starved_since_ = never;
-    path.ended(timer_.now(), our_choice || connection.answered());
+    memory_wait_.restart();
     if (!processing_) {
-        timer_.ring_now();
+        wakeup_.request();
     }
 }
 
-void Transport::drop_carrier(const Call& call) noexcept {
-    drop(*std::find_if(paths_.begin(), paths_.end(),
-                       [&](const Path& path) { return path.connection.get() == call.connection; }),
-         true);
+void Transport::disconnect_by_choice(const Call& carried, const char* why) noexcept {
+    Disconnect cause{Disconnect::Reason::our_choice, {}};
+    cause.fault.set(ECONNRESET, "%s", why);
+    disconnect(paths_.carrier_of(carried), cause);
 }
 
-void Transport::requeue(Call& call, bool blamed) noexcept {
-    call.state = Call::State::queued;
-    queue_.push_front(call);
-    if (state_ == State::closed) {
-        return;
+/// For a call that `path` was carrying when its connection ended.
+void Transport::retry_or_fail(Call& call, const Path& path, bool blamed, bool timed_out) noexcept {
+    if (state() == State::closed) {
+        return calls_.put_back(call);
     }
-    call.history.lost = true;
     if (call.abandoned) {
-        end_queued(call);
-    } else if (blamed && ++call.history.strikes == max_strikes) {
-        call.outcome.fault.set(ECONNABORTED,
-                               "the call broke %u connections in a row, and may have run; see the "
-                               "server's log. The last ended with: %s%s",
-                               max_strikes, connection_fault_.text(),
-                               no_answer_remedy(call.history));
-        end_queued(call);
-    } else if (call.request.resend == Resend::nobody ||
-               (call.request.resend == Resend::upper && !end_if_overdue(call))) {
-        const bool refused = call.request.resend == Resend::nobody;
-        call.outcome.fault.set(
-            ECONNRESET,
-            "the connection ended before the reply came, so the call may have run%s: %s",
-            refused ? ", and it is not one to resend (see the resend option)" : "",
-            connection_fault_.text());
-        end_queued(call);
+        return calls_.finish(call);
     }
+    History& history = call.history;
+    history.lost = true;
+    if (blamed) {
+        ++history.blamed_breaks;
+    }
+    Fault& fault = call.outcome.fault;
+    const char* const why = path.last_fault().text();
+    switch (RetryPolicy::after_disconnect(call.request.resend, history, timed_out, timer_.now())) {
+    case Verdict::resend:
+        return calls_.put_back(call);
+    case Verdict::hand_back:
+        call.outcome.kind = Outcome::Kind::handed_back;
+        fault.set(ECONNRESET,
+                  "the connection ended before the reply came, so the call may have run: %s", why);
+        break;
+    case Verdict::not_resendable:
+        fault.set(ECONNRESET,
+                  "the connection ended before the reply came, so the call may have run, and it is "
+                  "not one to resend (see the resend option): %s",
+                  why);
+        break;
+    case Verdict::time_out:
+        counters_.timeouts += timed_out ? 0 : 1;
+        set_timed_out(call, path, "the server did not answer");
+        break;
+    case Verdict::give_up:
+        fault.set(ECONNABORTED,
+                  "the call broke %u connections in a row, and may have run; see the server's log. "
+                  "The last ended with: %s%s",
+                  history.blamed_breaks, why, no_answer_remedy(history));
+        break;
+    }
+    calls_.finish(call);
 }
 
-/// For a call that is done because the server refused its segments. Returns whether it is queued
+/// For a call that is done because the server refused its segments. Returns whether it is waiting
 /// again; if not, it is to be completed.
 bool Transport::retry_with_single_segments(Call& call) noexcept {
-    call.outcome.segments_refused = false;
-    // ERR_CHUNK can also mean that the call ran, and that its reply was too long.
-    if (state_ == State::closed || call.abandoned || call.request.resend == Resend::nobody) {
+    const Verdict verdict = RetryPolicy::after_refused_segments(call.request.resend);
+    call.outcome.kind = Outcome::Kind::failed;
+    if (state() == State::closed || verdict == Verdict::not_resendable) {
         return false;
     }
-    common_.log.say(Level::info, "call %#x drew ERR_CHUNK; trying one segment in each chunk",
-                    call.request.xid);
+    log_.say(Level::info, "call %#x drew ERR_CHUNK; trying one segment in each chunk",
+             call.request.xid);
     call.history.single_segments = call.history.lost = true;
-    if (call.request.resend == Resend::upper) {
+    if (verdict == Verdict::hand_back) {
+        call.outcome.kind = Outcome::Kind::handed_back;
         call.outcome.fault.set(ECONNRESET, "the server refused a chunk of several segments");
         return false;
     }
-    std::exchange(call.connection, nullptr)->release(call);
+    call.connection->release(call);
     call.outcome.fault.clear();
-    call.state = Call::State::queued;
-    queue_.push_front(call);
+    calls_.put_back_done(call);
     timer_.expire_by(call.history.deadline);
     return true;
 }
 
-/// For a queued call between two of the upper layer's tries, which the timer would find too late.
-bool Transport::end_if_overdue(Call& call) noexcept {
-    if (timer_.now() < call.history.deadline) {
-        return false;
-    }
-    time_out(call, "the server did not answer, and no time is left to ask again");
-    end_queued(call);
-    return true;
-}
-
-void Transport::on_alarm() noexcept {
+void Transport::on_timer() noexcept {
     const Time now = timer_.now();
-    common_.calls.each([&](Call& call) { expire(call, now); });
-    tend_paths(now);
+    calls_.each([&](Call& call) { check_deadlines(call, now); });
+    for (Path& path : paths_.all()) {
+        path.last_resort = false;
+    }
     if (now < last_send_ + idle_time) {
         timer_.expire_by(last_send_ + idle_time);
-    } else if (common_.calls.size() == 0) {
-        common_.domains.trim();
+    } else if (calls_.size() == 0) {
+        memory_.trim_for_idling();
     } else {
         timer_.expire_by(now + idle_time);
     }
 }
 
-void Transport::expire(Call& call, Time now) noexcept {
-    if (call.state == Call::State::done) {
-        return;
+/// Ends the call's try, or the whole call, if its time is up. Otherwise sets the timer for it.
+void Transport::check_deadlines(Call& call, Time now) noexcept {
+    const Time deadline = call.history.deadline;
+    const bool in_flight = call.state != Call::State::queued && call.state != Call::State::done;
+    if (in_flight && now < std::min(deadline, call.reply_deadline)) {
+        return timer_.expire_by(std::min(deadline, call.reply_deadline));
     }
-    const bool overdue = now >= call.history.deadline;
-    const bool carried = call.state != Call::State::queued;
-    if (carried && (overdue || now >= call.reply_deadline)) {
-        // Only a new connection gets back its credit and takes away its keys.
-        ++common_.counters.timeouts;
+    if (in_flight) {
+        ++counters_.timeouts;
         ++call.history.timeouts;
-        connection_fault_.set(ETIMEDOUT, "the server did not answer call %#x in time%s",
-                              call.request.xid, no_answer_remedy(call.history));
-        last_fault_ = connection_fault_;
-        common_.log.say(Level::warning, "server not responding to call %#x%s", call.request.xid,
-                        no_answer_remedy(call.history));
-        drop_carrier(call);
-        if (call.outcome.fault.code() == ECONNRESET && !call.handed_back()) {
-            time_out(call, "the server did not answer");
-        }
+        const char* const remedy = no_answer_remedy(call.history);
+        log_.say(Level::warning, "server not responding to call %#x%s", call.request.xid, remedy);
+        // Only a new connection gets back its credit and takes away its keys.
+        Disconnect cause{Disconnect::Reason::our_choice, {}};
+        cause.fault.set(ETIMEDOUT, "the server did not answer call %#x in time%s", call.request.xid,
+                        remedy);
+        log_.remember(cause.fault);
+        disconnect(paths_.carrier_of(call), cause, &call);
     }
-    if (call.state == Call::State::done) {
+    if (call.state != Call::State::queued) {
         return;
     }
-    if (overdue) {
-        common_.counters.timeouts += carried ? 0 : 1;
-        time_out(call, carried               ? "the server did not answer"
-                       : !any_up()           ? connection_fault_.text()
-                       : waiting_for_memory_ ? "it waited for memory; raise ulimit -l or maxpinned"
-                                             : "it waited for a credit");
-        end_queued(call);
-        return;
+    if (now < deadline) {
+        return timer_.expire_by(deadline);
     }
-    timer_.expire_by(call.state == Call::State::queued
-                         ? call.history.deadline
-                         : std::min(call.history.deadline, call.reply_deadline));
-}
-
-void Transport::time_out(Call& call, const char* detail) noexcept {
-    call.outcome.fault.set(ETIMEDOUT, "the call to %s timed out and %s: %s%s",
-                           paths_.front().name(),
-                           call.may_have_run() ? "may have run" : "was never sent", detail,
-                           no_answer_remedy(call.history));
-}
-
-/// How long a call waits for its reply on one connection.
-Duration Transport::patience(const Call& call) const noexcept {
-    const Settings& settings = common_.settings;
-    if (call.history.timeouts == 0 || !settings.hard || settings.timeo >= longest_patience)
-        [[likely]] {
-        return settings.timeo;
-    }
-    // Growing, so that an operation that is merely slow completes in the end.
-    return std::min(settings.timeo * (std::min(call.history.timeouts, 10000U) + 1),
-                    longest_patience);
-}
-
-/// Gives up on attempts that are late, and starts those that are due.
-void Transport::tend_paths(Time now) noexcept {
-    const Duration limit = common_.settings.connect_timeout;
-    const bool urgent = !queue_.empty() && !any_up();
-    for (Path& path : paths_) {
-        if (path.connection && !path.up() && now >= path.since() + limit) {
-            connection_fault_.set(ETIMEDOUT,
-                                  "cannot connect to %s: no answer in %g s; check the network and "
-                                  "that the server listens for RDMA, or raise connect_timeout",
-                                  path.name(), seconds(limit));
-            drop(path, false);
-        }
-        const bool skipped = state_ == State::opening && path.exhausted();
-        if (may_connect(path) && !skipped && closed_.empty() && now >= path.retry_at(urgent)) {
-            connect(path, now);
-        }
-        if (state_ == State::opening && path.exhausted()) {
-            continue;
-        }
-        if (path.connection && !path.up()) {
-            timer_.expire_by(path.since() + limit);
-        } else if (may_connect(path)) {
-            timer_.expire_by(path.retry_at(urgent));
-        }
-        if (state_ == State::opening) {
-            return;
-        }
-    }
-    if (state_ == State::opening) {
-        state_ = State::closed;
+    ++counters_.timeouts;
+    if (!paths_.any_up()) {
+        const Fault& why = paths_.latest_fault();
+        time_out_waiting(call, why ? why.text() : "no connection was up yet");
+    } else {
+        time_out_waiting(call, memory_wait_.active()
+                                   ? "it waited for memory; raise ulimit -l or maxpinned"
+                                   : "it waited for a credit");
     }
 }
 
-/// Whether a path needs a connection, and has only its back-off to wait for.
-bool Transport::may_connect(const Path& path) const noexcept {
-    const auto in_the_way = [&](const Path& other) {
-        return other.connection && !other.up() && other.route() == path.route();
-    };
-    return !path.connection && state_ != State::closed &&
-           std::count_if(paths_.begin(), paths_.end(), in_the_way) < max_attempts_on_route;
-}
-
-bool Transport::any_up() const noexcept {
-    return std::any_of(paths_.begin(), paths_.end(), [](const Path& path) { return path.up(); });
+void Transport::time_out_waiting(Call& call, const char* detail) noexcept {
+    set_timed_out(call, paths().front(), detail);
+    finish_waiting(call);
 }
 
 }  // namespace xprtrdma::xprt

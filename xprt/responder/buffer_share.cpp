@@ -36,23 +36,23 @@ BufferShare::~BufferShare() {
 BufferShare::Result BufferShare::take(std::size_t call_size, std::size_t reply_size,
                                       Buffers& buffers) noexcept {
     if (call_size + reply_size == 0) {
-        return Result::taken;
+        return {Result::taken};
     }
-    const std::size_t share = std::min(max_share, shared_.budget_.limit / shares);
+    const std::size_t share = std::min(max_share, shared_.quota_.limit() / shares);
     if (leased_ > 0 && leased_ + call_size + reply_size > share) {
-        return Result::later;
+        return {Result::later};
     }
-    if (shared_.exhausted() && &shared_.queue_.front() != this) [[unlikely]] {
+    if (shared_.exhausted() && &shared_.queue_.front() != this) {
         set_queued(true);
-        return Result::later;
+        return {Result::later};
     }
-    bool taken = take_both(call_size, reply_size, buffers);
-    while (!taken) {
+    mr::Failure failure = take_both(call_size, reply_size, buffers);
+    while (failure) {
         shared_.trim();
-        taken = take_both(call_size, reply_size, buffers);
-        if (!taken && shared_.leased_ > 0) {
+        failure = take_both(call_size, reply_size, buffers);
+        if (failure && shared_.leased_ > 0) {
             set_queued(true);
-            return Result::later;
+            return {Result::later};
         }
         if (reply_size <= least_reply_size) {
             break;
@@ -61,30 +61,35 @@ BufferShare::Result BufferShare::take(std::size_t call_size, std::size_t reply_s
         reply_size /= 2;
     }
     set_queued(false);
-    return taken ? Result::taken : Result::impossible;
+    return {failure ? Result::impossible : Result::taken, failure};
 }
 
-bool BufferShare::take_both(std::size_t call_size, std::size_t reply_size,
-                            Buffers& buffers) noexcept {
+mr::Failure BufferShare::take_both(std::size_t call_size, std::size_t reply_size,
+                                   Buffers& buffers) noexcept {
     Buffers taken;
-    if (!take_one(reply_size, taken.reply) || !take_one(call_size, taken.call)) {
-        return false;
+    if (const mr::Failure failure = take_one(reply_size, taken.reply)) {
+        return failure;
+    }
+    if (const mr::Failure failure = take_one(call_size, taken.call)) {
+        return failure;
     }
     const std::size_t size = (taken.call ? taken.call->memory().size() : 0) +
                              (taken.reply ? taken.reply->memory().size() : 0);
     leased_ += size;
     shared_.leased_ += size;
     buffers = std::move(taken);
-    return true;
+    return {};
 }
 
-bool BufferShare::take_one(std::size_t size, Lease& buffer) noexcept {
+mr::Failure BufferShare::take_one(std::size_t size, Lease& buffer) noexcept {
     if (size == 0) {
-        return true;
+        return {};
     }
-    const bool spare_fits = spare_ && spare_->memory().size() >= size;
-    buffer = spare_fits ? std::move(spare_) : domain_.buffers().take(size);
-    return buffer != nullptr;
+    if (spare_ && spare_->memory().size() >= size) {
+        buffer = std::move(spare_);
+        return {};
+    }
+    return domain_.buffers().take(size, buffer);
 }
 
 void BufferShare::give_back(Lease& buffer) noexcept {
@@ -107,7 +112,7 @@ BufferShare::Lease BufferShare::end_lease(Lease& buffer) noexcept {
 }
 
 void BufferShare::set_queued(bool queued) noexcept {
-    if (std::exchange(queued_, queued) == queued) [[likely]] {
+    if (std::exchange(queued_, queued) == queued) {
         return;
     }
     if (queued) {

@@ -8,33 +8,40 @@ namespace xprtrdma::xprt::responder {
 
 class BufferShare;
 
-/// The pinned memory that a responder's connections share. When it runs out they take turns.
+/// The buffers of all of a responder's connections, which have one quota. When it runs out they
+/// take turns.
 class SharedBuffers : Immovable {
 public:
-    explicit SharedBuffers(std::size_t limit) noexcept : budget_{limit} {}
+    explicit SharedBuffers(std::size_t limit) noexcept
+        : quota_(limit, mr::LockedMemory::of_process(), mr::Quota::Claims::ignored) {}
 
-    [[nodiscard]] mr::Budget& budget() noexcept { return budget_; }
+    [[nodiscard]] mr::Quota& quota() noexcept { return quota_; }
+    [[nodiscard]] const mr::Quota& quota() const noexcept { return quota_; }
     /// Whether a call waits for memory that another call holds.
     [[nodiscard]] bool exhausted() const noexcept { return !queue_.empty(); }
-    /// Whether a waiting call should try again; true once for each reason.
+    /// Whether a call is waiting, and memory has come back since this was last asked.
     bool should_retry() noexcept { return std::exchange(memory_returned_, false) && exhausted(); }
     /// Frees every connection's idle buffers.
-    [[gnu::cold, gnu::noinline]] void trim() noexcept;
+    void trim() noexcept;
 
 private:
     friend class BufferShare;
-    mr::Budget budget_;
+    mr::Quota quota_;
     std::vector<BufferShare*> shares_;
     List<BufferShare> queue_;
     std::size_t leased_ = 0;
     bool memory_returned_ = false;
 };
 
-/// One connection's buffers for calls and replies that do not travel inline.
+/// One connection's share of them: buffers for calls and replies that do not travel inline.
 class BufferShare : public Linked, Immovable {
 public:
     using Lease = mr::BufferPool::Lease;
-    enum class Result : std::uint8_t { taken, later, impossible };
+    struct Result {
+        enum Kind : std::uint8_t { taken, later, impossible } kind;
+        /// Why it is impossible.
+        mr::Failure failure{};
+    };
 
     struct Buffers {
         Lease call;
@@ -46,7 +53,6 @@ public:
 
     /// Takes both or neither, so that a call that holds memory never waits for more. A size of 0
     /// takes none. The reply's buffer is shorter than asked if no wait could make room for it.
-    /// `impossible` sets the domain's fault.
     Result take(std::size_t call_size, std::size_t reply_size, Buffers& buffers) noexcept;
     void give_back(Lease& buffer) noexcept;
     /// For a reply buffer that went unused. It becomes the spare, which the next call is received
@@ -60,8 +66,8 @@ public:
 
 private:
     friend class SharedBuffers;
-    bool take_both(std::size_t call_size, std::size_t reply_size, Buffers& buffers) noexcept;
-    bool take_one(std::size_t size, Lease& buffer) noexcept;
+    mr::Failure take_both(std::size_t call_size, std::size_t reply_size, Buffers& buffers) noexcept;
+    mr::Failure take_one(std::size_t size, Lease& buffer) noexcept;
     Lease end_lease(Lease& buffer) noexcept;
     void set_queued(bool queued) noexcept;
 

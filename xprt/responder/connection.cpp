@@ -43,10 +43,10 @@ void Connection::poll() noexcept {
     if (!accepted() && queue_pair_->state() == QueuePair::State::resolved) {
         accept();
     }
-    if (queue_pair_->state() == QueuePair::State::established) [[likely]] {
+    if (queue_pair_->state() == QueuePair::State::established) {
         handshake_deadline_ = never;
     }
-    if (accepted() && !broken()) [[likely]] {
+    if (accepted() && !broken()) {
         pipeline_->advance();
     }
 }

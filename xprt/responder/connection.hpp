@@ -21,7 +21,7 @@ public:
 
     /// When to give up on the peer, or never. Ask after each flush: a wait is timed from then.
     Time deadline(const Timer& clock) noexcept;
-    [[gnu::cold, gnu::noinline]] void time_out() noexcept;
+    void time_out() noexcept;
 
     [[nodiscard]] bool broken() const noexcept {
         return queue_pair_->state() == QueuePair::State::broken;
@@ -34,7 +34,7 @@ public:
     [[nodiscard]] const Address& peer() const noexcept { return peer_; }
 
 private:
-    [[gnu::cold, gnu::noinline]] void accept() noexcept;
+    void accept() noexcept;
 
     void say(Level level, const char* what, const char* why) const noexcept;
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <algorithm>
+#include <tuple>
 
 #include "mr/domain.hpp"
 #include "xprt/receive_ring.hpp"
@@ -16,11 +17,12 @@ class Inbox : Immovable {
 public:
     Inbox(QueuePair& queue_pair, const QueueSizes& sizes, mr::Domain& domain,
           std::size_t block_size, std::uint32_t slots, Counters& counters) noexcept
-        : ring_(queue_pair, sizes, domain, block_size, counters),
+        : pool_(domain, block_size),
+          ring_(queue_pair, sizes, pool_, counters),
           ceiling_(std::min(slots, sizes.receive)) {}
 
-    /// Covers the one credit that a connection starts with. False sets the domain's fault.
-    bool prepare() noexcept { return cover(granted_); }
+    /// Covers the one credit that a connection starts with.
+    mr::Failure prepare() noexcept { return cover(granted_); }
 
     void arrived(const Completion& completion) noexcept {
         unread_.push_back(ring_.filled(completion));
@@ -34,16 +36,17 @@ public:
     void give_back(mr::Block& block) noexcept {
         ring_.give_back(block);
         --in_hand_;
-        cover(granted_);  // cannot fail: every block that backed the grant still exists
+        // This cannot fail, since every block that backed the grant still exists.
+        std::ignore = cover(granted_);
     }
 
     /// The credits for a reply. Their receives are posted by the flush that posts that reply.
-    std::uint32_t grant(std::uint32_t asked, const mr::Budget& budget) noexcept {
+    std::uint32_t grant(std::uint32_t asked, const mr::Quota& quota) noexcept {
         const std::uint32_t wanted = std::clamp(asked, 1U, ceiling_);
-        if (wanted > granted_) [[unlikely]] {
+        if (wanted > granted_) {
             // Receives stay pinned for as long as the connection lasts, so they leave half of the
-            // budget to payloads and to new clients.
-            const bool refused = budget.used <= budget.limit / 2 && !cover(wanted);
+            // quota to payloads and to new clients.
+            const bool refused = quota.used() <= quota.limit() / 2 && cover(wanted);
             granted_ = std::min(wanted, static_cast<std::uint32_t>(ring_.posted()) + in_hand_);
             ceiling_ = refused ? granted_ : ceiling_;
         }
@@ -53,10 +56,11 @@ public:
     bool take_staged() noexcept { return ring_.take_staged(); }
 
 private:
-    bool cover(std::uint32_t credits) noexcept {
-        return credits <= in_hand_ || ring_.ensure(credits - in_hand_);
+    mr::Failure cover(std::uint32_t credits) noexcept {
+        return credits <= in_hand_ ? mr::Failure() : ring_.ensure(credits - in_hand_);
     }
 
+    mr::HeaderPool pool_;
     ReceiveRing ring_;
     List<mr::Block> unread_;
     std::uint32_t ceiling_;

@@ -7,28 +7,26 @@ Pipeline::Pipeline(QueuePair& queue_pair, const QueueSizes& sizes, const Private
     : common_(common),
       reply_threshold_(std::min(common.settings.inline_size, peer.receive_size)),
       remote_invalidation_(common.settings.memory.remote_invalidation && peer.remote_invalidation),
-      domain_(queue_pair.protection_domain(), mr::Access::local_write, common.buffers.budget(),
-              common.counters),
+      domain_(queue_pair.protection_domain(), mr::Access::local_write, common.buffers.quota()),
       share_(common.buffers, domain_, common.counters),
       inbox_(queue_pair, sizes, domain_, common.settings.inline_size, common.settings.slots,
              common.counters),
-      sends_(queue_pair, sizes, 1, domain_, reply_threshold_, common.counters),
+      send_pool_(domain_, reply_threshold_),
+      sends_(queue_pair, sizes, 1, send_pool_, common.counters),
       planner_(common.settings.inline_size),
       slots_(std::min(common.settings.slots, sizes.send)) {
     for (Slot& slot : slots_) {
         idle_.push_back(slot);
     }
-    const auto with_room = [&](auto& ring) {
-        if (!ring.prepare()) {
+    const auto with_room = [&](auto prepare) {
+        if (prepare()) {
             common.buffers.trim();
-            if (!ring.prepare()) {
-                throw Error(domain_.fault());
-            }
+            domain_.require(prepare());
         }
     };
-    with_room(sends_);
+    with_room([&] { return sends_.provide(); });
     // Last, so that no receive is staged in memory that a failure frees.
-    with_room(inbox_);
+    with_room([&] { return inbox_.prepare(); });
 }
 
 void Pipeline::complete(const Completion& completion) noexcept {
@@ -54,7 +52,7 @@ bool Pipeline::waits_for_peer() const noexcept {
            (!admitted_.empty() && !sends_.retired(admitted_.front().last_request));
 }
 
-[[gnu::hot, gnu::flatten]] void Pipeline::work() noexcept {
+void Pipeline::work() noexcept {
     // While a call is ready the send queue's room is kept for its reply.
     while (!ready_ && stage_backlog()) {
         if (first_can_be_answered()) {
@@ -81,8 +79,8 @@ bool Pipeline::first_can_be_answered() noexcept {
         !sends_.has_room()) {
         return false;
     }
-    if (send_block_ == nullptr) {
-        send_block_ = sends_.take();
+    if (send_block_ == nullptr && !sends_.provide()) {
+        send_block_ = &sends_.take();
     }
     out_of_blocks_ = send_block_ == nullptr;
     return !out_of_blocks_;
@@ -102,12 +100,12 @@ bool Pipeline::admit() noexcept {
 
     // RFC 8166 §4.5. An error is never answered, whatever its version: two peers could loop.
     if (parsed == Parsed::runt || header.proc == Proc::error ||
-        (header.proc == Proc::done && parsed != Parsed::wrong_version)) [[unlikely]] {
+        (header.proc == Proc::done && parsed != Parsed::wrong_version)) {
         ++common_.counters.dropped_messages;
         inbox_.give_back(inbox_.take());
         return true;
     }
-    if (parsed != Parsed::ok) [[unlikely]] {
+    if (parsed != Parsed::ok) {
         slot.refusal = parsed == Parsed::wrong_version ? RdmaError::version : RdmaError::chunk;
     } else if (!reserve(slot, message.subspan(header.size))) {
         return false;
@@ -122,7 +120,7 @@ bool Pipeline::reserve(Slot& slot, Bytes body) noexcept {
     const Header& header = slot.header;
     const std::size_t limit = common_.settings.max_message;
     const std::optional<std::uint64_t> length = planner_.measure_call(header, body);
-    if (!length || *length > limit || reply_header_size(header) > reply_threshold_) [[unlikely]] {
+    if (!length || *length > limit || reply_header_size(header) > reply_threshold_) {
         if (length > limit) {
             common_.log.say(Level::warning, "refused a call of %s: maxmsg is %s; raise that option",
                             SizeText(length.value_or(0)).c_str(), SizeText(limit).c_str());
@@ -133,19 +131,19 @@ bool Pipeline::reserve(Slot& slot, Bytes body) noexcept {
 
     const std::size_t inline_room = reply_threshold_ - reply_header_size(header);
     const std::uint64_t room = offered_room(header, inline_room);
-    switch (share_.take(header.reads.size() > 0 ? *length : 0,
-                        room > inline_room ? std::min<std::uint64_t>(room, limit) : 0,
-                        slot.buffers)) {
-    case BufferShare::Result::later:
+    const BufferShare::Result result =
+        share_.take(header.reads.size() > 0 ? *length : 0,
+                    room > inline_room ? std::min<std::uint64_t>(room, limit) : 0, slot.buffers);
+    if (result.kind == BufferShare::Result::later) {
         return false;
-    case BufferShare::Result::impossible:
-        common_.log.say(Level::error, "refused a call: %s", domain_.fault().text());
+    }
+    if (result.kind == BufferShare::Result::impossible) {
+        Fault fault;
+        domain_.explain(result.failure, fault);
+        common_.log.say(Level::error, "refused a call: %s", fault.text());
         slot.refusal = RdmaError::chunk;
         return true;
-    case BufferShare::Result::taken:
-        break;
     }
-
     slot.call = {body, {}, header.first_write && header.first_write->size() > 0};
     if (slot.buffers.reply) {
         slot.call.room = slot.buffers.reply->memory();
@@ -261,7 +259,7 @@ void Pipeline::drop() noexcept {
 }
 
 std::uint32_t Pipeline::grant(const Slot& slot) noexcept {
-    return inbox_.grant(slot.header.credit, common_.buffers.budget());
+    return inbox_.grant(slot.header.credit, common_.buffers.quota());
 }
 
 /// Lets go of the first call's message, and so of its header's views.

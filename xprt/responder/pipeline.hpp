@@ -45,7 +45,7 @@ public:
     [[nodiscard]] bool has_more() const noexcept { return admitted_.size() > 1 || !inbox_.empty(); }
     /// As Responder::reply. `original` stays valid until the next flush.
     bool reply(std::size_t length, std::optional<Extent> item, const std::byte* original) noexcept;
-    [[gnu::cold, gnu::noinline]] void refuse(RdmaError error) noexcept;
+    void refuse(RdmaError error) noexcept;
     void drop() noexcept;
 
     /// Whether something here goes on only once the peer has read or answered.
@@ -53,6 +53,7 @@ public:
     [[nodiscard]] bool in_the_way() const noexcept { return share_.in_the_way(); }
 
 private:
+    /// One call, from its admission until its reply has left.
     struct Slot : Linked {
         /// Its views point into `received`.
         Header header;
@@ -73,7 +74,7 @@ private:
         std::optional<std::uint32_t> invalidate;
     };
 
-    [[gnu::noinline]] void work() noexcept;
+    void work() noexcept;
     bool admit() noexcept;
     bool reserve(Slot& slot, Bytes body) noexcept;
     bool stage_backlog() noexcept;
@@ -89,6 +90,7 @@ private:
     mr::Domain domain_;
     BufferShare share_;
     Inbox inbox_;
+    mr::HeaderPool send_pool_;
     SendRing sends_;
     Planner planner_;
     std::vector<Slot> slots_;

@@ -81,7 +81,7 @@ Planner::ReadChunk Planner::chunk_at(const ReadList& reads, std::size_t first) c
 std::optional<std::uint64_t> Planner::measure_call(const Header& header, Bytes body) noexcept {
     ReadChunk chunk = sort(header.reads);
     const bool long_call = chunk.end > 0;
-    if (long_call != (header.proc == Proc::nomsg)) [[unlikely]] {
+    if (long_call != (header.proc == Proc::nomsg)) {
         return std::nullopt;
     }
     std::uint64_t stream_left = long_call ? chunk.length : body.size();
@@ -186,7 +186,7 @@ std::optional<std::size_t> Planner::plan_reply(const Header& call, std::uint32_t
     const Extent tail{item_end, size - item_end};
     const std::size_t reduced = head.length + tail.length;
     const bool fits = reply_header_size(call) + reduced <= send.size();
-    if (!fits && (!call.reply || reduced > call.reply->length())) [[unlikely]] {
+    if (!fits && (!call.reply || reduced > call.reply->length())) {
         return std::nullopt;
     }
 

@@ -44,7 +44,7 @@ public:
     std::optional<std::uint64_t> measure_call(const Header& header, Bytes body) noexcept;
     /// Copies the body and writes the pads into `call`, which has the length that was measured.
     /// The transfers fetch the rest.
-    [[gnu::noinline]] void plan_call(const Header& header, Bytes body, MutableBytes call) noexcept;
+    void plan_call(const Header& header, Bytes body, MutableBytes call) noexcept;
     /// Whether the whole call has the header's XID, and each chunk the length of its item.
     bool agrees(const Header& header, Bytes call) noexcept;
 
@@ -68,10 +68,9 @@ private:
 
     /// Sorts the Read list, and returns the chunk at position zero, which may have no segments.
     ReadChunk sort(const ReadList& reads) noexcept;
-    [[gnu::noinline]] void sort_order(const ReadList& reads) noexcept;
+    void sort_order(const ReadList& reads) noexcept;
     [[nodiscard]] ReadChunk chunk_at(const ReadList& reads, std::size_t first) const noexcept;
-    [[gnu::noinline]] void echo(HeaderWriter& out, const Chunk& chunk, Extent head,
-                                Extent tail) noexcept;
+    void echo(HeaderWriter& out, const Chunk& chunk, Extent head, Extent tail) noexcept;
 
     std::vector<std::uint32_t> order_;
     std::vector<Transfer> transfers_;

@@ -11,9 +11,19 @@ constexpr int max_accepts_in_round = 32;
 
 }  // namespace
 
-Responder::Responder(Provider& provider, Timer& timer, const Address& address,
-                     const Settings& settings)
-    : timer_(timer), common_(settings), listener_(provider.listen(address)) {}
+Responder::Responder(std::unique_ptr<Listener> listener, Timer& timer, Wakeup& wakeup,
+                     const Settings& settings) noexcept
+    : timer_(timer), wakeup_(wakeup), common_(settings), listener_(std::move(listener)) {
+    // A server often changes its user between listening and serving. The first round lets the
+    // listener notice that, and listen again, before a client comes.
+    wakeup_.request();
+}
+
+Counters Responder::counters() const noexcept {
+    Counters total = common_.counters;
+    common_.buffers.quota().add_to(total);
+    return total;
+}
 
 template <typename Step>
 void Responder::run(Connection& connection, Step step) noexcept {
@@ -25,16 +35,15 @@ void Responder::run(Connection& connection, Step step) noexcept {
     any_broken_ = any_broken_ || connection.broken();
 }
 
-// As in the requester, a round that goes well is compiled as a few functions, and what is rare is
-// marked noinline.
-[[gnu::hot, gnu::flatten]] void Responder::begin_round() noexcept {
+void Responder::begin_round() noexcept {
     calls_left_ = max_calls_in_round;
+    wakeup_.clear();
 
-    const bool rang = timer_.expired();
-    const Time now = rang ? timer_.now() : Time();
+    const bool timer_expired = timer_.expired();
+    const Time now = timer_expired ? timer_.now() : Time();
     for (const auto& connection : connections_) {
         run(*connection, [&] { connection->poll(); });
-        if (rang && connection->deadline(timer_) <= now) {
+        if (timer_expired && connection->deadline(timer_) <= now) {
             run(*connection, [&] { connection->time_out(); });
         }
     }
@@ -45,6 +54,9 @@ void Responder::run(Connection& connection, Step step) noexcept {
     }
     if (auto first = listener_->next()) {
         accept_clients(std::move(first));
+    }
+    if (listening_ == static_cast<bool>(listener_->fault())) {
+        report_listener();
     }
     // Only a round of several calls needs timing.
     if (ready_.size() > 1 || (!ready_.empty() && ready_.front().pipeline().has_more())) {
@@ -73,7 +85,17 @@ void Responder::accept_clients(std::unique_ptr<QueuePair> first) noexcept {
             common_.log.say(Level::error, "refused a client: out of memory");
         }
     }
-    timer_.ring_now();
+    wakeup_.request();
+}
+
+void Responder::report_listener() noexcept {
+    listening_ = !listener_->fault();
+    if (listening_) {
+        common_.log.say(Level::info, "listening again");
+    } else {
+        common_.log.say(Level::warning, "not listening, and trying again: %s",
+                        listener_->fault().text());
+    }
 }
 
 /// At the limit, the oldest client that has yet to send its request gives way to a new one.
@@ -101,18 +123,18 @@ void Responder::reap() noexcept {
     });
 }
 
-[[gnu::hot]] bool Responder::has_next() const noexcept {
+bool Responder::has_next() const noexcept {
     return !ready_.empty() && calls_left_ > 0;
 }
 
-[[gnu::hot]] Responder::Request Responder::next() noexcept {
+Responder::Request Responder::next() noexcept {
     --calls_left_;
     serving_ = &ready_.pop_front();
     return {serving_->pipeline().call(), serving_->peer()};
 }
 
-[[gnu::hot, gnu::flatten]] bool Responder::reply(std::size_t length, std::optional<Extent> item,
-                                                 const std::byte* original) noexcept {
+bool Responder::reply(std::size_t length, std::optional<Extent> item,
+                      const std::byte* original) noexcept {
     const bool carried = serving_->pipeline().reply(length, item, original);
     if (original != nullptr) {
         serving_->post();
@@ -143,7 +165,7 @@ void Responder::end_call() noexcept {
     }
 }
 
-[[gnu::hot, gnu::flatten]] void Responder::end_round() noexcept {
+void Responder::end_round() noexcept {
     bool unannounced = false;
     for (const auto& connection : connections_) {
         run(*connection, [&] { unannounced = connection->flush() || unannounced; });
@@ -151,8 +173,8 @@ void Responder::end_call() noexcept {
     if (any_broken_) {
         reap();
     }
-    if (common_.buffers.should_retry() || unannounced || !ready_.empty()) [[unlikely]] {
-        timer_.ring_now();
+    if (common_.buffers.should_retry() || unannounced || !ready_.empty()) {
+        wakeup_.request();
     }
     for (const auto& connection : connections_) {
         timer_.expire_by(connection->deadline(timer_));

@@ -1,11 +1,12 @@
 #pragma once
 
+#include "base/wakeup.hpp"
 #include "xprt/responder/connection.hpp"
 
 namespace xprtrdma::xprt {
 
 /// The server's side of RPC-over-RDMA: whole calls come out and whole replies go in. It has no
-/// thread and never blocks. Whenever the Poller of its provider and its timer is readable, the
+/// thread and never blocks. Whenever the Poller of its provider, timer and wakeup is readable, the
 /// owner polls that and runs one round:
 ///
 ///     begin_round();
@@ -19,11 +20,13 @@ public:
         const Address& client;
     };
 
-    /// Listens. Throws Error.
-    Responder(Provider& provider, Timer& timer, const Address& address, const Settings& settings);
+    /// The timer and the wakeup outlive it.
+    Responder(std::unique_ptr<Listener> listener, Timer& timer, Wakeup& wakeup,
+              const Settings& settings) noexcept;
 
+    [[nodiscard]] Listener& listener() noexcept { return *listener_; }
     [[nodiscard]] Address address() const noexcept { return listener_->address(); }
-    [[nodiscard]] const Counters& counters() const noexcept { return common_.counters; }
+    [[nodiscard]] Counters counters() const noexcept;
     [[nodiscard]] std::size_t connections() const noexcept { return connections_.size(); }
 
     void begin_round() noexcept;
@@ -31,7 +34,7 @@ public:
     [[nodiscard]] bool has_next() const noexcept;
     /// Clients take turns, a call each.
     Request next() noexcept;
-    /// Posts the round's replies. If work is left, the timer rings at once.
+    /// Posts the round's replies. If work is left, it requests a wakeup.
     void end_round() noexcept;
 
     /// Whether the call from next() has yet to be ended by one of the three functions below.
@@ -50,9 +53,10 @@ public:
 private:
     using Connection = responder::Connection;
 
-    [[gnu::cold, gnu::noinline]] void accept_clients(std::unique_ptr<QueuePair> first) noexcept;
+    void accept_clients(std::unique_ptr<QueuePair> first) noexcept;
+    void report_listener() noexcept;
     bool make_room() noexcept;
-    [[gnu::cold, gnu::noinline]] void reap() noexcept;
+    void reap() noexcept;
     void end_call() noexcept;
     /// Runs `step` on a connection that is not being served, and keeps `ready_` and
     /// `any_broken_` true to it.
@@ -60,6 +64,7 @@ private:
     void run(Connection& connection, Step step) noexcept;
 
     Timer& timer_;
+    Wakeup& wakeup_;
     responder::Common common_;
     std::unique_ptr<Listener> listener_;
     /// Oldest first.
@@ -68,6 +73,8 @@ private:
     List<Connection> ready_;
     Connection* serving_ = nullptr;
     bool any_broken_ = false;
+    /// Whether the listener was listening when last asked.
+    bool listening_ = true;
     std::uint32_t calls_left_ = 0;
     Time round_began_;
 };

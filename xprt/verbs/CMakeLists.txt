@@ -1,6 +1,7 @@
 xprtrdma_layer(verbs AS_ONE SMALL_FRAMES USES xprtrdma_base PkgConfig::rdma SOURCES
     cm_id.cpp
     completion_queue.cpp
+    device.cpp
     faults.cpp
     listener.cpp
     protection_domain.cpp

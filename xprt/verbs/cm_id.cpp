@@ -10,6 +10,7 @@
 namespace xprtrdma::xprt::verbs {
 
 Owned<rdma_event_channel> open_event_channel() {
+    const ForkLock lock;
     Owned<rdma_event_channel> channel(rdma_create_event_channel());
     if (channel) {
         made_nonblocking(channel->fd);
@@ -39,6 +40,7 @@ Owned<rdma_event_channel> open_event_channel() {
 }
 
 CmId::CmId(Poller& poller, std::uint8_t tos) : channel_(open_event_channel()) {
+    const ForkLock lock;
     rdma_cm_id* id = nullptr;
     if (rdma_create_id(channel_.get(), &id, nullptr, RDMA_PS_TCP) != 0) {
         throw Error(errno, "cannot create an RDMA connection id: %s; check rdma resource show",
@@ -66,6 +68,7 @@ CmId::~CmId() {
     if (removal_suspected_) {
         // librdmacm keeps a removed device open until it next lists the devices, and the kernel
         // cannot finish removing a software device until it is closed.
+        const ForkLock lock;
         if (ibv_context** contexts = rdma_get_devices(nullptr)) {
             rdma_free_devices(contexts);
         }
@@ -73,8 +76,13 @@ CmId::~CmId() {
 }
 
 Owned<rdma_cm_event> CmId::next_event() noexcept {
+    const ForkLock lock;
     rdma_cm_event* event = nullptr;
-    return Owned<rdma_cm_event>(rdma_get_cm_event(channel_.get(), &event) == 0 ? event : nullptr);
+    if (rdma_get_cm_event(channel_.get(), &event) != 0) {
+        refused_ = errno == EACCES;
+        return nullptr;
+    }
+    return Owned<rdma_cm_event>(event);
 }
 
 }  // namespace xprtrdma::xprt::verbs

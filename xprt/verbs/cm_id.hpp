@@ -23,6 +23,9 @@ public:
     bool fired() noexcept { return watch_ && watch_->take(); }
     /// Null if none is waiting. Release it before this object: the destructor would wait for it.
     Owned<rdma_cm_event> next_event() noexcept;
+    /// Whether the kernel has refused the channel to this process, whose user has changed since it
+    /// was opened. No event can then be read.
+    [[nodiscard]] bool refused() const noexcept { return refused_; }
     void leave_poller() noexcept { watch_.reset(); }
 
     /// Says that a device may have been removed, so that the destructor lets go of it.
@@ -32,6 +35,7 @@ private:
     Owned<rdma_event_channel> channel_;
     Owned<rdma_cm_id> id_;
     std::optional<Watch> watch_;
+    bool refused_ = false;
     bool removal_suspected_ = false;
 };
 

@@ -7,7 +7,7 @@
 namespace xprtrdma::xprt::verbs {
 namespace {
 
-Owned<ibv_comp_channel> make_channel(const ProtectionDomain& device) {
+Owned<ibv_comp_channel> make_channel(const Device& device) {
     Owned<ibv_comp_channel> channel(ibv_create_comp_channel(device.context()));
     if (!channel) {
         throw Error(errno, "cannot create a completion channel on %s: %s; check ulimit -n",
@@ -16,7 +16,7 @@ Owned<ibv_comp_channel> make_channel(const ProtectionDomain& device) {
     return channel;
 }
 
-Owned<ibv_cq> make_armed_queue(const ProtectionDomain& device, ibv_comp_channel& channel,
+Owned<ibv_cq> make_armed_queue(const Device& device, ibv_comp_channel& channel,
                                std::uint32_t entries) {
     // Descriptors differ between connections, which spreads them over the device's interrupts.
     const int vectors = device.context()->num_comp_vectors;
@@ -30,8 +30,7 @@ Owned<ibv_cq> make_armed_queue(const ProtectionDomain& device, ibv_comp_channel&
 
 }  // namespace
 
-CompletionQueue::CompletionQueue(const ProtectionDomain& device, Poller& poller,
-                                 std::uint32_t entries)
+CompletionQueue::CompletionQueue(const Device& device, Poller& poller, std::uint32_t entries)
     : channel_(make_channel(device)),
       cq_(make_armed_queue(device, *channel_, entries)),
       watch_(poller, made_nonblocking(channel_->fd), EPOLLIN | EPOLLET) {}

@@ -4,7 +4,7 @@
 #include <span>
 
 #include "base/poller.hpp"
-#include "xprt/verbs/protection_domain.hpp"
+#include "xprt/verbs/device.hpp"
 
 namespace xprtrdma::xprt::verbs {
 
@@ -18,7 +18,7 @@ public:
     static constexpr std::size_t batch = 32;
 
     /// Throws Error.
-    CompletionQueue(const ProtectionDomain& device, Poller& poller, std::uint32_t entries);
+    CompletionQueue(const Device& device, Poller& poller, std::uint32_t entries);
     ~CompletionQueue();
 
     [[nodiscard]] ibv_cq* get() const noexcept { return cq_.get(); }

@@ -61,6 +61,12 @@ void window_refused(Fault& fault, const char* device, const char* reason) noexce
               device, reason);
 }
 
+bool is_window_failure(const ibv_wc& failed) noexcept {
+    // The first two are about the peer, whichever request they are reported on.
+    return failed.status != IBV_WC_RETRY_EXC_ERR && failed.status != IBV_WC_RNR_RETRY_EXC_ERR &&
+           (failed.wr_id & window_request) != 0;
+}
+
 void request_failed(Fault& fault, const ibv_wc& failed, const char* device,
                     const char* peer) noexcept {
     const char* status = ibv_wc_status_str(failed.status);
@@ -71,7 +77,7 @@ void request_failed(Fault& fault, const ibv_wc& failed, const char* device,
         lost(ETIMEDOUT, "check that the peer is up and that the network passes RDMA traffic");
     } else if (failed.status == IBV_WC_RNR_RETRY_EXC_ERR) {
         lost(ENOBUFS, "the peer had no receive posted, so check its credit limit");
-    } else if ((failed.wr_id & window_request) != 0) {
+    } else if (is_window_failure(failed)) {
         window_refused(fault, device, status);
     } else if (failed.status == IBV_WC_LOC_LEN_ERR) {
         lost(EMSGSIZE, "check that both ends agree on the inline threshold");

@@ -7,18 +7,19 @@
 namespace xprtrdma::xprt::verbs {
 
 /// The address, or the route to it, could not be resolved.
-[[gnu::cold]] void no_route(Fault& fault, int code, const char* peer) noexcept;
+void no_route(Fault& fault, int code, const char* peer) noexcept;
 
-[[gnu::cold]] void not_connected(Fault& fault, int code, const char* peer,
-                                 std::uint16_t port) noexcept;
+void not_connected(Fault& fault, int code, const char* peer, std::uint16_t port) noexcept;
 
 /// The errno for a REJECTED, UNREACHABLE or CONNECT_ERROR event.
-[[gnu::cold]] int connect_error(const rdma_cm_event& event) noexcept;
+int connect_error(const rdma_cm_event& event) noexcept;
 
-[[gnu::cold]] void window_refused(Fault& fault, const char* device, const char* reason) noexcept;
+void window_refused(Fault& fault, const char* device, const char* reason) noexcept;
 
 /// A work request failed, and not because an earlier failure flushed it.
-[[gnu::cold]] void request_failed(Fault& fault, const ibv_wc& failed, const char* device,
-                                  const char* peer) noexcept;
+void request_failed(Fault& fault, const ibv_wc& failed, const char* device,
+                    const char* peer) noexcept;
+/// Whether a failed completion says that the device refused a bind or an invalidate.
+bool is_window_failure(const ibv_wc& failed) noexcept;
 
 }  // namespace xprtrdma::xprt::verbs

@@ -1,13 +1,13 @@
 #include "xprt/verbs/listener.hpp"
 
+#include <algorithm>
 #include <cerrno>
-
-#include "xprt/verbs/queue_pair.hpp"
 
 namespace xprtrdma::xprt::verbs {
 namespace {
 
-constexpr auto retry_interval = std::chrono::milliseconds(250);
+constexpr Duration first_retry_delay = std::chrono::milliseconds(2);
+constexpr Duration longest_retry_delay = std::chrono::milliseconds(250);
 
 const char* remedy(int code) {
     switch (code) {
@@ -24,13 +24,18 @@ const char* remedy(int code) {
 
 }  // namespace
 
-VerbsListener::VerbsListener(Poller& poller, const Address& address, std::uint8_t tos)
-    : poller_(poller), address_(address), tos_(tos), retry_(poller) {
-    listen();
+VerbsListener::VerbsListener(Shared& shared, const Address& address, Start start)
+    : shared_(shared), address_(address), retry_(shared.poller) {
+    if (start == Start::now) {
+        listen();
+    } else {
+        listen_again();
+    }
 }
 
 void VerbsListener::listen() {
-    auto id = std::make_unique<CmId>(poller_, tos_);
+    const ForkLock lock;
+    auto id = std::make_unique<CmId>(shared_.poller, shared_.tos);
     if (rdma_bind_addr(id->get(), const_cast<sockaddr*>(address_.get())) != 0 ||
         rdma_listen(id->get(), SOMAXCONN) != 0) {
         const int code = errno;
@@ -40,6 +45,10 @@ void VerbsListener::listen() {
     }
     address_ = Address(rdma_get_local_addr(id->get()));
     id_ = std::move(id);
+    // The first read shows whether the user has changed since, even if no client has come.
+    readable_ = true;
+    retry_delay_ = {};
+    own_fault().clear();
 }
 
 void VerbsListener::listen_again() noexcept {
@@ -48,7 +57,9 @@ void VerbsListener::listen_again() noexcept {
     try {
         listen();
     } catch (...) {
-        retry_.expire_by(retry_.now() + retry_interval);
+        own_fault().capture();
+        retry_delay_ = std::clamp(2 * retry_delay_, first_retry_delay, longest_retry_delay);
+        retry_.expire_by(retry_.now() + retry_delay_);
     }
 }
 
@@ -59,7 +70,9 @@ std::unique_ptr<QueuePair> VerbsListener::next() noexcept {
     readable_ = id_ && (id_->fired() || readable_);
     while (readable_) {
         auto event = id_->next_event();
-        if (!event) {
+        if (id_->refused()) {
+            listen_again();
+        } else if (!event) {
             readable_ = false;
         } else if (event->event == RDMA_CM_EVENT_CONNECT_REQUEST) {
             if (auto client = admit(std::move(event))) {
@@ -85,7 +98,7 @@ std::unique_ptr<QueuePair> VerbsListener::admit(Owned<rdma_cm_event> event) noex
         return nullptr;
     }
     try {
-        return std::make_unique<VerbsQueuePair>(poller_, std::move(request), offer);
+        return std::make_unique<VerbsQueuePair>(shared_, std::move(request), offer);
     } catch (...) {
         return nullptr;
     }

@@ -3,16 +3,18 @@
 #include <memory>
 
 #include "base/timer.hpp"
-#include "xprt/queue_pair.hpp"
-#include "xprt/verbs/cm_id.hpp"
+#include "xprt/verbs/queue_pair.hpp"
 
 namespace xprtrdma::xprt::verbs {
 
-/// When the device under its address is removed, it lets go, and listens again once it can.
+/// When the device under its address is removed, or the process changes its user, it lets go and
+/// listens again once it can.
 class VerbsListener final : public Listener {
 public:
+    enum class Start : bool { now, when_possible };
+
     /// Throws Error.
-    VerbsListener(Poller& poller, const Address& address, std::uint8_t tos);
+    VerbsListener(Shared& shared, const Address& address, Start start);
 
     [[nodiscard]] Address address() const noexcept override { return address_; }
     std::unique_ptr<QueuePair> next() noexcept override;
@@ -22,11 +24,12 @@ private:
     void listen_again() noexcept;
     std::unique_ptr<QueuePair> admit(Owned<rdma_cm_event> event) noexcept;
 
-    Poller& poller_;
+    Shared& shared_;
     Address address_;
-    std::uint8_t tos_;
     SystemTimer retry_;
+    Duration retry_delay_{};
     std::unique_ptr<CmId> id_;
+    /// Whether to read events without waiting for the Poller.
     bool readable_ = false;
 };
 

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "mr/protection_domain.hpp"
-#include "xprt/verbs/objects.hpp"
+#include "xprt/verbs/device.hpp"
 
 namespace xprtrdma::xprt::verbs {
 
@@ -15,15 +15,14 @@ constexpr unsigned access_flags(mr::Access access) {
            flag(mr::Access::bind, IBV_ACCESS_MW_BIND);
 }
 
-/// A protection domain, and the facts about its device. librdmacm may close a context when the
-/// last id on it goes, so whoever holds a ProtectionDomain also holds an id, and lets go of the
-/// ProtectionDomain first.
+/// An ibv_pd. It keeps its device open.
 class ProtectionDomain final : public mr::ProtectionDomain {
 public:
     /// Throws Error.
-    explicit ProtectionDomain(ibv_context* context);
+    explicit ProtectionDomain(std::shared_ptr<Device> device);
 
-    [[nodiscard]] const char* name() const noexcept override;
+    [[nodiscard]] const char* name() const noexcept override { return device_->name(); }
+    [[nodiscard]] bool lost() const noexcept override { return device_->lost(); }
     int register_region(MutableBytes memory, mr::Access access,
                         mr::Region& region) noexcept override;
     int deregister_region(const mr::Region& region) noexcept override;
@@ -31,20 +30,11 @@ public:
     void free_window(const mr::Window& window) noexcept override;
 
     [[nodiscard]] ibv_pd* pd() const noexcept { return pd_.get(); }
-    [[nodiscard]] ibv_context* context() const noexcept { return pd_->context; }
-    [[nodiscard]] const ibv_device_attr& limits() const noexcept { return limits_; }
-    /// The bits of ibv_wc::wc_flags by which this device reports a Send with Invalidate.
-    [[nodiscard]] unsigned invalidation_flags() const noexcept;
-
-    /// Throws the Error for a queue that the device would not make.
-    [[noreturn]] void refuse_queue(const char* queue, std::uint32_t entries, int code) const;
+    [[nodiscard]] Device& device() const noexcept { return *device_; }
 
 private:
+    std::shared_ptr<Device> device_;
     Owned<ibv_pd> pd_;
-    ibv_device_attr limits_{};
 };
-
-/// Call before any memory is registered.
-void prepare_for_fork() noexcept;
 
 }  // namespace xprtrdma::xprt::verbs

@@ -4,7 +4,6 @@
 #include <memory>
 #include <string>
 
-#include "base/roster.hpp"
 #include "xprt/queue_pair.hpp"
 #include "xprt/verbs/cm_id.hpp"
 #include "xprt/verbs/queues.hpp"
@@ -27,17 +26,29 @@ private:
     std::uint8_t reads_ = 0;
 };
 
+/// What the queue pairs of one provider share.
+struct Shared {
+    Poller& poller;
+    /// The IP type of service; 0 leaves the system's default.
+    std::uint8_t tos;
+    Devices devices{};
+    /// Those of the active queue pairs.
+    Roster<ProtectionDomain> domains{};
+};
+
 /// A reliable connection made by librdmacm. Only the passive side may issue RDMA Reads, as only a
 /// responder does (RFC 8166 §3.4).
 class VerbsQueuePair final : public QueuePair {
 public:
     /// Active and passive. Both throw Error.
-    VerbsQueuePair(Poller& poller, Roster<ProtectionDomain>& devices, const Route& route,
-                   std::uint8_t tos);
-    VerbsQueuePair(Poller& poller, Owned<rdma_cm_id> request, const PeerOffer& offer);
+    VerbsQueuePair(Shared& shared, const Route& route);
+    VerbsQueuePair(Shared& shared, Owned<rdma_cm_id> request, const PeerOffer& offer);
     ~VerbsQueuePair() override;
 
-    [[nodiscard]] mr::ProtectionDomain& protection_domain() noexcept override { return *device_; }
+    [[nodiscard]] std::shared_ptr<mr::ProtectionDomain> share_protection_domain()
+        const noexcept override {
+        return domain_;
+    }
     [[nodiscard]] Address local_address() const noexcept override;
     [[nodiscard]] Address peer_address() const noexcept override { return peer_; }
     [[nodiscard]] Bytes peer_private_data() const noexcept override {
@@ -59,6 +70,7 @@ public:
     void invalidate(std::uint32_t key) noexcept override { requests().invalidate(key); }
     void signal(std::uint64_t id) noexcept override { requests().signal(id); }
     void flush() noexcept override;
+    void check_can_post() noexcept override;
 
     /// While `spinning` it leaves the completion channel alone, so the device raises no more
     /// interrupts and the Poller stays ready until a call that is not spinning.
@@ -70,40 +82,44 @@ public:
 
 private:
     /// One failure shows in several ways, in any order. The most telling sign is the one kept.
-    enum class Sign : std::uint8_t { none, flush, hang_up, cause, removal };
+    enum class Sign : std::uint8_t { none, flush, hang_up, cause, lost_device };
 
     WorkRequests& requests() noexcept { return queues_->requests(); }
-    [[nodiscard]] bool passive() const noexcept { return devices_ == nullptr; }
+    [[nodiscard]] Device& device() const noexcept { return domain_->device(); }
 
     // Setting up and ending: queue_pair_setup.cpp.
     void read_events() noexcept;
     void handle(const rdma_cm_event& event) noexcept;
     void unresolved(int code) noexcept;
     void take_device() noexcept;
-    [[gnu::cold]] void device_removed() noexcept;
+    void finish_handshake(const rdma_cm_event& response) noexcept;
+    void established() noexcept;
+    void refused_to_connect(int code) noexcept;
+    void device_removed() noexcept;
     /// Breaks it, and returns the fault to set unless a sign as telling came before.
-    [[gnu::cold]] Fault* broken(Sign sign) noexcept;
+    Fault* broken(Sign sign, Break kind = Break::connection) noexcept;
 
     // The data path: queue_pair.cpp.
     std::size_t collect(std::span<Completion> out) noexcept;
-    [[gnu::cold]] void post_failed(WorkRequests::Refusal refusal) noexcept;
-    [[gnu::cold]] void completion_failed(const ibv_wc& failed) noexcept;
-    [[gnu::cold]] void flushed() noexcept;
+    void post_failed(WorkRequests::Refusal refusal) noexcept;
+    void completion_failed(const ibv_wc& failed) noexcept;
+    void flushed() noexcept;
 
-    Poller& poller_;
-    Roster<ProtectionDomain>* devices_ = nullptr;
+    Shared& shared_;
+    bool passive_;
     Address peer_;
     std::string peer_text_;
     PeerOffer offer_;
 
     CmId id_;
-    std::shared_ptr<ProtectionDomain> device_;
+    std::shared_ptr<ProtectionDomain> domain_;
     std::unique_ptr<Queues> queues_;
 
     unsigned invalidation_flags_ = 0;
     bool pending_ = false;
     /// rdma_connect or rdma_accept has succeeded.
     bool offered_ = false;
+    /// Its receives were flushed while it was still connecting.
     bool flushed_early_ = false;
     bool disconnected_ = false;
     Sign sign_ = Sign::none;

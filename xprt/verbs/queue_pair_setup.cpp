@@ -32,13 +32,12 @@ PeerOffer::PeerOffer(const rdma_conn_param& parameters) noexcept
     std::copy_n(static_cast<const std::byte*>(parameters.private_data), length_, data_.begin());
 }
 
-VerbsQueuePair::VerbsQueuePair(Poller& poller, Roster<ProtectionDomain>& devices,
-                               const Route& route, std::uint8_t tos)
-    : poller_(poller),
-      devices_(&devices),
+VerbsQueuePair::VerbsQueuePair(Shared& shared, const Route& route)
+    : shared_(shared),
+      passive_(false),
       peer_(route.server),
       peer_text_(peer_.text()),
-      id_(poller, tos) {
+      id_(shared.poller, shared.tos) {
     const sockaddr* source = route.source ? route.source.get() : nullptr;
     if (rdma_resolve_addr(id_.get(), const_cast<sockaddr*>(source),
                           const_cast<sockaddr*>(peer_.get()), resolve_timeout_ms) != 0) {
@@ -46,13 +45,14 @@ VerbsQueuePair::VerbsQueuePair(Poller& poller, Roster<ProtectionDomain>& devices
     }
 }
 
-VerbsQueuePair::VerbsQueuePair(Poller& poller, Owned<rdma_cm_id> request, const PeerOffer& offer)
-    : poller_(poller),
+VerbsQueuePair::VerbsQueuePair(Shared& shared, Owned<rdma_cm_id> request, const PeerOffer& offer)
+    : shared_(shared),
+      passive_(true),
       peer_(rdma_get_peer_addr(request.get())),
       peer_text_(peer_.text()),
       offer_(offer),
-      id_(poller, std::move(request)),
-      device_(std::make_shared<ProtectionDomain>(id_.get()->verbs)),
+      id_(shared.poller, std::move(request)),
+      domain_(std::make_shared<ProtectionDomain>(shared.devices.open(id_.get()->verbs->device))),
       pending_(true) {
     enter(State::resolved);
 }
@@ -69,8 +69,12 @@ QueueSizes VerbsQueuePair::create(QueueSizes wanted) {
     if (state() == State::broken) {
         throw Error(fault());
     }
-    queues_ = std::make_unique<Queues>(*device_, poller_, id_.get(), wanted);
-    invalidation_flags_ = device_->invalidation_flags();
+    queues_ = std::make_unique<Queues>(*domain_, shared_.poller, wanted);
+    if (const int code = queues_->initialise(id_.get())) {
+        throw Error(code, "cannot prepare a queue pair on %s: %s; check the kernel log",
+                    device().name(), describe(code));
+    }
+    invalidation_flags_ = device().invalidation_flags();
     return queues_->sizes();
 }
 
@@ -84,28 +88,62 @@ void VerbsQueuePair::connect(Bytes private_data) noexcept {
     parameters.private_data = private_data.data();
     parameters.private_data_len = static_cast<std::uint8_t>(private_data.size());
     parameters.retry_count = transport_retries;
-    const ibv_device_attr& limits = device_->limits();
-    if (passive()) {
+    parameters.qp_num = queues_->qp()->qp_num;
+    const ibv_device_attr& limits = device().limits();
+    if (passive_) {
         parameters.initiator_depth =
             std::min(offer_.reads(), read_depth(limits.max_qp_init_rd_atom));
     } else {
         parameters.responder_resources = read_depth(limits.max_qp_rd_atom);
     }
-    int code = EINVAL;
-    if (private_data.size() <= UINT8_MAX) {
-        offered_ = (passive() ? rdma_accept : rdma_connect)(id_.get(), &parameters) == 0;
-        code = errno;
+    if (private_data.size() > UINT8_MAX) {
+        return refused_to_connect(EINVAL);
     }
-    if (offered_) {
-        enter(State::connecting);
-    } else if (Fault* fault = broken(Sign::cause)) {
+    if (const int code = passive_ ? queues_->start(id_.get(), &parameters) : 0) {
+        return refused_to_connect(code);
+    }
+    if ((passive_ ? rdma_accept : rdma_connect)(id_.get(), &parameters) != 0) {
+        return refused_to_connect(errno);
+    }
+    offered_ = true;
+    enter(State::connecting);
+}
+
+void VerbsQueuePair::refused_to_connect(int code) noexcept {
+    if (Fault* fault = broken(Sign::cause)) {
         not_connected(*fault, code, peer_text_.c_str(), peer_.port());
+    }
+}
+
+/// On InfiniBand and RoCE, the active side gets the server's answer and must confirm it.
+void VerbsQueuePair::finish_handshake(const rdma_cm_event& response) noexcept {
+    if (state() != State::connecting) {
+        return;
+    }
+    if (const int code = queues_->start(id_.get())) {
+        return refused_to_connect(code);
+    }
+    if (rdma_establish(id_.get()) != 0) {
+        return refused_to_connect(errno);
+    }
+    offer_ = PeerOffer(response.param.conn);
+    established();
+}
+
+void VerbsQueuePair::established() noexcept {
+    enter(State::established);
+    if (flushed_early_) {
+        flushed();
     }
 }
 
 void VerbsQueuePair::read_events() noexcept {
     while (const auto event = id_.next_event()) {
         handle(*event);
+    }
+    if (Fault* fault = id_.refused() ? broken(Sign::cause) : nullptr) {
+        fault->set(EACCES, "the process changed its user while connecting to %s; connect again",
+                   peer_text_.c_str());
     }
 }
 
@@ -125,23 +163,20 @@ void VerbsQueuePair::handle(const rdma_cm_event& event) noexcept {
     case RDMA_CM_EVENT_ROUTE_ERROR:
         unresolved(event.status < 0 ? -event.status : EHOSTUNREACH);
         break;
+    case RDMA_CM_EVENT_CONNECT_RESPONSE:
+        finish_handshake(event);
+        break;
     case RDMA_CM_EVENT_ESTABLISHED:
-        if (!passive()) {
+        if (!passive_) {
             offer_ = PeerOffer(event.param.conn);
         }
-        enter(State::established);
-        if (flushed_early_) {
-            flushed();
-        }
+        established();
         break;
     case RDMA_CM_EVENT_REJECTED:
     case RDMA_CM_EVENT_UNREACHABLE:
     case RDMA_CM_EVENT_CONNECT_ERROR:
-        if (Fault* fault = broken(Sign::cause)) {
-            // A client that rejects our acceptance has given up; it is no server that refused.
-            not_connected(*fault, passive() ? ECONNRESET : connect_error(event), peer_text_.c_str(),
-                          peer_.port());
-        }
+        // A client that rejects our acceptance has given up; it is no server that refused.
+        refused_to_connect(passive_ ? ECONNRESET : connect_error(event));
         break;
     case RDMA_CM_EVENT_DISCONNECTED:
         if (Fault* fault = broken(Sign::hang_up)) {
@@ -175,11 +210,11 @@ void VerbsQueuePair::unresolved(int code) noexcept {
 
 void VerbsQueuePair::take_device() noexcept {
     try {
-        // A device that is removed and added again has a new context, and so never meets its old
-        // self.
-        ibv_context* const context = id_.get()->verbs;
-        device_ = devices_->share(
-            [=](const ProtectionDomain& known) { return known.context() == context; }, context);
+        const std::shared_ptr<Device> opened = shared_.devices.open(id_.get()->verbs->device);
+        const auto on_it = [&](const ProtectionDomain& known) {
+            return &known.device() == opened.get();
+        };
+        domain_ = shared_.domains.share(on_it, opened);
         enter(State::resolved);
     } catch (...) {
         if (Fault* fault = broken(Sign::cause)) {
@@ -190,21 +225,33 @@ void VerbsQueuePair::take_device() noexcept {
 
 void VerbsQueuePair::device_removed() noexcept {
     id_.suspect_removal();
-    if (Fault* fault = broken(Sign::removal)) {
+    if (domain_) {
+        device().mark_lost();
+    }
+    if (Fault* fault = broken(Sign::lost_device, Break::device_removed)) {
         fault->set(ENODEV, "RDMA device %s, which led to %s, was removed; check rdma link",
-                   device_ ? device_->name() : "in use", peer_text_.c_str());
+                   domain_ ? device().name() : "in use", peer_text_.c_str());
     }
 }
 
-Fault* VerbsQueuePair::broken(Sign sign) noexcept {
+Fault* VerbsQueuePair::broken(Sign sign, Break kind) noexcept {
     if (sign <= sign_) {
         return nullptr;
     }
-    if (std::exchange(sign_, sign) == Sign::none) {
-        cause_ = &broken_by();
-    }
     // No descriptor need announce the break, or the completions that came before it.
     pending_ = true;
+    if (std::exchange(sign_, sign) == Sign::none) {
+        cause_ = &broken_by();
+        // After a change of user, whichever call into the kernel comes first fails in its own way.
+        if (domain_ && device().check_credentials_changed()) {
+            sign_ = Sign::lost_device;
+            set_break_kind(Break::credentials_changed);
+            cause_->set(EACCES, "the process changed its user, so %s must be opened again",
+                        device().name());
+            return nullptr;
+        }
+    }
+    set_break_kind(kind);
     return cause_;
 }
 
@@ -212,18 +259,18 @@ void VerbsQueuePair::disconnect() noexcept {
     if (std::exchange(disconnected_, true)) {
         return;
     }
-    if (state() != State::broken) {
-        broken(Sign::cause)
-            ->set(ECONNABORTED, "connection to %s was closed by this side", peer_text_.c_str());
+    if (Fault* fault = state() != State::broken ? broken(Sign::cause) : nullptr) {
+        fault->set(ECONNABORTED, "connection to %s was closed by this side", peer_text_.c_str());
     }
     // Whatever fails from here on is the effect of disconnecting.
     sign_ = std::max(sign_, Sign::cause);
     if (offered_) {
         rdma_disconnect(id_.get());
-    } else if (passive()) {
+    } else if (passive_) {
         rdma_reject(id_.get(), nullptr, 0);
     }
-    // On iWARP, rdma_disconnect lets the send queue drain, which would wait on the peer.
+    // That does not stop a queue pair of our own. On iWARP it would even let the send queue drain,
+    // which would wait on the peer.
     if (queues_) {
         queues_->stop();
     }

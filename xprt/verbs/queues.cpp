@@ -23,32 +23,19 @@ QueueSizes clamped(QueueSizes wanted, const ibv_device_attr& limits) {
 
 }  // namespace
 
-Queues::Queues(const ProtectionDomain& device, Poller& poller, rdma_cm_id* id, QueueSizes wanted)
-    : id_(id),
-      sizes_(clamped(wanted, device.limits())),
-      completions_(device, poller, sizes_.send + sizes_.receive),
+Queues::Queues(const ProtectionDomain& domain, Poller& poller, QueueSizes wanted)
+    : sizes_(clamped(wanted, domain.device().limits())),
+      completions_(domain.device(), poller, sizes_.send + sizes_.receive),
       requests_(sizes_),
-      qp_(make_qp(device)) {}
+      qp_(make_qp(domain)) {}
 
-Queues::~Queues() {
-    if (id_ != nullptr) {
-        id_->qp = nullptr;
-    }
-}
-
-Owned<ibv_qp> Queues::make_qp(const ProtectionDomain& device) {
+Owned<ibv_qp> Queues::make_qp(const ProtectionDomain& domain) {
     for (;;) {
         ibv_qp_init_attr attributes{};
         attributes.send_cq = attributes.recv_cq = completions_.get();
         attributes.cap = {sizes_.send, sizes_.receive, 1, 1, sizes_.inline_data};
         attributes.qp_type = IBV_QPT_RC;
-        ibv_qp* qp = nullptr;
-        if (id_ == nullptr) {
-            qp = ibv_create_qp(device.pd(), &attributes);
-        } else if (rdma_create_qp(id_, device.pd(), &attributes) == 0) {
-            qp = id_->qp;
-        }
-        if (qp != nullptr) {
+        if (ibv_qp* qp = ibv_create_qp(domain.pd(), &attributes)) {
             sizes_.inline_data = std::min(sizes_.inline_data, attributes.cap.max_inline_data);
             return Owned<ibv_qp>(qp);
         }
@@ -58,9 +45,37 @@ Owned<ibv_qp> Queues::make_qp(const ProtectionDomain& device) {
             // max_qp_wr counts the smallest requests, and a bind is larger.
             sizes_.send /= 2;
         } else {
-            device.refuse_queue("queue pair", sizes_.send + sizes_.receive, errno);
+            domain.device().refuse_queue("queue pair", sizes_.send + sizes_.receive, errno);
         }
     }
+}
+
+int Queues::initialise(rdma_cm_id* id) noexcept {
+    return enter(IBV_QPS_INIT, id, nullptr);
+}
+
+int Queues::start(rdma_cm_id* id, const rdma_conn_param* accepting) noexcept {
+    // INIT comes again, because the peer's access rights are known only now.
+    for (const ibv_qp_state state : {IBV_QPS_INIT, IBV_QPS_RTR, IBV_QPS_RTS}) {
+        if (const int code = enter(state, id, accepting)) {
+            return code;
+        }
+    }
+    return 0;
+}
+
+int Queues::enter(ibv_qp_state state, rdma_cm_id* id, const rdma_conn_param* accepting) noexcept {
+    ibv_qp_attr attributes{};
+    attributes.qp_state = state;
+    int fields = 0;
+    if (rdma_init_qp_attr(id, &attributes, &fields) != 0) {
+        return errno;
+    }
+    if (accepting != nullptr) {
+        attributes.max_dest_rd_atomic = accepting->responder_resources;
+        attributes.max_rd_atomic = accepting->initiator_depth;
+    }
+    return ibv_modify_qp(qp_.get(), &attributes, fields);
 }
 
 void Queues::stop() noexcept {

@@ -18,7 +18,7 @@ struct Port {
 };
 
 /// The first active port, or else the last.
-Port best_port(const ProtectionDomain& device) {
+Port best_port(const Device& device) {
     Port port;
     while (port.number < device.limits().phys_port_cnt &&
            port.attributes.state != IBV_PORT_ACTIVE) {
@@ -28,7 +28,7 @@ Port best_port(const ProtectionDomain& device) {
 }
 
 /// InfiniBand and RoCE only: an iWARP queue pair needs a TCP connection.
-[[gnu::noinline]] bool connect_to_itself(ibv_qp* qp, const Port& port) {
+bool connect_to_itself(ibv_qp* qp, const Port& port) {
     ibv_qp_attr to{};
     to.port_num = to.ah_attr.port_num = port.number;
     to.path_mtu = port.attributes.active_mtu;
@@ -57,7 +57,7 @@ Port best_port(const ProtectionDomain& device) {
 }
 
 /// Posts the one request that is staged. Throws Error unless it succeeds.
-[[gnu::noinline]] void complete(Queues& queues, Poller& poller, const char* request) {
+void complete(Queues& queues, Poller& poller, const char* request) {
     queues.requests().signal(0);
     const int code = queues.requests().post(queues.qp()).code;
     const char* reason = code != 0 ? describe(code) : "no completion";
@@ -77,23 +77,23 @@ Port best_port(const ProtectionDomain& device) {
 }
 
 /// Throws Error unless a window can be bound and invalidated.
-[[gnu::noinline]] void try_window(ProtectionDomain& device, const Port& port, MutableBytes memory) {
+void try_window(ProtectionDomain& domain, const Port& port, MutableBytes memory) {
     // Declared first, because neither can be freed while a window is bound.
     Poller poller;
     std::unique_ptr<Queues> queues;
     Owned<ibv_mr> region;
 
-    const Owned<ibv_mw> window(ibv_alloc_mw(device.pd(), IBV_MW_TYPE_2));
+    const Owned<ibv_mw> window(ibv_alloc_mw(domain.pd(), IBV_MW_TYPE_2));
     if (!window) {
         throw Error(errno, "cannot allocate a type 2 memory window: %s", describe(errno));
     }
-    region.reset(ibv_reg_mr(device.pd(), memory.data(), memory.size(),
+    region.reset(ibv_reg_mr(domain.pd(), memory.data(), memory.size(),
                             IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_MW_BIND));
     if (!region) {
         throw Error(errno, "cannot register memory for windows: %s", describe(errno));
     }
-    queues = std::make_unique<Queues>(device, poller, nullptr, QueueSizes{2, 1, 0});
-    if (device.context()->device->transport_type != IBV_TRANSPORT_IB ||
+    queues = std::make_unique<Queues>(domain, poller, QueueSizes{2, 1, 0});
+    if (domain.device().listed()->transport_type != IBV_TRANSPORT_IB ||
         !connect_to_itself(queues->qp(), port)) {
         throw Error(ENOTCONN,
                     "a memory window can be allocated, but binding was not tried, which "
@@ -108,14 +108,8 @@ Port best_port(const ProtectionDomain& device) {
 
 /// Fills in `info` as far as it gets. Throws Error at the first thing that the device cannot do.
 void examine(ibv_device* listed, DeviceInfo& info) {
-    const Owned<ibv_context> context(ibv_open_device(listed));
-    if (!context) {
-        throw Error(EACCES,
-                    "cannot open it; give this user read and write access to the files "
-                    "in /dev/infiniband");
-    }
-    ProtectionDomain device(context.get());
-    const Port port = best_port(device);
+    ProtectionDomain domain(std::make_shared<Device>(listed));
+    const Port port = best_port(domain.device());
     info.active = port.attributes.state == IBV_PORT_ACTIVE;
     if (!info.active) {
         info.note = "no port is active";
@@ -126,13 +120,13 @@ void examine(ibv_device* listed, DeviceInfo& info) {
     }
     std::array<std::byte, 64> memory{};
     mr::Region region;
-    if (const int code = device.register_region(
+    if (const int code = domain.register_region(
             memory, mr::Access::local_write | mr::Access::remote_write, region)) {
         throw Error(code, "cannot register memory: %s; check ulimit -l", describe(code));
     }
-    device.deregister_region(region);
+    domain.deregister_region(region);
     info.regions = true;
-    try_window(device, port, memory);
+    try_window(domain, port, memory);
     info.windows = true;
 }
 
@@ -141,7 +135,7 @@ void examine(ibv_device* listed, DeviceInfo& info) {
 std::vector<DeviceInfo> devices() {
     std::vector<DeviceInfo> found;
     int count = 0;
-    const Owned<ibv_device*> list(ibv_get_device_list(&count));
+    const Owned<ibv_device*> list = list_verbs_devices(&count);
     for (ibv_device* device : std::span(list.get(), list ? static_cast<std::size_t>(count) : 0)) {
         prepare_for_fork();
         DeviceInfo& info = found.emplace_back();

@@ -11,26 +11,29 @@ namespace {
 class VerbsProvider final : public Provider {
 public:
     VerbsProvider(const ProviderSettings& settings, Poller& poller)
-        : poller_(poller), tos_(settings.tos) {}
+        : shared_{poller, settings.tos} {}
 
     std::unique_ptr<QueuePair> connect(const Route& route) override {
-        return std::make_unique<VerbsQueuePair>(poller_, devices_, route, tos_);
+        shared_.devices.check_for_removals();
+        return std::make_unique<VerbsQueuePair>(shared_, route);
     }
-
     std::unique_ptr<Listener> listen(const Address& address) override {
-        return std::make_unique<VerbsListener>(poller_, address, tos_);
+        return std::make_unique<VerbsListener>(shared_, address, VerbsListener::Start::now);
+    }
+    std::unique_ptr<Listener> listen_in_child(const Address& address,
+                                              const Descriptor& /*inherited*/) override {
+        return std::make_unique<VerbsListener>(shared_, address,
+                                               VerbsListener::Start::when_possible);
     }
 
 private:
-    Poller& poller_;
-    std::uint8_t tos_;
-    Roster<ProtectionDomain> devices_;
+    Shared shared_;
 };
 
 }  // namespace
 
 std::unique_ptr<Provider> open(const ProviderSettings& settings, Poller& poller) {
-    const Owned<ibv_device*> list(ibv_get_device_list(nullptr));
+    const Owned<ibv_device*> list = list_verbs_devices();
     if (!list && (errno == EMFILE || errno == ENFILE)) {
         throw Error(errno, "cannot list the RDMA devices: %s; check ulimit -n", describe(errno));
     }

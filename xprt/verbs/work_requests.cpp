@@ -7,7 +7,7 @@ namespace xprtrdma::xprt::verbs {
 
 WorkRequests::Refusal WorkRequests::post(ibv_qp* qp) noexcept {
     Refusal refusal;
-    if (receives_.overflowed() || sends_.overflowed()) [[unlikely]] {
+    if (receives_.overflowed() || sends_.overflowed()) {
         refusal.code = ENOBUFS;
     } else if (!receives_.empty()) {
         refusal.code = receives_.submit([qp](ibv_recv_wr* first) {
@@ -19,7 +19,7 @@ WorkRequests::Refusal WorkRequests::post(ibv_qp* qp) noexcept {
         refusal.code = sends_.submit([qp, &refusal](ibv_send_wr* first) {
             ibv_send_wr* refused = nullptr;
             const int code = ibv_post_send(qp, first, &refused);
-            if (code != 0) [[unlikely]] {
+            if (code != 0) {
                 // ENOMEM is a full queue, whichever request met it.
                 refusal.window = refused != nullptr && (refused->wr_id & window_request) != 0 &&
                                  std::abs(code) != ENOMEM;

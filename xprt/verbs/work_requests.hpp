@@ -24,7 +24,7 @@ public:
     }
 
     Request& add() noexcept {
-        if (next_ == spare_) [[unlikely]] {
+        if (next_ == spare_) {
             overflowed_ = true;
             return spare_->request;
         }

@@ -84,19 +84,19 @@ std::uint64_t Chunk::length() const {
     return total;
 }
 
-[[gnu::hot]] Parsed parse_header(Bytes message, Header& header) noexcept {
+Parsed parse_header(Bytes message, Header& header) noexcept {
     header = Header{};
-    if (message.size() < chunk_error_size) [[unlikely]] {
+    if (message.size() < chunk_error_size) {
         return Parsed::runt;
     }
     header.xid = load32(message.data());
     header.version = load32(&message[4]);
     header.credit = load32(&message[8]);
     header.proc = static_cast<Proc>(load32(&message[12]));
-    if (message.size() < min_header_size && header.proc != Proc::error) [[unlikely]] {
+    if (message.size() < min_header_size && header.proc != Proc::error) {
         return Parsed::runt;
     }
-    if (header.version != protocol_version) [[unlikely]] {
+    if (header.version != protocol_version) {
         return Parsed::wrong_version;
     }
     switch (header.proc) {

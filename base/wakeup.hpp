@@ -1,0 +1,43 @@
+#pragma once
+
+#include "base/descriptor.hpp"
+#include "base/poller.hpp"
+
+namespace xprtrdma {
+
+/// How a state machine asks its owner to run it, when it has work that no other descriptor shows.
+/// This class only keeps the request; EventFdWakeup also wakes an owner that sleeps.
+class Wakeup : Immovable {
+public:
+    virtual ~Wakeup() = default;
+
+    [[nodiscard]] bool requested() const noexcept { return requested_; }
+    void request() noexcept { set(true); }
+    void clear() noexcept { set(false); }
+
+private:
+    void set(bool requested) noexcept {
+        if (requested_ != requested) {
+            requested_ = requested;
+            changed();
+        }
+    }
+    virtual void changed() noexcept {}
+
+    bool requested_ = false;
+};
+
+/// Keeps a Poller's descriptor readable for as long as the request stands.
+class EventFdWakeup final : public Wakeup {
+public:
+    /// Throws Error.
+    explicit EventFdWakeup(Poller& poller);
+
+private:
+    void changed() noexcept override;
+
+    Descriptor event_;
+    Watch watch_;
+};
+
+}  // namespace xprtrdma

@@ -1,0 +1,49 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+namespace xprtrdma::mr {
+
+/// Why memory could not be allocated, pinned or lent; false if it could. It is small enough to
+/// return from every step of a call. Quota::explain() puts it into words.
+struct [[nodiscard]] Failure {
+    enum class Cause : std::uint8_t {
+        none,
+        /// The library's own limit, the option maxpinned.
+        maxpinned,
+        /// The process's limit, `ulimit -l`.
+        memlock,
+        /// Another transport of this process is waiting for locked memory, and goes first.
+        claimed,
+        /// More send or receive buffers would leave no room for one largest call.
+        ring_limit,
+        heap,
+        /// The device refused a region or a window; `code` is its errno.
+        region_refused,
+        window_refused,
+        too_long,
+        too_scattered,
+        /// Only a copy would do, and the processor may not touch the memory.
+        not_copyable,
+    };
+
+    Cause cause = Cause::none;
+    int code = 0;
+    /// How many bytes were wanted.
+    std::size_t size = 0;
+
+    explicit operator bool() const noexcept { return cause != Cause::none; }
+
+    /// Whether it is a limit on pinned memory, so that unpinning other memory could help.
+    [[nodiscard]] bool is_shortage() const noexcept {
+        return cause == Cause::maxpinned || cause == Cause::memlock || cause == Cause::claimed;
+    }
+    /// Whether the same request will always fail.
+    [[nodiscard]] bool is_permanent() const noexcept {
+        return cause == Cause::too_long || cause == Cause::too_scattered ||
+               cause == Cause::not_copyable;
+    }
+};
+
+}  // namespace xprtrdma::mr

@@ -1,0 +1,149 @@
+#include "mr/quota.hpp"
+
+#include <cerrno>
+#include <utility>
+
+#include "base/pages.hpp"
+
+namespace xprtrdma::mr {
+namespace {
+
+bool is_returnable(Charge charge) {
+    return charge == Charge::pool || charge == Charge::call;
+}
+
+}  // namespace
+
+Failure Quota::pin(ProtectionDomain& domain, MutableBytes memory, Access access, Charge charge,
+                   Registration& into) noexcept {
+    // The kernel charges whole pages, for every registration.
+    const std::size_t size =
+        round_up((address_of(memory.data()) & (page_size() - 1)) + memory.size(), page_size());
+    return pin(domain, size, charge, into,
+               [&] { return domain.register_region(memory, access, into.region_); });
+}
+
+Failure Quota::pin(ProtectionDomain& domain, const PageList& pages, Access access, Charge charge,
+                   Registration& into) noexcept {
+    return pin(domain, pages.physaddrs.size() * page_size(), charge, into,
+               [&] { return domain.register_pages(pages, access, into.region_); });
+}
+
+template <typename Register>
+Failure Quota::pin(ProtectionDomain& domain, std::size_t size, Charge charge, Registration& into,
+                   Register register_it) noexcept {
+    const bool locks = domain.locks_memory();
+    if (locks && claims_ == Claims::respected && is_returnable(charge) &&
+        process_.claimed_by_another(*this)) {
+        return {Failure::Cause::claimed, ENOMEM, size};
+    }
+    const std::size_t counted = charge == Charge::application ? 0 : size;
+    if (used_.fetch_add(counted) + counted > limit_ && counted > 0) {
+        used_ -= counted;
+        return {Failure::Cause::maxpinned, ENOMEM, size};
+    }
+    if (const int code = register_it()) {
+        used_ -= counted;
+        // With a limit of 0 the kernel says EPERM.
+        if (code == ENOMEM || code == EPERM) {
+            process_.note_refusal();
+            if (process_.read_limit() != SIZE_MAX) {
+                return {Failure::Cause::memlock, ENOMEM, size};
+            }
+        }
+        return {Failure::Cause::region_refused, code, size};
+    }
+    into.quota_ = this;
+    into.domain_ = &domain;
+    into.size_ = size;
+    into.charge_ = charge;
+    pinned_bytes_ += size;
+    ++pins_;
+    if (locks) {
+        returnable_ += is_returnable(charge) ? size : 0;
+        process_.add(size, charge == Charge::application);
+        // crowded() needs to know the limit, but asking for it would slow every call of `fmr`.
+        if (charge != Charge::call) {
+            process_.read_limit();
+        }
+    }
+    return {};
+}
+
+void Quota::refund(const Registration& registration) noexcept {
+    const std::size_t size = registration.size_;
+    const Charge charge = registration.charge_;
+    used_ -= charge == Charge::application ? 0 : size;
+    pinned_bytes_ -= size;
+    if (registration.domain_->locks_memory()) {
+        returnable_ -= is_returnable(charge) ? size : 0;
+        process_.remove(size, charge == Charge::application);
+    }
+}
+
+bool Quota::has_room(const ProtectionDomain& domain, std::size_t size) noexcept {
+    return used_ + size <= limit_ && (!domain.locks_memory() || process_.has_room(size));
+}
+
+void Quota::add_to(Counters& counters) const noexcept {
+    counters.pins += pins_;
+    counters.pinned_bytes += pinned_bytes_;
+    counters.pin_failures += failures_;
+}
+
+void Quota::explain(const Failure& failure, const ProtectionDomain& domain,
+                    Fault& fault) const noexcept {
+    using enum Failure::Cause;
+    const SizeText size(failure.size);
+    const char* const device = domain.name();
+    switch (failure.cause) {
+    case none:
+        return fault.clear();
+    case maxpinned:
+        return fault.set(ENOMEM, "cannot pin %s on %s: maxpinned is %s; raise that option",
+                         size.c_str(), device, SizeText(limit_).c_str());
+    case memlock:
+    case claimed:
+        return fault.set(ENOMEM,
+                         "cannot pin %s on %s: locked-memory limit is %s; raise it with ulimit -l",
+                         size.c_str(), device, SizeText(process_.read_limit()).c_str());
+    case ring_limit:
+        return fault.set(
+            ENOMEM, "cannot pin %s on %s for more calls in flight; raise ulimit -l or maxpinned",
+            size.c_str(), device);
+    case heap:
+        return fault.set(ENOMEM, "cannot allocate %s for %s: out of memory", size.c_str(), device);
+    case region_refused:
+        return fault.set(
+            failure.code, "cannot pin %s on %s: %s%s", size.c_str(), device, describe(failure.code),
+            failure.code == EFAULT ? "; use writable memory that is not a shared file mapping"
+                                   : "");
+    case window_refused:
+        return fault.set(failure.code,
+                         "cannot allocate a memory window on %s: %s; use strategy=fmr", device,
+                         describe(failure.code));
+    case too_long:
+        return fault.set(EMSGSIZE, "cannot buffer a message of %s", size.c_str());
+    case too_scattered:
+        return fault.set(EMSGSIZE,
+                         "a chunk needs more segments than servers take; raise maxpayload");
+    case not_copyable:
+        return fault.set(
+            EINVAL, "cannot lend %s of device memory on %s without a copy; give it in one piece",
+            size.c_str(), device);
+    }
+}
+
+bool Registration::deregister() noexcept {
+    if (domain_->deregister_region(region_) != 0) {
+        return false;
+    }
+    refund();
+    return true;
+}
+
+void Registration::refund() noexcept {
+    std::exchange(quota_, nullptr)->refund(*this);
+}
+
+}  // namespace xprtrdma::mr

@@ -1,0 +1,99 @@
+#pragma once
+
+#include "base/counters.hpp"
+#include "base/fault.hpp"
+#include "mr/failure.hpp"
+#include "mr/locked_memory.hpp"
+#include "mr/protection_domain.hpp"
+
+namespace xprtrdma::mr {
+
+/// What memory is pinned for, which says when it will be unpinned.
+enum class Charge : std::uint8_t {
+    /// The application registered it. It does not count against maxpinned.
+    application,
+    /// The first send and receive buffers of a connection, which it cannot do without.
+    standing,
+    /// A pool, which gives it up when memory is short.
+    pool,
+    /// One call.
+    call,
+};
+
+/// Owns a region. Quota::pin fills one in. The quota and the protection domain outlive it.
+class Registration : Immovable {
+public:
+    Registration() = default;
+    ~Registration() {
+        // A device that is gone may refuse for ever, and the quota outlives it.
+        if (!release()) {
+            refund();
+        }
+    }
+
+    /// False if the device refused, and so may still use the memory.
+    bool release() noexcept { return quota_ == nullptr || deregister(); }
+
+    [[nodiscard]] const Region& region() const noexcept { return region_; }
+
+private:
+    friend class Quota;
+    bool deregister() noexcept;
+    void refund() noexcept;
+
+    Quota* quota_ = nullptr;
+    ProtectionDomain* domain_ = nullptr;
+    Region region_;
+    std::size_t size_ = 0;
+    Charge charge_ = Charge::call;
+};
+
+/// Pins memory for one server, or for all the clients of one responder, on any device. It keeps
+/// that within maxpinned, and counts it towards the process's limit. Any thread may call any
+/// member.
+class Quota : Immovable {
+public:
+    /// Whether it stands back while a transport has claimed locked memory. A responder cannot.
+    enum class Claims : bool { respected, ignored };
+
+    Quota(std::size_t limit, LockedMemory& process, Claims claims = Claims::respected) noexcept
+        : limit_(limit), process_(process), claims_(claims) {}
+
+    Failure pin(ProtectionDomain& domain, MutableBytes memory, Access access, Charge charge,
+                Registration& into) noexcept;
+    Failure pin(ProtectionDomain& domain, const PageList& pages, Access access, Charge charge,
+                Registration& into) noexcept;
+    /// Whether `size` more bytes would be within both limits.
+    [[nodiscard]] bool has_room(const ProtectionDomain& domain, std::size_t size) noexcept;
+
+    [[nodiscard]] std::size_t limit() const noexcept { return limit_; }
+    [[nodiscard]] std::size_t used() const noexcept { return used_; }
+    /// How much of the process's locked memory it holds for pools and calls.
+    [[nodiscard]] std::size_t returnable() const noexcept { return returnable_; }
+    [[nodiscard]] LockedMemory& process() const noexcept { return process_; }
+    /// Adds `pins`, `pinned_bytes` and `pin_failures`.
+    void add_to(Counters& counters) const noexcept;
+    void count_failure() noexcept { ++failures_; }
+
+    /// The errno, the cause and the remedy of a failure in this domain.
+    void explain(const Failure& failure, const ProtectionDomain& domain,
+                 Fault& fault) const noexcept;
+
+private:
+    friend class Registration;
+    template <typename Register>
+    Failure pin(ProtectionDomain& domain, std::size_t size, Charge charge, Registration& into,
+                Register register_it) noexcept;
+    void refund(const Registration& registration) noexcept;
+
+    const std::size_t limit_;
+    LockedMemory& process_;
+    const Claims claims_;
+    std::atomic<std::size_t> used_ = 0;
+    std::atomic<std::size_t> returnable_ = 0;
+    std::atomic<std::uint64_t> pinned_bytes_ = 0;
+    std::atomic<std::uint64_t> pins_ = 0;
+    std::atomic<std::uint64_t> failures_ = 0;
+};
+
+}  // namespace xprtrdma::mr

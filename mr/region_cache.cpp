@@ -1,0 +1,22 @@
+#include "mr/region_cache.hpp"
+
+namespace xprtrdma::mr {
+
+RegionCache::Found RegionCache::ask(std::uint64_t address) noexcept {
+    Found found;
+    if (const Failure failure = server_.look_up(device_, address, found)) {
+        Fault fault;
+        server_.quota().explain(failure, device_.protection_domain(), fault);
+        log_.remember(fault);
+        log_.say(Level::warning, "registered memory is copied or pinned for each call for now: %s",
+                 fault.text());
+    }
+    try {
+        by_end_.emplace(found.end, found);
+    } catch (const std::bad_alloc&) {
+        // The next call asks again.
+    }
+    return found;
+}
+
+}  // namespace xprtrdma::mr

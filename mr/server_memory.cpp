@@ -1,0 +1,110 @@
+#include "mr/server_memory.hpp"
+
+#include <cerrno>
+
+namespace xprtrdma::mr {
+
+ServerMemory::ServerMemory(const Settings& settings, LockedMemory& process) noexcept
+    : settings_(settings), quota_(settings.max_pinned, process), choice_(settings.strategy) {}
+
+ServerMemory::ServerMemory(const ServerMemory& parents, LockedMemory& process)
+    : settings_(parents.settings_),
+      quota_(settings_.max_pinned, process),
+      choice_(parents.choice_),
+      registered_(parents.registered_) {}
+
+std::shared_ptr<ServerMemory::DomainRegions> ServerMemory::attach(
+    const std::shared_ptr<ProtectionDomain>& domain) {
+    const std::lock_guard lock(mutex_);
+    const Strategy& strategy = choice_.for_device(*domain);
+    const auto same = [&](const DomainRegions& known) {
+        return known.domain_ == domain && &known.strategy_ == &strategy;
+    };
+    return devices_.share(same, domain, strategy);
+}
+
+void ServerMemory::add(const RegisteredMemory& memory) {
+    const MutableBytes range = memory.range;
+    const std::lock_guard lock(mutex_);
+    const auto next = registered_.lower_bound(range.data());
+    if ((next != registered_.end() && overlap(next->second.range, range)) ||
+        (next != registered_.begin() && overlap(std::prev(next)->second.range, range))) {
+        throw Error(EEXIST, "cannot register %s at %p: part of it is registered already",
+                    SizeText(range.size()).c_str(), static_cast<void*>(range.data()));
+    }
+    {
+        const ForkLock fork_lock;
+        registered_.emplace(range.data(), memory);
+    }
+    ++generation_;
+    Fault fault;
+    devices_.each([&](DomainRegions& device) {
+        const Region* region = nullptr;
+        if (!fault && !device.domain_->lost()) {
+            quota_.explain(pin(device, memory, region), *device.domain_, fault);
+        }
+    });
+    if (fault) {
+        erase(range.data());
+        throw Error(fault);
+    }
+}
+
+MutableBytes ServerMemory::range_at(const std::byte* start) const noexcept {
+    const std::lock_guard lock(mutex_);
+    const auto found = registered_.find(start);
+    return found != registered_.end() ? found->second.range : MutableBytes{};
+}
+
+void ServerMemory::remove(const std::byte* start) noexcept {
+    const std::lock_guard lock(mutex_);
+    erase(start);
+}
+
+void ServerMemory::erase(const std::byte* start) noexcept {
+    ++generation_;
+    devices_.each([&](DomainRegions& device) { device.regions_.erase(start); });
+    const ForkLock fork_lock;
+    registered_.erase(start);
+}
+
+Failure ServerMemory::look_up(DomainRegions& device, std::uint64_t address, Found& found) noexcept {
+    const std::lock_guard lock(mutex_);
+    const auto above = registered_.upper_bound(pointer_to(address));
+    found = {0, above != registered_.end() ? address_of(above->first) : UINT64_MAX};
+    if (above == registered_.begin()) {
+        return {};
+    }
+    const RegisteredMemory& below = std::prev(above)->second;
+    const std::uint64_t start = address_of(below.range.data());
+    const std::uint64_t end = start + below.range.size();
+    if (address >= end) {
+        found.start = end;
+        return {};
+    }
+    found = {start, end, &below};
+    return pin(device, below, found.region);
+}
+
+/// Does nothing more if the memory is pinned on this device already.
+Failure ServerMemory::pin(DomainRegions& device, const RegisteredMemory& memory,
+                          const Region*& region) noexcept {
+    try {
+        const auto [at, added] = device.regions_.try_emplace(memory.range.data());
+        const Access backing = device.strategy_.traits().backing;
+        if (added && backing != Access::none) {
+            if (const Failure failure = quota_.pin(*device.domain_, memory.range, backing,
+                                                   Charge::application, at->second)) {
+                quota_.count_failure();
+                device.regions_.erase(at);
+                return failure;
+            }
+        }
+        region = &at->second.region();
+        return {};
+    } catch (const std::bad_alloc&) {
+        return {Failure::Cause::heap, ENOMEM, sizeof(Registration)};
+    }
+}
+
+}  // namespace xprtrdma::mr

@@ -1,0 +1,104 @@
+#include "mr/transport_memory.hpp"
+
+#include <algorithm>
+
+namespace xprtrdma::mr {
+namespace {
+
+// With one pool buffer of 8 KiB, these make the 64 KiB that an idle connection pins.
+constexpr std::size_t first_receive_slab = 40 * kib;
+constexpr std::size_t first_send_slab = 16 * kib;
+
+}  // namespace
+
+DeviceMemory::HeaderPools::HeaderPools(Domain& domain, std::size_t block_size,
+                                       std::size_t largest_call) noexcept
+    : receives(domain, block_size, first_receive_slab, largest_call),
+      sends(domain, block_size, first_send_slab, largest_call) {}
+
+DeviceMemory::DeviceMemory(ServerMemory& server,
+                           std::shared_ptr<ServerMemory::DomainRegions> device,
+                           FaultLog& log) noexcept
+    // A payload that starts inside a page, and a small buffer for its headers or its pad.
+    : largest_call_(server.settings().max_payload + 3 * page_size()),
+      device_(std::move(device)),
+      domain_(device_->protection_domain(), device_->strategy().traits().backing, server.quota()),
+      regions_(server, *device_, log) {}
+
+DeviceMemory::HeaderPools& DeviceMemory::borrow_header_pools(std::size_t block_size) {
+    const auto idle = std::ranges::find(header_pools_, false, &HeaderPools::borrowed);
+    HeaderPools& pools = idle != header_pools_.end()
+                             ? *idle
+                             : header_pools_.emplace_back(domain_, block_size, largest_call_);
+    pools.borrowed = true;
+    return pools;
+}
+
+void DeviceMemory::give_back(HeaderPools& pools) noexcept {
+    pools.receives.reset();
+    pools.sends.reset();
+    pools.borrowed = false;
+}
+
+bool DeviceMemory::in_use() const noexcept {
+    return std::ranges::any_of(header_pools_, &HeaderPools::borrowed);
+}
+
+bool DeviceMemory::trim(Trim how) noexcept {
+    bool freed = domain_.buffers().trim(how == Trim::spares ? 1 : 0);
+    for (HeaderPools& pools : header_pools_) {
+        for (HeaderPool* pool : {&pools.receives, &pools.sends}) {
+            freed =
+                (pools.borrowed || how == Trim::spares ? pool->trim() : pool->release()) || freed;
+        }
+    }
+    return freed;
+}
+
+DeviceMemory& TransportMemory::on(const std::shared_ptr<ProtectionDomain>& domain) {
+    std::shared_ptr<ServerMemory::DomainRegions> device = server_->attach(domain);
+    for (const std::unique_ptr<DeviceMemory>& known : devices_) {
+        if (&known->device() == device.get()) {
+            return *known;
+        }
+    }
+    return *devices_.emplace_back(
+        std::make_unique<DeviceMemory>(*server_, std::move(device), log_));
+}
+
+void TransportMemory::release_obsolete() noexcept {
+    std::erase_if(devices_, [&](const std::unique_ptr<DeviceMemory>& memory) {
+        const ServerMemory::DomainRegions& device = memory->device();
+        return !memory->in_use() && (device.protection_domain().lost() ||
+                                     &device.strategy() != &server_->choice().current());
+    });
+}
+
+bool TransportMemory::trim(Trim how) noexcept {
+    bool freed = false;
+    for (const std::unique_ptr<DeviceMemory>& memory : devices_) {
+        freed = memory->trim(how) || freed;
+    }
+    return freed;
+}
+
+void TransportMemory::trim_for_idling() noexcept {
+    trim(Trim::spares);
+    for (const std::unique_ptr<DeviceMemory>& memory : devices_) {
+        memory->regions().clear();
+    }
+}
+
+TransportMemory::Prospect TransportMemory::ask_others(const Failure& failure) noexcept {
+    if (failure.cause == Failure::Cause::claimed) {
+        return Prospect::behind_another;
+    }
+    const std::size_t returnable = user_.returnable_by_others();
+    if (failure.cause != Failure::Cause::memlock || returnable == 0 ||
+        !process_.has_room(failure.size, returnable)) {
+        return Prospect::none;
+    }
+    return process_.claim(server_->quota()) ? Prospect::next_in_line : Prospect::behind_another;
+}
+
+}  // namespace xprtrdma::mr

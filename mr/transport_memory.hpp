@@ -1,0 +1,111 @@
+#pragma once
+
+#include <deque>
+
+#include "mr/domain.hpp"
+#include "mr/header_pool.hpp"
+#include "mr/region_cache.hpp"
+
+namespace xprtrdma::mr {
+
+/// How much idle memory to free.
+enum class Trim : bool {
+    /// One small buffer stays, and each connection's first slabs, even between connections.
+    spares,
+    everything,
+};
+
+/// What one transport has pinned on one device. Its connections on that device borrow from it.
+class DeviceMemory : Immovable {
+public:
+    /// The send and receive buffers of one connection. They wait here between connections.
+    struct HeaderPools {
+        HeaderPools(Domain& domain, std::size_t block_size, std::size_t largest_call) noexcept;
+
+        HeaderPool receives;
+        HeaderPool sends;
+        bool borrowed = false;
+    };
+
+    DeviceMemory(ServerMemory& server, std::shared_ptr<ServerMemory::DomainRegions> device,
+                 FaultLog& log) noexcept;
+
+    [[nodiscard]] const ServerMemory::DomainRegions& device() const noexcept { return *device_; }
+    [[nodiscard]] Domain& domain() noexcept { return domain_; }
+    [[nodiscard]] RegionCache& regions() noexcept { return regions_; }
+
+    /// Throws std::bad_alloc.
+    HeaderPools& borrow_header_pools(std::size_t block_size);
+    /// The queue pair that used them has been destroyed.
+    static void give_back(HeaderPools& pools) noexcept;
+    [[nodiscard]] bool in_use() const noexcept;
+
+    /// Frees idle slabs and buffers. False if there were none.
+    bool trim(Trim how) noexcept;
+
+    /// Whether a connection has shown that the strategy works on this device.
+    bool probed = false;
+
+private:
+    std::size_t largest_call_;
+    std::shared_ptr<ServerMemory::DomainRegions> device_;
+    Domain domain_;
+    RegionCache regions_;
+    std::deque<HeaderPools> header_pools_;
+};
+
+/// One transport's use of its server's memory: a DeviceMemory for each device that it has connected
+/// through. That stays until the device is lost or the transport is closed.
+class TransportMemory : Immovable {
+public:
+    TransportMemory(std::shared_ptr<ServerMemory> server, FaultLog& log) noexcept
+        : server_(std::move(server)),
+          process_(server_->quota().process()),
+          user_(process_, server_->quota()),
+          log_(log) {}
+
+    [[nodiscard]] ServerMemory& server() const noexcept { return *server_; }
+
+    /// Throws Error if the device lacks the strategy.
+    DeviceMemory& on(const std::shared_ptr<ProtectionDomain>& domain);
+    /// Lets go of each device that is lost or has the wrong strategy, once no connection uses it.
+    void release_obsolete() noexcept;
+    /// No connection is left.
+    void release_all() noexcept { devices_.clear(); }
+
+    /// Frees every idle buffer and slab. False if there were none.
+    bool trim() noexcept { return trim(Trim::everything); }
+    /// The same, except that the one small buffer which most calls need stays.
+    void trim_for_idling() noexcept;
+
+    void set_busy() noexcept { user_.set_busy(true); }
+    /// After each round of processing, gives back what the rest of the process may need.
+    void end_round(bool calls_in_flight, bool idle) noexcept {
+        user_.set_busy(calls_in_flight);
+        if (process_.claimed_by_another(server_->quota())) {
+            trim();
+        } else if (idle && process_.crowded()) {
+            trim(Trim::spares);
+        }
+    }
+
+    [[nodiscard]] bool others_can_return_memory() const noexcept {
+        return user_.returnable_by_others() > 0;
+    }
+    /// For a transport that has no call in flight and lacks memory: asks the process's other
+    /// transports for it. See LockedMemory.
+    enum class Prospect : std::uint8_t { none, next_in_line, behind_another };
+    Prospect ask_others(const Failure& failure) noexcept;
+    void stop_asking() noexcept { process_.withdraw_claim(server_->quota()); }
+
+private:
+    XPRTRDMA_SLOW_PATH bool trim(Trim how) noexcept;
+
+    std::shared_ptr<ServerMemory> server_;
+    LockedMemory& process_;
+    LockedMemory::User user_;
+    FaultLog& log_;
+    std::vector<std::unique_ptr<DeviceMemory>> devices_;
+};
+
+}  // namespace xprtrdma::mr

@@ -1,0 +1,92 @@
+#include "rpc/server/server.hpp"
+
+#include <fcntl.h>
+#include <sys/timerfd.h>
+
+#include <tuple>
+
+#include "rpc/api/boundary.hpp"
+
+namespace xprtrdma::rpc {
+
+Server::Engine::Engine(const Address& address, const Options& options, const Descriptor* inherited)
+    : provider(xprt::open_provider(options.provider, options.provider_settings, poller)),
+      responder(inherited != nullptr ? provider->listen_in_child(address, *inherited)
+                                     : provider->listen(address),
+                timer, wakeup, options.transport) {}
+
+Server::Server(const Address& address, Options options)
+    : options_(std::move(options)),
+      engine_(std::make_unique<Engine>(address, options_, nullptr)),
+      address_(responder().address()),
+      fd_(fcntl(engine_->poller.fd(), F_DUPFD_CLOEXEC, 0)) {
+    if (!fd_) {
+        throw Error(errno, "cannot duplicate a descriptor: %s; check ulimit -n", describe(errno));
+    }
+    after_fork_.emplace([this] { after_fork(); });
+}
+
+Server::~Server() {
+    after_fork_.reset();
+    if (fork_guard_.inherited()) {
+        leave_parents_engine();
+    }
+}
+
+bool Server::begin_round() noexcept {
+    if (guarded([this] { fork_guard_.renew_if_inherited([this] { restart_in_child(); }); }) < 0) {
+        Log(options_.transport.log)
+            .say(Level::error, "cannot serve after fork: %s", last_error().text());
+        return false;
+    }
+    in_round_ = true;
+    engine_->poller.poll(0);
+    responder().begin_round();
+    return true;
+}
+
+void Server::end_round() noexcept {
+    in_round_ = false;
+    responder().end_round();
+}
+
+void Server::leave_parents_engine() noexcept {
+    if (engine_) {
+        inherited_socket_ = responder().listener().take_inherited_socket();
+        std::ignore = engine_.release();
+    }
+}
+
+// The child may put fd() in an epoll set of its own at any time, so this is the last moment at
+// which that number can be given to another file.
+void Server::after_fork() noexcept {
+    const Descriptor own_set(epoll_create1(EPOLL_CLOEXEC));
+    dup3(own_set.get(), fd(), O_CLOEXEC);
+    reminder_ = Descriptor(timerfd_create(CLOCK_MONOTONIC, TFD_NONBLOCK | TFD_CLOEXEC));
+    const itimerspec now_and_every_250_ms{.it_interval = {0, 250'000'000}, .it_value = {0, 1}};
+    timerfd_settime(reminder_.get(), 0, &now_and_every_250_ms, nullptr);
+    std::ignore = announce(reminder_.get());
+}
+
+/// In a child, makes fd() readable whenever `source` is.
+bool Server::announce(int source) const noexcept {
+    epoll_event readable{.events = EPOLLIN, .data = {}};
+    return epoll_ctl(fd(), EPOLL_CTL_ADD, source, &readable) == 0;
+}
+
+void Server::restart_in_child() {
+    // Reading the timer lets the owner sleep until the next try, if this one fails.
+    std::uint64_t expiries = 0;
+    std::ignore = read(reminder_.get(), &expiries, sizeof expiries);
+    leave_parents_engine();
+    auto engine = std::make_unique<Engine>(address_, options_, &inherited_socket_);
+    if (!announce(engine->poller.fd())) {
+        throw Error(errno, "cannot watch a descriptor: %s", describe(errno));
+    }
+    engine_ = std::move(engine);
+    inherited_socket_.reset();
+    epoll_ctl(fd(), EPOLL_CTL_DEL, reminder_.get(), nullptr);
+    reminder_.reset();
+}
+
+}  // namespace xprtrdma::rpc

@@ -1,0 +1,54 @@
+// The rules for trying again, with no transport around them.
+
+#include "xprt/requester/retry_policy.hpp"
+
+#include <boost/test/unit_test.hpp>
+
+using namespace std::chrono_literals;
+using namespace xprtrdma;
+using namespace xprtrdma::xprt;
+using Verdict = RetryPolicy::Verdict;
+
+BOOST_AUTO_TEST_SUITE(retry_policy)
+
+BOOST_AUTO_TEST_CASE(hard_waits_longer_after_each_timeout_and_soft_does_not) {
+    Settings settings;
+    settings.timeo = 60s;
+    settings.hard = true;
+    const RetryPolicy hard(settings);
+    BOOST_CHECK(hard.reply_timeout({}) == 60s);
+    BOOST_CHECK(hard.reply_timeout({.timeouts = 2}) == 180s);
+    BOOST_CHECK(hard.reply_timeout({.timeouts = UINT32_MAX}) == 600s);
+    settings.hard = false;
+    BOOST_CHECK(RetryPolicy(settings).reply_timeout({.timeouts = 2}) == 60s);
+}
+
+BOOST_AUTO_TEST_CASE(a_lost_call_is_resent_only_if_it_may_be_and_has_time_left) {
+    const Time now(1h);
+    const auto verdict = [&](Resend resend, const History& history, bool timed_out = false) {
+        return RetryPolicy::after_disconnect(resend, history, timed_out, now);
+    };
+    BOOST_CHECK(verdict(Resend::transport, {.deadline = now + 1ns}) == Verdict::resend);
+    BOOST_CHECK(verdict(Resend::transport, {.deadline = now}) == Verdict::time_out);
+    BOOST_CHECK(verdict(Resend::upper, {}) == Verdict::hand_back);
+    BOOST_CHECK(verdict(Resend::nobody, {}) == Verdict::not_resendable);
+    BOOST_CHECK(verdict(Resend::nobody, {}, true) == Verdict::time_out);
+    BOOST_CHECK(verdict(Resend::transport, {.blamed_breaks = 7}) == Verdict::resend);
+    BOOST_CHECK(verdict(Resend::transport, {.blamed_breaks = 8}) == Verdict::give_up);
+}
+
+// Under Kerberos, the upper layer gives each try a sequence number of its own.
+BOOST_AUTO_TEST_CASE(the_transport_never_repeats_a_call_that_is_not_its_to_resend) {
+    BOOST_CHECK(RetryPolicy::after_refused_segments(Resend::transport) == Verdict::resend);
+    BOOST_CHECK(RetryPolicy::after_refused_segments(Resend::upper) == Verdict::hand_back);
+    BOOST_CHECK(RetryPolicy::after_refused_segments(Resend::nobody) == Verdict::not_resendable);
+}
+
+BOOST_AUTO_TEST_CASE(reconnects_back_off_less_far_while_calls_wait) {
+    BOOST_CHECK(RetryPolicy::reconnect_delay(0, false) == 0ms);
+    BOOST_CHECK(RetryPolicy::reconnect_delay(3, false) == 40ms);
+    BOOST_CHECK(RetryPolicy::reconnect_delay(UINT32_MAX, true) == 700ms);
+    BOOST_CHECK(RetryPolicy::reconnect_delay(UINT32_MAX, false) == 2s);
+}
+
+BOOST_AUTO_TEST_SUITE_END()

@@ -1,0 +1,41 @@
+#pragma once
+
+#include "mr/transport_memory.hpp"
+
+namespace xprtrdma::xprt {
+
+/// How long the first waiting call waits for memory: for as long as any call in the process can
+/// still return enough, and then for one second more.
+class MemoryWait {
+public:
+    /// Other transports have `timeo` to answer a claim. Their calls end or time out within that,
+    /// unless nobody is running them.
+    MemoryWait(mr::TransportMemory& memory, Duration timeo) noexcept
+        : memory_(memory), timeo_(timeo) {}
+
+    [[nodiscard]] bool active() const noexcept { return active_; }
+    void begin() noexcept { active_ = true; }
+    /// The call has been sent or has ended, so the next starts afresh.
+    void end() noexcept {
+        if (active_) {
+            active_ = false;
+            give_up_at_ = claim_ends_ = never;
+            memory_.stop_asking();
+        }
+    }
+
+    /// Its own transport is about to return memory, so the last second has not begun.
+    void restart() noexcept { give_up_at_ = never; }
+    /// For a transport with no call in flight: when to try again, or `never` if the call is to
+    /// fail.
+    Time next_try(const mr::Failure& failure, Time now) noexcept;
+
+private:
+    mr::TransportMemory& memory_;
+    Duration timeo_;
+    bool active_ = false;
+    Time give_up_at_ = never;
+    Time claim_ends_ = never;
+};
+
+}  // namespace xprtrdma::xprt

@@ -1,0 +1,93 @@
+#pragma once
+
+// When to give up on a call or a connection, and when to try again. Everything here is a pure
+// function of its arguments and the options. docs/reliability.md describes the rules for users.
+
+#include "xprt/settings.hpp"
+
+namespace xprtrdma::xprt {
+
+/// Who sends a call again after its connection is lost.
+enum class Resend : std::uint8_t {
+    nobody,
+    transport,
+    /// The call is handed back to the upper layer, which submits it again with its History.
+    upper,
+};
+
+/// What each try of a call passes on to the next, whoever makes that.
+struct History {
+    /// For all tries together. The transport brings it forward to the limit of `soft`.
+    Time deadline = never;
+    /// How many tries got no reply within their timeout.
+    std::uint32_t timeouts = 0;
+    /// How many connections broke while this was the oldest call that they carried.
+    std::uint8_t blamed_breaks = 0;
+    /// Whether an earlier try was sent, and so may have run.
+    bool lost = false;
+    /// The server answered ERR_CHUNK to a chunk of several segments, so later tries have one each.
+    bool single_segments = false;
+    /// The last try was a long call, and the server had not said how much it can receive inline.
+    bool long_call_by_default = false;
+};
+
+class RetryPolicy {
+public:
+    /// Each break is counted against the oldest unanswered call, which may be innocent. That call
+    /// is resent first, and soon alone, so this many breaks show that it is the cause.
+    static constexpr std::uint8_t max_blamed_breaks = 8;
+
+    /// What becomes of a call whose try has come to nothing.
+    enum class Verdict : std::uint8_t {
+        resend,
+        hand_back,
+        /// It fails: its time is up.
+        time_out,
+        /// It fails: it may have run, and must not run twice.
+        not_resendable,
+        /// It fails: it keeps breaking its connection.
+        give_up,
+    };
+
+    explicit RetryPolicy(const Settings& settings) noexcept
+        : timeo_(settings.timeo), retrans_(settings.retrans), hard_(settings.hard) {}
+
+    /// When `soft` fails a call that starts now. Under `hard` this does not read the clock.
+    [[nodiscard]] Time soft_deadline(const Timer& clock) const noexcept {
+        return hard_ ? never : clock.now() + timeo_ * (retrans_ + 1);
+    }
+    /// How long one try waits for its reply.
+    [[nodiscard]] Duration reply_timeout(const History& history) const noexcept;
+
+    /// Nothing is sent after a call that may have broken earlier connections, so that another break
+    /// is counted against that call only. One break proves nothing, since every break is
+    /// counted against some call.
+    static bool must_travel_alone(const History& history) noexcept {
+        return history.blamed_breaks > 1;
+    }
+
+    /// For a call whose connection has ended. `timed_out` means that this call's timeout ended it.
+    static Verdict after_disconnect(Resend resend, const History& history, bool timed_out,
+                                    Time now) noexcept;
+    /// For a call that drew ERR_CHUNK with several segments in a chunk.
+    static Verdict after_refused_segments(Resend resend) noexcept;
+
+    /// How long to wait before connecting, after so many attempts in a row have failed. `urgent`
+    /// means that calls are waiting and no path is up.
+    static Duration reconnect_delay(std::uint32_t failures, bool urgent) noexcept;
+
+private:
+    Duration timeo_;
+    std::uint32_t retrans_;
+    bool hard_;
+};
+
+/// Ends the message about a call that got no answer, with a remedy if one is likely. Some servers
+/// drop long calls, and take far more inline than a server that says nothing is assumed to.
+inline const char* no_answer_remedy(const History& history) noexcept {
+    return history.long_call_by_default
+               ? "; it was a long call, which some servers drop, so try peer_inline=4k"
+               : "";
+}
+
+}  // namespace xprtrdma::xprt

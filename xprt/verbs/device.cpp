@@ -1,0 +1,108 @@
+#include "xprt/verbs/device.hpp"
+
+#include <unistd.h>
+
+#include <algorithm>
+#include <cerrno>
+#include <span>
+
+#include "base/fault.hpp"
+#include "base/memlock.hpp"
+
+namespace xprtrdma::xprt::verbs {
+namespace {
+
+// A device's name is its administrator's choice, so the software devices are known by these.
+constexpr std::uint32_t rxe_vendor = 0xffffff;
+constexpr std::uint32_t siw_vendor = 0x626d74;
+
+Owned<ibv_context> open_context(ibv_device* listed) {
+    Owned<ibv_context> context(ibv_open_device(listed));
+    if (context) {
+        return context;
+    }
+    if (errno == EMFILE || errno == ENFILE) {
+        throw Error(errno, "cannot open %s: %s; check ulimit -n", ibv_get_device_name(listed),
+                    describe(errno));
+    }
+    throw Error(
+        EACCES,
+        "cannot open %s; give this user read and write access to the files in /dev/infiniband",
+        ibv_get_device_name(listed));
+}
+
+}  // namespace
+
+Device::Device(ibv_device* listed)
+    : context_(open_context(listed)),
+      command_rule_(context_->cmd_fd, InChild::closed),
+      event_rule_(context_->async_fd, InChild::closed) {
+    if (const int code = ibv_query_device(context(), &limits_)) {
+        throw Error(code, "cannot query %s: %s; check the device with ibv_devinfo", name(),
+                    describe(code));
+    }
+}
+
+unsigned Device::invalidation_flags() const noexcept {
+    // rxe passes on the kernel's value of the flag, which means something else in user space.
+    return limits_.vendor_id == rxe_vendor ? IBV_WC_WITH_INV | IBV_WC_IP_CSUM_OK : IBV_WC_WITH_INV;
+}
+
+bool Device::posts_through_kernel() const noexcept {
+    return limits_.vendor_id == rxe_vendor || limits_.vendor_id == siw_vendor;
+}
+
+bool Device::check_credentials_changed() noexcept {
+    // An empty command is invalid, but the kernel looks at the caller's credentials first.
+    const bool changed = write(context_->cmd_fd, "", 0) < 0 && errno == EACCES;
+    if (changed) {
+        mark_lost();
+    }
+    return changed;
+}
+
+std::shared_ptr<Device> Devices::open(ibv_device* listed) {
+    // A device that is removed and added again is listed anew, and so never meets its old self.
+    const auto usable = [&](Device& known) {
+        return known.listed() == listed && !known.lost() && !known.check_credentials_changed();
+    };
+    return open_.share(usable, listed);
+}
+
+void Devices::check_for_removals() noexcept {
+    if (open_.empty()) {
+        return;
+    }
+    int count = 0;
+    if (const Owned<ibv_device*> list = list_verbs_devices(&count)) {
+        const std::span present(list.get(), static_cast<std::size_t>(count));
+        open_.each([&](Device& device) {
+            if (std::ranges::find(present, device.listed()) == present.end()) {
+                device.mark_lost();
+            }
+        });
+    }
+}
+
+void Device::refuse_queue(const char* queue, std::uint32_t entries, int code) const {
+    // Hardware pins its queues.
+    if (is_memlock_error(code)) {
+        throw Error(ENOMEM,
+                    "cannot create a %s of %u entries on %s: locked-memory limit is %s; "
+                    "raise it with ulimit -l",
+                    queue, entries, name(), SizeText(memlock_limit()).c_str());
+    }
+    throw Error(code,
+                "cannot create a %s of %u entries on %s: %s; compare rdma resource show "
+                "with the limits in ibv_devinfo -v",
+                queue, entries, name(), describe(code));
+}
+
+void prepare_for_fork() noexcept {
+    // It costs an madvise for each registration, and a kernel that copies pinned pages at fork
+    // needs none. It fails only if the application has registered memory, and so chosen, already.
+    [[maybe_unused]] static const int once =
+        ibv_is_fork_initialized() == IBV_FORK_DISABLED ? ibv_fork_init() : 0;
+}
+
+}  // namespace xprtrdma::xprt::verbs

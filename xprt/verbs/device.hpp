@@ -1,0 +1,63 @@
+#pragma once
+
+#include <atomic>
+
+#include "base/fork.hpp"
+#include "base/roster.hpp"
+#include "xprt/verbs/objects.hpp"
+
+namespace xprtrdma::xprt::verbs {
+
+/// An RDMA device, opened by this library.
+///
+/// librdmacm opens each device too, but only once for the whole process. That will not do, because
+/// the kernel refuses a descriptor to anyone whose credentials differ from its opener's, as they do
+/// after every fork and setuid. A context of our own can be closed and opened again.
+class Device : Immovable {
+public:
+    /// Throws Error.
+    explicit Device(ibv_device* listed);
+
+    [[nodiscard]] const char* name() const noexcept { return ibv_get_device_name(listed()); }
+    [[nodiscard]] ibv_device* listed() const noexcept { return context_->device; }
+    [[nodiscard]] ibv_context* context() const noexcept { return context_.get(); }
+    [[nodiscard]] const ibv_device_attr& limits() const noexcept { return limits_; }
+    /// The bits of ibv_wc::wc_flags by which this device reports a Send with Invalidate.
+    [[nodiscard]] unsigned invalidation_flags() const noexcept;
+    /// Whether each post is a system call, and so depends on the caller's credentials.
+    [[nodiscard]] bool posts_through_kernel() const noexcept;
+
+    /// Whether it must be opened again before any new use.
+    [[nodiscard]] bool lost() const noexcept { return lost_; }
+    void mark_lost() noexcept { lost_ = true; }
+    /// Asks the kernel whether it refuses this thread, and if so marks the device lost.
+    bool check_credentials_changed() noexcept;
+
+    /// Throws the Error for a queue that the device would not make.
+    [[noreturn]] void refuse_queue(const char* queue, std::uint32_t entries, int code) const;
+
+private:
+    Owned<ibv_context> context_;
+    ForkRule command_rule_;
+    ForkRule event_rule_;
+    ibv_device_attr limits_{};
+    std::atomic<bool> lost_ = false;
+};
+
+/// The devices that one provider has open. Each is closed when its last user lets go of it.
+class Devices {
+public:
+    /// Opens it, unless it is open and not lost. Throws Error.
+    std::shared_ptr<Device> open(ibv_device* listed);
+    /// Marks as lost those that have been removed. Only a connection is told of that, so a device
+    /// with none has to be looked for.
+    void check_for_removals() noexcept;
+
+private:
+    Roster<Device> open_;
+};
+
+/// Call before any memory is registered.
+void prepare_for_fork() noexcept;
+
+}  // namespace xprtrdma::xprt::verbs
