@@ -12,12 +12,18 @@ describe_interface(rpc api/calls.cpp api/status.cpp)
 describe_interface(tirpc clnt.cpp svc.cpp)
 describe_interface(libnfs api.cpp)
 
+# Only the linter builds it here. test_released.py builds it against each release's headers.
+add_executable(released EXCLUDE_FROM_ALL released.c)
+target_link_libraries(released PRIVATE xprtrdma)
+xprtrdma_strict(released)
+
 function(package_test name place)
     xprtrdma_test(package.${name} ${place} COMMAND python3 -BS -m unittest -v test_${name}
         TIMEOUT 1200 ENVIRONMENT BUILD_DIR=${PROJECT_BINARY_DIR} PYTHONPATH=${CMAKE_CURRENT_SOURCE_DIR})
 endfunction()
 
 package_test(interface native)
+package_test(released native)
 package_test(manual native)
 package_test(installed native)
 package_test(fetched native)

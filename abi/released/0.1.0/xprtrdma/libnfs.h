@@ -1,0 +1,47 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/*
+ * NFS over RDMA for an unmodified, shared libnfs. Errors are as in <xprtrdma/xprtrdma.h>.
+ *
+ * libnfs's own rules on buffers and threads do not change. The buffer of a READ or a WRITE is
+ * libnfs's until the call's callback starts or rpc_cancel_pdu() returns 0. From then on the server
+ * cannot touch it. After an error, and beyond a short READ's length, its bytes are undefined.
+ */
+#ifndef XPRTRDMA_LIBNFS_H
+#define XPRTRDMA_LIBNFS_H
+
+#include <xprtrdma/xprtrdma.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+struct nfs_context;
+
+/*
+ * Makes the context's NFS calls travel over RDMA. Call it after parsing any URL and before the
+ * mount, which is what connects, while no other thread uses the context. `options` may be NULL, and
+ * is copied. -ENOTSUP: libnfs is not a shared library. -EISCONN: the context has connected.
+ * -EALREADY: it has been attached before.
+ */
+XPRTRDMA_API int xprtrdma_nfs_attach(struct nfs_context* nfs, const char* options);
+
+/*
+ * Closes the context's transport, while no other thread uses the context or the transport. The
+ * server can then touch no buffer, and unfinished and later NFS calls fail: they do not go back to
+ * TCP. nfs_destroy_context() does this too. NULL, or a context that is not attached, is ignored.
+ */
+XPRTRDMA_API void xprtrdma_nfs_detach(struct nfs_context* nfs);
+
+/*
+ * The transport of a mounted context, for its status, its counters and registered memory. Any
+ * thread may call this and those functions, in libnfs's callbacks too. It stays the context's: do
+ * not close it. It is valid until the context is detached or destroyed, or mounts another server.
+ * ENOENT: the context is not attached. ENOTCONN: it has not connected, or has been detached.
+ */
+XPRTRDMA_API struct xprtrdma_transport* xprtrdma_nfs_transport(struct nfs_context* nfs);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

@@ -1,0 +1,54 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* libtirpc clients and servers over RDMA. The conventions of <xprtrdma/xprtrdma.h> apply. */
+#ifndef XPRTRDMA_TIRPC_H
+#define XPRTRDMA_TIRPC_H
+
+#include <rpc/rpc.h>
+
+#include <xprtrdma/xprtrdma.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+/*
+ * In place of clnt_create(). No rpcbind is asked; `options` may be NULL. NULL on failure, with
+ * rpc_createerr set. Free it with clnt_destroy(), which leaves cl_auth to the caller.
+ *
+ * Any number of threads may call on one CLIENT at once, and clnt_geterr() gives each its own
+ * result. The timeout of clnt_call() is the total deadline: RPC_CANTSEND means that the call was
+ * never sent, and after RPC_TIMEDOUT or RPC_CANTRECV it may have run.
+ *
+ * Arguments and results are the library's until clnt_call() returns. An eligible argument, such as
+ * a WRITE's data, is read from where the XDR routine said that it is, after that routine returns.
+ * The routine for the results may run on another thread that is calling on the same CLIENT.
+ */
+XPRTRDMA_API CLIENT* clnt_rdma_create(const char* host, rpcprog_t prog, rpcvers_t vers,
+                                      const char* options);
+
+/*
+ * Names where the eligible result, such as a READ's data, of this thread's next call on `client`
+ * goes. Point the result's data pointer at `buffer` too, and nothing is copied; clear that pointer
+ * before xdr_free() or clnt_freeres(). The buffer is the library's until that call returns.
+ */
+XPRTRDMA_API int clnt_rdma_set_destination(CLIENT* client, void* buffer, size_t length);
+
+/*
+ * The client's transport, for registered memory, status, counters and callbacks. It is valid until
+ * clnt_destroy(), which closes it. Any thread may call this. NULL for another kind of CLIENT.
+ */
+XPRTRDMA_API struct xprtrdma_transport* clnt_rdma_transport(CLIENT* client);
+
+/*
+ * Listens on "host:port" or "[IPv6]:port"; with port 0, xp_port tells the one chosen. Register
+ * programs with svc_reg(xprt, prog, vers, dispatch, NULL) and serve with svc_run(), on one thread.
+ * Arguments and results are copied, as they are over TCP, except that with the option inplace an
+ * eligible result may be read until svc_sendreply() returns. Free it with svc_destroy().
+ */
+XPRTRDMA_API SVCXPRT* svc_rdma_create(const char* address, const char* options);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

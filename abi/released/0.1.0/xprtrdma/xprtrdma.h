@@ -1,0 +1,272 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/*
+ * ONC RPC over RDMA: the non-blocking interface. Whole RPC messages go in and whole replies come
+ * out. The options are in xprtrdma(7).
+ *
+ * Errors. A function that returns int gives a negative errno on failure, and one that returns a
+ * pointer gives NULL and sets errno. xprtrdma_last_error() then has the cause and the remedy.
+ *
+ * Threads. A transport from xprtrdma_open() belongs to one thread at a time and takes no lock.
+ * One from clnt_rdma_transport() may be used by any thread. Functions that take no transport may
+ * be called from any thread. A transport cannot be used in a child process.
+ *
+ * Buffers. Unless a function says otherwise, it has finished with its arguments when it returns.
+ *
+ * Structs begin with their size and may grow at the end. Zero the ones that you pass, then set
+ * `size` to their sizeof.
+ */
+#ifndef XPRTRDMA_XPRTRDMA_H
+#define XPRTRDMA_XPRTRDMA_H
+
+#include <stddef.h>
+#include <stdint.h>
+#include <sys/uio.h>
+
+#define XPRTRDMA_API __attribute__((visibility("default")))
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+/* This thread's last failure, in words; "" if none. Valid until this thread's next failure. */
+XPRTRDMA_API const char* xprtrdma_last_error(void);
+
+/* ---- Transports ---- */
+
+struct xprtrdma_transport;
+
+/*
+ * Connects to "host", "host:port" or "[IPv6]:port", waiting at most connect_timeout for each
+ * address. `options` may be NULL. No rpcbind is asked.
+ */
+XPRTRDMA_API struct xprtrdma_transport* xprtrdma_open(const char* host, const char* options);
+
+/*
+ * Ends every unfinished call with ECANCELED, through its callback, and frees the transport. All
+ * memory is the caller's again. Not from a callback. NULL is ignored.
+ */
+XPRTRDMA_API void xprtrdma_close(struct xprtrdma_transport* transport);
+
+/*
+ * A descriptor that is readable while xprtrdma_process() has work, timers included. It stays the
+ * transport's and never changes. Wait on it level-triggered; do not read or close it.
+ */
+XPRTRDMA_API int xprtrdma_fd(const struct xprtrdma_transport* transport);
+
+/*
+ * Does the work that is ready and runs callbacks. If that ends no call, waits up to `timeout_ms`
+ * (0: not at all, -1: without limit) for an event or a signal. Returns how many calls ended, which
+ * can be 0 before the time is up. Not from a callback.
+ */
+XPRTRDMA_API int xprtrdma_process(struct xprtrdma_transport* transport, int timeout_ms);
+
+/* ---- Calls ---- */
+
+/* How a call ended. The struct and all that it points to are valid only inside the callback. */
+struct xprtrdma_reply {
+    size_t size;
+    uint32_t xid;
+    /*
+     * 0 if the server replied, else an errno: ETIMEDOUT, ECANCELED, ECONNRESET (the connection was
+     * lost and the call is not one to resend), ECONNABORTED (it kept breaking its connection),
+     * ENOMEM (it cannot be pinned), EMSGSIZE (the server could not use the chunks) or EPROTO.
+     */
+    int error;
+    const char* error_text;
+    /* With an error: 0 if the call was never sent, 1 if the server may have run it. */
+    int may_have_run;
+    /* The RPC reply, from its XID on. A placed item's bytes and XDR pad are left out. */
+    const void* message;
+    size_t length;
+    /* Where in `message` the procedure's results begin; 0 if the server did not run it. */
+    size_t results;
+    /* How many bytes are in the call's destination, and where in `message` they belong. */
+    size_t placed;
+    size_t position;
+};
+
+/* Another submit or an xprtrdma_process() follows at once: post them together. */
+#define XPRTRDMA_MORE 1U
+/* Fail with ECONNRESET rather than send the call a second time. */
+#define XPRTRDMA_NO_RESEND 2U
+
+struct xprtrdma_call {
+    size_t size;
+    /* A whole RPC call message, from its XID on, with XDR pads and with no record mark. */
+    const struct iovec* message;
+    size_t message_count;
+    /*
+     * Optional: where the reply's eligible item, such as a READ's data, is to go. It is ignored if
+     * the reply can have none. Bytes beyond `placed`, or all of them after an error, are undefined.
+     */
+    const struct iovec* destination;
+    size_t destination_count;
+    /* The total deadline. 0: none, so that hard or soft decides. */
+    unsigned timeout_ms;
+    unsigned flags;
+    /* Runs exactly once, when the server can no longer touch the call's memory. */
+    void (*done)(void* context, const struct xprtrdma_reply* reply);
+    void* context;
+};
+
+/* An XID for a new call. They start at a random value. */
+XPRTRDMA_API uint32_t xprtrdma_next_xid(struct xprtrdma_transport* transport);
+
+/*
+ * Starts a call without blocking; callbacks may submit too. The struct and its two arrays are
+ * copied. The memory that the arrays describe is the library's until `done` runs, which is never
+ * inside this function, and not at all if it fails.
+ * -EAGAIN: maxqueue calls are unfinished. -EEXIST: one of them has this XID.
+ */
+XPRTRDMA_API int xprtrdma_submit(struct xprtrdma_transport* transport,
+                                 const struct xprtrdma_call* call);
+
+/*
+ * Ends a call now: `done` runs with ECANCELED before this returns, and the memory is the caller's.
+ * If the server holds a key to that memory, the connection is dropped, and its other calls are
+ * resent or fail as after any loss. -ENOENT: no unfinished call has this XID.
+ */
+XPRTRDMA_API int xprtrdma_cancel(struct xprtrdma_transport* transport, uint32_t xid);
+
+/* ---- Registered memory ---- */
+
+/*
+ * Payloads inside this writable memory are then used in place, whatever their size. It must stay
+ * mapped until it is deregistered or the transport is closed. This gives the server no access:
+ * each call lends only its own payload. Ranges must not overlap.
+ */
+XPRTRDMA_API int xprtrdma_register(struct xprtrdma_transport* transport, void* memory,
+                                   size_t length);
+
+/* `memory` is what was registered. -EBUSY: a call is using it. */
+XPRTRDMA_API int xprtrdma_deregister(struct xprtrdma_transport* transport, void* memory);
+
+/* ---- Other RPC programs ---- */
+
+/* The arguments hold an eligible opaque<>, whose length word is at `argument_item`. */
+#define XPRTRDMA_ARGUMENT_ITEM 1U
+/* The results hold an eligible opaque<>, whose length word is at `result_item`. */
+#define XPRTRDMA_RESULT_ITEM 2U
+/* The results begin with a status word, and hold the item only if that is 0. */
+#define XPRTRDMA_STATUS_FIRST 4U
+
+/* Sizes and offsets are in bytes of XDR, from the start of the arguments or of the results. */
+struct xprtrdma_procedure {
+    size_t size;
+    uint32_t number;
+    uint32_t flags;
+    /* The longest results, without the eligible item's bytes. */
+    uint32_t max_results;
+    /* The longest eligible result. A call's destination, if shorter, is the limit for that call. */
+    uint32_t max_result_item;
+    uint32_t argument_item;
+    uint32_t result_item;
+};
+
+/*
+ * Gives a program's binding (RFC 8166 section 6) to every client and server of this process; both
+ * ends need the same one. Its listed procedures are resent after a lost connection. NFS versions 3
+ * and 4 are declared already. -EEXIST: this version is declared.
+ */
+XPRTRDMA_API int xprtrdma_declare(uint32_t program, uint32_t version,
+                                  const struct xprtrdma_procedure* procedures, size_t count);
+
+/* ---- Calls from the server (RFC 8167) ---- */
+
+/*
+ * Gets a whole RPC call and writes a whole RPC reply of at most `room` bytes. Returns the reply's
+ * length, or 0 to answer SYSTEM_ERR. It runs inside xprtrdma_process() or a clnt_call(), and may
+ * submit calls. Both buffers are valid only until it returns.
+ */
+typedef size_t (*xprtrdma_callback_fn)(void* context, const void* call, size_t length, void* reply,
+                                       size_t room);
+
+/*
+ * Serves a callback program on the transport's connections, until it is closed. Register it before
+ * telling the server that it may call. -EEXIST: this version is served already.
+ */
+XPRTRDMA_API int xprtrdma_serve_callbacks(struct xprtrdma_transport* transport, uint32_t program,
+                                          uint32_t version, xprtrdma_callback_fn serve,
+                                          void* context);
+
+/* ---- Seeing what happens ---- */
+
+/* Instead of a connection's index: the whole transport. */
+#define XPRTRDMA_ALL (-1)
+
+struct xprtrdma_status {
+    size_t size;
+    /* Static strings: "verbs" or "iwarp"; "frwr" or "fmr". */
+    const char* provider;
+    const char* strategy;
+    /* How many connections the transport keeps, and how many of those asked about are up. */
+    uint32_t connections;
+    uint32_t connected;
+    uint32_t credits;
+    uint32_t in_flight;
+    /* Calls that wait for a credit, a connection or memory, on the whole transport. */
+    uint32_t queued;
+    uint32_t max_payload;
+    /* With XPRTRDMA_ALL, the next four describe the first connection that is up. */
+    uint32_t call_threshold;
+    uint32_t reply_threshold;
+    char device[64];
+    char server[96];
+    /* The latest failure of a call or a connection on this transport, or "". */
+    char last_error[512];
+};
+
+/* Fills in `status`, whose `size` the caller has set. `connection` counts from 0. */
+XPRTRDMA_API int xprtrdma_get_status(struct xprtrdma_transport* transport, int connection,
+                                     struct xprtrdma_status* status);
+
+/* The static name of each counter in turn, then NULL. */
+XPRTRDMA_API const char* xprtrdma_counter_name(size_t index);
+
+/* Reads a counter. A connection's counters go on across reconnects. -ENOENT: no such name. */
+XPRTRDMA_API int xprtrdma_get_counter(struct xprtrdma_transport* transport, int connection,
+                                      const char* name, uint64_t* value);
+
+/* Writes the kernel's "xprt: rdma" line of /proc/self/mountstats. Returns as snprintf does. */
+XPRTRDMA_API int xprtrdma_format_mountstats(struct xprtrdma_transport* transport, int connection,
+                                            char* line, size_t room);
+
+#define XPRTRDMA_LOG_ERROR 1
+#define XPRTRDMA_LOG_WARNING 2
+#define XPRTRDMA_LOG_INFO 3
+#define XPRTRDMA_LOG_DEBUG 4
+
+/*
+ * Sends the whole process's messages up to `level` to `log`, or to nobody if that is NULL. It is
+ * called from the thread that has the message, one at a time, and must not call this library.
+ * `text` is valid until it returns.
+ */
+XPRTRDMA_API void xprtrdma_set_log(int level,
+                                   void (*log)(void* context, int level, const char* text),
+                                   void* context);
+
+/* The struct and its strings are valid only inside the callback. */
+struct xprtrdma_device {
+    size_t size;
+    const char* name;
+    const char* provider;
+    /* "InfiniBand", "RoCE" or "iWARP". */
+    const char* link;
+    /* Whether a port is up, and whether each strategy can run. */
+    int active;
+    int fmr;
+    int frwr;
+    /* Why one of those is 0, or "". */
+    const char* note;
+};
+
+/* Calls `found` for each device of each provider, and returns how many there are. */
+XPRTRDMA_API int xprtrdma_list_devices(void (*found)(void* context,
+                                                     const struct xprtrdma_device* device),
+                                       void* context);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif
