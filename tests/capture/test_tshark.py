@@ -74,7 +74,8 @@ class Capture(ToolTest):
 
     def seen(self, stream: int, **wanted: int) -> None:
         found = [packet for packet in self.packets if packet["stream"] == str(stream)]
-        self.assertTrue(any(all(packet[field] and int(packet[field], 0) == value
+        # A chunk of several segments gives a list of values.
+        self.assertTrue(any(all(packet[field] and all(int(one, 0) == value for one in packet[field].split(","))
                                 for field, value in wanted.items()) for packet in found), (stream, wanted))
 
     def test_every_form_is_decoded(self) -> None:
@@ -84,7 +85,8 @@ class Capture(ToolTest):
         padded = self.nfs("--op write --size 70001 -o pad")
         unpadded = self.nfs("--size 70001")
         short = self.echo(5)
-        long = self.echo(100001)
+        # tshark 4.0 cannot reassemble a reply whose two segments share a key, as the default's do.
+        long = self.echo(100001, "maxreply=1m")
         refused = self.echo(9001, "maxreply=0", status=1)
         spoiled = self.echo(9001, status=1, alter=spoil_read_response)
         write_pcap(self.folder / "pcap", self.conversations)
