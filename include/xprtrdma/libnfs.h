@@ -5,6 +5,10 @@
  * libnfs's own rules on buffers and threads do not change. The buffer of a READ or a WRITE is
  * libnfs's until the call's callback starts or rpc_cancel_pdu() returns 0. From then on the server
  * cannot touch it. After an error, and beyond a short READ's length, its bytes are undefined.
+ *
+ * In a child process, a context connects anew on first use, and leaves the parent's connections
+ * alone. It is refused if another thread was using it during the fork. With Kerberos, only one of
+ * parent and child may go on using it.
  */
 #ifndef XPRTRDMA_LIBNFS_H
 #define XPRTRDMA_LIBNFS_H

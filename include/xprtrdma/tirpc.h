@@ -22,6 +22,9 @@ extern "C" {
  * Arguments and results are the library's until clnt_call() returns. An eligible argument, such as
  * a WRITE's data, is read from where the XDR routine said that it is, after that routine returns.
  * The routine for the results may run on another thread that is calling on the same CLIENT.
+ *
+ * In a child process, the CLIENT connects anew on first use, and leaves the parent's connections
+ * alone. With provider=verbs, each change of the process's credentials costs a reconnect.
  */
 XPRTRDMA_API CLIENT* clnt_rdma_create(const char* host, rpcprog_t prog, rpcvers_t vers,
                                       const char* options);
@@ -44,6 +47,9 @@ XPRTRDMA_API struct xprtrdma_transport* clnt_rdma_transport(CLIENT* client);
  * programs with svc_reg(xprt, prog, vers, dispatch, NULL) and serve with svc_run(), on one thread.
  * Arguments and results are copied, as they are over TCP, except that with the option inplace an
  * eligible result may be read until svc_sendreply() returns. Free it with svc_destroy().
+ *
+ * In a child process, as after daemon(), it listens anew; connected clients stay the parent's. With
+ * provider=verbs, it can do so only once the parent has exited or destroyed its own.
  */
 XPRTRDMA_API SVCXPRT* svc_rdma_create(const char* address, const char* options);
 

@@ -8,12 +8,17 @@
  *
  * Threads. A transport from xprtrdma_open() belongs to one thread at a time and takes no lock.
  * One from clnt_rdma_transport() may be used by any thread. Functions that take no transport may
- * be called from any thread. A transport cannot be used in a child process.
+ * be called from any thread.
+ *
+ * Fork. In a child process, a transport from xprtrdma_open() refuses with EPERM: close it, and open
+ * another. The transport of a CLIENT or a libnfs context connects anew on first use. Its counters
+ * start again, and registered memory stays registered. Neither disturbs the parent's connections.
  *
  * Buffers. Unless a function says otherwise, it has finished with its arguments when it returns.
  *
  * Structs begin with their size and may grow at the end. Zero the ones that you pass, then set
- * `size` to their sizeof.
+ * `size` to their sizeof. A program built against older headers keeps working: the fields that it
+ * lacks count as 0. Setting a field that the library is too old to know fails with E2BIG.
  */
 #ifndef XPRTRDMA_XPRTRDMA_H
 #define XPRTRDMA_XPRTRDMA_H
@@ -49,7 +54,8 @@ XPRTRDMA_API void xprtrdma_close(struct xprtrdma_transport* transport);
 
 /*
  * A descriptor that is readable while xprtrdma_process() has work, timers included. It stays the
- * transport's and never changes. Wait on it level-triggered; do not read or close it.
+ * transport's and never changes, except that a child process must ask for its own. Wait on it
+ * level-triggered; do not read or close it.
  */
 XPRTRDMA_API int xprtrdma_fd(const struct xprtrdma_transport* transport);
 
@@ -133,7 +139,8 @@ XPRTRDMA_API int xprtrdma_cancel(struct xprtrdma_transport* transport, uint32_t 
 /*
  * Payloads inside this writable memory are then used in place, whatever their size. It must stay
  * mapped until it is deregistered or the transport is closed. This gives the server no access:
- * each call lends only its own payload. Ranges must not overlap.
+ * each call lends only its own payload. Ranges must not overlap. It stays registered across
+ * reconnects.
  */
 XPRTRDMA_API int xprtrdma_register(struct xprtrdma_transport* transport, void* memory,
                                    size_t length);
