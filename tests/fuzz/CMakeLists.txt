@@ -24,7 +24,9 @@ foreach(name header private_data iwarp bindings options)
     # The seeds are kept as text, one to a line.
     add_custom_command(TARGET fuzz_${name} POST_BUILD COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/sow
         ${name} ${CMAKE_CURRENT_BINARY_DIR}/seeds/${name})
+    # By default libFuzzer reports a crash with 77, which would count as a skip.
     xprtrdma_test(fuzz.${name} native COMMAND fuzz_${name} -seed=1 -runs=10000 -max_len=2048
+        -error_exitcode=1
         -verbosity=0 -seed_inputs=@${CMAKE_CURRENT_BINARY_DIR}/seeds/${name}.list)
 endforeach()
 # Tracing the comparisons of its own bit-by-bit CRC would take most of its time.
