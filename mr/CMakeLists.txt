@@ -8,6 +8,7 @@ xprtrdma_layer(mr AS_ONE SMALL_FRAMES USES xprtrdma_base SOURCES
     locked_memory.cpp
     mw.cpp
     mw_pool.cpp
+    prereg.cpp
     quota.cpp
     region_cache.cpp
     server_memory.cpp

@@ -12,7 +12,7 @@ namespace xprtrdma::mr {
 class BufferPool;
 class Domain;
 
-/// Page-aligned memory for one payload or long message. Its region never has a remote key.
+/// Page-aligned memory for one payload or long message.
 class Buffer : public Linked {
 public:
     [[nodiscard]] MutableBytes memory() const noexcept { return pages_.memory(); }

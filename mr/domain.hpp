@@ -8,8 +8,8 @@ namespace xprtrdma::mr {
 /// its pool of buffers there. The protection domain and the quota outlive it.
 class Domain : Immovable {
 public:
-    /// `backing` is the rights with which pool buffers stay registered between calls. It has no
-    /// remote right, and is none where such memory needs no region.
+    /// `backing` is the rights with which pool buffers stay registered between calls. It is
+    /// none where such memory needs no region.
     Domain(ProtectionDomain& protection_domain, Access backing, Quota& quota) noexcept
         : protection_domain_(protection_domain), backing_(backing), quota_(quota) {}
 
@@ -19,7 +19,7 @@ public:
     [[nodiscard]] Quota& quota() const noexcept { return quota_; }
     [[nodiscard]] BufferPool& buffers() noexcept { return buffers_; }
 
-    /// Registers a run of bytes or a PageList. At a limit it frees idle buffers and tries again.
+    /// Registers whatever Quota::pin takes. At a limit it frees idle buffers and tries again.
     template <typename Memory>
     Failure pin(const Memory& memory, Access access, Charge charge, Registration& into) noexcept {
         Failure failure = quota_.pin(protection_domain_, memory, access, charge, into);

@@ -19,9 +19,10 @@ struct [[nodiscard]] Failure {
         /// More send or receive buffers would leave no room for one largest call.
         ring_limit,
         heap,
-        /// The device refused a region or a window; `code` is its errno.
+        /// The device refused a region, a window or a dma-buf; `code` is its errno.
         region_refused,
         window_refused,
+        dmabuf_refused,
         too_long,
         too_scattered,
         /// Only a copy would do, and the processor may not touch the memory.

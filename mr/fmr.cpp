@@ -9,6 +9,14 @@
 namespace xprtrdma::mr {
 namespace {
 
+Failure pin(Domain& domain, Mw& mw, Access access) noexcept {
+    if (mw.dmabuf != nullptr) {
+        return domain.pin(mw.dmabuf->part(mw.memory()), access, Charge::dmabuf, mw.registration);
+    }
+    return mw.needs_page_list ? domain.pin(mw.pages(), access, Charge::call, mw.registration)
+                              : domain.pin(mw.memory(), access, Charge::call, mw.registration);
+}
+
 class Fmr final : public Strategy {
 public:
     constexpr Fmr() : Strategy({"fmr", false, Access::none, &Settings::fmr_copy}) {}
@@ -19,14 +27,12 @@ public:
         // Verbs allows remote writing only together with local writing.
         const Access access =
             mw.access == Access::remote_write ? mw.access | Access::local_write : mw.access;
-        const Failure failure =
-            mw.needs_page_list ? domain.pin(mw.pages(), access, Charge::call, mw.registration)
-                               : domain.pin(mw.memory(), access, Charge::call, mw.registration);
+        const Failure failure = pin(domain, mw, access);
         mw.key = mw.registration.region().rkey;
         return failure;
     }
 
-    void post(Mw& /*mw*/, WindowQueue& /*queue*/) const noexcept override {}
+    bool post(Mw& /*mw*/, WindowQueue& /*queue*/) const noexcept override { return true; }
 
     Unmapped unmap(Mw& mw, WindowQueue& /*queue*/) const noexcept override {
         return mw.registration.release() ? Unmapped::now : Unmapped::refused;

@@ -43,13 +43,14 @@ public:
         return domain.back(mw.memory(), Charge::call, mw.registration);
     }
 
-    void post(Mw& mw, WindowQueue& queue) const noexcept override {
+    bool post(Mw& mw, WindowQueue& queue) const noexcept override {
         mw.window.key = mw.key;
         if (mw.needs_page_list) {
             queue.bind({mw.window, {}, {}, mw.access, &mw.pages()});
         } else {
             queue.bind({mw.window, *mw.backing, mw.memory(), mw.access});
         }
+        return true;
     }
 
     Unmapped unmap(Mw& mw, WindowQueue& queue) const noexcept override {

@@ -29,8 +29,8 @@ Failure HeaderPool::grow(Need need) noexcept {
         MutableBytes memory = slab->pages.memory();
         // Blocks that the holder cannot wait for, such as receives for callbacks, may stay in use.
         const Charge charge = extra && need == Need::can_wait ? Charge::pool : Charge::standing;
-        if (const Failure failure =
-                domain_.pin(memory, Access::local_write, charge, slab->registration)) {
+        if (const Failure failure = domain_.pin(memory, Access::local_write | Access::ordered,
+                                                charge, slab->registration)) {
             return failure;
         }
         Slab& kept = *slabs_.emplace_back(std::move(slab));

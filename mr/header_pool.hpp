@@ -11,7 +11,8 @@ namespace xprtrdma::mr {
 
 class Domain;
 
-/// A buffer for one Send or one receive. Its address and key are read once, when its slab is made.
+/// A buffer for one receive, or for Sends. Its address and key are read once, when its slab is
+/// made.
 struct Block : Linked, Stacked {
     MutableBytes memory;
     std::uint32_t lkey = 0;
@@ -20,7 +21,7 @@ struct Block : Linked, Stacked {
 
     // These two are for whoever holds the block.
     std::uint32_t length = 0;
-    /// The number of the request that sends it.
+    /// The number of the last request that sends from it.
     std::uint64_t request = 0;
 
     [[nodiscard]] MutableBytes message() const noexcept { return memory.first(length); }

@@ -5,13 +5,13 @@
 namespace xprtrdma::mr {
 
 Lender::Lender(Domain& domain, RegionCache& regions, const Strategy& strategy,
-               const Settings& settings, Counters& counters) noexcept
+               const Settings& settings, bool remote_invalidation, Counters& counters) noexcept
     : domain_(domain),
       regions_(regions),
       strategy_(strategy),
       counters_(counters),
       copy_limit_(settings.*strategy.traits().copy_limit),
-      remote_invalidation_(remote_invalidation(strategy, settings)),
+      remote_invalidation_(remote_invalidation),
       page_lists_(domain.protection_domain().maps_page_lists()),
       pool_(domain, strategy, settings.max_payload, counters) {}
 
@@ -24,7 +24,7 @@ XPRTRDMA_FAST_PATH Failure Lender::lend(Loan& loan, const Scatter& memory, Acces
         if (region == nullptr && !worth_pinning) {
             return false;
         }
-        failure = gather(loan, piece, region, access);
+        failure = gather(loan, piece, region, access, page_lists_);
         return !failure && loan.segments() <= terms.most_segments;
     });
     if (gathered) {
@@ -42,13 +42,6 @@ XPRTRDMA_FAST_PATH Failure Lender::lend(Loan& loan, const Scatter& memory, Acces
 
 XPRTRDMA_SIDE_PATH Failure Lender::lend_copy(Loan& loan, const Scatter& memory, Access access,
                                              Terms terms) noexcept {
-    const bool copyable = memory.each([&](Bytes piece) {
-        const RegisteredMemory* registered = regions_.find(piece).memory;
-        return registered == nullptr || registered->processor_may_touch();
-    });
-    if (!copyable) {
-        return {Failure::Cause::not_copyable, EINVAL, memory.length()};
-    }
     const Failure failure =
         lend_buffer(loan, terms.pad_room ? padded(memory.length()) : memory.length(), access);
     if (!failure && access == Access::remote_read) {
@@ -58,13 +51,43 @@ XPRTRDMA_SIDE_PATH Failure Lender::lend_copy(Loan& loan, const Scatter& memory, 
     return failure;
 }
 
+Failure Lender::lend_dmabuf(Loan& loan, const Scatter& memory, Access access,
+                            Terms terms) noexcept {
+    // The kernel lets no window be bound over a dma-buf, so `frwr` registers it for each call too.
+    const Strategy& strategy = strategy_.traits().binds_windows() ? fmr() : strategy_;
+    Failure failure;
+    memory.each([&](Bytes piece) {
+        const RegionCache::Found found = regions_.find(piece);
+        failure = found.failure && found.memory->dmabuf
+                      ? found.failure
+                      : gather(loan, piece, found.region, access, false);
+        return !failure;
+    });
+    for (Mw& mw : loan.mws_) {
+        const RegisteredMemory* const registered = regions_.find(mw.memory()).memory;
+        mw.dmabuf = registered != nullptr && registered->dmabuf ? registered : nullptr;
+        mw.strategy = &strategy;
+    }
+    if (failure.cause == Failure::Cause::too_scattered || loan.segments() > terms.most_segments) {
+        failure = {Failure::Cause::not_copyable, EINVAL, memory.length()};
+    }
+    if (!failure) {
+        failure = map(loan);
+    }
+    if (failure) {
+        take_back(loan);
+    }
+    loan.in_place_ = true;
+    return failure;
+}
+
 XPRTRDMA_SIDE_PATH Failure Lender::lend_buffer(Loan& loan, std::size_t length, Access access,
                                                std::size_t headroom) noexcept {
     loan.in_place_ = false;
     Failure failure = domain_.buffers().take(headroom + length, loan.buffer_);
     if (!failure) {
-        failure =
-            gather(loan, loan.buffer().subspan(headroom, length), &loan.buffer_->region(), access);
+        failure = gather(loan, loan.buffer().subspan(headroom, length), &loan.buffer_->region(),
+                         access, false);
     }
     if (!failure) {
         failure = map(loan);
@@ -90,11 +113,12 @@ XPRTRDMA_SIDE_PATH Failure Lender::lend_pad(Loan& loan) noexcept {
 }
 
 /// Adds a piece to the loan's last MW as far as that can take it, and the rest to new MWs.
-Failure Lender::gather(Loan& loan, Bytes piece, const Region* backing, Access access) noexcept {
+Failure Lender::gather(Loan& loan, Bytes piece, const Region* backing, Access access,
+                       bool page_lists) noexcept {
     // Without a page list, a window lies inside one region, so a new region needs a new MW.
-    if (!loan.mws_.empty() && (page_lists_ || loan.mws_.back().backing == backing)) {
+    if (!loan.mws_.empty() && (page_lists || loan.mws_.back().backing == backing)) {
         Mw& last = loan.mws_.back();
-        const std::size_t taken = last.append(piece, page_lists_);
+        const std::size_t taken = last.append(piece, page_lists);
         last.needs_page_list = last.needs_page_list || (taken > 0 && last.backing != backing);
         piece = piece.subspan(taken);
     }
@@ -109,6 +133,7 @@ Failure Lender::gather(Loan& loan, Bytes piece, const Region* backing, Access ac
         loan.mws_.push_back(mw);
         mw.backing = backing;
         mw.access = access;
+        mw.strategy = &strategy_;
         piece = piece.subspan(mw.append(piece));
     }
     return {};
@@ -116,7 +141,7 @@ Failure Lender::gather(Loan& loan, Bytes piece, const Region* backing, Access ac
 
 Failure Lender::map(Loan& loan) noexcept {
     for (Mw& mw : loan.mws_) {
-        if (const Failure failure = strategy_.map(domain_, mw)) {
+        if (const Failure failure = mw.strategy->map(domain_, mw)) {
             return failure;
         }
     }
@@ -137,7 +162,7 @@ Unmapped Lender::unmap(Loan& loan, WindowQueue& queue, std::uint64_t& count) noe
     Unmapped worst = Unmapped::now;
     for (Mw& mw : loan.mws_) {
         if (std::exchange(mw.live, false)) {
-            worst = std::max(worst, strategy_.unmap(mw, queue));
+            worst = std::max(worst, mw.strategy->unmap(mw, queue));
             ++count;
         }
     }

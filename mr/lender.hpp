@@ -47,34 +47,39 @@ struct Terms {
 /// A function that fails leaves the loan empty.
 class Lender : Immovable {
 public:
+    /// `remote_invalidation` is whether the peer was told that it may invalidate keys.
     Lender(Domain& domain, RegionCache& regions, const Strategy& strategy, const Settings& settings,
-           Counters& counters) noexcept;
-
-    /// Whether the peer is told that it may invalidate keys.
-    static bool remote_invalidation(const Strategy& strategy, const Settings& settings) noexcept {
-        return settings.remote_invalidation && strategy.traits().remote_invalidation;
-    }
+           bool remote_invalidation, Counters& counters) noexcept;
 
     /// Lends `memory` in place, or a pool buffer of its length. For remote_read that buffer is a
     /// copy; for remote_write the caller copies out what the peer wrote.
     Failure lend(Loan& loan, const Scatter& memory, Access access, Terms terms = {}) noexcept;
+    /// Lends memory that lies in dma-bufs, or partly so. It is never copied. The peer must not have
+    /// been told that it may invalidate keys.
+    XPRTRDMA_SLOW_PATH Failure lend_dmabuf(Loan& loan, const Scatter& memory, Access access,
+                                           Terms terms = {}) noexcept;
     /// Lends `length` bytes of a pool buffer, which begin `headroom` bytes into it.
     Failure lend_buffer(Loan& loan, std::size_t length, Access access,
                         std::size_t headroom = 0) noexcept;
     /// Adds a segment into which the peer can write an XDR pad. Nobody reads those bytes.
     Failure lend_pad(Loan& loan) noexcept;
 
-    void post(Loan& loan, WindowQueue& queue) noexcept {
+    /// Gives a loan new keys, after those that it had have been revoked.
+    Failure map(Loan& loan) noexcept;
+    /// Returns how many of the loan's keys are now live: all but the standing ones.
+    static std::size_t post(Loan& loan, WindowQueue& queue) noexcept {
+        std::size_t live = 0;
         for (Mw& mw : loan.mws_) {
-            strategy_.post(mw, queue);
-            mw.live = true;
+            mw.live = mw.strategy->post(mw, queue);
+            live += mw.live ? 1 : 0;
         }
+        return live;
     }
 
     /// Notes that the peer invalidated `key`. False if that is no key of this loan that it may.
     bool invalidated(Loan& loan, std::uint32_t key) const noexcept;
     /// Revokes the keys that are still live, each once only, and adds their number to `count`.
-    Unmapped unmap(Loan& loan, WindowQueue& queue, std::uint64_t& count) noexcept;
+    static Unmapped unmap(Loan& loan, WindowQueue& queue, std::uint64_t& count) noexcept;
     void take_back(Loan& loan) noexcept {
         while (!loan.mws_.empty()) {
             retire(loan.mws_.pop_front());
@@ -86,8 +91,8 @@ public:
 
 private:
     Failure lend_copy(Loan& loan, const Scatter& memory, Access access, Terms terms) noexcept;
-    Failure gather(Loan& loan, Bytes piece, const Region* backing, Access access) noexcept;
-    Failure map(Loan& loan) noexcept;
+    Failure gather(Loan& loan, Bytes piece, const Region* backing, Access access,
+                   bool page_lists) noexcept;
     void retire(Mw& mw) noexcept;
 
     Domain& domain_;

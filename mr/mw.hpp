@@ -4,8 +4,11 @@
 
 #include "base/list.hpp"
 #include "mr/quota.hpp"
+#include "mr/registered_memory.hpp"
 
 namespace xprtrdma::mr {
+
+class Strategy;
 
 /// One key's worth of lent memory, recorded as a list of pages. It becomes one segment on the wire.
 /// MW is the kernel's name for this; only `frwr` backs it with a memory window.
@@ -21,6 +24,7 @@ public:
     void clear() noexcept {
         pages_.length = 0;
         needs_page_list = false;
+        dmabuf = nullptr;
     }
 
     /// What is mapped. User space sees no physical addresses, so the entries are virtual ones.
@@ -40,10 +44,14 @@ public:
     Access access = Access::none;
     /// Valid once mapped.
     std::uint32_t key = 0;
-    /// Whether the key has been handed to the device and nothing has begun to revoke it.
+    /// Whether the device has been given a key for this call, and nothing has begun to revoke it.
     bool live = false;
     /// The standing region that holds the memory, or null.
     const Region* backing = nullptr;
+    /// The dma-buf that holds the memory, or null.
+    const RegisteredMemory* dmabuf = nullptr;
+    /// What maps and unmaps it.
+    const Strategy* strategy = nullptr;
     /// A region made for this call alone.
     Registration registration;
     Window window;

@@ -15,6 +15,8 @@ enum class Access : std::uint8_t {
     remote_read = 2,
     remote_write = 4,
     bind = 8,
+    /// Not a right: the region holds headers, so its device must not use relaxed ordering.
+    ordered = 16,
 };
 
 constexpr Access operator|(Access a, Access b) {
@@ -50,6 +52,15 @@ struct PageList {
     [[nodiscard]] std::uint64_t io_address() const noexcept { return physaddrs[0] + offset; }
 };
 
+/// Part of a dma-buf, which is memory of another device, such as a GPU.
+struct DmabufRange {
+    /// The addresses that stand for it, in calls and under its key. The processor never uses them.
+    MutableBytes addresses;
+    int fd = -1;
+    /// Where in the dma-buf it begins.
+    std::uint64_t offset = 0;
+};
+
 /// A protection domain: the scope in which keys are valid, on one device. It is all that mr/ needs
 /// from a provider. Functions that can fail return 0 or an errno.
 class ProtectionDomain : Immovable {
@@ -65,11 +76,17 @@ public:
     [[nodiscard]] virtual bool locks_memory() const noexcept { return true; }
     /// Whether register_pages() and Bind::pages work.
     [[nodiscard]] virtual bool maps_page_lists() const noexcept { return false; }
+    /// Whether the memory that an RDMA Read fills needs the right remote_write.
+    [[nodiscard]] virtual bool reads_need_remote_write() const noexcept { return false; }
 
     virtual int register_region(MutableBytes memory, Access access, Region& region) noexcept = 0;
     /// The list's array stays unchanged until the region is deregistered.
     virtual int register_pages(const PageList& /*pages*/, Access /*access*/,
                                Region& /*region*/) noexcept {
+        return EOPNOTSUPP;
+    }
+    virtual int register_dmabuf(const DmabufRange& /*range*/, Access /*access*/,
+                                Region& /*region*/) noexcept {
         return EOPNOTSUPP;
     }
     /// On success the device has stopped using the memory. Fails while a window is bound to it.

@@ -12,6 +12,21 @@ bool is_returnable(Charge charge) {
     return charge == Charge::pool || charge == Charge::call;
 }
 
+bool counts_against_maxpinned(Charge charge) {
+    return charge != Charge::application && charge != Charge::dmabuf;
+}
+
+bool counts_against_memlock(const ProtectionDomain& domain, Charge charge) {
+    return charge != Charge::dmabuf && domain.locks_memory();
+}
+
+const char* dmabuf_remedy(int code) {
+    return code == EOPNOTSUPP
+               ? "use a device whose driver takes dma-bufs, or read into the host's memory"
+               : "check that the descriptor is a dma-buf which holds that range, and the kernel "
+                 "log";
+}
+
 }  // namespace
 
 Failure Quota::pin(ProtectionDomain& domain, MutableBytes memory, Access access, Charge charge,
@@ -29,21 +44,30 @@ Failure Quota::pin(ProtectionDomain& domain, const PageList& pages, Access acces
                [&] { return domain.register_pages(pages, access, into.region_); });
 }
 
+Failure Quota::pin(ProtectionDomain& domain, const DmabufRange& range, Access access, Charge charge,
+                   Registration& into) noexcept {
+    return pin(domain, range.addresses.size(), charge, into,
+               [&] { return domain.register_dmabuf(range, access, into.region_); });
+}
+
 template <typename Register>
 Failure Quota::pin(ProtectionDomain& domain, std::size_t size, Charge charge, Registration& into,
                    Register register_it) noexcept {
-    const bool locks = domain.locks_memory();
+    const bool locks = counts_against_memlock(domain, charge);
     if (locks && claims_ == Claims::respected && is_returnable(charge) &&
         process_.claimed_by_another(*this)) {
         return {Failure::Cause::claimed, ENOMEM, size};
     }
-    const std::size_t counted = charge == Charge::application ? 0 : size;
+    const std::size_t counted = counts_against_maxpinned(charge) ? size : 0;
     if (used_.fetch_add(counted) + counted > limit_ && counted > 0) {
         used_ -= counted;
         return {Failure::Cause::maxpinned, ENOMEM, size};
     }
     if (const int code = register_it()) {
         used_ -= counted;
+        if (charge == Charge::dmabuf) {
+            return {Failure::Cause::dmabuf_refused, code, size};
+        }
         // With a limit of 0 the kernel says EPERM.
         if (code == ENOMEM || code == EPERM) {
             process_.note_refusal();
@@ -73,9 +97,9 @@ Failure Quota::pin(ProtectionDomain& domain, std::size_t size, Charge charge, Re
 void Quota::refund(const Registration& registration) noexcept {
     const std::size_t size = registration.size_;
     const Charge charge = registration.charge_;
-    used_ -= charge == Charge::application ? 0 : size;
+    used_ -= counts_against_maxpinned(charge) ? size : 0;
     pinned_bytes_ -= size;
-    if (registration.domain_->locks_memory()) {
+    if (counts_against_memlock(*registration.domain_, charge)) {
         returnable_ -= is_returnable(charge) ? size : 0;
         process_.remove(size, charge == Charge::application);
     }
@@ -122,15 +146,19 @@ void Quota::explain(const Failure& failure, const ProtectionDomain& domain,
         return fault.set(failure.code,
                          "cannot allocate a memory window on %s: %s; use strategy=fmr", device,
                          describe(failure.code));
+    case dmabuf_refused:
+        return fault.set(failure.code, "cannot register %s of a dma-buf on %s: %s; %s",
+                         size.c_str(), device, describe(failure.code), dmabuf_remedy(failure.code));
     case too_long:
         return fault.set(EMSGSIZE, "cannot buffer a message of %s", size.c_str());
     case too_scattered:
         return fault.set(EMSGSIZE,
                          "a chunk needs more segments than servers take; raise maxpayload");
     case not_copyable:
-        return fault.set(
-            EINVAL, "cannot lend %s of device memory on %s without a copy; give it in one piece",
-            size.c_str(), device);
+        return fault.set(EINVAL,
+                         "cannot lend %s of a dma-buf on %s without a copy; give it in one piece, "
+                         "and keep the rest of the call short enough to be inline",
+                         size.c_str(), device);
     }
 }
 

@@ -18,6 +18,8 @@ enum class Charge : std::uint8_t {
     pool,
     /// One call.
     call,
+    /// Another device's memory, which counts against no limit.
+    dmabuf,
 };
 
 /// Owns a region. Quota::pin fills one in. The quota and the protection domain outlive it.
@@ -62,6 +64,8 @@ public:
     Failure pin(ProtectionDomain& domain, MutableBytes memory, Access access, Charge charge,
                 Registration& into) noexcept;
     Failure pin(ProtectionDomain& domain, const PageList& pages, Access access, Charge charge,
+                Registration& into) noexcept;
+    Failure pin(ProtectionDomain& domain, const DmabufRange& range, Access access, Charge charge,
                 Registration& into) noexcept;
     /// Whether `size` more bytes would be within both limits.
     [[nodiscard]] bool has_room(const ProtectionDomain& domain, std::size_t size) noexcept;

@@ -3,10 +3,11 @@
 namespace xprtrdma::mr {
 
 RegionCache::Found RegionCache::ask(std::uint64_t address) noexcept {
-    Found found;
-    if (const Failure failure = server_.look_up(device_, address, found)) {
+    const Found found = server_.look_up(device_, address);
+    // A call that needs a dma-buf reports the failure itself, since nothing can stand in for that.
+    if (found.failure && found.memory->processor_may_touch()) {
         Fault fault;
-        server_.quota().explain(failure, device_.protection_domain(), fault);
+        server_.quota().explain(found.failure, device_.protection_domain(), fault);
         log_.remember(fault);
         log_.say(Level::warning, "registered memory is copied or pinned for each call for now: %s",
                  fault.text());

@@ -11,6 +11,7 @@ ServerMemory::ServerMemory(const ServerMemory& parents, LockedMemory& process)
     : settings_(parents.settings_),
       quota_(settings_.max_pinned, process),
       choice_(parents.choice_),
+      dmabufs_(parents.dmabufs_.load()),
       registered_(parents.registered_) {}
 
 std::shared_ptr<ServerMemory::DomainRegions> ServerMemory::attach(
@@ -35,6 +36,7 @@ void ServerMemory::add(const RegisteredMemory& memory) {
     {
         const ForkLock fork_lock;
         registered_.emplace(range.data(), memory);
+        dmabufs_ += memory.dmabuf ? 1 : 0;
     }
     ++generation_;
     Fault fault;
@@ -65,25 +67,42 @@ void ServerMemory::erase(const std::byte* start) noexcept {
     ++generation_;
     devices_.each([&](DomainRegions& device) { device.regions_.erase(start); });
     const ForkLock fork_lock;
-    registered_.erase(start);
+    if (const auto erased = registered_.extract(start); erased && erased.mapped().dmabuf) {
+        --dmabufs_;
+    }
 }
 
-Failure ServerMemory::look_up(DomainRegions& device, std::uint64_t address, Found& found) noexcept {
+Bytes ServerMemory::dmabuf_under(Bytes piece) const noexcept {
+    const std::lock_guard lock(mutex_);
+    auto at = registered_.upper_bound(piece.data());
+    if (at != registered_.begin()) {
+        --at;
+    }
+    for (; at != registered_.end() && at->first < piece.data() + piece.size(); ++at) {
+        if (at->second.dmabuf && overlap(at->second.range, piece)) {
+            return at->second.range;
+        }
+    }
+    return {};
+}
+
+ServerMemory::Found ServerMemory::look_up(DomainRegions& device, std::uint64_t address) noexcept {
     const std::lock_guard lock(mutex_);
     const auto above = registered_.upper_bound(pointer_to(address));
-    found = {0, above != registered_.end() ? address_of(above->first) : UINT64_MAX};
+    const std::uint64_t gap_end =
+        above != registered_.end() ? address_of(above->first) : UINT64_MAX;
     if (above == registered_.begin()) {
-        return {};
+        return {0, gap_end};
     }
     const RegisteredMemory& below = std::prev(above)->second;
     const std::uint64_t start = address_of(below.range.data());
     const std::uint64_t end = start + below.range.size();
     if (address >= end) {
-        found.start = end;
-        return {};
+        return {end, gap_end};
     }
-    found = {start, end, &below};
-    return pin(device, below, found.region);
+    Found found{start, end, &below};
+    found.failure = pin(device, below, found.region);
+    return found;
 }
 
 /// Does nothing more if the memory is pinned on this device already.
@@ -91,10 +110,8 @@ Failure ServerMemory::pin(DomainRegions& device, const RegisteredMemory& memory,
                           const Region*& region) noexcept {
     try {
         const auto [at, added] = device.regions_.try_emplace(memory.range.data());
-        const Access backing = device.strategy_.traits().backing;
-        if (added && backing != Access::none) {
-            if (const Failure failure = quota_.pin(*device.domain_, memory.range, backing,
-                                                   Charge::application, at->second)) {
+        if (added) {
+            if (const Failure failure = back(device, memory, at->second)) {
                 quota_.count_failure();
                 device.regions_.erase(at);
                 return failure;
@@ -105,6 +122,21 @@ Failure ServerMemory::pin(DomainRegions& device, const RegisteredMemory& memory,
     } catch (const std::bad_alloc&) {
         return {Failure::Cause::heap, ENOMEM, sizeof(Registration)};
     }
+}
+
+Failure ServerMemory::back(const DomainRegions& device, const RegisteredMemory& memory,
+                           Registration& into) noexcept {
+    const Strategy::Traits& strategy = device.strategy_.traits();
+    if (memory.dmabuf) {
+        // Without standing keys no call uses this region, but it shows now whether the device takes
+        // the dma-buf, and keeps it pinned between calls.
+        const Access access = strategy.has_standing_keys() ? strategy.backing : Access::local_write;
+        return quota_.pin(*device.domain_, memory.part(memory.range), access, Charge::dmabuf, into);
+    }
+    if (strategy.backing == Access::none) {
+        return {};
+    }
+    return quota_.pin(*device.domain_, memory.range, strategy.backing, Charge::application, into);
 }
 
 }  // namespace xprtrdma::mr

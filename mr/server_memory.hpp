@@ -5,23 +5,10 @@
 
 #include "base/roster.hpp"
 #include "mr/quota.hpp"
+#include "mr/registered_memory.hpp"
 #include "mr/strategy_choice.hpp"
 
 namespace xprtrdma::mr {
-
-/// A range of memory that the application registered.
-struct RegisteredMemory {
-    enum class Kind : std::uint8_t {
-        host,
-        /// A device's memory. The range only names it, and need not be mapped.
-        dmabuf,
-    };
-
-    MutableBytes range;
-    Kind kind = Kind::host;
-
-    [[nodiscard]] bool processor_may_touch() const noexcept { return kind == Kind::host; }
-};
 
 /// All that is known and pinned for one server: the quota, the strategy, the application's
 /// registered memory, and each protection domain with the regions for that memory. It outlives
@@ -57,6 +44,8 @@ public:
         const RegisteredMemory* memory = nullptr;
         /// Null in a gap, and if the memory cannot be pinned on this device.
         const Region* region = nullptr;
+        /// Why it cannot.
+        Failure failure{};
     };
 
     ServerMemory(const Settings& settings, LockedMemory& process) noexcept;
@@ -78,8 +67,15 @@ public:
     /// No call may be using it.
     void remove(const std::byte* start) noexcept;
 
+    /// Whether any of the registered memory is a dma-buf. It takes no lock.
+    [[nodiscard]] bool has_dmabuf() const noexcept {
+        return dmabufs_.load(std::memory_order_relaxed) > 0;
+    }
+    /// The range of the first dma-buf that `piece` overlaps; empty if there is none.
+    [[nodiscard]] XPRTRDMA_SLOW_PATH Bytes dmabuf_under(Bytes piece) const noexcept;
+
     /// On a device that was attached after the memory was added, this is what pins it.
-    Failure look_up(DomainRegions& device, std::uint64_t address, Found& found) noexcept;
+    Found look_up(DomainRegions& device, std::uint64_t address) noexcept;
     /// Changes with every add() and remove(), after which earlier answers of look_up() are void.
     [[nodiscard]] std::uint64_t generation() const noexcept {
         return generation_.load(std::memory_order_acquire);
@@ -88,12 +84,15 @@ public:
 private:
     Failure pin(DomainRegions& device, const RegisteredMemory& memory,
                 const Region*& region) noexcept;
+    Failure back(const DomainRegions& device, const RegisteredMemory& memory,
+                 Registration& into) noexcept;
     void erase(const std::byte* start) noexcept;
 
     const Settings settings_;
     Quota quota_;
     StrategyChoice choice_;
     std::atomic<std::uint64_t> generation_ = 0;
+    std::atomic<std::size_t> dmabufs_ = 0;
 
     mutable std::mutex mutex_;
     Roster<DomainRegions> devices_;

@@ -6,7 +6,7 @@
 
 namespace xprtrdma::mr {
 
-enum class StrategyWanted : std::uint8_t { automatic, frwr, fmr };
+enum class StrategyWanted : std::uint8_t { automatic, frwr, fmr, prereg };
 
 /// What the options say to mr/.
 struct Settings {
@@ -16,6 +16,7 @@ struct Settings {
     /// Unregistered payloads up to this size are copied through the pool.
     std::size_t frwr_copy = 256 * kib;
     std::size_t fmr_copy = 0;
+    std::size_t prereg_copy = 256 * kib;
     bool remote_invalidation = true;
 };
 

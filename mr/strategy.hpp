@@ -29,6 +29,11 @@ public:
         Access backing;
         /// The option that says up to what size unregistered memory is copied.
         std::size_t Settings::*copy_limit;
+
+        [[nodiscard]] bool binds_windows() const noexcept { return allows(backing, Access::bind); }
+        [[nodiscard]] bool has_standing_keys() const noexcept {
+            return allows(backing, Access::remote_read);
+        }
     };
 
     [[nodiscard]] const Traits& traits() const noexcept { return traits_; }
@@ -37,8 +42,9 @@ public:
     virtual Failure equip(ProtectionDomain& domain, Mw& mw) const noexcept = 0;
     /// Gives the MW its key. Until post(), releasing the MW's registration undoes that.
     virtual Failure map(Domain& domain, Mw& mw) const noexcept = 0;
-    /// Stages whatever must run ahead of the Send that carries the key.
-    virtual void post(Mw& mw, WindowQueue& queue) const noexcept = 0;
+    /// Stages whatever must run ahead of the Send that carries the key. Returns whether the key is
+    /// this call's own, and so has to be unmapped.
+    virtual bool post(Mw& mw, WindowQueue& queue) const noexcept = 0;
     virtual Unmapped unmap(Mw& mw, WindowQueue& queue) const noexcept = 0;
 
 protected:
@@ -51,5 +57,6 @@ private:
 
 const Strategy& fmr() noexcept;
 const Strategy& frwr() noexcept;
+const Strategy& prereg() noexcept;
 
 }  // namespace xprtrdma::mr

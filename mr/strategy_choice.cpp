@@ -3,6 +3,20 @@
 #include <cerrno>
 
 namespace xprtrdma::mr {
+namespace {
+
+/// `auto` starts with frwr. It never takes prereg, which lends the server more than it was asked.
+const Strategy& first_choice(StrategyWanted wanted) noexcept {
+    if (wanted == StrategyWanted::prereg) {
+        return prereg();
+    }
+    return wanted == StrategyWanted::fmr ? fmr() : frwr();
+}
+
+}  // namespace
+
+StrategyChoice::StrategyChoice(StrategyWanted wanted) noexcept
+    : strategy_(&first_choice(wanted)), open_(wanted == StrategyWanted::automatic) {}
 
 const Strategy& StrategyChoice::for_device(ProtectionDomain& device) {
     if (strategy_ == &frwr()) {
@@ -24,9 +38,8 @@ bool StrategyChoice::fall_back(const ProtectionDomain& device, const char* cause
         strategy_ = &fmr();
         return true;
     }
-    fault.set(EOPNOTSUPP, "cannot use strategy %s on %s: %s; use strategy=%s",
-              strategy_->traits().name, device.name(), cause,
-              (strategy_ == &fmr() ? frwr() : fmr()).traits().name);
+    fault.set(EOPNOTSUPP, "cannot use strategy frwr on %s: %s; use strategy=fmr", device.name(),
+              cause);
     return false;
 }
 

@@ -2,6 +2,7 @@ xprtrdma_layer(xprt AS_ONE SMALL_FRAMES USES xprtrdma_mr SOURCES
     receive_ring.cpp
     requester/connection.cpp
     requester/connection_callback.cpp
+    requester/connection_probe.cpp
     requester/connection_receive.cpp
     requester/connection_send.cpp
     requester/memory_wait.cpp

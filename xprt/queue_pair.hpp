@@ -33,9 +33,10 @@ struct Remote {
 
 struct Send {
     Local message;
-    /// Send with Invalidate.
+    /// Send with Invalidate. A device that lacks it makes a plain Send.
     std::optional<std::uint32_t> invalidate;
-    /// Only for messages within QueueSizes::inline_data. The memory stays valid until the flush.
+    /// Only for messages within QueueSizes::inline_data. It is a hint, which the mana driver
+    /// ignores, so the memory stays registered and unchanged until the Send is done.
     bool inline_data = false;
 };
 
@@ -70,6 +71,11 @@ public:
         connection,
         /// The device refused a bind or an invalidate.
         window_refused,
+        /// The local port has lost its link.
+        port_down,
+        /// The peer refused to connect, because it remembered an earlier queue pair of this number.
+        /// It has now forgotten that.
+        stale_connection,
         /// These two also mean that the protection domain is lost().
         device_removed,
         credentials_changed,
@@ -89,8 +95,11 @@ public:
     [[nodiscard]] virtual Address peer_address() const noexcept = 0;
     /// Passive: from `resolved` on. Active: from `established` on.
     [[nodiscard]] virtual Bytes peer_private_data() const noexcept = 0;
+    /// False once the device has turned out to lack Send with Invalidate.
+    [[nodiscard]] virtual bool can_send_with_invalidate() const noexcept { return true; }
 
     /// Allocates the queues and all their scratch. Returns what the device gave. Throws Error.
+    /// After ENOMEM it may be called again.
     virtual QueueSizes create(QueueSizes wanted) = 0;
     /// Connects an active queue pair, or accepts a passive one.
     virtual void connect(Bytes private_data) noexcept = 0;
@@ -213,6 +222,11 @@ struct ProviderSettings {
     Crc crc = Crc::automatic;
     /// The IP type of service; 0 leaves the system's default.
     std::uint8_t tos = 0;
+    /// InfiniBand and RoCE: a packet is sent again after 4.096 us times 2 to this power. 0 leaves
+    /// the system's default.
+    std::uint8_t ack_timeout = 0;
+    /// Whether an adapter may reorder its writes to a payload across the PCIe bus.
+    bool relaxed_ordering = true;
 };
 
 }  // namespace xprtrdma::xprt

@@ -5,29 +5,49 @@ namespace {
 
 /// A completion can cost a wake-up, so up to this many held blocks share one.
 constexpr std::uint32_t blocks_per_signal = 24;
+/// Each Send begins on a cache line, so that none shares one with a Send that the device is
+/// reading.
+constexpr std::size_t cache_line = 64;
 
 }  // namespace
 
-void SendRing::send(mr::Block& block, std::size_t length,
-                    std::optional<std::uint32_t> invalidate) noexcept {
+void SendRing::send(std::size_t length, std::optional<std::uint32_t> invalidate) noexcept {
     const bool inline_data = length <= inline_data_;
-    queue_pair_.send({{block.memory.first(length), block.lkey}, invalidate, inline_data});
-    ++staged_;
-    if (inline_data) {
-        ++counters_.inline_sends;
-        copied_.push(block);
-    } else {
-        block.request = staged_;
-        sent_.push_back(block);
-        ++unsignalled_blocks_;
-        holds_unsignalled_extra_ = holds_unsignalled_extra_ || block.extra;
+    queue_pair_.send({{unused_.first(length), open_->lkey}, invalidate, inline_data});
+    counters_.inline_sends += inline_data ? 1 : 0;
+    open_->request = ++staged_;
+    unused_ = unused_.subspan(round_up(length, cache_line));
+    // If it stayed open, its slab could not be freed.
+    if (open_->extra) {
+        close_block();
     }
     // Unsignalled requests keep their slots and blocks until a later completion, so one must be on
     // its way whenever either runs out, and should be well before.
-    if (unsignalled_blocks_ >= blocks_per_signal || staged_ - signalled_ >= depth_ / 4 ||
+    if (unsignalled_blocks_ >= blocks_per_signal || staged_ - signalled_ >= depth_ / 2 ||
         !has_room() || (!pool_.has_free() && unsignalled_blocks_ > 0)) {
         ++counters_.signalled_sends;
         signal();
+    }
+}
+
+XPRTRDMA_SIDE_PATH void SendRing::open_block() noexcept {
+    if (open_ != nullptr) {
+        close_block();
+    }
+    open_ = &pool_.take();
+    unused_ = open_->memory;
+}
+
+XPRTRDMA_SIDE_PATH void SendRing::close_block() noexcept {
+    mr::Block& block = *std::exchange(open_, nullptr);
+    unused_ = {};
+    if (retired(block.request)) {
+        return pool_.give_back(block);
+    }
+    sent_.push_back(block);
+    if (block.request > signalled_) {
+        ++unsignalled_blocks_;
+        holds_unsignalled_extra_ = holds_unsignalled_extra_ || block.extra;
     }
 }
 

@@ -10,8 +10,11 @@ namespace xprtrdma::xprt {
 ///
 /// Requests are numbered from 1 and complete in order, so one completion retires all before it.
 /// A Send reads only a block of this ring, and never a call's own memory. The ring holds that block
-/// until the Send is retired, or until it is posted if posting copies it. So a call can end as soon
-/// as its reply has come, even if the completion of its Send has not.
+/// until the Send is retired, even if the Send is inline. So a call can end as soon as its reply
+/// has come, even if the completion of its Send has not.
+///
+/// Short Sends share a block, one after another. A few blocks thus last for many Sends, and few of
+/// those have to be signalled.
 class SendRing final : public mr::WindowQueue {
 public:
     /// `reserve` is the most requests that the owner stages between two calls of send() or
@@ -27,17 +30,21 @@ public:
 
     /// Whether `reserve` more requests fit. If not, a completion is on its way.
     [[nodiscard]] bool has_room() const noexcept { return staged_ - retired_ + reserve_ <= depth_; }
-    /// Makes sure that take() has a block. If it fails, one is in use and will come back.
-    mr::Failure provide(mr::HeaderPool::Need need = mr::HeaderPool::Need::urgent) noexcept {
-        return pool_.provide(need);
+    /// Makes sure that space() can give `length` bytes, which are at most a block. If it fails, a
+    /// block is in use and will come back.
+    mr::Failure provide(std::size_t length,
+                        mr::HeaderPool::Need need = mr::HeaderPool::Need::urgent) noexcept {
+        return length <= unused_.size() ? mr::Failure() : pool_.provide(need);
     }
-    /// A block to build a Send in.
-    mr::Block& take() noexcept { return pool_.take(); }
-    void give_back(mr::Block& unsent) noexcept { pool_.give_back(unsent); }
-
-    /// Stages the first `length` bytes of a block, and takes the block.
-    void send(mr::Block& block, std::size_t length,
-              std::optional<std::uint32_t> invalidate = std::nullopt) noexcept;
+    /// At least `length` bytes to build the next Send in. Needs provide().
+    MutableBytes space(std::size_t length) noexcept {
+        if (length > unused_.size()) {
+            open_block();
+        }
+        return unused_;
+    }
+    /// Stages the first `length` bytes of that space.
+    void send(std::size_t length, std::optional<std::uint32_t> invalidate = std::nullopt) noexcept;
 
     void bind(const mr::Bind& bind) noexcept override {
         queue_pair_.bind(bind);
@@ -80,22 +87,25 @@ public:
             ++counters_.signalled_sends;
             signal();
         }
-        while (!copied_.empty()) {
-            pool_.give_back(copied_.pop());
-        }
         return true;
     }
 
 private:
+    void open_block() noexcept;
+    void close_block() noexcept;
+
     QueuePair& queue_pair_;
     Counters& counters_;
     mr::HeaderPool& pool_;
+    /// The block that Sends are being built in, if any, and what is left of it.
+    mr::Block* open_ = nullptr;
+    MutableBytes unused_;
+    /// The blocks before that one, oldest first.
     List<mr::Block> sent_;
-    /// The blocks of inline Sends, which the coming flush copies.
-    Stack<mr::Block> copied_;
     std::uint32_t depth_;
     std::uint32_t inline_data_;
     std::uint32_t reserve_;
+    /// How many of `sent_` no completion has been asked for.
     std::uint32_t unsignalled_blocks_ = 0;
     /// Whether one of those lies outside the pool's first slab.
     bool holds_unsignalled_extra_ = false;

@@ -69,7 +69,7 @@ using xprt::Settings;
 
 // clang-format off
 constexpr Option table[] = {
-    {"strategy", words("auto|frwr|fmr"), memory<&mr::Settings::strategy>,
+    {"strategy", words("auto|frwr|fmr|prereg"), memory<&mr::Settings::strategy>,
      "How memory is lent to the server.", true},
     {"provider", words("verbs|iwarp"), top<&Options::provider>,
      "An RDMA device, or iWARP over a TCP socket.", true},
@@ -85,6 +85,10 @@ constexpr Option table[] = {
      "Connections to keep."},
     {"tos", number(0, 255), provider<&xprt::ProviderSettings::tos>,
      "The IP type of service; 0 leaves the system's."},
+    {"ack_timeout", number(0, 31), provider<&xprt::ProviderSettings::ack_timeout>,
+     "InfiniBand and RoCE resend a packet after 4.096 us * 2^N; 0 leaves the system's."},
+    {"relaxed_ordering", flag, provider<&xprt::ProviderSettings::relaxed_ordering>,
+     "An adapter may reorder its writes to a payload, which some hosts need for full speed."},
     {"hard", flag, transport<&Settings::hard>,
      "Resend an unanswered call until its own deadline, waiting longer each time."},
     {"soft", flag, soft,
@@ -118,6 +122,8 @@ constexpr Option table[] = {
      "With frwr, unregistered payloads up to this size are copied."},
     {"fmr_copy", size(0, 4 * mib), memory<&mr::Settings::fmr_copy>,
      "With fmr, unregistered payloads up to this size are copied."},
+    {"prereg_copy", size(0, 4 * mib), memory<&mr::Settings::prereg_copy>,
+     "With prereg, unregistered payloads up to this size are copied."},
     {"remoteinv", flag, memory<&mr::Settings::remote_invalidation>,
      "Use remote invalidation (RFC 8797) where both ends can."},
     {"pad", flag, transport<&Settings::pad>,

@@ -4,13 +4,16 @@
 
 #include <cerrno>
 
+#include "xprt/queue_creation.hpp"
 #include "xprt/wire/private_data.hpp"
 
 namespace xprtrdma::xprt {
 namespace {
 
-/// Enough for 128 calls of several keys each. With fewer, calls wait for completions.
-constexpr std::uint32_t send_queue_size = 1024;
+/// Most calls take a bind and a Send. Calls that take more may wait for completions.
+constexpr std::uint32_t requests_per_slot = 2;
+/// With fewer, Sends would have to be signalled often, however few calls are in flight.
+constexpr std::uint32_t usual_least_send_queue = 256;
 /// A header with one segment, and an NFS READ with AUTH_SYS.
 constexpr std::uint32_t inline_data_size = 256;
 
@@ -63,17 +66,22 @@ void Connection::set_up() noexcept {
             failure = connect();
         }
         if (state_ == State::connecting && queue_pair_->state() == QueuePair::State::established) {
-            failure = probe();
+            settle_thresholds();
+            failure = start_probe();
+        }
+        if (!failure && state_ == State::probing && sends_->retired(probe_fence_)) {
+            failure = continue_probe();
         }
         if (failure) {
             break_for(failure);
         } else if (queue_pair_->state() == QueuePair::State::broken) {
             note_broken_queue_pair();
-        } else if (state_ == State::probing && sends_->retired(probe_fence_)) {
-            finish_probe();
         }
     } catch (...) {
         broken_by().capture();
+        if (cause_.fault.code() == ENOMEM) {
+            cause_.reason = Disconnect::Reason::locked_memory;
+        }
     }
 }
 
@@ -84,14 +92,7 @@ mr::Failure Connection::connect() {
     device_ = &memory_.on(queue_pair_->share_protection_domain());
     header_pools_ = &device_->borrow_header_pools(settings.inline_size);
 
-    const std::uint32_t extra_receives = settings.callback_slots + ReceiveRing::batch;
-    const QueueSizes sizes =
-        queue_pair_->create({send_queue_size, settings.slots + extra_receives, inline_data_size});
-    if (sizes.send < max_requests_per_call || sizes.receive <= extra_receives) {
-        throw Error(EOPNOTSUPP, "cannot use %s: its queues hold only %u and %u requests",
-                    device_name(), sizes.send, sizes.receive);
-    }
-    slots_ = std::min(settings.slots, sizes.receive - extra_receives);
+    const QueueSizes sizes = create_queues();
     receives_.emplace(*queue_pair_, sizes, header_pools_->receives, counters_);
     sends_.emplace(*queue_pair_, sizes, max_requests_per_call, header_pools_->sends, counters_);
     if (const mr::Failure failure = receives_->ensure(1 + common_.callback_credits)) {
@@ -100,16 +101,38 @@ mr::Failure Connection::connect() {
     receives_->take_staged();
     queue_pair_->flush();
 
-    const mr::Strategy& strategy = device_->device().strategy();
-    const PrivateData ours{mr::Lender::remote_invalidation(strategy, settings.memory),
-                           settings.inline_size, settings.inline_size};
+    // The server would pick the key to invalidate, and that of a dma-buf cannot be.
+    offers_invalidation_ = settings.memory.remote_invalidation &&
+                           strategy().traits().remote_invalidation &&
+                           !memory_.server().has_dmabuf();
+    const PrivateData ours{offers_invalidation_, settings.inline_size, settings.inline_size};
     queue_pair_->connect(ours.encode());
     state_ = State::connecting;
     return {};
 }
 
-/// Settles the thresholds, and lends one byte and takes it back, to see that the strategy works.
-mr::Failure Connection::probe() {
+/// Also settles `slots_`, which is less than the option if the queues are small.
+QueueSizes Connection::create_queues() {
+    const Settings& settings = common_.settings;
+    const std::uint32_t extra_receives = settings.callback_slots + ReceiveRing::batch;
+    const QueueSizes wanted{std::max(requests_per_slot * settings.slots, usual_least_send_queue),
+                            settings.slots + extra_receives, inline_data_size};
+    const QueueSizes least{max_requests_per_call, 1 + extra_receives};
+    const QueueSizes sizes =
+        xprt::create_queues(*queue_pair_, wanted, least, [&] { return memory_.trim(); });
+    if (sizes.send < least.send || sizes.receive < least.receive) {
+        throw Error(EOPNOTSUPP, "cannot use %s: its queues hold only %u and %u requests",
+                    device_name(), sizes.send, sizes.receive);
+    }
+    slots_ = std::min(settings.slots, sizes.receive - extra_receives);
+    if (slots_ < settings.slots) {
+        log_.say(Level::info, "the queues on %s have room for only %u calls in flight",
+                 device_name(), slots_);
+    }
+    return sizes;
+}
+
+void Connection::settle_thresholds() noexcept {
     const Settings& settings = common_.settings;
     const std::optional<PrivateData> said = PrivateData::find(queue_pair_->peer_private_data());
     const PrivateData theirs =
@@ -117,62 +140,45 @@ mr::Failure Connection::probe() {
     has_private_data_ = said.has_value();
     thresholds_ = {std::min(settings.inline_size, theirs.receive_size),
                    std::min(settings.inline_size, theirs.send_size)};
-
-    lender_.emplace(domain(), device_->regions(), device_->device().strategy(), settings.memory,
-                    counters_);
-    if (const mr::Failure failure = sends_->provide()) {
-        return failure;
-    }
-    // A strategy that keeps nothing pinned uses no queue pair, and the probe would cost a pin.
-    if (device_->probed && device_->device().strategy().traits().backing == mr::Access::none) {
-        state_ = State::ready;
-        return {};
-    }
-    if (const mr::Failure failure = lender_->lend_buffer(probe_, 1, mr::Access::remote_write)) {
-        return failure;
-    }
-    state_ = State::probing;
-    lender_->post(probe_, *sends_);
-    std::uint64_t uncounted = 0;
-    if (lender_->unmap(probe_, *sends_, uncounted) == mr::Unmapped::refused) {
-        throw Error(EIO, "cannot use %s: it refuses to deregister memory", device_name());
-    }
-    probe_fence_ = sends_->signal();
-    return {};
-}
-
-void Connection::finish_probe() noexcept {
-    lender_->take_back(probe_);
-    probe_.return_buffer();
-    memory_.server().choice().settle();
-    device_->probed = true;
-    state_ = State::ready;
 }
 
 void Connection::note_broken_queue_pair() noexcept {
     if (state_ == State::broken) {
         return;
     }
+    using Break = QueuePair::Break;
     using Reason = Disconnect::Reason;
     const Fault& fault = queue_pair_->fault();
-    const QueuePair::Break kind = queue_pair_->break_kind();
-    if (kind == QueuePair::Break::device_removed) {
+    switch (queue_pair_->break_kind()) {
+    case Break::device_removed:
         broken_by(Reason::device_removed) = fault;
-    } else if (kind == QueuePair::Break::credentials_changed) {
+        break;
+    case Break::credentials_changed:
         broken_by(Reason::credentials_changed) = fault;
-    } else if (kind != QueuePair::Break::window_refused || state_ != State::probing) {
-        broken_by() = fault;
-    } else if (memory_.server().choice().fall_back(domain().protection_domain(), fault.text(),
-                                                   broken_by())) {
-        broken_by(Reason::strategy_changed) = fault;
+        break;
+    case Break::port_down:
+        broken_by(Reason::port_down) = fault;
+        break;
+    case Break::stale_connection:
+        broken_by(Reason::stale_connection) = fault;
+        break;
+    case Break::connection:
+    case Break::window_refused:
+        fail(fault);
+        break;
     }
 }
 
 void Connection::break_for(const mr::Failure& failure) noexcept {
     using Reason = Disconnect::Reason;
-    const Reason limit =
-        failure.cause == mr::Failure::Cause::maxpinned ? Reason::maxpinned : Reason::locked_memory;
-    domain().explain(failure, broken_by(failure.is_shortage() ? limit : Reason::failure));
+    Fault fault;
+    domain().explain(failure, fault);
+    if (failure.is_shortage()) {
+        const bool ours = failure.cause == mr::Failure::Cause::maxpinned;
+        broken_by(ours ? Reason::maxpinned : Reason::locked_memory) = fault;
+    } else {
+        fail(fault);
+    }
 }
 
 Fault& Connection::broken_by(Disconnect::Reason reason) noexcept {

@@ -31,7 +31,7 @@ public:
     enum class State : std::uint8_t {
         resolving,
         connecting,
-        /// Mapping and unmapping once, to prove the strategy.
+        /// Mapping and unmapping, to prove the strategy.
         probing,
         ready,
         /// It has a fault, and waits for close().
@@ -85,6 +85,9 @@ public:
     /// Takes back the buffers of a call that is done.
     void release(Call& call) noexcept;
 
+    /// Marks it broken. If it was trying the device's first window, that is taken for the cause.
+    void fail(const Fault& fault) noexcept;
+
     XPRTRDMA_SLOW_PATH void answer_callbacks(Upper& upper) noexcept;
 
     /// Ends it, and takes back every key without the server's help. Calls whose reply had arrived
@@ -105,15 +108,24 @@ private:
     /// A call's three chunks at their largest, each key bound or invalidated, and the Send.
     static constexpr std::uint32_t max_requests_per_call = 3 * mr::max_segments + 1;
 
+    [[nodiscard]] const mr::Strategy& strategy() const noexcept {
+        return device_->device().strategy();
+    }
+
     // connection.cpp: set-up and teardown.
     XPRTRDMA_SLOW_PATH void set_up() noexcept;
     mr::Failure connect();
-    mr::Failure probe();
-    void finish_probe() noexcept;
+    QueueSizes create_queues();
+    void settle_thresholds() noexcept;
     XPRTRDMA_SLOW_PATH void note_broken_queue_pair() noexcept;
     XPRTRDMA_SLOW_PATH void break_for(const mr::Failure& failure) noexcept;
     /// Marks it broken, and returns the fault to set.
     Fault& broken_by(Disconnect::Reason reason = Disconnect::Reason::failure) noexcept;
+
+    // connection_probe.cpp: whether the strategy works.
+    mr::Failure start_probe();
+    void post_probe();
+    mr::Failure continue_probe();
 
     // connection_send.cpp
     mr::Failure lend(Call& call, Form& form) noexcept;
@@ -128,7 +140,7 @@ private:
         return {call.reply_chunk, longest_segment(common_.settings.memory)};
     }
     void post_loans(Call& call, Form form) noexcept;
-    std::size_t encode(const Call& call, Form form, std::byte* start) noexcept;
+    void encode(const Call& call, Form form, std::byte* start) noexcept;
     void encode_chunks(const Call& call, Form form, HeaderWriter& out) noexcept;
     void encode_reply_chunk(const Call& call, HeaderWriter& out) const noexcept;
     void take_back(Call& call) noexcept;
@@ -158,6 +170,8 @@ private:
     State state_ = State::resolving;
     bool answered_ = false;
     bool has_private_data_ = false;
+    /// Whether the server was told that it may invalidate a key of each call.
+    bool offers_invalidation_ = false;
     /// One, until the first reply says otherwise (RFC 8166 §3.3.3).
     std::uint32_t credits_ = 1;
     std::uint32_t slots_ = 0;
@@ -172,6 +186,8 @@ private:
     std::optional<mr::Lender> lender_;
     mr::Loan probe_;
     std::uint64_t probe_fence_ = 0;
+    /// How many times the probe has been mapped.
+    int probe_maps_ = 0;
 
     // Its calls, by Call::State.
     List<Call> sent_;

@@ -25,17 +25,17 @@ bool Connection::keep_callback(mr::Block& block) noexcept {
 
 void Connection::answer_callbacks(Upper& upper) noexcept {
     while (state_ == State::ready && !callbacks_.empty() && sends_->has_room()) {
-        if (sends_->provide()) {
+        if (sends_->provide(thresholds_.call)) {
             return;
         }
-        mr::Block& answer = sends_->take();
+        std::byte* const answer = sends_->space(thresholds_.call).data();
         mr::Block& block = callbacks_.pop_front();
         const Bytes message = block.message();
         Header header;
         parse_header(message, header);
         const bool usable = header.reads.size() == 0 && header.write_chunks == 0 && !header.reply &&
                             load32(&message[header.size]) == header.xid;
-        HeaderWriter out(answer.memory.data(), header.xid, common_.callback_credits,
+        HeaderWriter out(answer, header.xid, common_.callback_credits,
                          usable ? Proc::msg : Proc::error);
         std::size_t body = 0;
         if (usable) {
@@ -50,10 +50,9 @@ void Connection::answer_callbacks(Upper& upper) noexcept {
         // The handler may have cancelled a call, and so closed this connection.
         if (state_ != State::ready || (usable && body == 0)) {
             ++counters_.dropped_messages;
-            sends_->give_back(answer);
         } else {
             ++(usable ? counters_.callbacks : counters_.dropped_messages);
-            sends_->send(answer, static_cast<std::size_t>(out.end() - answer.memory.data()) + body);
+            sends_->send(static_cast<std::size_t>(out.end() - answer) + body);
         }
     }
 }

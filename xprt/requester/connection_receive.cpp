@@ -80,7 +80,7 @@ void Connection::receive(const Completion& completion) noexcept {
         call->received = &block;
         accept_reply(sent_.remove(*call), parsed, header, message);
         if (call->live_keys == 0) {
-            // It lent nothing, or the reply itself invalidated its only key.
+            // It has no key of its own, or the reply itself invalidated the only one.
             finish(*call);
         } else {
             call->state = Call::State::replied;
@@ -175,9 +175,10 @@ XPRTRDMA_SIDE_PATH void Connection::unmap_replied() noexcept {
     while (!replied_.empty() && sends_->has_room()) {
         Call& call = replied_.front();
         std::uint64_t& count = counters_.local_invalidations;
-        const mr::Unmapped unmapped = std::max({lender_->unmap(call.read_chunk, *sends_, count),
-                                                lender_->unmap(call.write_chunk, *sends_, count),
-                                                lender_->unmap(call.reply_chunk, *sends_, count)});
+        const mr::Unmapped unmapped =
+            std::max({mr::Lender::unmap(call.read_chunk, *sends_, count),
+                      mr::Lender::unmap(call.write_chunk, *sends_, count),
+                      mr::Lender::unmap(call.reply_chunk, *sends_, count)});
         if (unmapped == mr::Unmapped::refused) {
             broken_by().set(EIO, "%s refused to deregister memory", device_name());
             return;

@@ -10,6 +10,20 @@ namespace {
 static_assert(header_size(mr::max_segments, mr::max_segments, mr::max_segments) <= min_inline_size,
               "a long call must fit whatever the peer's threshold");
 
+/// The length of the transport header and of what follows it inline.
+std::size_t send_length(const Call& call, Form form) noexcept {
+    const std::size_t whole = call.request.message.length();
+    if (!call.has_chunks) {
+        return min_header_size + whole;
+    }
+    const std::size_t header =
+        header_size(call.read_chunk.segments(), call.write_chunk.segments(), call.reply_segments);
+    if (form == Form::position_zero) {
+        return header;
+    }
+    return header + whole - (form == Form::reduced ? padded(call.request.item.length) : 0);
+}
+
 }  // namespace
 
 bool Connection::can_send() noexcept {
@@ -36,9 +50,10 @@ mr::Failure Connection::send() noexcept {
     // A call that is behind others can wait for their buffers.
     const auto need = sent_.empty() ? mr::HeaderPool::Need::urgent : mr::HeaderPool::Need::can_wait;
     Form form = Form::whole;
-    mr::Failure failure = sends_->provide(need);
-    if (!failure && call.has_chunks) {
-        failure = lend(call, form);
+    mr::Failure failure = call.has_chunks ? lend(call, form) : mr::Failure();
+    const std::size_t length = send_length(call, form);
+    if (!failure) {
+        failure = sends_->provide(length, need);
     }
     if (!failure) {
         // A reply that finds no receive ends the connection (RFC 8166 §3.3.1).
@@ -53,9 +68,8 @@ mr::Failure Connection::send() noexcept {
     if (call.has_chunks) {
         post_loans(call, form);
     }
-    mr::Block& block = sends_->take();
-    const std::size_t length = encode(call, form, block.memory.data());
-    sends_->send(block, length);
+    encode(call, form, sends_->space(length).data());
+    sends_->send(length);
     XPRTRDMA_PROBE(send, request.xid, length);
 
     ++(std::exchange(call.outcome.sent, true) ? counters_.resends : counters_.calls);
@@ -156,11 +170,9 @@ mr::Failure Connection::lend_for_call(Call& call, Form& form) noexcept {
 }
 
 void Connection::post_loans(Call& call, Form form) noexcept {
-    const std::size_t keys =
-        call.read_chunk.segments() + call.write_chunk.segments() + call.reply_chunk.segments();
-    lender_->post(call.read_chunk, *sends_);
-    lender_->post(call.write_chunk, *sends_);
-    lender_->post(call.reply_chunk, *sends_);
+    std::size_t keys = mr::Lender::post(call.read_chunk, *sends_);
+    keys += mr::Lender::post(call.write_chunk, *sends_);
+    keys += mr::Lender::post(call.reply_chunk, *sends_);
     XPRTRDMA_PROBE(map, call.request.xid, keys);
 
     call.history.long_call_by_default = form == Form::position_zero && !has_private_data_;
@@ -172,7 +184,7 @@ void Connection::post_loans(Call& call, Form form) noexcept {
     counters_.reply_chunks += call.reply_chunk.segments() > 0 ? 1U : 0U;
 }
 
-std::size_t Connection::encode(const Call& call, Form form, std::byte* start) noexcept {
+void Connection::encode(const Call& call, Form form, std::byte* start) noexcept {
     const Request& request = call.request;
     HeaderWriter out(start, request.xid, slots_,
                      form == Form::position_zero ? Proc::nomsg : Proc::msg);
@@ -182,17 +194,15 @@ std::size_t Connection::encode(const Call& call, Form form, std::byte* start) no
         out.no_chunks();
     }
 
-    std::byte* end = out.end();
     if (form == Form::whole) {
-        end = request.message.copy_to(end);
+        request.message.copy_to(out.end());
         counters_.copied_bytes += request.item.length;
     } else if (form == Form::reduced) {
         // The item's pad leaves with it; what follows stays inline (RFC 8166 §3.4.5).
         const std::size_t rest = request.item.offset + padded(request.item.length);
-        end = request.message.slice(0, request.item.offset).copy_to(end);
-        end = request.message.slice(rest, request.message.length() - rest).copy_to(end);
+        std::byte* const end = request.message.slice(0, request.item.offset).copy_to(out.end());
+        request.message.slice(rest, request.message.length() - rest).copy_to(end);
     }
-    return static_cast<std::size_t>(end - start);
 }
 
 void Connection::encode_chunks(const Call& call, Form form, HeaderWriter& out) noexcept {

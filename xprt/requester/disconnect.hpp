@@ -12,6 +12,9 @@ struct Disconnect {
         /// The server or the network ended it, or could not be reached.
         failure,
         device_removed,
+        port_down,
+        /// The server refused it for an old connection's sake, and should take the next attempt.
+        stale_connection,
         /// The process has changed its user, and must open the device again.
         credentials_changed,
         /// Buffers that it cannot do without could not be pinned within `ulimit -l`, or maxpinned.

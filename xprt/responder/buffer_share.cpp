@@ -14,15 +14,19 @@ constexpr std::size_t least_reply_size = 8 * kib;
 
 }  // namespace
 
-void SharedBuffers::trim() noexcept {
+bool SharedBuffers::trim() noexcept {
+    bool freed = false;
     for (BufferShare* share : shares_) {
         share->spare_.reset();
-        share->domain_.buffers().trim();
+        freed = share->for_calls_.buffers().trim() || freed;
+        freed = share->for_replies_.buffers().trim() || freed;
     }
+    return freed;
 }
 
-BufferShare::BufferShare(SharedBuffers& shared, mr::Domain& domain, Counters& counters)
-    : shared_(shared), domain_(domain), counters_(counters) {
+BufferShare::BufferShare(SharedBuffers& shared, mr::Domain& for_calls, mr::Domain& for_replies,
+                         Counters& counters)
+    : shared_(shared), for_calls_(for_calls), for_replies_(for_replies), counters_(counters) {
     shared.shares_.push_back(this);
 }
 
@@ -67,10 +71,10 @@ BufferShare::Result BufferShare::take(std::size_t call_size, std::size_t reply_s
 mr::Failure BufferShare::take_both(std::size_t call_size, std::size_t reply_size,
                                    Buffers& buffers) noexcept {
     Buffers taken;
-    if (const mr::Failure failure = take_one(reply_size, taken.reply)) {
+    if (const mr::Failure failure = take_one(for_replies_, reply_size, taken.reply)) {
         return failure;
     }
-    if (const mr::Failure failure = take_one(call_size, taken.call)) {
+    if (const mr::Failure failure = take_one(for_calls_, call_size, taken.call)) {
         return failure;
     }
     const std::size_t size = (taken.call ? taken.call->memory().size() : 0) +
@@ -81,15 +85,15 @@ mr::Failure BufferShare::take_both(std::size_t call_size, std::size_t reply_size
     return {};
 }
 
-mr::Failure BufferShare::take_one(std::size_t size, Lease& buffer) noexcept {
+mr::Failure BufferShare::take_one(mr::Domain& domain, std::size_t size, Lease& buffer) noexcept {
     if (size == 0) {
         return {};
     }
-    if (spare_ && spare_->memory().size() >= size) {
+    if (&domain == &for_replies_ && spare_ && spare_->memory().size() >= size) {
         buffer = std::move(spare_);
         return {};
     }
-    return domain_.buffers().take(size, buffer);
+    return domain.buffers().take(size, buffer);
 }
 
 void BufferShare::give_back(Lease& buffer) noexcept {

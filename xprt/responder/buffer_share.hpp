@@ -21,8 +21,8 @@ public:
     [[nodiscard]] bool exhausted() const noexcept { return !queue_.empty(); }
     /// Whether a call is waiting, and memory has come back since this was last asked.
     bool should_retry() noexcept { return std::exchange(memory_returned_, false) && exhausted(); }
-    /// Frees every connection's idle buffers.
-    void trim() noexcept;
+    /// Frees every connection's idle buffers. False if there were none.
+    bool trim() noexcept;
 
 private:
     friend class BufferShare;
@@ -48,15 +48,17 @@ public:
         Lease reply;
     };
 
-    BufferShare(SharedBuffers& shared, mr::Domain& domain, Counters& counters);
+    /// RDMA Reads fill the buffers of `for_calls`, which may be the same as `for_replies`.
+    BufferShare(SharedBuffers& shared, mr::Domain& for_calls, mr::Domain& for_replies,
+                Counters& counters);
     ~BufferShare();
 
     /// Takes both or neither, so that a call that holds memory never waits for more. A size of 0
     /// takes none. The reply's buffer is shorter than asked if no wait could make room for it.
     Result take(std::size_t call_size, std::size_t reply_size, Buffers& buffers) noexcept;
     void give_back(Lease& buffer) noexcept;
-    /// For a reply buffer that went unused. It becomes the spare, which the next call is received
-    /// or answered in, whatever size class that would have drawn on.
+    /// For a reply buffer that went unused. It becomes the spare, which the next call is answered
+    /// in, whatever size class that would have drawn on. With one domain it can receive a call too.
     void keep_spare(Lease& unused) noexcept;
 
     /// Whether other connections' calls may be waiting on this one.
@@ -67,12 +69,13 @@ public:
 private:
     friend class SharedBuffers;
     mr::Failure take_both(std::size_t call_size, std::size_t reply_size, Buffers& buffers) noexcept;
-    mr::Failure take_one(std::size_t size, Lease& buffer) noexcept;
+    mr::Failure take_one(mr::Domain& domain, std::size_t size, Lease& buffer) noexcept;
     Lease end_lease(Lease& buffer) noexcept;
     void set_queued(bool queued) noexcept;
 
     SharedBuffers& shared_;
-    mr::Domain& domain_;
+    mr::Domain& for_calls_;
+    mr::Domain& for_replies_;
     Counters& counters_;
     Lease spare_;
     std::size_t leased_ = 0;

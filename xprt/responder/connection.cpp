@@ -1,10 +1,14 @@
 #include "xprt/responder/connection.hpp"
 
+#include "xprt/queue_creation.hpp"
+
 namespace xprtrdma::xprt::responder {
 namespace {
 
 /// A message with more segments than this is staged in several goes.
 constexpr std::uint32_t send_queue_size = 128;
+/// Enough to go on with, when locked memory is short.
+constexpr QueueSizes least_queues{16, 1 + ReceiveRing::batch};
 /// Holds a header with one segment and a short reply.
 constexpr std::uint32_t inline_data_size = 128;
 /// How long a silent peer may hold memory that other calls are waiting for.
@@ -56,8 +60,9 @@ void Connection::accept() noexcept {
     peer_ = queue_pair_->peer_address();
     try {
         const PrivateData theirs = PrivateData::parse(queue_pair_->peer_private_data());
-        const QueueSizes sizes = queue_pair_->create(
-            {send_queue_size, settings.slots + ReceiveRing::batch, inline_data_size});
+        const QueueSizes sizes = create_queues(
+            *queue_pair_, {send_queue_size, settings.slots + ReceiveRing::batch, inline_data_size},
+            least_queues, [&] { return common_.buffers.trim(); });
         pipeline_ = std::make_unique<Pipeline>(*queue_pair_, sizes, theirs, common_);
     } catch (const std::exception& error) {
         ++common_.counters.connect_failures;

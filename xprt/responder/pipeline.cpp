@@ -4,11 +4,16 @@ namespace xprtrdma::xprt::responder {
 
 Pipeline::Pipeline(QueuePair& queue_pair, const QueueSizes& sizes, const PrivateData& peer,
                    Common& common)
-    : common_(common),
+    : queue_pair_(queue_pair),
+      common_(common),
       reply_threshold_(std::min(common.settings.inline_size, peer.receive_size)),
       remote_invalidation_(common.settings.memory.remote_invalidation && peer.remote_invalidation),
       domain_(queue_pair.protection_domain(), mr::Access::local_write, common.buffers.quota()),
-      share_(common.buffers, domain_, common.counters),
+      writable_domain_(queue_pair.protection_domain(),
+                       mr::Access::local_write | mr::Access::remote_write, common.buffers.quota()),
+      share_(common.buffers,
+             queue_pair.protection_domain().reads_need_remote_write() ? writable_domain_ : domain_,
+             domain_, common.counters),
       inbox_(queue_pair, sizes, domain_, common.settings.inline_size, common.settings.slots,
              common.counters),
       send_pool_(domain_, reply_threshold_),
@@ -24,7 +29,7 @@ Pipeline::Pipeline(QueuePair& queue_pair, const QueueSizes& sizes, const Private
             domain_.require(prepare());
         }
     };
-    with_room([&] { return sends_.provide(); });
+    with_room([&] { return sends_.provide(reply_threshold_); });
     // Last, so that no receive is staged in memory that a failure frees.
     with_room([&] { return inbox_.prepare(); });
 }
@@ -62,7 +67,7 @@ void Pipeline::work() noexcept {
                 continue;
             }
             if (!first.buffers.reply) {
-                first.call.room = send_block_->memory.subspan(reply_header_size(first.header));
+                first.call.room = send_space_.subspan(reply_header_size(first.header));
             }
             first.call.room = first.call.room.first(
                 std::min(first.call.room.size(), common_.settings.max_message));
@@ -79,10 +84,10 @@ bool Pipeline::first_can_be_answered() noexcept {
         !sends_.has_room()) {
         return false;
     }
-    if (send_block_ == nullptr && !sends_.provide()) {
-        send_block_ = &sends_.take();
+    out_of_blocks_ = static_cast<bool>(sends_.provide(reply_threshold_));
+    if (!out_of_blocks_) {
+        send_space_ = sends_.space(reply_threshold_);
     }
-    out_of_blocks_ = send_block_ == nullptr;
     return !out_of_blocks_;
 }
 
@@ -189,8 +194,7 @@ bool Pipeline::stage_backlog() noexcept {
         if (!sends_.has_room()) {
             return false;
         }
-        sends_.send(*std::exchange(send_block_, nullptr), backlog_.send_length,
-                    backlog_.invalidate);
+        sends_.send(backlog_.send_length, backlog_.invalidate);
         draining_.push_back(slot);
     }
     slot.last_request = sends_.signal();
@@ -202,17 +206,19 @@ bool Pipeline::reply(std::size_t length, std::optional<Extent> item,
                      const std::byte* original) noexcept {
     Slot& slot = admitted_.front();
     const std::optional<std::size_t> send_length = planner_.plan_reply(
-        slot.header, grant(slot), {slot.call.room.first(length), item}, send_block_->memory);
+        slot.header, grant(slot), {slot.call.room.first(length), item}, send_space_);
     if (!send_length) {
         refuse(RdmaError::chunk);
         return false;
     }
-    const auto invalidate = remote_invalidation_ ? sole_handle(slot.header) : std::nullopt;
+    const auto invalidate = remote_invalidation_ && queue_pair_.can_send_with_invalidate()
+                                ? sole_handle(slot.header)
+                                : std::nullopt;
     ++common_.counters.replies;
     common_.counters.remote_invalidations += invalidate ? 1U : 0U;
     end_call();
     if (planner_.transfers().empty()) {
-        sends_.send(*std::exchange(send_block_, nullptr), *send_length, invalidate);
+        sends_.send(*send_length, invalidate);
         recycle_unused(slot);
     } else {
         backlog_ = {&slot, 0, *send_length, invalidate};
@@ -246,10 +252,10 @@ void Pipeline::stage_from(const std::byte* original, Extent item) noexcept {
 
 void Pipeline::refuse(RdmaError error) noexcept {
     const Slot& slot = admitted_.front();
-    std::byte* start = send_block_->memory.data();
+    std::byte* start = send_space_.data();
     HeaderWriter out(start, slot.header.xid, grant(slot), Proc::error, slot.header.version);
     out.error(error);
-    sends_.send(*std::exchange(send_block_, nullptr), static_cast<std::size_t>(out.end() - start));
+    sends_.send(static_cast<std::size_t>(out.end() - start));
     ++common_.counters.rdma_errors;
     recycle_unused(end_call());
 }

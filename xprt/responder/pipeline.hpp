@@ -84,10 +84,14 @@ private:
     Slot& end_call() noexcept;
     void recycle_unused(Slot& slot) noexcept;
 
+    const QueuePair& queue_pair_;
     Common& common_;
     std::size_t reply_threshold_;
     bool remote_invalidation_;
     mr::Domain domain_;
+    /// For the buffers that RDMA Reads fill, on a device that needs the client to be able to write
+    /// them. They are kept apart, so that it can write nothing else.
+    mr::Domain writable_domain_;
     BufferShare share_;
     Inbox inbox_;
     mr::HeaderPool send_pool_;
@@ -98,8 +102,8 @@ private:
     List<Slot> admitted_;
     List<Slot> draining_;
     Backlog backlog_;
-    /// For the next reply.
-    mr::Block* send_block_ = nullptr;
+    /// Where the next reply's Send is built.
+    MutableBytes send_space_;
     bool out_of_blocks_ = false;
     bool ready_ = false;
 };

@@ -8,6 +8,17 @@
 #include "base/fault.hpp"
 
 namespace xprtrdma::xprt::verbs {
+namespace {
+
+/// A value of 0 leaves the system's default.
+void set_option(rdma_cm_id* id, int option, const char* name, std::uint8_t value) {
+    if (value != 0 && rdma_set_option(id, RDMA_OPTION_ID, option, &value, sizeof value) != 0) {
+        throw Error(errno, "cannot set %s=%u: %s; leave out that option", name, value,
+                    describe(errno));
+    }
+}
+
+}  // namespace
 
 Owned<rdma_event_channel> open_event_channel() {
     const ForkLock lock;
@@ -39,7 +50,7 @@ Owned<rdma_event_channel> open_event_channel() {
                 path, describe(errno));
 }
 
-CmId::CmId(Poller& poller, std::uint8_t tos) : channel_(open_event_channel()) {
+CmId::CmId(Poller& poller, const ProviderSettings& settings) : channel_(open_event_channel()) {
     const ForkLock lock;
     rdma_cm_id* id = nullptr;
     if (rdma_create_id(channel_.get(), &id, nullptr, RDMA_PS_TCP) != 0) {
@@ -47,19 +58,18 @@ CmId::CmId(Poller& poller, std::uint8_t tos) : channel_(open_event_channel()) {
                     describe(errno));
     }
     id_.reset(id);
-    if (tos != 0 &&
-        rdma_set_option(id, RDMA_OPTION_ID, RDMA_OPTION_ID_TOS, &tos, sizeof tos) != 0) {
-        throw Error(errno, "cannot set type of service %u: %s; leave out the tos option", tos,
-                    describe(errno));
-    }
+    set_option(id, RDMA_OPTION_ID_TOS, "tos", settings.tos);
+    set_option(id, RDMA_OPTION_ID_ACK_TIMEOUT, "ack_timeout", settings.ack_timeout);
     watch_.emplace(poller, channel_->fd);
 }
 
-CmId::CmId(Poller& poller, Owned<rdma_cm_id> request)
+CmId::CmId(Poller& poller, const ProviderSettings& settings, Owned<rdma_cm_id> request)
     : channel_(open_event_channel()), id_(std::move(request)) {
     if (rdma_migrate_id(id_.get(), channel_.get()) != 0) {
         throw Error(errno, "cannot take over a connection request: %s", describe(errno));
     }
+    // A request inherits its listener's type of service, but not this.
+    set_option(id_.get(), RDMA_OPTION_ID_ACK_TIMEOUT, "ack_timeout", settings.ack_timeout);
     watch_.emplace(poller, channel_->fd);
 }
 

@@ -4,17 +4,21 @@
 #include <optional>
 
 #include "base/poller.hpp"
+#include "xprt/queue_pair.hpp"
 #include "xprt/verbs/objects.hpp"
 
 namespace xprtrdma::xprt::verbs {
+
+/// One lost ARP request is retried within this. The deadline for connecting is the caller's.
+constexpr int resolve_timeout_ms = 2000;
 
 /// An id of the connection manager with an event channel of its own, so that its events, and its
 /// place in the Poller, end with it.
 class CmId : Immovable {
 public:
     /// Both throw Error. The second adopts a connection request whose event has been released.
-    CmId(Poller& poller, std::uint8_t tos);
-    CmId(Poller& poller, Owned<rdma_cm_id> request);
+    CmId(Poller& poller, const ProviderSettings& settings);
+    CmId(Poller& poller, const ProviderSettings& settings, Owned<rdma_cm_id> request);
     ~CmId();
 
     [[nodiscard]] rdma_cm_id* get() const noexcept { return id_.get(); }

@@ -15,6 +15,7 @@ namespace {
 // A device's name is its administrator's choice, so the software devices are known by these.
 constexpr std::uint32_t rxe_vendor = 0xffffff;
 constexpr std::uint32_t siw_vendor = 0x626d74;
+constexpr std::uint32_t broadcom_vendor = 0x14e4;
 
 Owned<ibv_context> open_context(ibv_device* listed) {
     Owned<ibv_context> context(ibv_open_device(listed));
@@ -41,6 +42,14 @@ Device::Device(ibv_device* listed)
         throw Error(code, "cannot query %s: %s; check the device with ibv_devinfo", name(),
                     describe(code));
     }
+    // From rdma-core 47 to at least 65, bnxt_re accepts one and gives the adapter an invalid
+    // opcode.
+    sends_with_invalidate_ = limits_.vendor_id != broadcom_vendor;
+}
+
+bool Device::port_is_down(std::uint8_t port) const noexcept {
+    ibv_port_attr attributes{};
+    return ibv_query_port(context(), port, &attributes) == 0 && attributes.state < IBV_PORT_ACTIVE;
 }
 
 unsigned Device::invalidation_flags() const noexcept {

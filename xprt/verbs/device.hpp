@@ -26,6 +26,19 @@ public:
     [[nodiscard]] unsigned invalidation_flags() const noexcept;
     /// Whether each post is a system call, and so depends on the caller's credentials.
     [[nodiscard]] bool posts_through_kernel() const noexcept;
+    /// Whether its driver says that it has type 2 memory windows. Some that say so cannot bind one,
+    /// and some that do not say so allocate windows which their makers have disabled.
+    [[nodiscard]] bool claims_windows() const noexcept {
+        return (limits_.device_cap_flags &
+                (IBV_DEVICE_MEM_WINDOW_TYPE_2A | IBV_DEVICE_MEM_WINDOW_TYPE_2B)) != 0;
+    }
+    [[nodiscard]] bool is_iwarp() const noexcept {
+        return listed()->transport_type == IBV_TRANSPORT_IWARP;
+    }
+    /// No flag tells this, so it is true until the driver has refused one.
+    [[nodiscard]] bool sends_with_invalidate() const noexcept { return sends_with_invalidate_; }
+    void note_no_send_with_invalidate() noexcept { sends_with_invalidate_ = false; }
+    [[nodiscard]] bool port_is_down(std::uint8_t port) const noexcept;
 
     /// Whether it must be opened again before any new use.
     [[nodiscard]] bool lost() const noexcept { return lost_; }
@@ -42,6 +55,7 @@ private:
     ForkRule event_rule_;
     ibv_device_attr limits_{};
     std::atomic<bool> lost_ = false;
+    std::atomic<bool> sends_with_invalidate_ = true;
 };
 
 /// The devices that one provider has open. Each is closed when its last user lets go of it.

@@ -5,6 +5,37 @@
 #include "xprt/verbs/work_requests.hpp"
 
 namespace xprtrdma::xprt::verbs {
+namespace {
+
+/// InfiniBand's and RoCE's reasons for a rejection (IBTA volume 1, §12.6.7.2), with their remedies.
+/// Null if nobody listens, and for iWARP's statuses, which are negative errnos and say no more.
+const char* reject_reason(int status) noexcept {
+    constexpr int nobody_listens = 8;
+    switch (status) {
+    case 1:
+    case 2:
+    case 3:
+        return "it has no resources for another connection; check its log";
+    case 4:
+        return "it timed out while connecting; check the network and its load";
+    case stale_connection_reject:
+        return "it remembers an earlier connection from this host as still open; try again";
+    case 12:
+    case 13:
+        return "it does not know the address that was dialled; check rdma link and the GIDs there";
+    case 26:
+        return "it cannot use the path's MTU; give both ends and the switches the same";
+    case 27:
+        return "it allows too few RDMA Reads in flight; check ibv_devinfo -v there";
+    case 28:
+        return "its server program turned this client away; check that program's log, and its "
+               "limit on connections";
+    default:
+        return status <= 0 || status == nobody_listens ? nullptr : "check its kernel log";
+    }
+}
+
+}  // namespace
 
 void no_route(Fault& fault, int code, const char* peer) noexcept {
     if (code == EPERM || code == EACCES) {
@@ -44,12 +75,16 @@ void not_connected(Fault& fault, int code, const char* peer, std::uint16_t port)
     }
 }
 
-int connect_error(const rdma_cm_event& event) noexcept {
-    // A status is a negative errno, or one of InfiniBand's reasons for a rejection. An iWARP peer
-    // that rejects is reported as a reset.
-    if (event.event == RDMA_CM_EVENT_REJECTED) {
-        return ECONNREFUSED;
+void connection_rejected(Fault& fault, int status, const char* peer, std::uint16_t port) noexcept {
+    if (const char* const reason = reject_reason(status)) {
+        fault.set(ECONNREFUSED, "%s refused the RDMA connection (reason %d): %s", peer, status,
+                  reason);
+    } else {
+        not_connected(fault, ECONNREFUSED, peer, port);
     }
+}
+
+int connect_error(const rdma_cm_event& event) noexcept {
     if (event.status < 0) {
         return -event.status;
     }
@@ -85,6 +120,36 @@ void request_failed(Fault& fault, const ibv_wc& failed, const char* device,
         lost(EACCES, "the peer no longer lends that memory, so check its log");
     } else {
         lost(EIO, "check the kernel log at both ends");
+    }
+}
+
+bool is_failure_of(const ibv_async_event& event, const ibv_qp* qp) noexcept {
+    switch (event.event_type) {
+    case IBV_EVENT_CQ_ERR:
+        return event.element.cq == qp->send_cq;
+    case IBV_EVENT_QP_FATAL:
+    case IBV_EVENT_QP_REQ_ERR:
+    case IBV_EVENT_QP_ACCESS_ERR:
+        return event.element.qp == qp;
+    default:
+        return false;
+    }
+}
+
+void queue_failed(Fault& fault, ibv_event_type event, const char* device,
+                  const char* peer) noexcept {
+    const auto lost = [&](int code, const char* why) {
+        fault.set(code, "connection to %s on %s failed: %s", peer, device, why);
+    };
+    if (event == IBV_EVENT_QP_ACCESS_ERR) {
+        lost(EACCES, "access violation: the peer used memory that it was not lent; check its log");
+    } else if (event == IBV_EVENT_QP_REQ_ERR) {
+        // This is how cxgb4 reports an RDMA Write to memory that was not lent.
+        lost(EPROTO, "access violation or invalid request by the peer; check its log");
+    } else if (event == IBV_EVENT_CQ_ERR) {
+        lost(EIO, "its completion queue overflowed or broke; check the kernel log");
+    } else {
+        lost(ECONNRESET, "the device ended it; check the link, and the kernel log at both ends");
     }
 }
 

@@ -35,7 +35,7 @@ VerbsListener::VerbsListener(Shared& shared, const Address& address, Start start
 
 void VerbsListener::listen() {
     const ForkLock lock;
-    auto id = std::make_unique<CmId>(shared_.poller, shared_.tos);
+    auto id = std::make_unique<CmId>(shared_.poller, shared_.settings);
     if (rdma_bind_addr(id->get(), const_cast<sockaddr*>(address_.get())) != 0 ||
         rdma_listen(id->get(), SOMAXCONN) != 0) {
         const int code = errno;

@@ -19,10 +19,16 @@ constexpr unsigned access_flags(mr::Access access) {
 class ProtectionDomain final : public mr::ProtectionDomain {
 public:
     /// Throws Error.
-    explicit ProtectionDomain(std::shared_ptr<Device> device);
+    ProtectionDomain(std::shared_ptr<Device> device, bool relaxed_ordering);
 
     [[nodiscard]] const char* name() const noexcept override { return device_->name(); }
     [[nodiscard]] bool lost() const noexcept override { return device_->lost(); }
+    /// On iWARP the data arrives as tagged writes to the key of that memory (RFC 5040 §5.2.2).
+    [[nodiscard]] bool reads_need_remote_write() const noexcept override {
+        return device_->is_iwarp();
+    }
+    int register_dmabuf(const mr::DmabufRange& range, mr::Access access,
+                        mr::Region& region) noexcept override;
     int register_region(MutableBytes memory, mr::Access access,
                         mr::Region& region) noexcept override;
     int deregister_region(const mr::Region& region) noexcept override;
@@ -31,10 +37,15 @@ public:
 
     [[nodiscard]] ibv_pd* pd() const noexcept { return pd_.get(); }
     [[nodiscard]] Device& device() const noexcept { return *device_; }
+    [[nodiscard]] std::shared_ptr<Device> share_device() const noexcept { return device_; }
 
 private:
+    template <typename Register>
+    int make_region(mr::Access access, mr::Region& region, Register register_with) const noexcept;
+
     std::shared_ptr<Device> device_;
     Owned<ibv_pd> pd_;
+    bool relaxed_ordering_;
 };
 
 }  // namespace xprtrdma::xprt::verbs

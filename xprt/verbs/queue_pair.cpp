@@ -15,7 +15,7 @@ void VerbsQueuePair::flush() noexcept {
     }
     if (state() == State::broken) {
         requests().discard();
-    } else if (const auto refusal = requests().post(queues_->qp()); refusal.code != 0) {
+    } else if (const auto refusal = queues_->post(); refusal.code != 0) {
         post_failed(refusal);
     }
 }
@@ -27,13 +27,14 @@ void VerbsQueuePair::check_can_post() noexcept {
 }
 
 std::size_t VerbsQueuePair::poll(std::span<Completion> out, bool spinning) noexcept {
-    if (id_.fired()) {
+    if (id_ && id_->fired()) {
         read_events();
     }
     if (!queues_) {
         pending_ = false;
         return 0;
     }
+    device_events_->poll();
     if (spinning) {
         queues_->completions().report_until_rearmed();
     } else if (queues_->completions().fired()) {
@@ -59,7 +60,7 @@ std::size_t VerbsQueuePair::collect(std::span<Completion> out) noexcept {
         for (const ibv_wc& done : taken) {
             if (done.status != IBV_WC_SUCCESS) {
                 completion_failed(done);
-            } else if ((done.opcode & IBV_WC_RECV) != 0) {
+            } else if (done.opcode == IBV_WC_RECV) {
                 const bool invalidated = (done.wc_flags & invalidation_flags_) != 0;
                 out[count++] = {.queue = Completion::Queue::receive,
                                 .invalidated = invalidated,

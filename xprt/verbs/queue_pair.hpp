@@ -5,7 +5,9 @@
 #include <string>
 
 #include "xprt/queue_pair.hpp"
+#include "xprt/verbs/abandoned_attempts.hpp"
 #include "xprt/verbs/cm_id.hpp"
+#include "xprt/verbs/device_events.hpp"
 #include "xprt/verbs/queues.hpp"
 
 namespace xprtrdma::xprt::verbs {
@@ -29,16 +31,18 @@ private:
 /// What the queue pairs of one provider share.
 struct Shared {
     Poller& poller;
-    /// The IP type of service; 0 leaves the system's default.
-    std::uint8_t tos;
+    ProviderSettings settings;
     Devices devices{};
     /// Those of the active queue pairs.
     Roster<ProtectionDomain> domains{};
+    /// Of each device that has a queue pair.
+    Roster<DeviceEvents> events{};
+    AbandonedAttempts abandoned{};
 };
 
 /// A reliable connection made by librdmacm. Only the passive side may issue RDMA Reads, as only a
 /// responder does (RFC 8166 §3.4).
-class VerbsQueuePair final : public QueuePair {
+class VerbsQueuePair final : public QueuePair, private DeviceEvents::Subscriber {
 public:
     /// Active and passive. Both throw Error.
     VerbsQueuePair(Shared& shared, const Route& route);
@@ -53,6 +57,9 @@ public:
     [[nodiscard]] Address peer_address() const noexcept override { return peer_; }
     [[nodiscard]] Bytes peer_private_data() const noexcept override {
         return offer_.private_data();
+    }
+    [[nodiscard]] bool can_send_with_invalidate() const noexcept override {
+        return device().sends_with_invalidate();
     }
 
     QueueSizes create(QueueSizes wanted) override;
@@ -82,22 +89,27 @@ public:
 
 private:
     /// One failure shows in several ways, in any order. The most telling sign is the one kept.
-    enum class Sign : std::uint8_t { none, flush, hang_up, cause, lost_device };
+    enum class Sign : std::uint8_t { none, flush, hang_up, fatal, cause, lost_device };
 
     WorkRequests& requests() noexcept { return queues_->requests(); }
     [[nodiscard]] Device& device() const noexcept { return domain_->device(); }
 
     // Setting up and ending: queue_pair_setup.cpp.
-    void read_events() noexcept;
-    void handle(const rdma_cm_event& event) noexcept;
-    void unresolved(int code) noexcept;
     void take_device() noexcept;
     void finish_handshake(const rdma_cm_event& response) noexcept;
     void established() noexcept;
     void refused_to_connect(int code) noexcept;
-    void device_removed() noexcept;
+
+    // What the connection manager and the device report: queue_pair_events.cpp.
+    XPRTRDMA_SLOW_PATH void read_events() noexcept;
+    void handle(const rdma_cm_event& event) noexcept;
+    void unresolved(int code) noexcept;
+    void rejected(int status) noexcept;
+    void on_event(const ibv_async_event& event) noexcept override;
+    void on_link_change() noexcept override;
+    XPRTRDMA_SLOW_PATH void device_removed() noexcept;
     /// Breaks it, and returns the fault to set unless a sign as telling came before.
-    Fault* broken(Sign sign, Break kind = Break::connection) noexcept;
+    XPRTRDMA_SLOW_PATH Fault* broken(Sign sign, Break kind = Break::connection) noexcept;
 
     // The data path: queue_pair.cpp.
     std::size_t collect(std::span<Completion> out) noexcept;
@@ -111,14 +123,19 @@ private:
     std::string peer_text_;
     PeerOffer offer_;
 
-    CmId id_;
+    /// Null once it has been left to AbandonedAttempts.
+    std::unique_ptr<CmId> id_;
     std::shared_ptr<ProtectionDomain> domain_;
+    /// These two exist from create() to destroy().
     std::unique_ptr<Queues> queues_;
+    std::shared_ptr<DeviceEvents> device_events_;
 
     unsigned invalidation_flags_ = 0;
     bool pending_ = false;
     /// rdma_connect or rdma_accept has succeeded.
     bool offered_ = false;
+    /// It is active, on iWARP, and the kernel has not yet reported how its rdma_connect ended.
+    bool driver_connecting_ = false;
     /// Its receives were flushed while it was still connecting.
     bool flushed_early_ = false;
     bool disconnected_ = false;

@@ -1,4 +1,4 @@
-// How a VerbsQueuePair is connected, and how it ends.
+// How a VerbsQueuePair is connected, and how it is closed.
 
 #include <algorithm>
 #include <bit>
@@ -9,9 +9,6 @@
 
 namespace xprtrdma::xprt::verbs {
 namespace {
-
-// One lost ARP request is retried within this. The deadline for connecting is the caller's.
-constexpr int resolve_timeout_ms = 2000;
 
 // 3 bits on the wire. Linux's client asks for the same.
 constexpr std::uint8_t transport_retries = 6;
@@ -37,9 +34,9 @@ VerbsQueuePair::VerbsQueuePair(Shared& shared, const Route& route)
       passive_(false),
       peer_(route.server),
       peer_text_(peer_.text()),
-      id_(shared.poller, shared.tos) {
+      id_(std::make_unique<CmId>(shared.poller, shared.settings)) {
     const sockaddr* source = route.source ? route.source.get() : nullptr;
-    if (rdma_resolve_addr(id_.get(), const_cast<sockaddr*>(source),
+    if (rdma_resolve_addr(id_->get(), const_cast<sockaddr*>(source),
                           const_cast<sockaddr*>(peer_.get()), resolve_timeout_ms) != 0) {
         unresolved(errno);
     }
@@ -51,8 +48,9 @@ VerbsQueuePair::VerbsQueuePair(Shared& shared, Owned<rdma_cm_id> request, const 
       peer_(rdma_get_peer_addr(request.get())),
       peer_text_(peer_.text()),
       offer_(offer),
-      id_(shared.poller, std::move(request)),
-      domain_(std::make_shared<ProtectionDomain>(shared.devices.open(id_.get()->verbs->device))),
+      id_(std::make_unique<CmId>(shared.poller, shared.settings, std::move(request))),
+      domain_(std::make_shared<ProtectionDomain>(shared.devices.open(id_->get()->verbs->device),
+                                                 shared.settings.relaxed_ordering)),
       pending_(true) {
     enter(State::resolved);
 }
@@ -62,18 +60,22 @@ VerbsQueuePair::~VerbsQueuePair() {
 }
 
 Address VerbsQueuePair::local_address() const noexcept {
-    return Address(rdma_get_local_addr(id_.get()));
+    return Address(rdma_get_local_addr(id_->get()));
 }
 
 QueueSizes VerbsQueuePair::create(QueueSizes wanted) {
     if (state() == State::broken) {
         throw Error(fault());
     }
-    queues_ = std::make_unique<Queues>(*domain_, shared_.poller, wanted);
-    if (const int code = queues_->initialise(id_.get())) {
+    auto queues = std::make_unique<Queues>(*domain_, shared_.poller, wanted);
+    if (const int code = queues->initialise(id_->get())) {
         throw Error(code, "cannot prepare a queue pair on %s: %s; check the kernel log",
                     device().name(), describe(code));
     }
+    const auto of_device = [&](const DeviceEvents& known) { return &known.device() == &device(); };
+    device_events_ = shared_.events.share(of_device, domain_->share_device(), shared_.poller);
+    device_events_->subscribe(*this);
+    queues_ = std::move(queues);
     invalidation_flags_ = device().invalidation_flags();
     return queues_->sizes();
 }
@@ -99,13 +101,14 @@ void VerbsQueuePair::connect(Bytes private_data) noexcept {
     if (private_data.size() > UINT8_MAX) {
         return refused_to_connect(EINVAL);
     }
-    if (const int code = passive_ ? queues_->start(id_.get(), &parameters) : 0) {
+    if (const int code = passive_ ? queues_->start(id_->get(), &parameters) : 0) {
         return refused_to_connect(code);
     }
-    if ((passive_ ? rdma_accept : rdma_connect)(id_.get(), &parameters) != 0) {
+    if ((passive_ ? rdma_accept : rdma_connect)(id_->get(), &parameters) != 0) {
         return refused_to_connect(errno);
     }
     offered_ = true;
+    driver_connecting_ = !passive_ && device().is_iwarp();
     enter(State::connecting);
 }
 
@@ -120,10 +123,10 @@ void VerbsQueuePair::finish_handshake(const rdma_cm_event& response) noexcept {
     if (state() != State::connecting) {
         return;
     }
-    if (const int code = queues_->start(id_.get())) {
+    if (const int code = queues_->start(id_->get())) {
         return refused_to_connect(code);
     }
-    if (rdma_establish(id_.get()) != 0) {
+    if (rdma_establish(id_->get()) != 0) {
         return refused_to_connect(errno);
     }
     offer_ = PeerOffer(response.param.conn);
@@ -137,122 +140,19 @@ void VerbsQueuePair::established() noexcept {
     }
 }
 
-void VerbsQueuePair::read_events() noexcept {
-    while (const auto event = id_.next_event()) {
-        handle(*event);
-    }
-    if (Fault* fault = id_.refused() ? broken(Sign::cause) : nullptr) {
-        fault->set(EACCES, "the process changed its user while connecting to %s; connect again",
-                   peer_text_.c_str());
-    }
-}
-
-void VerbsQueuePair::handle(const rdma_cm_event& event) noexcept {
-    switch (event.event) {
-    case RDMA_CM_EVENT_ADDR_RESOLVED:
-        if (state() == State::resolving && rdma_resolve_route(id_.get(), resolve_timeout_ms) != 0) {
-            unresolved(errno);
-        }
-        break;
-    case RDMA_CM_EVENT_ROUTE_RESOLVED:
-        if (state() == State::resolving) {
-            take_device();
-        }
-        break;
-    case RDMA_CM_EVENT_ADDR_ERROR:
-    case RDMA_CM_EVENT_ROUTE_ERROR:
-        unresolved(event.status < 0 ? -event.status : EHOSTUNREACH);
-        break;
-    case RDMA_CM_EVENT_CONNECT_RESPONSE:
-        finish_handshake(event);
-        break;
-    case RDMA_CM_EVENT_ESTABLISHED:
-        if (!passive_) {
-            offer_ = PeerOffer(event.param.conn);
-        }
-        established();
-        break;
-    case RDMA_CM_EVENT_REJECTED:
-    case RDMA_CM_EVENT_UNREACHABLE:
-    case RDMA_CM_EVENT_CONNECT_ERROR:
-        // A client that rejects our acceptance has given up; it is no server that refused.
-        refused_to_connect(passive_ ? ECONNRESET : connect_error(event));
-        break;
-    case RDMA_CM_EVENT_DISCONNECTED:
-        if (Fault* fault = broken(Sign::hang_up)) {
-            fault->set(ECONNRESET, "%s closed the connection; if that is unexpected, check its log",
-                       peer_text_.c_str());
-        }
-        break;
-    case RDMA_CM_EVENT_ADDR_CHANGE:
-        if (Fault* fault = broken(Sign::cause)) {
-            fault->set(ENETRESET,
-                       "the local address used for %s moved to another interface; "
-                       "connect again",
-                       peer_text_.c_str());
-        }
-        break;
-    case RDMA_CM_EVENT_DEVICE_REMOVAL:
-        device_removed();
-        break;
-    default:
-        break;
-    }
-}
-
-void VerbsQueuePair::unresolved(int code) noexcept {
-    // The device may have gone while no id of ours was on it to be told.
-    id_.suspect_removal();
-    if (Fault* fault = broken(Sign::cause)) {
-        no_route(*fault, code, peer_text_.c_str());
-    }
-}
-
 void VerbsQueuePair::take_device() noexcept {
     try {
-        const std::shared_ptr<Device> opened = shared_.devices.open(id_.get()->verbs->device);
+        const std::shared_ptr<Device> opened = shared_.devices.open(id_->get()->verbs->device);
         const auto on_it = [&](const ProtectionDomain& known) {
             return &known.device() == opened.get();
         };
-        domain_ = shared_.domains.share(on_it, opened);
+        domain_ = shared_.domains.share(on_it, opened, shared_.settings.relaxed_ordering);
         enter(State::resolved);
     } catch (...) {
         if (Fault* fault = broken(Sign::cause)) {
             fault->capture();
         }
     }
-}
-
-void VerbsQueuePair::device_removed() noexcept {
-    id_.suspect_removal();
-    if (domain_) {
-        device().mark_lost();
-    }
-    if (Fault* fault = broken(Sign::lost_device, Break::device_removed)) {
-        fault->set(ENODEV, "RDMA device %s, which led to %s, was removed; check rdma link",
-                   domain_ ? device().name() : "in use", peer_text_.c_str());
-    }
-}
-
-Fault* VerbsQueuePair::broken(Sign sign, Break kind) noexcept {
-    if (sign <= sign_) {
-        return nullptr;
-    }
-    // No descriptor need announce the break, or the completions that came before it.
-    pending_ = true;
-    if (std::exchange(sign_, sign) == Sign::none) {
-        cause_ = &broken_by();
-        // After a change of user, whichever call into the kernel comes first fails in its own way.
-        if (domain_ && device().check_credentials_changed()) {
-            sign_ = Sign::lost_device;
-            set_break_kind(Break::credentials_changed);
-            cause_->set(EACCES, "the process changed its user, so %s must be opened again",
-                        device().name());
-            return nullptr;
-        }
-    }
-    set_break_kind(kind);
-    return cause_;
 }
 
 void VerbsQueuePair::disconnect() noexcept {
@@ -264,25 +164,37 @@ void VerbsQueuePair::disconnect() noexcept {
     }
     // Whatever fails from here on is the effect of disconnecting.
     sign_ = std::max(sign_, Sign::cause);
-    if (offered_) {
-        rdma_disconnect(id_.get());
-    } else if (passive_) {
-        rdma_reject(id_.get(), nullptr, 0);
-    }
-    // That does not stop a queue pair of our own. On iWARP it would even let the send queue drain,
-    // which would wait on the peer.
+    // rdma_disconnect does not stop a queue pair of our own. On iWARP it would even begin a
+    // graceful close, which waits on the peer and which cxgb4 then refuses to abort. So this comes
+    // first.
     if (queues_) {
         queues_->stop();
     }
     read_events();
+    if (offered_ && !driver_connecting_) {
+        rdma_disconnect(id_->get());
+    } else if (passive_) {
+        rdma_reject(id_->get(), nullptr, 0);
+    }
 }
 
 void VerbsQueuePair::destroy() noexcept {
+    if (!id_) {
+        return;
+    }
     disconnect();
-    queues_.reset();
-    // A removal is announced after the disconnection that it causes.
-    read_events();
-    id_.leave_poller();
+    if (device_events_) {
+        std::exchange(device_events_, nullptr)->unsubscribe(*this);
+    }
+    if (driver_connecting_) {
+        id_->leave_poller();
+        shared_.abandoned.keep({domain_, std::move(queues_), std::move(id_)});
+    } else {
+        queues_.reset();
+        // A removal is announced after the disconnection that it causes.
+        read_events();
+        id_->leave_poller();
+    }
     pending_ = false;
 }
 

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <cerrno>
 
+#include "base/memlock.hpp"
+
 namespace xprtrdma::xprt::verbs {
 namespace {
 
@@ -24,7 +26,8 @@ QueueSizes clamped(QueueSizes wanted, const ibv_device_attr& limits) {
 }  // namespace
 
 Queues::Queues(const ProtectionDomain& domain, Poller& poller, QueueSizes wanted)
-    : sizes_(clamped(wanted, domain.device().limits())),
+    : device_(domain.device()),
+      sizes_(clamped(wanted, domain.device().limits())),
       completions_(domain.device(), poller, sizes_.send + sizes_.receive),
       requests_(sizes_),
       qp_(make_qp(domain)) {}
@@ -35,11 +38,13 @@ Owned<ibv_qp> Queues::make_qp(const ProtectionDomain& domain) {
         attributes.send_cq = attributes.recv_cq = completions_.get();
         attributes.cap = {sizes_.send, sizes_.receive, 1, 1, sizes_.inline_data};
         attributes.qp_type = IBV_QPT_RC;
+        // bnxt_re sets none when it finds a size too large.
+        errno = EINVAL;
         if (ibv_qp* qp = ibv_create_qp(domain.pd(), &attributes)) {
             sizes_.inline_data = std::min(sizes_.inline_data, attributes.cap.max_inline_data);
             return Owned<ibv_qp>(qp);
         }
-        if (sizes_.inline_data > 0) {
+        if (sizes_.inline_data > 0 && !is_memlock_error(errno)) {
             sizes_.inline_data = (sizes_.inline_data - 1) / inline_data_step * inline_data_step;
         } else if (errno == EINVAL && sizes_.send > 1) {
             // max_qp_wr counts the smallest requests, and a bind is larger.

@@ -15,6 +15,7 @@ public:
     [[nodiscard]] ibv_qp* qp() const noexcept { return qp_.get(); }
     [[nodiscard]] CompletionQueue& completions() noexcept { return completions_; }
     [[nodiscard]] WorkRequests& requests() noexcept { return requests_; }
+    WorkRequests::Refusal post() noexcept { return requests_.post(qp(), device_); }
 
     /// Moves the queue pair to INIT, with the attributes that the connection manager has for `id`.
     /// librdmacm does that only for a queue pair on its own context. Returns 0 or an errno.
@@ -28,6 +29,7 @@ private:
     int enter(ibv_qp_state state, rdma_cm_id* id, const rdma_conn_param* accepting) noexcept;
     Owned<ibv_qp> make_qp(const ProtectionDomain& domain);
 
+    Device& device_;
     QueueSizes sizes_;
     CompletionQueue completions_;
     WorkRequests requests_;

@@ -59,7 +59,7 @@ bool connect_to_itself(ibv_qp* qp, const Port& port) {
 /// Posts the one request that is staged. Throws Error unless it succeeds.
 void complete(Queues& queues, Poller& poller, const char* request) {
     queues.requests().signal(0);
-    const int code = queues.requests().post(queues.qp()).code;
+    const int code = queues.post().code;
     const char* reason = code != 0 ? describe(code) : "no completion";
     const auto deadline = std::chrono::steady_clock::now() + bind_timeout;
     while (code == 0 && std::chrono::steady_clock::now() < deadline) {
@@ -76,13 +76,16 @@ void complete(Queues& queues, Poller& poller, const char* request) {
     throw Error(EOPNOTSUPP, "a memory window can be allocated, but %s failed: %s", request, reason);
 }
 
-/// Throws Error unless a window can be bound and invalidated.
+/// Throws Error unless a window can be bound and invalidated, twice.
 void try_window(ProtectionDomain& domain, const Port& port, MutableBytes memory) {
     // Declared first, because neither can be freed while a window is bound.
     Poller poller;
     std::unique_ptr<Queues> queues;
     Owned<ibv_mr> region;
 
+    if (!domain.device().claims_windows()) {
+        throw Error(EOPNOTSUPP, "its driver reports no type 2 memory windows");
+    }
     const Owned<ibv_mw> window(ibv_alloc_mw(domain.pd(), IBV_MW_TYPE_2));
     if (!window) {
         throw Error(errno, "cannot allocate a type 2 memory window: %s", describe(errno));
@@ -93,22 +96,24 @@ void try_window(ProtectionDomain& domain, const Port& port, MutableBytes memory)
         throw Error(errno, "cannot register memory for windows: %s", describe(errno));
     }
     queues = std::make_unique<Queues>(domain, poller, QueueSizes{2, 1, 0});
-    if (domain.device().listed()->transport_type != IBV_TRANSPORT_IB ||
-        !connect_to_itself(queues->qp(), port)) {
+    if (domain.device().is_iwarp() || !connect_to_itself(queues->qp(), port)) {
         throw Error(ENOTCONN,
                     "a memory window can be allocated, but binding was not tried, which "
                     "needs a connection here; strategy=auto tries it when it connects");
     }
-    const std::uint32_t key = ibv_inc_rkey(window->rkey);
-    queues->requests().bind({{window.get(), key}, {region.get()}, memory, mr::Access::remote_read});
-    complete(*queues, poller, "binding it");
-    queues->requests().invalidate(key);
-    complete(*queues, poller, "invalidating it");
+    for (const char* bind : {"binding it", "binding it again"}) {
+        const std::uint32_t key = ibv_inc_rkey(window->rkey);
+        queues->requests().bind(
+            {{window.get(), key}, {region.get()}, memory, mr::Access::remote_read});
+        complete(*queues, poller, bind);
+        queues->requests().invalidate(key);
+        complete(*queues, poller, "invalidating it");
+    }
 }
 
 /// Fills in `info` as far as it gets. Throws Error at the first thing that the device cannot do.
 void examine(ibv_device* listed, DeviceInfo& info) {
-    ProtectionDomain domain(std::make_shared<Device>(listed));
+    ProtectionDomain domain(std::make_shared<Device>(listed), false);
     const Port port = best_port(domain.device());
     info.active = port.attributes.state == IBV_PORT_ACTIVE;
     if (!info.active) {

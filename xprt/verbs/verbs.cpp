@@ -10,10 +10,10 @@ namespace {
 
 class VerbsProvider final : public Provider {
 public:
-    VerbsProvider(const ProviderSettings& settings, Poller& poller)
-        : shared_{poller, settings.tos} {}
+    VerbsProvider(const ProviderSettings& settings, Poller& poller) : shared_{poller, settings} {}
 
     std::unique_ptr<QueuePair> connect(const Route& route) override {
+        shared_.abandoned.reap();
         shared_.devices.check_for_removals();
         return std::make_unique<VerbsQueuePair>(shared_, route);
     }

@@ -109,8 +109,9 @@ public:
         request.send_flags |= IBV_SEND_SIGNALED;
     }
 
-    /// At most one call into the driver for each queue.
-    Refusal post(ibv_qp* qp) noexcept;
+    /// One call into the driver for each queue, unless that refuses a Send with Invalidate. Such
+    /// Sends are then posted as plain ones, and the device is told.
+    Refusal post(ibv_qp* qp, Device& device) noexcept;
 
     void discard() noexcept {
         receives_.clear();

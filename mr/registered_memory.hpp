@@ -1,0 +1,27 @@
+#pragma once
+
+#include <memory>
+
+#include "base/descriptor.hpp"
+#include "mr/protection_domain.hpp"
+
+namespace xprtrdma::mr {
+
+/// A range of memory that the application registered: the host's, or part of a dma-buf.
+struct RegisteredMemory {
+    /// For a dma-buf, these addresses only name the memory, and need not be mapped.
+    MutableBytes range;
+    /// Null for the host's memory. It is kept so that a device can be given the dma-buf again.
+    std::shared_ptr<const Descriptor> dmabuf{};
+    /// Where in the dma-buf the range begins.
+    std::uint64_t offset = 0;
+
+    [[nodiscard]] bool processor_may_touch() const noexcept { return !dmabuf; }
+    /// For a dma-buf: what `addresses`, which lie in the range, stand for.
+    [[nodiscard]] DmabufRange part(MutableBytes addresses) const noexcept {
+        return {addresses, dmabuf->get(),
+                offset + address_of(addresses.data()) - address_of(range.data())};
+    }
+};
+
+}  // namespace xprtrdma::mr

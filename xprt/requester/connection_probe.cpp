@@ -1,0 +1,76 @@
+// How a new connection finds out whether its strategy works, before any call depends on that: it
+// lends one byte and takes it back, without telling the server.
+
+#include <cerrno>
+
+#include "xprt/requester/connection.hpp"
+
+namespace xprtrdma::xprt {
+namespace {
+
+/// Some devices bind a window only the first time.
+constexpr int binds_in_probe = 2;
+
+}  // namespace
+
+mr::Failure Connection::start_probe() {
+    lender_.emplace(domain(), device_->regions(), strategy(), common_.settings.memory,
+                    offers_invalidation_, counters_);
+    // This pins the first slab of Sends, which the connection cannot do without.
+    if (const mr::Failure failure = sends_->provide(thresholds_.call)) {
+        return failure;
+    }
+    // Only windows depend on the queue pair, and the probe could cost a pin.
+    if (device_->probed && !strategy().traits().binds_windows()) {
+        state_ = State::ready;
+        return {};
+    }
+    state_ = State::probing;
+    if (const mr::Failure failure = lender_->lend_buffer(probe_, 1, mr::Access::remote_write)) {
+        return failure;
+    }
+    post_probe();
+    return {};
+}
+
+void Connection::post_probe() {
+    ++probe_maps_;
+    mr::Lender::post(probe_, *sends_);
+    std::uint64_t uncounted = 0;
+    if (mr::Lender::unmap(probe_, *sends_, uncounted) == mr::Unmapped::refused) {
+        throw Error(EIO, "cannot use %s: it refuses to deregister memory", device_name());
+    }
+    probe_fence_ = sends_->signal();
+}
+
+/// The probe's key has been revoked.
+mr::Failure Connection::continue_probe() {
+    if (strategy().traits().binds_windows() && probe_maps_ < binds_in_probe) {
+        const mr::Failure failure = lender_->map(probe_);
+        if (!failure) {
+            post_probe();
+        }
+        return failure;
+    }
+    lender_->take_back(probe_);
+    probe_.return_buffer();
+    memory_.server().choice().settle();
+    device_->probed = true;
+    state_ = State::ready;
+    return {};
+}
+
+// A bad bind can show as an error, a flush, a disconnection or silence. The last three can also
+// have other causes, but `fmr` works wherever `frwr` does, so a wrong guess costs only speed.
+void Connection::fail(const Fault& fault) noexcept {
+    if (state_ != State::probing || device_->probed || !strategy().traits().binds_windows()) {
+        broken_by() = fault;
+    } else if (memory_.server().choice().fall_back(domain().protection_domain(), fault.text(),
+                                                   broken_by())) {
+        log_.say(Level::warning, "using strategy fmr, because frwr failed its test on %s: %s",
+                 device_name(), fault.text());
+        broken_by(Disconnect::Reason::strategy_changed) = fault;
+    }
+}
+
+}  // namespace xprtrdma::xprt
