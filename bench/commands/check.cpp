@@ -210,7 +210,9 @@ private:
             const xprtrdma_status status = status_of(clnt_rdma_transport(client_.get()));
             wanted = {"frwr", "fmr"};
             if (status.strategy != wanted.front()) {
-                report("note", "frwr", fmt::format("{} lacks it, so fmr is used", status.device));
+                report(
+                    "note", "frwr",
+                    fmt::format("{} lacks it, so fmr is used; {}", status.device, prereg_advice));
                 wanted = {"fmr"};
             }
         }

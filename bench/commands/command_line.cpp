@@ -42,7 +42,7 @@ void add_library_options(CLI::App& app, Arguments& arguments) {
 void add_client_options(CLI::App& app, Arguments& arguments) {
     add(app, "target", "", arguments.target, "The server");
     add_list(app, "--size", arguments.size, "Bytes in each READ or WRITE, such as 4k or 1m");
-    add_list(app, "--strategy", arguments.strategy, "auto, frwr or fmr");
+    add_list(app, "--strategy", arguments.strategy, "auto, frwr, fmr or prereg");
     add_library_options(app, arguments);
     add(app, "--mount-port", "N", arguments.mount_port, "MOUNT's TCP port; else rpcbind is asked");
 }
@@ -80,7 +80,7 @@ Arguments read_command_line(int count, char** words) {
     add_client_options(*check, arguments);
 
     CLI::App* crossover =
-        app.add_subcommand("crossover", "Find the best frwr_copy and fmr_copy for a device");
+        app.add_subcommand("crossover", "Find the size up to which a device should copy payloads");
     add_client_options(*crossover, arguments);
     add_row_options(*crossover, arguments);
 

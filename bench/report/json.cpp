@@ -59,6 +59,7 @@ std::string json_row(const DeviceInfo& device) {
         {"active", device.active},
         {"frwr", device.frwr},
         {"fmr", device.fmr},
+        {"prereg", device.fmr},
         {"note", device.note},
     });
 }

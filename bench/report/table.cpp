@@ -5,7 +5,7 @@ namespace {
 
 constexpr std::string_view result_columns =
     "{:<5} {:>7} {:>5}  {:<8} {:<8} {:<5} {:<10} {:>8} {:>8} {:>9} {:>9} {:>6}";
-constexpr std::string_view device_columns = "{:<16} {:<8} {:<10} {:<6} {:<10} {}";
+constexpr std::string_view device_columns = "{:<16} {:<8} {:<10} {:<6} {:<15} {}";
 
 std::string fixed(double value, int decimals) {
     return fmt::format("{:.{}f}", value, decimals);
@@ -34,10 +34,13 @@ std::string device_heading() {
 }
 
 std::string table_row(const DeviceInfo& device) {
-    const char* offered =
-        device.frwr ? (device.fmr ? "frwr,fmr" : "frwr") : (device.fmr ? "fmr" : "none");
+    // prereg needs no more of a device than fmr does.
+    const char* offered = device.frwr ? "frwr,fmr,prereg" : device.fmr ? "fmr,prereg" : "none";
+    const std::string note = device.fmr && !device.frwr
+                                 ? fmt::format("{}; {}", device.note, prereg_advice)
+                                 : device.note;
     return std::string(trim(fmt::format(device_columns, device.name, device.provider, device.link,
-                                        device.active ? "up" : "down", offered, device.note)));
+                                        device.active ? "up" : "down", offered, note)));
 }
 
 }  // namespace rpcbench
