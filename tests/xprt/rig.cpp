@@ -213,7 +213,8 @@ bool Rig::was_refused(const Job& job) const {
 /// Such chunks cannot hold the longest replies. A server that lies can bring that about too.
 bool Rig::offers_single_segments() const {
     return server.habits.most_write_segments == 1 || std::ranges::any_of(jobs, [&](const Job& job) {
-               return job.history.single_segments && server.lied_about.contains(job.xid);
+               return job.history.segments == xprt::SegmentLimit::single &&
+                      server.lied_about.contains(job.xid);
            });
 }
 

@@ -109,6 +109,12 @@ struct Call : Linked, Immovable {
         return read_chunk.segments() > 1 || write_chunk.segments() > 1 ||
                (reply_chunk.segments() > 0 && reply_segments > 1);
     }
+    /// Whether its Reply chunk was kept to one segment, which cannot hold its longest reply.
+    [[nodiscard]] bool has_short_reply_chunk() const noexcept {
+        return reply_chunk.segments() > 0 && reply_segments == 1 &&
+               reply_chunk.mws().front().pages().length <
+                   request.max_reply + padded(request.max_result);
+    }
     [[nodiscard]] bool lends_in_place() const noexcept {
         return read_chunk.in_place() || write_chunk.in_place();
     }

@@ -18,7 +18,7 @@ struct Common {
     const Settings settings;
     /// What the server is granted for calls of its own; 0 while there is no callback program.
     std::uint32_t callback_credits = 0;
-    /// The server has refused a call with several segments in a chunk, and then taken it with one.
+    /// The last call that the server took only at its second try had one segment in each chunk.
     bool single_segments = false;
 };
 
@@ -94,6 +94,15 @@ public:
     [[nodiscard]] bool answered() const noexcept { return answered_; }
     [[nodiscard]] std::uint32_t credits() const noexcept { return credits_; }
     [[nodiscard]] std::size_t in_flight() const noexcept { return sent_.size(); }
+    /// Visits the calls that are not yet past the fence. `visit` must leave them where they are.
+    template <typename Visit>
+    void each_call(Visit visit) {
+        for (List<Call>* calls : {&sent_, &replied_, &unmapping_}) {
+            for (Call& call : *calls) {
+                visit(call);
+            }
+        }
+    }
     [[nodiscard]] const Thresholds& thresholds() const noexcept { return thresholds_; }
     /// These two need it to have been `ready`.
     [[nodiscard]] mr::Domain& domain() const noexcept { return device_->domain(); }
@@ -122,7 +131,10 @@ private:
     mr::Failure lend_reply_chunk(Call& call) noexcept;
     mr::Failure lend_for_call(Call& call, Form& form) noexcept;
     [[nodiscard]] std::size_t most_segments(const Call& call) const noexcept {
-        return common_.single_segments || call.history.single_segments ? 1 : mr::max_segments;
+        const SegmentLimit wanted = call.history.segments;
+        const bool single = wanted == SegmentLimit::usual ? common_.single_segments
+                                                          : wanted == SegmentLimit::single;
+        return single ? 1 : mr::max_segments;
     }
     [[nodiscard]] ReplySegments reply_segments(const Call& call) const noexcept {
         return {call.reply_chunk, longest_segment(common_.settings.memory)};

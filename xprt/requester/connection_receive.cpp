@@ -25,7 +25,9 @@ void explain_error(const Header& header, Call& call) {
     }
     const Request& request = call.request;
     const bool several = call.has_several_segments();
-    if (several && !call.history.single_segments) {
+    const bool too_few = call.has_short_reply_chunk();
+    if (call.history.segments == SegmentLimit::usual && (several || too_few)) {
+        call.history.segments = too_few ? SegmentLimit::several : SegmentLimit::single;
         call.outcome.kind = Outcome::Kind::segments_refused;
     }
     call.outcome.fault.set(
@@ -129,8 +131,8 @@ void Connection::accept_reply(Call& call, Parsed parsed, const Header& header,
         ++counters_.rdma_errors;
         return explain_error(header, call);
     }
-    if (call.history.single_segments) {
-        common_.single_segments = true;
+    if (call.history.segments != SegmentLimit::usual) {
+        common_.single_segments = call.history.segments == SegmentLimit::single;
     }
     call.outcome.reply = message.subspan(header.size);
     call.long_reply = 0;

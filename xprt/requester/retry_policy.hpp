@@ -15,6 +15,16 @@ enum class Resend : std::uint8_t {
     upper,
 };
 
+/// How many segments a call's chunks may have.
+enum class SegmentLimit : std::uint8_t {
+    /// As many as the transport has learnt that its server takes.
+    usual,
+    /// One each, because the usual several drew ERR_CHUNK.
+    single,
+    /// As many as it needs, because a Reply chunk kept to the usual one drew ERR_CHUNK.
+    several,
+};
+
 /// What each try of a call passes on to the next, whoever makes that.
 struct History {
     /// For all tries together. The transport brings it forward to the limit of `soft`.
@@ -25,8 +35,8 @@ struct History {
     std::uint8_t blamed_breaks = 0;
     /// Whether an earlier try was sent, and so may have run.
     bool lost = false;
-    /// The server answered ERR_CHUNK to a chunk of several segments, so later tries have one each.
-    bool single_segments = false;
+    /// It changes at most once, so ERR_CHUNK earns a call only one more try.
+    SegmentLimit segments = SegmentLimit::usual;
     /// The last try was a long call, and the server had not said how much it can receive inline.
     bool long_call_by_default = false;
 };

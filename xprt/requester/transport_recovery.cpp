@@ -105,7 +105,7 @@ bool Transport::retry_with_single_segments(Call& call) noexcept {
     }
     log_.say(Level::info, "call %#x drew ERR_CHUNK; trying one segment in each chunk",
              call.request.xid);
-    call.history.single_segments = call.history.lost = true;
+    call.history.lost = true;
     if (verdict == Verdict::hand_back) {
         call.outcome.kind = Outcome::Kind::handed_back;
         call.outcome.fault.set(ECONNRESET, "the server refused a chunk of several segments");
