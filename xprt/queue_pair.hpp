@@ -123,6 +123,8 @@ public:
     virtual std::size_t poll(std::span<Completion> out, bool spinning) noexcept = 0;
     /// Whether poll has work that no descriptor will announce. Ask after flush, before sleeping.
     [[nodiscard]] virtual bool pending() const noexcept = 0;
+    /// Whether something that was posted leaves only if poll is called again. A device needs none.
+    [[nodiscard]] virtual bool holds_unsent() const noexcept { return false; }
 
     /// Breaks the connection (or rejects the request) without waiting for the peer.
     virtual void disconnect() noexcept = 0;

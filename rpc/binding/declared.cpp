@@ -2,10 +2,10 @@
 
 #include <atomic>
 #include <cerrno>
-#include <mutex>
 #include <vector>
 
 #include "base/fault.hpp"
+#include "base/fork.hpp"
 #include "rpc/binding/nfs/nfs.hpp"
 
 namespace xprtrdma::rpc {
@@ -59,7 +59,6 @@ struct Declaration {
 };
 
 std::atomic<const Declaration*> latest{nullptr};
-std::mutex declaring;
 
 /// Null if nothing is wrong.
 const char* flaw_of(const Procedure& procedure) {
@@ -104,7 +103,7 @@ void declare(std::uint32_t program, std::uint32_t version, std::span<const Proce
                         sorted[i].number, program, version, flaw);
         }
     }
-    const std::lock_guard lock(declaring);
+    const ForkLock lock;
     if (find_binding(program, version) != nullptr) {
         throw Error(EEXIST, "cannot declare program %u version %u: it is declared already", program,
                     version);

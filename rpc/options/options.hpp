@@ -27,6 +27,8 @@ struct Options {
     Duration busy_poll{};
     /// Whether a server may read an eligible result after its XDR routine has returned.
     bool in_place = false;
+    /// Whether a server may hold its replies until the end of a round.
+    bool batch = false;
 };
 
 /// Parses `text`, which may be null, then applies XPRTRDMA_OPTIONS. Throws Error.

@@ -134,6 +134,8 @@ constexpr Option table[] = {
      "Servers only: the longest RPC call or reply."},
     {"inplace", flag, top<&Options::in_place>,
      "Servers only: results stay valid until svc_sendreply returns, which can save a copy."},
+    {"batch", flag, top<&Options::batch>,
+     "Servers only: replies may wait for the calls that came with theirs, and leave together."},
     {"log", words("off|error|warning|info|debug"), transport<&Settings::log>,
      "What is printed on standard error.", true},
 };

@@ -40,6 +40,9 @@ public:
 
     std::size_t poll(std::span<Completion> out, bool spinning) noexcept override;
     [[nodiscard]] bool pending() const noexcept override;
+    [[nodiscard]] bool holds_unsent() const noexcept override {
+        return usable() && !queues_->transmitter.idle();
+    }
 
     void disconnect() noexcept override;
     void destroy() noexcept override;
@@ -64,6 +67,7 @@ private:
     XPRTRDMA_SLOW_PATH void write_failed(int code) noexcept;
 
     // Setting up and ending: stream_setup.cpp.
+    void watch_socket();
     XPRTRDMA_SLOW_PATH void shake_hands(bool readable) noexcept;
     XPRTRDMA_SLOW_PATH void await_first_fpdu() noexcept;
     XPRTRDMA_SLOW_PATH void start_nudging() noexcept;
@@ -80,6 +84,7 @@ private:
     Address peer_;
     std::string peer_name_;
     Descriptor socket_;
+    std::optional<ForkRule> fork_rule_;
     std::optional<Watch> watch_;
     Handshake handshake_;
     std::unique_ptr<Queues> queues_;

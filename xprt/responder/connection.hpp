@@ -29,7 +29,17 @@ public:
     [[nodiscard]] bool accepted() const noexcept { return pipeline_ != nullptr; }
     [[nodiscard]] bool ready() const noexcept { return accepted() && pipeline_->ready(); }
 
+    /// As flush() returns.
+    [[nodiscard]] bool pending() const noexcept { return queue_pair_->pending(); }
+
+    /// Whether the owner has stopped waiting for this client's replies to leave.
+    bool lagging = false;
+
     // Once accepted.
+    /// After post(): whether a reply leaves only if the connection is polled again.
+    [[nodiscard]] bool holds_unsent() const noexcept {
+        return !broken() && (pipeline_->holds_unstaged_reply() || queue_pair_->holds_unsent());
+    }
     [[nodiscard]] Pipeline& pipeline() noexcept { return *pipeline_; }
     [[nodiscard]] const Address& peer() const noexcept { return peer_; }
 

@@ -47,6 +47,19 @@ bool Pipeline::take_staged() noexcept {
     return sends_.take_staged() || receives;
 }
 
+bool Pipeline::drain() noexcept {
+    if (!last_to_drain_ && !holds_unstaged_reply() && sends_.has_room()) {
+        // Most Sends give no completion. An empty RDMA Write does, and the peer checks no key for
+        // it.
+        if (!sends_.retired(sends_.staged())) {
+            sends_.write({}, {.key = 1});
+            sends_.signal();
+        }
+        last_to_drain_ = sends_.staged();
+    }
+    return last_to_drain_ && sends_.retired(*last_to_drain_);
+}
+
 bool Pipeline::waits_for_peer() const noexcept {
     return !draining_.empty() || !sends_.has_room() || out_of_blocks_ ||
            (!admitted_.empty() && !sends_.retired(admitted_.front().last_request));

@@ -48,6 +48,11 @@ public:
     void refuse(RdmaError error) noexcept;
     void drop() noexcept;
 
+    /// Whether part of a reply is waiting for room in the send queue.
+    [[nodiscard]] bool holds_unstaged_reply() const noexcept { return backlog_.send_length > 0; }
+    /// Whether the replies so far have left. It may stage a request to find out; no more follow.
+    bool drain() noexcept;
+
     /// Whether something here goes on only once the peer has read or answered.
     [[nodiscard]] bool waits_for_peer() const noexcept;
     [[nodiscard]] bool in_the_way() const noexcept { return share_.in_the_way(); }
@@ -100,6 +105,8 @@ private:
     Backlog backlog_;
     /// For the next reply.
     mr::Block* send_block_ = nullptr;
+    /// The send-queue request whose completion ends drain().
+    std::optional<std::uint64_t> last_to_drain_;
     bool out_of_blocks_ = false;
     bool ready_ = false;
 };

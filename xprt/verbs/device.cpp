@@ -66,6 +66,7 @@ std::shared_ptr<Device> Devices::open(ibv_device* listed) {
     const auto usable = [&](Device& known) {
         return known.listed() == listed && !known.lost() && !known.check_credentials_changed();
     };
+    const ForkLock lock;
     return open_.share(usable, listed);
 }
 

@@ -98,6 +98,7 @@ std::unique_ptr<QueuePair> VerbsListener::admit(Owned<rdma_cm_event> event) noex
         return nullptr;
     }
     try {
+        const ForkLock lock;
         return std::make_unique<VerbsQueuePair>(shared_, std::move(request), offer);
     } catch (...) {
         return nullptr;

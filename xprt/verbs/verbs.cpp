@@ -15,6 +15,7 @@ public:
 
     std::unique_ptr<QueuePair> connect(const Route& route) override {
         shared_.devices.check_for_removals();
+        const ForkLock lock;
         return std::make_unique<VerbsQueuePair>(shared_, route);
     }
     std::unique_ptr<Listener> listen(const Address& address) override {
