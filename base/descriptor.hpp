@@ -4,6 +4,8 @@
 
 #include <utility>
 
+#include "base/cancellation.hpp"
+
 namespace xprtrdma {
 
 /// Owns a file descriptor.
@@ -20,6 +22,7 @@ public:
 
     void reset() noexcept {
         if (fd_ >= 0) {
+            const CancelGuard no_cancel;
             ::close(std::exchange(fd_, -1));
         }
     }

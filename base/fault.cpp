@@ -1,5 +1,6 @@
 #include "base/fault.hpp"
 
+#include <algorithm>
 #include <cerrno>
 #include <cstdarg>
 #include <cstdio>
@@ -16,6 +17,7 @@ void Fault::set(int code, const char* format, ...) noexcept {
     va_start(arguments, format);
     (void)std::vsnprintf(text_.data(), text_.size(), format, arguments);
     va_end(arguments);
+    escape_controls(text_);
 }
 
 void Fault::capture() noexcept {
@@ -38,6 +40,29 @@ Error::Error(int code, const char* format, ...) noexcept {
     va_start(arguments, format);
     (void)std::vsnprintf(fault_.text_.data(), fault_.text_.size(), format, arguments);
     va_end(arguments);
+    escape_controls(fault_.text_);
+}
+
+void escape_controls(std::span<char> text) noexcept {
+    constexpr std::size_t escape_size = 6;
+    const auto byte_at = [&](std::size_t at) { return static_cast<unsigned char>(text[at]); };
+    for (std::size_t at = 0; text[at] != '\0'; ++at) {
+        // UTF-8 writes the controls U+0080 to U+009F as two bytes.
+        const bool wide = byte_at(at) == 0xc2 && (byte_at(at + 1) & 0xe0) == 0x80;
+        if (!wide && byte_at(at) >= 0x20 && byte_at(at) != 0x7f) {
+            continue;
+        }
+        if (at + escape_size >= text.size()) {
+            text[at] = '\0';
+            return;
+        }
+        const std::size_t last = wide ? at + 1 : at;
+        std::array<char, escape_size + 1> escape{};
+        (void)std::snprintf(escape.data(), escape.size(), "\\u%04x", byte_at(last));
+        std::memmove(&text[at + escape_size], &text[last + 1], text.size() - at - escape_size);
+        std::copy_n(escape.data(), escape_size, &text[at]);
+        text.back() = '\0';
+    }
 }
 
 const char* describe(int code) noexcept {

@@ -3,13 +3,15 @@
 #include <array>
 #include <cstddef>
 #include <exception>
+#include <span>
 
 #include "base/inlining.hpp"
 
 namespace xprtrdma {
 
 /// An errno and a sentence that names the operation, the cause and the remedy.
-/// Setting one allocates nothing, so the data path can report running out of memory.
+/// Setting one allocates nothing, so the data path can report running out of memory. Its text is
+/// one line with no control characters, whatever went into it.
 class Fault {
 public:
     [[gnu::cold, gnu::format(printf, 3, 4)]] void set(int code, const char* format, ...) noexcept;
@@ -43,6 +45,10 @@ public:
 private:
     Fault fault_;
 };
+
+/// Rewrites each control character of a C string as \u00XX, so that a user's or a peer's text can
+/// neither steer a terminal nor forge a line. What no longer fits in `text` is cut off.
+void escape_controls(std::span<char> text) noexcept;
 
 /// The words for an errno; safe from any thread.
 const char* describe(int code) noexcept;

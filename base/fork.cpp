@@ -34,8 +34,10 @@ List<Object>& registered() noexcept {
 
 std::atomic<unsigned> ForkGuard::current_generation;
 
-ForkLock::ForkLock() noexcept {
-    [[maybe_unused]] static const int installed = pthread_atfork(lock_out_fork, allow_fork, [] {
+void ForkLock::install_handlers() noexcept {
+    pthread_atfork(lock_out_fork, allow_fork, [] {
+        // fork() is no cancellation point, and a request that was pending is so in the child too.
+        const CancelGuard no_cancel;
         ++ForkGuard::current_generation;
         for (const ForkRule& rule : registered<ForkRule>()) {
             rule.apply();
@@ -46,17 +48,14 @@ ForkLock::ForkLock() noexcept {
         }
         allow_fork();
     });
+}
+
+ForkLock::ForkLock() noexcept {
     lock_out_fork();
 }
 
 ForkLock::~ForkLock() {
     allow_fork();
-}
-
-ForkGuard::ForkGuard() noexcept {
-    // The first lock installs the handler that counts forks.
-    const ForkLock lock;
-    generation_ = current_generation.load();
 }
 
 ForkRule::ForkRule(int fd, InChild rule) noexcept : fd_(fd), rule_(rule) {

@@ -6,27 +6,35 @@
 // running their destructors, and their locks may be held by threads that did not come along. So a
 // child never touches such objects: it leaves them allocated, and makes new ones when it needs
 // them.
+//
+// What the whole process shares is either changed under a ForkLock or needs no lock. That includes
+// the first use of a function's static variable, for which the compiler takes a lock of its own.
 
 #include <atomic>
 #include <functional>
 
+#include "base/cancellation.hpp"
 #include "base/list.hpp"
 
 namespace xprtrdma {
 
 /// No thread can fork while one of these exists, so a child finds whole what is changed under one.
-/// They nest.
+/// They nest, and the thread that holds one cannot be cancelled.
 class ForkLock : Immovable {
 public:
     ForkLock() noexcept;
     ~ForkLock();
+
+private:
+    /// Runs as the library is loaded, before the program's own static constructors.
+    [[gnu::constructor(101)]] static void install_handlers() noexcept;
+
+    CancelGuard no_cancel_;
 };
 
 /// Tells whether an object was made by this process or inherited, with no system call.
 class ForkGuard {
 public:
-    ForkGuard() noexcept;
-
     [[nodiscard]] bool inherited() const noexcept {
         return generation_.load(std::memory_order_acquire) !=
                current_generation.load(std::memory_order_relaxed);
@@ -49,7 +57,7 @@ private:
     friend class ForkLock;
     /// How many forks lie between the first process and this one.
     static std::atomic<unsigned> current_generation;
-    std::atomic<unsigned> generation_;
+    std::atomic<unsigned> generation_ = current_generation.load();
 };
 
 /// What becomes of a descriptor in a child.
@@ -59,7 +67,8 @@ enum class InChild : unsigned char {
     kept,
 };
 
-/// Applies an InChild rule to a descriptor. Destroy it before closing the descriptor.
+/// Applies an InChild rule to a descriptor. Destroy it before closing the descriptor. For one that
+/// can keep a connection alive, hold a ForkLock from opening it until this is made.
 class ForkRule : public Linked, Immovable {
 public:
     ForkRule(int fd, InChild rule) noexcept;

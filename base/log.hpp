@@ -1,5 +1,8 @@
 #pragma once
 
+#include <atomic>
+#include <thread>
+
 #include "base/fault.hpp"
 
 namespace xprtrdma {
@@ -19,8 +22,16 @@ public:
 
     /// Sets the process's sink. When it returns, the previous sink is no longer running.
     static void set_sink(Level level, Sink sink, void* context) noexcept;
+    /// Whether this thread is running the sink, and so may be half way through anything.
+    [[nodiscard]] static bool in_sink() noexcept {
+        const std::thread::id running = sink_thread.load(std::memory_order_relaxed);
+        return running != std::thread::id() && running == std::this_thread::get_id();
+    }
 
 private:
+    [[gnu::constructor(101)]] static void install_fork_handler() noexcept;
+
+    static inline std::atomic<std::thread::id> sink_thread;
     Level printed_;
 };
 

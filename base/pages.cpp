@@ -3,12 +3,19 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include <atomic>
 #include <new>
 
 namespace xprtrdma {
 
 std::size_t page_size() noexcept {
-    static const auto size = static_cast<std::size_t>(sysconf(_SC_PAGESIZE));
+    // Initialising it at first use would take a lock, which a child process might find held.
+    static constinit std::atomic<std::size_t> known = 0;
+    std::size_t size = known.load(std::memory_order_relaxed);
+    if (size == 0) {
+        size = static_cast<std::size_t>(sysconf(_SC_PAGESIZE));
+        known.store(size, std::memory_order_relaxed);
+    }
     return size;
 }
 

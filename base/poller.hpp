@@ -2,6 +2,7 @@
 
 #include <sys/epoll.h>
 
+#include <algorithm>
 #include <array>
 #include <cstdint>
 #include <vector>
@@ -27,7 +28,8 @@ public:
 
     /// Sleeps until a descriptor is ready, the time is up (-1: never) or a signal arrives.
     /// It touches no state, so one thread may sleep here while another uses the owner.
-    void wait(Events& events, int timeout_ms) const noexcept {
+    /// It is a cancellation point.
+    void wait(Events& events, int timeout_ms) const {
         events.count =
             epoll_wait(fd(), events.list.data(), static_cast<int>(events.list.size()), timeout_ms);
     }
@@ -41,7 +43,10 @@ public:
         }
     }
 
-    void poll(int timeout_ms) noexcept {
+    /// For when events may have been lost: an edge-triggered descriptor is reported only once.
+    void mark_all() noexcept { std::ranges::replace(slots_, Slot::idle, Slot::ready); }
+
+    void poll(int timeout_ms) {
         Events events;
         wait(events, timeout_ms);
         mark(events);

@@ -11,7 +11,8 @@ namespace {
 
 [[noreturn]] void serve(const Plan& plan) {
     const ServerTargets targets = start_server(plan.listen, plan.options);
-    print_line(fmt::format("{}\n{}", targets.rdma.text(), targets.tcp.text()));
+    print_line(targets.rdma.text());
+    print_line(targets.tcp.text());
     svc_run();
     throw Failure("the server has stopped");
 }

@@ -74,7 +74,8 @@ ServerTargets start_server(Endpoint listen, const std::string& options) {
     const std::uint16_t port = listen.port.value_or(nfs_rdma_port);
     listen.port = port;
     // inplace is safe, because the service leaves its buffer alone until the reply has been sent.
-    SVCXPRT* rdma = svc_rdma_create(listen.text().c_str(), ("inplace," + options).c_str());
+    // So is batch, because none of its procedures takes long.
+    SVCXPRT* rdma = svc_rdma_create(listen.text().c_str(), ("inplace,batch," + options).c_str());
     if (rdma == nullptr) {
         throw Failure("{}", xprtrdma_last_error());
     }

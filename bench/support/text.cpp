@@ -8,13 +8,35 @@
 #include <cstring>
 
 namespace rpcbench {
+namespace {
+
+/// With each control character as \u00XX, which means the same inside a JSON string.
+std::string printable(std::string_view text) {
+    const auto byte_at = [&](std::size_t at) -> unsigned {
+        return at < text.size() ? static_cast<unsigned char>(text[at]) : 0;
+    };
+    std::string result;
+    for (std::size_t at = 0; at < text.size(); ++at) {
+        // UTF-8 writes the controls U+0080 to U+009F as two bytes.
+        const bool wide = byte_at(at) == 0xc2 && (byte_at(at + 1) & 0xe0) == 0x80;
+        if (wide || byte_at(at) < 0x20 || byte_at(at) == 0x7f) {
+            at += wide ? 1 : 0;
+            result += fmt::format("\\u{:04x}", byte_at(at));
+        } else {
+            result += text[at];
+        }
+    }
+    return result;
+}
+
+}  // namespace
 
 void print_note(std::string_view sentence) {
-    std::fputs(fmt::format("rpcbench: {}\n", sentence).c_str(), stderr);
+    std::fputs(fmt::format("rpcbench: {}\n", printable(sentence)).c_str(), stderr);
 }
 
 void print_line(std::string_view line) {
-    if (std::puts(std::string(line).c_str()) < 0 || std::fflush(stdout) != 0) {
+    if (std::puts(printable(line).c_str()) < 0 || std::fflush(stdout) != 0) {
         throw Failure("cannot write to standard output: {}", std::strerror(errno));
     }
 }

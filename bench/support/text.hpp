@@ -24,6 +24,9 @@ struct UsageError : Failure {
     using Failure::Failure;
 };
 
+// These two print one line each. They escape control characters, since a user's or a server's text
+// must not steer the terminal.
+
 /// Prints on standard error, after the program's name.
 void print_note(std::string_view sentence);
 

@@ -6,6 +6,9 @@
  * libnfs's until the call's callback starts or rpc_cancel_pdu() returns 0. From then on the server
  * cannot touch it. After an error, and beyond a short READ's length, its bytes are undefined.
  *
+ * A thread that is cancelled in one of libnfs's synchronous functions takes back every such buffer
+ * before its stack unwinds.
+ *
  * In a child process, a context connects anew on first use, and leaves the parent's connections
  * alone. It is refused if another thread was using it during the fork. With Kerberos, only one of
  * parent and child may go on using it.
@@ -33,6 +36,7 @@ XPRTRDMA_API int xprtrdma_nfs_attach(struct nfs_context* nfs, const char* option
  * Closes the context's transport, while no other thread uses the context or the transport. The
  * server can then touch no buffer, and unfinished and later NFS calls fail: they do not go back to
  * TCP. nfs_destroy_context() does this too. NULL, or a context that is not attached, is ignored.
+ * In a callback of the transport itself, it does nothing but set errno to EDEADLK.
  */
 XPRTRDMA_API void xprtrdma_nfs_detach(struct nfs_context* nfs);
 
@@ -40,6 +44,7 @@ XPRTRDMA_API void xprtrdma_nfs_detach(struct nfs_context* nfs);
  * The transport of a mounted context, for its status, its counters and registered memory. Any
  * thread may call this and those functions, in libnfs's callbacks too. It stays the context's: do
  * not close it. It is valid until the context is detached or destroyed, or mounts another server.
+ * A callback given to that transport must not call libnfs on this context.
  * ENOENT: the context is not attached. ENOTCONN: it has not connected, or has been detached.
  */
 XPRTRDMA_API struct xprtrdma_transport* xprtrdma_nfs_transport(struct nfs_context* nfs);

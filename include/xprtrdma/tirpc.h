@@ -23,6 +23,11 @@ extern "C" {
  * a WRITE's data, is read from where the XDR routine said that it is, after that routine returns.
  * The routine for the results may run on another thread that is calling on the same CLIENT.
  *
+ * clnt_destroy() in an XDR routine or a callback of the CLIENT does nothing but set the last error.
+ *
+ * This function and clnt_call() are cancellation points. A cancelled thread's call is cancelled, as
+ * by xprtrdma_cancel(), before its stack unwinds. Other threads can go on using the CLIENT.
+ *
  * In a child process, the CLIENT connects anew on first use, and leaves the parent's connections
  * alone. With provider=verbs, each change of the process's credentials costs a reconnect.
  */
@@ -46,7 +51,9 @@ XPRTRDMA_API struct xprtrdma_transport* clnt_rdma_transport(CLIENT* client);
  * Listens on "host:port" or "[IPv6]:port"; with port 0, xp_port tells the one chosen. Register
  * programs with svc_reg(xprt, prog, vers, dispatch, NULL) and serve with svc_run(), on one thread.
  * Arguments and results are copied, as they are over TCP, except that with the option inplace an
- * eligible result may be read until svc_sendreply() returns. Free it with svc_destroy().
+ * eligible result may be read until svc_sendreply() returns. A reply is sent before that
+ * returns, unless the option batch is set. Free it with svc_destroy(), which waits up to 2 seconds
+ * for replies that have yet to leave.
  *
  * In a child process, as after daemon(), it listens anew; connected clients stay the parent's. With
  * provider=verbs, it can do so only once the parent has exited or destroyed its own.

@@ -14,6 +14,10 @@
  * another. The transport of a CLIENT or a libnfs context connects anew on first use. Its counters
  * start again, and registered memory stays registered. Neither disturbs the parent's connections.
  *
+ * Cancellation. xprtrdma_open() and xprtrdma_process() are cancellation points. The other functions
+ * here are not, and callbacks run with cancellation disabled. Unfinished calls outlive a cancelled
+ * thread: if they use its stack, cancel them or close the transport in a cleanup handler.
+ *
  * Buffers. Unless a function says otherwise, it has finished with its arguments when it returns.
  *
  * Structs begin with their size and may grow at the end. Zero the ones that you pass, then set
@@ -48,7 +52,9 @@ XPRTRDMA_API struct xprtrdma_transport* xprtrdma_open(const char* host, const ch
 
 /*
  * Ends every unfinished call with ECANCELED, through its callback, and frees the transport. All
- * memory is the caller's again. Not from a callback. NULL is ignored.
+ * memory is the caller's again. NULL is ignored. It does nothing but set errno and the last error
+ * in one of the transport's callbacks (EDEADLK), or for a transport that xprtrdma_open() did not
+ * make (EINVAL).
  */
 XPRTRDMA_API void xprtrdma_close(struct xprtrdma_transport* transport);
 
@@ -245,8 +251,9 @@ XPRTRDMA_API int xprtrdma_format_mountstats(struct xprtrdma_transport* transport
 
 /*
  * Sends the whole process's messages up to `level` to `log`, or to nobody if that is NULL. It is
- * called from the thread that has the message, one at a time, and must not call this library.
- * `text` is valid until it returns.
+ * called from the thread that has the message, one at a time. It must not call this library, except
+ * for this function; those that take a transport refuse with EDEADLK. `text` is one line with its
+ * control characters escaped, and is valid until it returns.
  */
 XPRTRDMA_API void xprtrdma_set_log(int level,
                                    void (*log)(void* context, int level, const char* text),

@@ -5,6 +5,7 @@
 #include <cerrno>
 #include <type_traits>
 
+#include "base/cancellation.hpp"
 #include "base/fault.hpp"
 
 namespace xprtrdma::rpc {
@@ -15,9 +16,10 @@ Fault& last_error() noexcept;
 /// Sets errno from last_error(), and returns it negated.
 XPRTRDMA_SLOW_PATH int failure() noexcept;
 
-/// Runs `body`, and returns its int, or 0 if it has none, or a negative errno if it throws.
+/// Runs `body`, and returns its int, or 0 if it has none, or a negative errno if it throws. The
+/// thread may be cancelled in it, so `body` takes a CancelGuard around what must not be cut short.
 template <typename Body>
-int guarded(Body body) noexcept {
+int guarded_cancellable(Body body) {
     try {
         if constexpr (std::is_void_v<decltype(body())>) {
             body();
@@ -25,6 +27,18 @@ int guarded(Body body) noexcept {
         } else {
             return body();
         }
+    } catch (const std::exception&) {
+        last_error().capture();
+        return failure();
+    }
+}
+
+/// The same for a function that is no cancellation point.
+template <typename Body>
+int guarded(Body body) noexcept {
+    const CancelGuard no_cancel;
+    try {
+        return guarded_cancellable(body);
     } catch (...) {
         last_error().capture();
         return failure();

@@ -13,14 +13,20 @@ const char* xprtrdma_last_error(void) {
 
 xprtrdma_transport* xprtrdma_open(const char* host, const char* options) {
     xprtrdma_transport* transport = nullptr;
-    guarded([&] {
+    guarded_cancellable([&] {
         transport = Client::open(host, parse_options(options), Client::Kind::plain).release();
     });
     return transport;
 }
 
 void xprtrdma_close(xprtrdma_transport* transport) {
-    const Client::Owner closed(static_cast<Client*>(transport));
+    if (transport == nullptr) {
+        return;
+    }
+    auto* const client = static_cast<Client*>(transport);
+    if (client->may_close("xprtrdma_close", Client::Kind::plain)) {
+        const Client::Owner closed(client);
+    }
 }
 
 int xprtrdma_fd(const xprtrdma_transport* transport) {
@@ -29,8 +35,12 @@ int xprtrdma_fd(const xprtrdma_transport* transport) {
 }
 
 XPRTRDMA_FAST_PATH int xprtrdma_process(xprtrdma_transport* transport, int timeout_ms) {
-    return with_client(
-        transport, [&](Client& client) { return static_cast<int>(client.process(timeout_ms)); });
+    return guarded_cancellable([&] {
+        const CancelGuard no_cancel;
+        Client& client = client_of(transport);
+        const Client::Use use(client);
+        return static_cast<int>(client.process(timeout_ms, no_cancel.point()));
+    });
 }
 
 uint32_t xprtrdma_next_xid(xprtrdma_transport* transport) {

@@ -29,22 +29,29 @@ Client::Engine::Engine(Client& client, const xprt::RoutePlan& routes,
       transport(client.options_.transport, routes, std::move(memory),
                 {*provider, timer, wakeup, client}, initial) {}
 
-Client::Client(const char* host, Options options, Kind kind)
+Client::Client(const xprt::RoutePlan& routes, Options options, Kind kind)
     : options_(std::move(options)),
       kind_(kind),
       next_xid_(random_xid()),
       engine_(
-          std::make_unique<Engine>(*this, plan_paths(required(host, "the host"), options_),
+          std::make_unique<Engine>(*this, routes,
                                    std::make_shared<mr::ServerMemory>(
                                        options_.transport.memory, mr::LockedMemory::of_process()),
                                    xprt::Transport::State::opening)),
       draw_new_xid_([this] { next_xid_ = random_xid(); }) {}
 
 Client::Owner Client::open(const char* host, const Options& options, Kind kind) {
-    Owner client(new Client(host, options, kind));
+    check_outside_log();
+    const xprt::RoutePlan routes = plan_paths(required(host, "the host"), options);
+    const CancelGuard no_cancel;
+    Owner client = [&] {
+        // The first client also sets up what the whole process shares.
+        const ForkLock lock;
+        return Owner(new Client(routes, options, kind));
+    }();
     xprt::Transport& transport = client->transport();
     while (transport.state() == xprt::Transport::State::opening) {
-        client->engine_->poller.poll(-1);
+        no_cancel.point().during([&] { client->engine_->poller.poll(-1); });
         transport.process(false);
     }
     if (transport.state() == xprt::Transport::State::closed) {
@@ -53,7 +60,36 @@ Client::Owner Client::open(const char* host, const Options& options, Kind kind) 
     return client;
 }
 
+bool Client::may_close(const char* function, Kind kind) const noexcept {
+    if (kind != kind_) {
+        last_error().set(EINVAL,
+                         "%s did nothing: the transport belongs to a CLIENT or a libnfs context; "
+                         "destroy that instead",
+                         function);
+    } else if (in_callback()) {
+        last_error().set(EDEADLK,
+                         "%s did nothing: a callback cannot close the transport that runs it; "
+                         "close it after the callback has returned",
+                         function);
+    } else {
+        return true;
+    }
+    Log(options_.transport.log).say(Level::error, "%s", last_error().text());
+    failure();
+    return false;
+}
+
+bool Client::in_callback() const noexcept {
+    if (inherited()) {
+        return false;
+    }
+    // A shared client runs XDR routines too, and all of the application's code under its lock.
+    return Log::in_sink() ||
+           (kind_ == Kind::shared ? engine_->threads.held() : engine_->callbacks_running > 0);
+}
+
 void Client::Close::operator()(Client* client) const noexcept {
+    const CancelGuard no_cancel;
     if (client->inherited()) {
         std::ignore = client->engine_.release();
     } else {
@@ -146,23 +182,36 @@ void Client::check_may_wait() const {
     }
 }
 
-std::size_t Client::process(int timeout_ms) {
+std::size_t Client::process(int timeout_ms, CancelPoint cancel) {
     check_may_wait();
     transport().flush();
-    return engine_->threads.take_one_turn(timeout_ms, [&] { return lead(timeout_ms); });
+    return engine_->threads.take_one_turn(timeout_ms, cancel,
+                                          [&] { return lead(timeout_ms, cancel); });
 }
 
 /// One turn of the thread that waits for all.
-XPRTRDMA_FAST_PATH std::size_t Client::lead(int timeout_ms) noexcept {
+XPRTRDMA_FAST_PATH std::size_t Client::lead(int timeout_ms, CancelPoint cancel) {
     if (options_.busy_poll > Duration::zero()) {
+        cancel.check();
         if (const std::size_t completed = spin(timeout_ms)) {
             return completed;
         }
     }
     Poller::Events events;
-    engine_->threads.unlocked([&] { engine_->poller.wait(events, timeout_ms); });
+    sleep(events, timeout_ms, cancel);
     engine_->poller.mark(events);
     return transport().process(false);
+}
+
+void Client::sleep(Poller::Events& events, int timeout_ms, CancelPoint cancel) {
+    Engine& engine = *engine_;
+    const auto wait = [&] { cancel.during([&] { engine.poller.wait(events, timeout_ms); }); };
+    // A thread can be cancelled after the kernel has given it events, which the next leader needs.
+    const auto pass_on_events = [&] {
+        engine.poller.mark_all();
+        engine.wakeup.request();
+    };
+    undo_if_unwound([&] { engine.threads.unlocked(wait); }, pass_on_events);
 }
 
 XPRTRDMA_SIDE_PATH std::size_t Client::spin(int timeout_ms) noexcept {

@@ -16,7 +16,7 @@ namespace xprtrdma::rpc {
 
 /// A transport together with what it runs on: a provider, a descriptor to wait on, a lock and the
 /// bindings. The C functions and both front ends are built on this, and see nothing below it.
-/// Hold a Use around every other member, unless it says otherwise.
+/// Hold a CancelGuard and a Use around every other member, unless it says otherwise.
 class Client final : public xprtrdma_transport, private xprt::Upper {
 public:
     enum class Kind : bool {
@@ -40,8 +40,11 @@ public:
     };
     using Owner = std::unique_ptr<Client, Close>;
 
-    /// Returns once one connection is up. Throws Error.
+    /// Returns once one connection is up. It is a cancellation point. Throws Error.
     static Owner open(const char* host, const Options& options, Kind kind);
+    /// Whether the public `function`, which closes clients of this `kind`, may close this one now.
+    /// If not, it logs why and sets this thread's last error. It needs no Use.
+    [[nodiscard]] bool may_close(const char* function, Kind kind) const noexcept;
 
     // ---- Calls ----
 
@@ -50,7 +53,11 @@ public:
     PendingCall submit(const xprtrdma_call& call, Resend resend, const History& history);
     /// Posts the calls that were submitted with XPRTRDMA_MORE.
     void flush() noexcept { transport().flush(); }
-    bool cancel(std::uint32_t xid) noexcept { return transport().cancel(xid); }
+    /// Needs no CancelGuard.
+    bool cancel(std::uint32_t xid) noexcept {
+        const CancelGuard no_cancel;
+        return transport().cancel(xid);
+    }
     /// Needs no Use.
     [[nodiscard]] std::uint32_t next_xid() noexcept { return next_xid_++; }
     void set_next_xid(std::uint32_t xid) noexcept { next_xid_ = xid; }
@@ -60,14 +67,14 @@ public:
     // ---- Waiting ----
 
     /// As xprtrdma_process. Throws Error inside a callback.
-    std::size_t process(int timeout_ms);
+    std::size_t process(int timeout_ms, CancelPoint cancel = {});
     /// Processes, or waits for the thread that does, until `done()` or the time is up.
     /// Whoever makes `done()` true wakes `waiter`, unless that watches all.
     template <typename Done>
-    void wait(LeaderFollower::Waiter& waiter, Time until, Done done) noexcept {
+    void wait(LeaderFollower::Waiter& waiter, Time until, CancelPoint cancel, Done done) {
         LeaderFollower& threads = engine_->threads;
         while (!done() && (until == never || now() < until)) {
-            threads.take_turn(waiter, until, [&] { lead(milliseconds_to(until)); });
+            threads.take_turn(waiter, until, cancel, [&] { lead(milliseconds_to(until), cancel); });
         }
         threads.leave();
     }
@@ -138,7 +145,7 @@ private:
         xprt::Transport transport;
     };
 
-    Client(const char* host, Options options, Kind kind);
+    Client(const xprt::RoutePlan& routes, Options options, Kind kind);
 
     Engine& own_engine() {
         fork_guard_.renew_if_inherited([this] { restart_in_child(); });
@@ -147,7 +154,9 @@ private:
     XPRTRDMA_SLOW_PATH void restart_in_child();
     [[nodiscard]] xprt::Transport& transport() const noexcept { return engine_->transport; }
     [[nodiscard]] std::span<const xprt::Path> chosen_paths(int connection) const;
-    std::size_t lead(int timeout_ms) noexcept;
+    [[nodiscard]] bool in_callback() const noexcept;
+    std::size_t lead(int timeout_ms, CancelPoint cancel);
+    void sleep(Poller::Events& events, int timeout_ms, CancelPoint cancel);
     std::size_t spin(int timeout_ms) noexcept;
 
     void complete(xprt::Call& call) noexcept override;
@@ -166,11 +175,24 @@ private:
     AfterFork draw_new_xid_;
 };
 
+/// Throws Error inside the log function, which a transport calls half way through its work.
+inline void check_outside_log() {
+    if (Log::in_sink()) {
+        throw Error(EDEADLK, "the log function cannot use a transport; keep the text and return");
+    }
+}
+
+/// The client that a public function was given. Throws Error if it cannot be used.
+inline Client& client_of(xprtrdma_transport* transport) {
+    check_outside_log();
+    return static_cast<Client&>(*required(transport, "the transport"));
+}
+
 /// Runs `body(Client&)` for a public function: guarded, and holding a Use.
 template <typename Body>
 int with_client(xprtrdma_transport* transport, Body body) noexcept {
     return guarded([&] {
-        auto& client = static_cast<Client&>(*required(transport, "the transport"));
+        Client& client = client_of(transport);
         const Client::Use use(client);
         return body(client);
     });

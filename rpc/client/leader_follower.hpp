@@ -5,6 +5,7 @@
 #include <mutex>
 #include <thread>
 
+#include "base/cancellation.hpp"
 #include "base/list.hpp"
 #include "base/timer.hpp"
 
@@ -15,6 +16,8 @@ namespace xprtrdma::rpc {
 /// Of the threads that wait, one leads. It sleeps on the transport's descriptor, without the lock,
 /// and processes for all. Each of the others sleeps until its own call ends or the lead is free.
 /// Unless it is enabled, none of this takes a lock.
+///
+/// A thread that is cancelled in its sleep takes the lock again, and passes on the lead.
 class LeaderFollower : Immovable {
 public:
     class Waiter : public Linked, Immovable {
@@ -59,9 +62,9 @@ public:
     /// With the lock held: runs `lead` if no thread leads, or else sleeps once, at most `until`.
     /// The caller repeats this as it needs, and then calls leave().
     template <typename Lead>
-    void take_turn(Waiter& waiter, Time until, Lead lead) noexcept {
+    void take_turn(Waiter& waiter, Time until, CancelPoint cancel, Lead lead) {
         if (has_leader_) {
-            follow(waiter, until);
+            follow(waiter, until, cancel);
         } else {
             as_leader(lead);
         }
@@ -69,10 +72,10 @@ public:
 
     /// One turn for a thread that waits for no call in particular. Returns what `lead` does, or 0.
     template <typename Lead>
-    std::size_t take_one_turn(int timeout_ms, Lead lead) noexcept {
+    std::size_t take_one_turn(int timeout_ms, CancelPoint cancel, Lead lead) {
         std::size_t result = 0;
         if (has_leader_) {
-            watch_one_round(timeout_ms);
+            watch_one_round(timeout_ms, cancel);
         } else {
             as_leader([&] { result = lead(); });
         }
@@ -89,20 +92,25 @@ public:
 
     /// For the leader: runs `sleep` without the lock.
     template <typename Sleep>
-    void unlocked(Sleep sleep) noexcept {
+    void unlocked(Sleep sleep) {
         if (enabled_) {
             unlock();
         }
-        sleep();
-        if (enabled_) {
-            lock();
-        }
+        const auto lock_again = [&] {
+            if (enabled_) {
+                lock();
+            }
+        };
+        undo_if_unwound(sleep, lock_again);
+        lock_again();
     }
 
-private:
+    /// Whether this thread has the lock.
     [[nodiscard]] bool held() const noexcept {
         return holder_.load(std::memory_order_relaxed) == std::this_thread::get_id();
     }
+
+private:
     void lock() noexcept {
         mutex_.lock();
         holder_.store(std::this_thread::get_id(), std::memory_order_relaxed);
@@ -112,9 +120,12 @@ private:
         mutex_.unlock();
     }
     template <typename Lead>
-    void as_leader(Lead lead) noexcept {
+    void as_leader(Lead lead) {
         has_leader_ = true;
-        lead();
+        undo_if_unwound(lead, [&] {
+            has_leader_ = false;
+            leave();
+        });
         has_leader_ = false;
         for (Waiter& other : waiters_) {
             if (other.watches_all) {
@@ -122,8 +133,8 @@ private:
             }
         }
     }
-    void follow(Waiter& waiter, Time until) noexcept;
-    void watch_one_round(int timeout_ms) noexcept;
+    void follow(Waiter& waiter, Time until, CancelPoint cancel);
+    void watch_one_round(int timeout_ms, CancelPoint cancel);
 
     bool enabled_;
     bool has_leader_ = false;

@@ -1,5 +1,6 @@
 xprtrdma_layer(libnfs AS_ONE USES xprtrdma_rpc SOURCES
     abi.cpp
+    aio_poll.cpp
     api.cpp
     attachment.cpp
     call_header.cpp

@@ -13,7 +13,7 @@ namespace {
 
 std::atomic<bool> hooked = false;
 
-bool install_hooks() {
+void install_hooks() {
     const Loaded& libnfs = Loaded::get();
     // The slots point into this object from now on, so it must never be unloaded.
     if (Dl_info self{}; dladdr(&hooked, &self) != 0) {
@@ -23,7 +23,7 @@ bool install_hooks() {
     hook_sockets(table);
     hook_hints(table, libnfs);
     hook_gss(table, libnfs);
-    return hooked = true;
+    hooked = true;
 }
 
 Attachment* attachment_of(nfs_context* nfs) {
@@ -35,14 +35,22 @@ Attachment* attachment_of(nfs_context* nfs) {
 int xprtrdma_nfs_attach(nfs_context* nfs, const char* options) {
     return rpc::guarded([&] {
         rpc::required(nfs, "the context");
-        [[maybe_unused]] static const bool once = install_hooks();
+        if (const ForkLock lock; !hooked) {
+            install_hooks();
+        }
         Attachment::create(nfs, options);
     });
 }
 
 void xprtrdma_nfs_detach(nfs_context* nfs) {
     rpc::guarded([&] {
-        if (Attachment* const attachment = attachment_of(nfs)) {
+        Attachment* const attachment = attachment_of(nfs);
+        if (attachment == nullptr) {
+            return;
+        }
+        const rpc::Client* const client = attachment->channel().client();
+        if (client == nullptr ||
+            client->may_close("xprtrdma_nfs_detach", rpc::Client::Kind::shared)) {
             attachment->channel().shut();
         }
     });

@@ -70,6 +70,7 @@ void Attachment::on_free(const void* memory) noexcept {
     if (attachment == nullptr) {
         return;
     }
+    const CancelGuard no_cancel;
     attachment->on_close();
     attachment->after_fork_.reset();
     if (!attachment->channel_.inherited()) {

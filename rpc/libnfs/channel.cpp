@@ -9,6 +9,9 @@
 namespace xprtrdma::libnfs {
 namespace {
 
+/// libnfs refuses to mount a server whose largest READ or WRITE is shorter than this.
+constexpr std::size_t least_payload = 8 * kib;
+
 /// The size of the record that `bytes` begins, with its mark; SIZE_MAX if that is incomplete.
 /// libnfs never divides a call into fragments.
 std::size_t record_size(const Scatter& bytes) noexcept {
@@ -25,6 +28,12 @@ rpc::Options options_from(const char* text) {
     // Every lost call is handed back, whatever its program, and libnfs decides whether to resend
     // it.
     options.resend = true;
+    std::size_t& max_payload = options.transport.memory.max_payload;
+    if (max_payload < least_payload) {
+        max_payload = least_payload;
+        Log(options.transport.log)
+            .say(Level::warning, "using maxpayload=8k, the least that libnfs can mount with");
+    }
     return options;
 }
 
@@ -46,9 +55,11 @@ void Channel::open(const std::string& server, int socket) {
     if (!client_ || server != server_) {
         close_transport();
         client_ = rpc::Client::open(server.c_str(), options_, rpc::Client::Kind::shared);
+        open_client_ = client_.get();
         server_ = server;
         buffers_.bind(*client_, memlock_limit());
     }
+    const CancelGuard no_cancel;
     if (!readable_) {
         readable_.emplace();
     }
@@ -69,16 +80,12 @@ void Channel::replace_socket(int socket) {
     socket_ = socket;
 }
 
-rpc::Client* Channel::client() noexcept {
-    const std::lock_guard lock(mutex_);
-    return client_.get();
-}
-
 void Channel::hang_up() noexcept {
     socket_ = -1;
     if (inherited()) {
         return;
     }
+    const CancelGuard no_cancel;
     const Lock lock(*this);
     end_replay();
     for (List<Pdu>* list : {&queued_, &in_transport_, &ready_, &parked_}) {
@@ -94,6 +101,7 @@ void Channel::shut() noexcept {
         shut_ = true;
         return;
     }
+    const CancelGuard no_cancel;
     const std::lock_guard lock(mutex_);
     shut_ = true;
     close_transport();
@@ -101,6 +109,8 @@ void Channel::shut() noexcept {
 }
 
 void Channel::close_transport() noexcept {
+    const CancelGuard no_cancel;
+    open_client_ = nullptr;
     waker_.reset();
     client_.reset();
     buffers_.unbind();
@@ -110,6 +120,7 @@ void Channel::close_transport() noexcept {
 }
 
 std::size_t Channel::send(const Scatter& bytes, Duration timeout) {
+    const CancelGuard no_cancel;
     const Lock lock(*this);
     std::size_t taken = 0;
     while (unfinished_.empty()) {
@@ -155,17 +166,11 @@ std::size_t Channel::send_piecemeal(const Scatter& bytes, Duration timeout) {
 
 ssize_t Channel::receive(const Scatter& room) noexcept {
     const Lock lock(*this);
-    if (replaying_ == nullptr && !start_replay()) {
-        if (end_of_file_due_) {
-            deliver_end_of_file();
-            return 0;
+    if (replaying_ == nullptr) {
+        const CancelGuard no_cancel;
+        if (!start_replay()) {
+            return report_no_reply();
         }
-        readable_->clear();
-        if (waker_) {
-            waker_->arm();
-        }
-        errno = EAGAIN;
-        return -1;
     }
     const std::size_t length = std::min(room.length(), replaying_->record.size() - replayed_);
     const std::size_t copied = replaying_->record.read(replayed_, room.slice(0, length));
@@ -182,11 +187,25 @@ ssize_t Channel::receive(const Scatter& room) noexcept {
     return static_cast<ssize_t>(length);
 }
 
+/// What receive() returns when there is no reply to read.
+ssize_t Channel::report_no_reply() noexcept {
+    if (end_of_file_due_) {
+        deliver_end_of_file();
+        return 0;
+    }
+    readable_->clear();
+    if (waker_) {
+        waker_->arm();
+    }
+    errno = EAGAIN;
+    return -1;
+}
+
 bool Channel::start_replay() noexcept {
     if (!end_of_file_due_ && client_) {
         if (ready_.empty()) {
             withdraw_stale(rpc::Client::now());
-            rpc::guarded([&] { client_->process(0); });
+            rpc::guarded_cancellable([&] { client_->process(0); });
         }
         submit_queued();
     }

@@ -18,7 +18,8 @@ namespace xprtrdma::libnfs {
 /// outlive that, so a call that is still on its way is recognised by its XID and not sent twice.
 /// pdu_state.hpp lists the states of a call.
 ///
-/// Any thread may call any member, and none of them calls libnfs.
+/// Any thread may call any member, and none of them calls libnfs. Only open() is a cancellation
+/// point.
 class Channel : Immovable {
 public:
     /// Throws Error for bad options.
@@ -39,7 +40,7 @@ public:
     /// poll in place of `socket`. Throws Error.
     void open(const std::string& server, int socket);
     /// Null unless it is open.
-    [[nodiscard]] rpc::Client* client() noexcept;
+    [[nodiscard]] rpc::Client* client() const noexcept { return open_client_; }
     /// libnfs has closed its socket, and wants none of its calls.
     void hang_up() noexcept;
     /// Closes the transport for good. Unfinished and later calls fail.
@@ -60,6 +61,9 @@ public:
     void identify(Pdu& pdu, std::uint32_t xid) noexcept;
     /// Ends the call. When it returns, neither the server nor we can touch what the hint lent.
     void fence(Pdu& pdu) noexcept;
+    /// Passes the fence for every call that lends libnfs's memory. They count as lost, so libnfs
+    /// sends them again if it is ever run again.
+    void recall_loans() noexcept;
     /// libnfs is freeing the call. This passes the fence too.
     void forget(Pdu& pdu) noexcept;
 
@@ -83,6 +87,7 @@ private:
     void replace_socket(int socket);
     void close_transport() noexcept;
     std::size_t send_piecemeal(const Scatter& bytes, Duration timeout);
+    ssize_t report_no_reply() noexcept;
     bool start_replay() noexcept;
     void end_replay() noexcept;
     void deliver_end_of_file() noexcept;
@@ -147,6 +152,8 @@ private:
     std::optional<EventFd> readable_;
     int socket_ = -1;
     rpc::Client::Owner client_;
+    /// The same, for those who cannot take the mutex, as a callback of the transport cannot.
+    std::atomic<rpc::Client*> open_client_ = nullptr;
     std::unique_ptr<Waker> waker_;
 };
 

@@ -48,6 +48,18 @@ void Channel::fence(Pdu& pdu) noexcept {
     pdu.end_loan();
 }
 
+void Channel::recall_loans() noexcept {
+    const Lock lock(*this);
+    for (auto next = in_transport_.begin(); next != in_transport_.end();) {
+        Pdu& pdu = *next++;
+        if (pdu.hint.state == Hint::State::lending) {
+            // The state changes first, so that complete() ignores the cancellation.
+            lose(pdu);
+            client_->cancel(pdu.header.xid);
+        }
+    }
+}
+
 void Channel::forget(Pdu& pdu) noexcept {
     const Lock lock(*this);
     pdu.end_loan();

@@ -4,6 +4,7 @@
 #include <tuple>
 #include <utility>
 
+#include "base/cancellation.hpp"
 #include "base/fault.hpp"
 #include "base/rpc_message.hpp"
 #include "rpc/binding/cursor.hpp"
@@ -229,6 +230,7 @@ void GssSession::expect_no_verifier() noexcept {
 
 gss::Status GssSession::verify_mic(gss::Status* minor, gss::Context context, gss::Buffer* message,
                                    gss::Buffer* mic, std::uint32_t* quality) noexcept {
+    const CancelGuard no_cancel;
     GssSession* const session = std::exchange(expected.session, nullptr);
     if (session == nullptr || message->length != 4 ||
         load32(static_cast<const std::byte*>(message->value)) != expected.libnfs_sequence) {

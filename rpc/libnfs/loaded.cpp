@@ -3,6 +3,7 @@
 #include <dlfcn.h>
 
 #include <array>
+#include <atomic>
 #include <cerrno>
 #include <string>
 #include <string_view>
@@ -31,8 +32,16 @@ int consider(dl_phdr_info* image, std::size_t /*size*/, void* context) {
 }  // namespace
 
 const Loaded& Loaded::get() {
-    static const Loaded loaded;
-    return loaded;
+    // It takes no lock, which a child process might find held. Threads that race find the same.
+    static constinit std::atomic<const Loaded*> known = nullptr;
+    if (known == nullptr) {
+        const Loaded* none = nullptr;
+        const auto* const found = new Loaded;
+        if (!known.compare_exchange_strong(none, found)) {
+            delete found;
+        }
+    }
+    return *known;
 }
 
 Loaded::Loaded() {

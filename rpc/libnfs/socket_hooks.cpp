@@ -1,3 +1,4 @@
+#include <poll.h>
 #include <sys/socket.h>
 
 #include <cstdlib>
@@ -11,12 +12,12 @@ namespace {
 /// Set when a connect has failed, so that libnfs's next strerror() gets our text for it.
 thread_local bool explaining = false;
 
-/// Runs `body`, and fails as a system call does if it throws.
+/// Runs `body`, and fails as a system call does if it throws. The thread may be cancelled in it.
 template <typename Body>
-ssize_t as_system_call(Attachment& attachment, Body body) noexcept {
+ssize_t as_system_call(Attachment& attachment, Body body) {
     try {
         return body();
-    } catch (...) {
+    } catch (const std::exception&) {
         attachment.on_failure();
         // libnfs would take these to mean that it should wait and carry on.
         const int code = rpc::last_error().code();
@@ -30,7 +31,7 @@ Scatter scatter(const iovec* parts, int count) noexcept {
 }
 
 template <typename Real>
-ssize_t transmit(int fd, const iovec* parts, int count, Real original) noexcept {
+ssize_t transmit(int fd, const iovec* parts, int count, Real original) {
     Attachment* const attachment = Attachment::of_socket(fd);
     if (attachment == nullptr) {
         return original();
@@ -45,7 +46,7 @@ ssize_t transmit(int fd, const iovec* parts, int count, Real original) noexcept 
 }
 
 template <typename Real>
-ssize_t receive(int fd, const iovec* parts, int count, Real original) noexcept {
+ssize_t receive(int fd, const iovec* parts, int count, Real original) {
     GssSession::expect_no_verifier();
     Attachment* const attachment = Attachment::of_socket(fd);
     if (attachment == nullptr) {
@@ -75,6 +76,21 @@ ssize_t on_recv(int fd, void* room, std::size_t length, int flags) {
 
 ssize_t on_readv(int fd, const iovec* parts, int count) {
     return receive(fd, parts, count, [&] { return ::readv(fd, parts, count); });
+}
+
+/// libnfs's synchronous functions wait here. If the thread is cancelled, the buffer of its READ or
+/// WRITE may be about to go with its stack, and the server must lose its key first.
+int on_poll(pollfd* waits, nfds_t count, int timeout_ms) {
+    const auto fence = [&] {
+        for (const pollfd& wait : std::span(waits, count)) {
+            Attachment* const attachment = Attachment::of_socket(wait.fd);
+            if (attachment != nullptr && attachment->on_channel() &&
+                !attachment->channel().torn()) {
+                attachment->channel().recall_loans();
+            }
+        }
+    };
+    return undo_if_unwound([&] { return ::poll(waits, count, timeout_ms); }, fence);
 }
 
 int on_connect(int fd, const sockaddr* peer, socklen_t size) {
@@ -155,11 +171,11 @@ void check_imports(const ImportTable& table) {
 void hook_sockets(const ImportTable& table) {
     check_imports(table);
     const std::initializer_list<ImportTable::Hook> hooks{
-        {"free", on_free},        {"close", on_close},
-        {"send", on_send},        {"writev", on_writev},
-        {"recv", on_recv},        {"readv", on_readv},
-        {"connect", on_connect},  {"getsockopt", on_getsockopt},
-        {"strerror", on_strerror}};
+        {"free", on_free},         {"close", on_close},
+        {"send", on_send},         {"writev", on_writev},
+        {"recv", on_recv},         {"readv", on_readv},
+        {"connect", on_connect},   {"getsockopt", on_getsockopt},
+        {"strerror", on_strerror}, {"poll", on_poll}};
     table.redirect(hooks);
 }
 

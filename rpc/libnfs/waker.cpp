@@ -2,7 +2,6 @@
 
 #include <poll.h>
 #include <sys/eventfd.h>
-#include <sys/syscall.h>
 
 #include <array>
 #include <cerrno>
@@ -46,6 +45,7 @@ EventFd::EventFd() : event_(make_event()) {}
 
 void EventFd::signal() noexcept {
     if (!std::exchange(signalled_, true)) {
+        const CancelGuard no_cancel;
         eventfd_write(fd(), 1);
     }
 }
@@ -61,14 +61,12 @@ void EventFd::renew() {
     event_ = make_event();
 }
 
-Waker::Waker(int watched, EventFd& target) noexcept : watched_(watched), target_(target) {
-    // If the kernel refuses AIO, aio_ stays 0 and arm() starts the thread.
-    syscall(SYS_io_setup, 1, &aio_);
+Waker::Waker(int watched, EventFd& target) noexcept
+    : watched_(watched), target_(target), aio_(watched, target.fd()) {
     arm();
 }
 
 Waker::~Waker() {
-    stop_aio();
     if (thread_.joinable()) {
         stopping_ = true;
         eventfd_write(wake_thread_.get(), 1);
@@ -77,10 +75,9 @@ Waker::~Waker() {
 }
 
 void Waker::arm() noexcept {
-    if (aio_ != 0 && arm_aio()) {
+    if (aio_.arm()) {
         return;
     }
-    stop_aio();
     try {
         if (!thread_.joinable()) {
             start_thread();
@@ -91,29 +88,6 @@ void Waker::arm() noexcept {
     } catch (...) {
         // Without a thread, the only way not to miss a reply is to make libnfs read again at once.
         target_.signal();
-    }
-}
-
-bool Waker::arm_aio() noexcept {
-    io_event event{};
-    timespec no_wait{};
-    if (polling_ && syscall(SYS_io_getevents, aio_, 0L, 1L, &event, &no_wait) == 0) {
-        return true;
-    }
-    iocb request{};
-    request.aio_lio_opcode = IOCB_CMD_POLL;
-    request.aio_fildes = static_cast<std::uint32_t>(watched_);
-    request.aio_buf = POLLIN;
-    request.aio_flags = IOCB_FLAG_RESFD;
-    request.aio_resfd = static_cast<std::uint32_t>(target_.fd());
-    iocb* requests = &request;
-    polling_ = syscall(SYS_io_submit, aio_, 1L, &requests) == 1;
-    return polling_;
-}
-
-void Waker::stop_aio() noexcept {
-    if (aio_ != 0) {
-        syscall(SYS_io_destroy, std::exchange(aio_, 0));
     }
 }
 

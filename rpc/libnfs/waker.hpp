@@ -1,12 +1,11 @@
 #pragma once
 
-#include <linux/aio_abi.h>
-
 #include <atomic>
 #include <thread>
 
 #include "base/descriptor.hpp"
 #include "base/immovable.hpp"
+#include "rpc/libnfs/aio_poll.hpp"
 
 namespace xprtrdma::libnfs {
 
@@ -42,16 +41,13 @@ public:
     void arm() noexcept;
 
 private:
-    bool arm_aio() noexcept;
-    void stop_aio() noexcept;
     void start_thread();
     void relay() noexcept;
 
     int watched_;
     EventFd& target_;
 
-    aio_context_t aio_ = 0;
-    bool polling_ = false;
+    AioPoll aio_;
 
     /// Wakes the thread when one of the two flags below has changed.
     Descriptor wake_thread_;

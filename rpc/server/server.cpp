@@ -8,6 +8,13 @@
 #include "rpc/api/boundary.hpp"
 
 namespace xprtrdma::rpc {
+namespace {
+
+/// How long a client that is slow to take its replies may hold up the server's thread. libtirpc's
+/// non-blocking TCP transport allows the same.
+constexpr Duration longest_send = std::chrono::seconds(2);
+
+}  // namespace
 
 Server::Engine::Engine(const Address& address, const Options& options, const Descriptor* inherited)
     : provider(xprt::open_provider(options.provider, options.provider_settings, poller)),
@@ -15,9 +22,16 @@ Server::Engine::Engine(const Address& address, const Options& options, const Des
                                      : provider->listen(address),
                 timer, wakeup, options.transport) {}
 
+std::unique_ptr<Server::Engine> Server::first_engine(const Address& address,
+                                                     const Options& options) {
+    // The first server also sets up what the whole process shares.
+    const ForkLock lock;
+    return std::make_unique<Engine>(address, options, nullptr);
+}
+
 Server::Server(const Address& address, Options options)
     : options_(std::move(options)),
-      engine_(std::make_unique<Engine>(address, options_, nullptr)),
+      engine_(first_engine(address, options_)),
       address_(responder().address()),
       fd_(fcntl(engine_->poller.fd(), F_DUPFD_CLOEXEC, 0)) {
     if (!fd_) {
@@ -26,17 +40,41 @@ Server::Server(const Address& address, Options options)
     after_fork_.emplace([this] { after_fork(); });
 }
 
-Server::~Server() {
-    after_fork_.reset();
-    if (fork_guard_.inherited()) {
-        leave_parents_engine();
+/// Moves every connection on, without serving a call. False if `done()` is not true in time.
+template <typename Done>
+bool Server::catch_up_until(Done done) noexcept {
+    const Time until = engine_->timer.now() + std::min(longest_send, options_.transport.timeo);
+    for (;;) {
+        responder().catch_up();
+        if (done()) {
+            return true;
+        }
+        const auto left =
+            std::chrono::ceil<std::chrono::milliseconds>(until - engine_->timer.now());
+        if (left.count() <= 0) {
+            return false;
+        }
+        engine_->poller.poll(static_cast<int>(left.count()));
     }
 }
 
+Server::~Server() {
+    const CancelGuard no_cancel;
+    after_fork_.reset();
+    if (fork_guard_.inherited()) {
+        leave_parents_engine();
+    } else {
+        if (responder().serving()) {
+            responder().drop();
+        }
+        catch_up_until([this] { return responder().drain(); });
+    }
+    engine_.reset();
+}
+
 bool Server::begin_round() noexcept {
-    if (guarded([this] { fork_guard_.renew_if_inherited([this] { restart_in_child(); }); }) < 0) {
-        Log(options_.transport.log)
-            .say(Level::error, "cannot serve after fork: %s", last_error().text());
+    const CancelGuard no_cancel;
+    if (fork_guard_.inherited() && !try_restart_in_child()) {
         return false;
     }
     in_round_ = true;
@@ -46,8 +84,50 @@ bool Server::begin_round() noexcept {
 }
 
 void Server::end_round() noexcept {
+    const CancelGuard no_cancel;
     in_round_ = false;
     responder().end_round();
+}
+
+bool Server::reply(std::size_t length, std::optional<Extent> item,
+                   const std::byte* original) noexcept {
+    const CancelGuard no_cancel;
+    const bool carried = responder().reply(length, item, original);
+    send_answer();
+    return carried;
+}
+
+void Server::refuse() noexcept {
+    const CancelGuard no_cancel;
+    responder().refuse();
+    send_answer();
+}
+
+void Server::drop() noexcept {
+    const CancelGuard no_cancel;
+    responder().drop();
+}
+
+/// The dispatch routine may go on to work for long, or to exit, and so may the next one.
+void Server::send_answer() noexcept {
+    if (!options_.batch && !responder().post_answer()) {
+        wait_for_answer();
+    }
+}
+
+void Server::wait_for_answer() noexcept {
+    if (!catch_up_until([this] { return responder().post_answer(); })) {
+        responder().stop_waiting_for_answer();
+    }
+}
+
+bool Server::try_restart_in_child() noexcept {
+    if (guarded([this] { fork_guard_.renew_if_inherited([this] { restart_in_child(); }); }) < 0) {
+        Log(options_.transport.log)
+            .say(Level::error, "cannot serve after fork: %s", last_error().text());
+        return false;
+    }
+    return true;
 }
 
 void Server::leave_parents_engine() noexcept {

@@ -14,6 +14,9 @@ namespace xprtrdma::rpc {
 ///         end_round();
 ///     }
 ///
+/// A reply leaves before reply() returns, as over TCP, unless the option batch holds it until
+/// end_round(). No member is a cancellation point.
+///
 /// In a child process, fd() becomes readable at once, and begin_round() then listens anew under the
 /// same number. The parent's clients stay the parent's.
 class Server : Immovable {
@@ -23,6 +26,7 @@ public:
 
     /// Listens. Throws Error.
     Server(const Address& address, Options options);
+    /// Waits a little for the replies that have yet to leave.
     ~Server();
 
     [[nodiscard]] int fd() const noexcept { return fd_.get(); }
@@ -39,11 +43,9 @@ public:
     [[nodiscard]] bool has_next() const noexcept { return in_round() && responder().has_next(); }
     Request next() noexcept { return responder().next(); }
     [[nodiscard]] bool serving() const noexcept { return in_round() && responder().serving(); }
-    bool reply(std::size_t length, std::optional<Extent> item, const std::byte* original) noexcept {
-        return responder().reply(length, item, original);
-    }
-    void refuse() noexcept { responder().refuse(); }
-    void drop() noexcept { responder().drop(); }
+    bool reply(std::size_t length, std::optional<Extent> item, const std::byte* original) noexcept;
+    void refuse() noexcept;
+    void drop() noexcept;
 
 private:
     /// All that belongs to one process. A child leaves its parent's alone, and makes another.
@@ -61,7 +63,14 @@ private:
     [[nodiscard]] xprt::Responder& responder() const noexcept { return engine_->responder; }
     void after_fork() noexcept;
     [[nodiscard]] bool announce(int source) const noexcept;
+    [[nodiscard]] static std::unique_ptr<Engine> first_engine(const Address& address,
+                                                              const Options& options);
+    void send_answer() noexcept;
+    template <typename Done>
+    bool catch_up_until(Done done) noexcept;
+    XPRTRDMA_SLOW_PATH void wait_for_answer() noexcept;
     void leave_parents_engine() noexcept;
+    XPRTRDMA_SLOW_PATH bool try_restart_in_child() noexcept;
     void restart_in_child();
 
     const Options options_;

@@ -13,7 +13,7 @@ xdrproc_t or_nothing(xdrproc_t routine) {
 }  // namespace
 
 void BlockingCall::start(const Invocation& invocation, std::uint32_t xid, Time deadline,
-                         bool detached) noexcept {
+                         bool detached) {
     invocation_ = invocation;
     xid_ = xid;
     history_ = {.deadline = deadline};
@@ -21,7 +21,7 @@ void BlockingCall::start(const Invocation& invocation, std::uint32_t xid, Time d
     restart();
 }
 
-void BlockingCall::restart() noexcept {
+void BlockingCall::restart() {
     refused_ = handed_back_ = false;
     error_ = {};
     fault_.clear();
@@ -31,9 +31,15 @@ void BlockingCall::restart() noexcept {
     }
     try {
         submit();
-    } catch (...) {
+    } catch (const std::exception&) {
         fault_.capture();
         fail(history_.lost);
+    }
+}
+
+void BlockingCall::cancel() noexcept {
+    if (pending()) {
+        client_.cancel(xid_);
     }
 }
 
@@ -52,10 +58,18 @@ bool BlockingCall::encode() noexcept {
     for (const std::uint32_t word : header) {
         *words++ = static_cast<std::int32_t>(htobe32(word));
     }
-    AUTH* auth = invocation_.auth;
-    return AUTH_MARSHALL(auth, xdr) != 0 &&
-           AUTH_WRAP(auth, xdr, or_nothing(invocation_.encode),
-                     static_cast<caddr_t>(invocation_.arguments)) != 0;
+    return encode_auth(xdr) && AUTH_WRAP(invocation_.auth, xdr, or_nothing(invocation_.encode),
+                                         static_cast<caddr_t>(invocation_.arguments)) != 0;
+}
+
+bool BlockingCall::encode_auth(XDR* xdr) const noexcept {
+    if (invocation_.auth != no_auth_) {
+        return AUTH_MARSHALL(invocation_.auth, xdr) != 0;
+    }
+    // libtirpc writes this empty credential and verifier under a lock of the whole process, which a
+    // child would find held for ever if another thread had it at the fork.
+    constexpr std::array<char, 16> empty{};
+    return XDR_PUTBYTES(xdr, empty.data(), empty.size()) != 0;
 }
 
 void BlockingCall::submit() {
@@ -88,7 +102,7 @@ void BlockingCall::submit() {
                         "the call timed out and %s: the queue stayed full; raise maxqueue",
                         history_.lost ? "may have run" : "was never sent");
         }
-        client_.process(left);
+        client_.process(left, invocation_.cancel);
     }
 }
 

@@ -11,6 +11,7 @@ struct Invocation {
     std::uint32_t program;
     std::uint32_t version;
     std::uint32_t procedure;
+    CancelPoint cancel;
     xdrproc_t encode;
     void* arguments;
     xdrproc_t decode;
@@ -21,15 +22,18 @@ struct Invocation {
 /// One call and its reply, in libtirpc's terms. The client's lock is held throughout.
 class BlockingCall : public LeaderFollower::Waiter {
 public:
-    explicit BlockingCall(Client& client) noexcept : client_(client) {}
+    /// `no_auth` is what authnone_create() gives.
+    BlockingCall(Client& client, const AUTH* no_auth) noexcept
+        : client_(client), no_auth_(no_auth) {}
 
     /// Encodes and submits the call, waiting for room in the queue until the deadline.
     /// With `detached` the caller will not wait: the message is copied, and the reply ignored.
     /// Unless that fails, pending() is true until the call ends.
-    void start(const Invocation& invocation, std::uint32_t xid, Time deadline,
-               bool detached) noexcept;
+    void start(const Invocation& invocation, std::uint32_t xid, Time deadline, bool detached);
     /// Encodes and submits the next try, under the same XID. Needs handed_back().
-    void restart() noexcept;
+    void restart();
+    /// Ends the call now, if it is pending. This passes the fence.
+    void cancel() noexcept;
 
     [[nodiscard]] bool pending() const noexcept { return static_cast<bool>(pending_); }
     /// While it is pending.
@@ -44,6 +48,7 @@ public:
 
 private:
     bool encode() noexcept;
+    bool encode_auth(XDR* xdr) const noexcept;
     void submit();
     void end(const xprtrdma_reply& reply) noexcept;
     bool decode_header(const xprtrdma_reply& reply, XDR* xdr) noexcept;
@@ -52,6 +57,7 @@ private:
     void fail(bool may_have_run) noexcept;
 
     Client& client_;
+    const AUTH* no_auth_;
     Invocation invocation_{};
     std::uint32_t xid_ = 0;
     History history_;

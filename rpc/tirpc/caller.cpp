@@ -16,6 +16,18 @@ constexpr int max_refreshes = 2;
 constexpr Duration stale_after = 100ms;
 /// How long clnt_destroy waits for calls that were sent without waiting.
 constexpr Duration last_wait = 2s;
+/// How often a thread that waits for its turn with RPCSEC_GSS sees whether it has been cancelled.
+constexpr Duration cancel_check_interval = 100ms;
+
+AUTH* create_no_auth() {
+    // It takes one of libtirpc's locks, which must not be held in a child process.
+    const ForkLock lock;
+    AUTH* const auth = authnone_create();
+    if (auth == nullptr) {
+        throw std::bad_alloc();
+    }
+    return auth;
+}
 
 bool is_zero(const timeval& time) {
     return time.tv_sec == 0 && time.tv_usec == 0;
@@ -36,7 +48,8 @@ void explain(const Invocation& invocation, const BlockingCall& call) noexcept {
 }  // namespace
 
 Caller::Caller(const char* host, std::uint32_t program, std::uint32_t version, const char* options)
-    : program_(program),
+    : no_auth_(create_no_auth()),
+      program_(program),
       version_(version),
       client_(Client::open(host, parse_options(options), Client::Kind::shared)),
       server_(client_->server_address()) {}
@@ -49,7 +62,7 @@ Caller::~Caller() {
     guarded([&] {
         const Client::Use use(*client_);
         LeaderFollower::Waiter waiter;
-        client_->wait(waiter, Client::now() + last_wait, [&] {
+        client_->wait(waiter, Client::now() + last_wait, {}, [&] {
             return std::none_of(calls_->detached.begin(), calls_->detached.end(),
                                 [](const BlockingCall* one) { return one->pending(); });
         });
@@ -57,6 +70,7 @@ Caller::~Caller() {
 }
 
 rpc_err Caller::call(Invocation& invocation, const timeval& timeout) {
+    check_outside_log();
     fork_guard_.renew_if_inherited([this] {
         auto own = std::make_unique<Calls>();
         std::ignore = calls_.release();
@@ -70,21 +84,27 @@ rpc_err Caller::call(Invocation& invocation, const timeval& timeout) {
     for (int refreshes = 0;; ++refreshes) {
         rpc_msg refusal;
         {
+            const CancelGuard no_cancel;
             const Client::Use use(*client_);
             client_->check_may_wait();
             const Time deadline = start + time_allowed(timeout);
             const Time now = refreshes == 0 && !gss_turn ? start : Client::now();
             invocation.program = program_;
             invocation.version = version_;
+            invocation.cancel = no_cancel.point();
             if (now > client_->last_send() + stale_after) {
                 client_->process(0);
             }
 
             BlockingCall& current = idle_call();
+            const auto send = [&] {
+                return is_zero(timeout) ? send_only(invocation, current, deadline)
+                                        : send_and_wait(invocation, current, deadline);
+            };
+            last_result_ = undo_if_unwound(send, [&] { take_back(current); });
             if (is_zero(timeout)) {
-                return last_result_ = send_only(invocation, current, deadline);
+                return last_result_;
             }
-            last_result_ = send_and_wait(invocation, current, deadline);
             calls_->idle.push_back(&current);
             if (last_result_.re_status != RPC_AUTHERROR || current.refusal() == nullptr ||
                 refreshes == max_refreshes) {
@@ -112,24 +132,28 @@ Duration Caller::time_allowed(const timeval& timeout) noexcept {
 }
 
 std::unique_lock<std::recursive_timed_mutex> Caller::take_gss_turn(const timeval& timeout) {
-    auto until = std::chrono::system_clock::now();
+    using Clock = std::chrono::system_clock;
+    auto until = Clock::now();
     {
         const Client::Use use(*client_);
         client_->check_may_wait();
         until += time_allowed(timeout);
     }
-    std::unique_lock turn(calls_->gss_turn, until);
-    if (!turn) {
-        throw Error(ETIMEDOUT,
-                    "the call timed out and was never sent: RPCSEC_GSS allows one "
-                    "call at a time; give each thread its own CLIENT");
+    std::unique_lock turn(calls_->gss_turn, std::defer_lock);
+    while (!turn.try_lock_until(std::min(until, Clock::now() + cancel_check_interval))) {
+        if (Clock::now() >= until) {
+            throw Error(ETIMEDOUT,
+                        "the call timed out and was never sent: RPCSEC_GSS allows one "
+                        "call at a time; give each thread its own CLIENT");
+        }
+        pthread_testcancel();
     }
     return turn;
 }
 
 rpc_err Caller::send_and_wait(const Invocation& invocation, BlockingCall& call, Time deadline) {
     for (call.start(invocation, next_xid(), deadline, false);; call.restart()) {
-        client_->wait(call, never, [&] { return !call.pending(); });
+        client_->wait(call, never, invocation.cancel, [&] { return !call.pending(); });
         if (!call.handed_back()) {
             break;
         }
@@ -142,7 +166,7 @@ rpc_err Caller::send_and_wait(const Invocation& invocation, BlockingCall& call, 
 rpc_err Caller::send_only(const Invocation& invocation, BlockingCall& call, Time deadline) {
     call.start(invocation, next_xid(), deadline, true);
     call.watches_all = true;
-    client_->wait(call, never, [&] { return !call.pending() || call.sent(); });
+    client_->wait(call, never, invocation.cancel, [&] { return !call.pending() || call.sent(); });
     call.watches_all = false;
     calls_->detached.push_back(&call);
 
@@ -152,6 +176,13 @@ rpc_err Caller::send_only(const Invocation& invocation, BlockingCall& call, Time
         error.re_status = RPC_TIMEDOUT;
     }
     return error;
+}
+
+/// For a thread that has been cancelled. Its arguments and results may be on its stack.
+void Caller::take_back(BlockingCall& call) noexcept {
+    call.cancel();
+    call.watches_all = false;
+    calls_->idle.push_back(&call);
 }
 
 BlockingCall& Caller::idle_call() {
@@ -167,7 +198,7 @@ BlockingCall& Caller::idle_call() {
         // Room is made now, so that giving one back cannot fail.
         calls_->idle.reserve(calls_->all.size() + 1);
         calls_->detached.reserve(calls_->all.size() + 1);
-        return calls_->all.emplace_back(*client_);
+        return calls_->all.emplace_back(*client_, no_auth_);
     }
     BlockingCall& call = *calls_->idle.back();
     calls_->idle.pop_back();

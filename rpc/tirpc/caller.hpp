@@ -7,12 +7,13 @@ namespace xprtrdma::rpc::tirpc {
 /// What stands behind a CLIENT: blocking calls, from any number of threads.
 class Caller : Immovable {
 public:
-    /// Throws Error.
+    /// It is a cancellation point. Throws Error.
     Caller(const char* host, std::uint32_t program, std::uint32_t version, const char* options);
     ~Caller();
 
     /// The program and version in `invocation` are filled in here. A failure also becomes this
-    /// thread's last error. Throws Error inside a callback.
+    /// thread's last error. Throws Error inside a callback. If the thread is cancelled, so is the
+    /// call.
     rpc_err call(Invocation& invocation, const timeval& timeout);
     /// As clnt_control. Throws Error.
     bool control(unsigned request, void* info);
@@ -20,6 +21,7 @@ public:
     /// The result of the latest call from any thread.
     [[nodiscard]] rpc_err last_result();
     [[nodiscard]] Client& client() noexcept { return *client_; }
+    [[nodiscard]] AUTH* no_auth() const noexcept { return no_auth_; }
     [[nodiscard]] const Address& server() const noexcept { return server_; }
 
 private:
@@ -39,9 +41,11 @@ private:
     std::unique_lock<std::recursive_timed_mutex> take_gss_turn(const timeval& timeout);
     rpc_err send_and_wait(const Invocation& invocation, BlockingCall& call, Time deadline);
     rpc_err send_only(const Invocation& invocation, BlockingCall& call, Time deadline);
+    XPRTRDMA_SLOW_PATH void take_back(BlockingCall& call) noexcept;
     std::uint32_t next_xid() noexcept { return last_xid_ = client_->next_xid(); }
     BlockingCall& idle_call();
 
+    AUTH* const no_auth_;
     ForkGuard fork_guard_;
     std::unique_ptr<Calls> calls_ = std::make_unique<Calls>();
 

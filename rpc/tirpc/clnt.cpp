@@ -40,13 +40,14 @@ clnt_stat call(CLIENT* client, rpcproc_t procedure, xdrproc_t encode, void* argu
                xdrproc_t decode, void* results, timeval timeout) {
     Handle& handle = handle_of(client);
     ThreadState& state = this_thread;
-    Invocation invocation{client->cl_auth, 0, 0, procedure, encode, arguments, decode, results, {}};
+    Invocation invocation{client->cl_auth, 0,         0,      procedure, {},
+                          encode,          arguments, decode, results,   {}};
     if (state.destined == handle.serial) {
         invocation.destination = state.destination;
         state.destined = 0;
     }
     rpc_err result{};
-    if (const int code = guarded([&] {
+    if (const int code = guarded_cancellable([&] {
             required(invocation.auth, "the CLIENT's cl_auth");
             result = handle.caller.call(invocation, timeout);
         })) {
@@ -71,11 +72,18 @@ bool_t free_results(CLIENT* /*client*/, xdrproc_t decode, void* results) {
 }
 
 bool_t control(CLIENT* client, u_int request, void* info) {
-    return guarded([&] { return handle_of(client).caller.control(request, info) ? 1 : 0; }) > 0;
+    const int done = guarded([&] {
+        check_outside_log();
+        return handle_of(client).caller.control(request, info) ? 1 : 0;
+    });
+    return done > 0;
 }
 
 void destroy(CLIENT* client) {
-    delete &handle_of(client);
+    Handle& handle = handle_of(client);
+    if (handle.caller.client().may_close("clnt_destroy", Client::Kind::shared)) {
+        delete &handle;
+    }
 }
 
 // As over TCP, abort does nothing: a blocked call ends by its timeout, or by xprtrdma_cancel.
@@ -92,12 +100,9 @@ Handle& checked_handle(CLIENT* client) {
 
 CLIENT* clnt_rdma_create(const char* host, rpcprog_t prog, rpcvers_t vers, const char* options) {
     CLIENT* client = nullptr;
-    const int code = -guarded([&] {
+    const int code = -guarded_cancellable([&] {
         auto handle = std::make_unique<Handle>(host, prog, vers, options);
-        handle->client.cl_auth = authnone_create();
-        if (handle->client.cl_auth == nullptr) {
-            throw std::bad_alloc();
-        }
+        handle->client.cl_auth = handle->caller.no_auth();
         handle->client.cl_ops = &operations;
         handle->client.cl_netid = handle->netid.data();
         handle->client.cl_tp = handle->device.data();
@@ -113,7 +118,7 @@ CLIENT* clnt_rdma_create(const char* host, rpcprog_t prog, rpcvers_t vers, const
 }
 
 int clnt_rdma_set_destination(CLIENT* client, void* buffer, size_t length) {
-    return guarded([&] {
+    return guarded_cancellable([&] {
         const std::uint64_t serial = checked_handle(client).serial;
         this_thread.destination = {length > 0 ? required(buffer, "the buffer") : nullptr, length};
         this_thread.destined = serial;

@@ -61,6 +61,7 @@ constexpr struct SVCXPRT::xp_ops operations = {
         return tirpc::free_decoded(release, arguments);
     },
     [](SVCXPRT* handle) {
+        const CancelGuard no_cancel;
         xprt_unregister(handle);
         delete &Service::of(handle);
     },
@@ -189,6 +190,7 @@ SVCXPRT* create_service(const char* name, const char* option_text) {
     Fault first;
     for (const Address& address : resolve(name, options.port)) {
         try {
+            const CancelGuard no_cancel;
             SVCXPRT* handle = (new Service(address, options))->handle();
             xprt_register(handle);
             return handle;
@@ -205,8 +207,8 @@ SVCXPRT* create_service(const char* name, const char* option_text) {
 SVCXPRT* svc_rdma_create(const char* address, const char* options) {
     using namespace xprtrdma::rpc;
     SVCXPRT* handle = nullptr;
-    const int status =
-        guarded([&] { handle = create_service(required(address, "the address"), options); });
+    const int status = guarded_cancellable(
+        [&] { handle = create_service(required(address, "the address"), options); });
     if (status < 0) {
         rpc_createerr.cf_stat = RPC_SYSTEMERROR;
         rpc_createerr.cf_error.re_errno = -status;

@@ -97,6 +97,10 @@ class Bare(ToolTest):
     def test_unknown_library_option_lists_the_known(self) -> None:
         self.refuses(run("-o speed=11"), "unknown option 'speed=11'.*nconnect")
 
+    def test_control_characters_in_the_users_words_are_escaped(self) -> None:
+        for flag, status in ("--size", 2), ("--op", 2), ("-o", 1):
+            self.refuses(run(f"{flag} 'a\x1b[2j\nb\x9b'"), r"a\\u001b\[2j\\u000ab\\u009b", status)
+
     def test_no_server(self) -> None:
         address = f"127.0.0.1:{self.closed_port()}"
         self.refuses(run(f"tcp://{address}"), "refused; start rpcbench serve")

@@ -1,7 +1,7 @@
 xprtrdma_suite(client SOURCES async_test.cpp tirpc_test.cpp)
 xprtrdma_test(client native COMMAND test_client)
 
-xprtrdma_suite(fork SOURCES fork_test.cpp)
+xprtrdma_suite(fork SOURCES cancel_test.cpp fork_test.cpp reply_test.cpp)
 if(XPRTRDMA_SANITIZER)
     xprtrdma_test(fork.iwarp native COMMAND test_fork --run_test=forking)
 else()

@@ -289,6 +289,87 @@ BOOST_AUTO_TEST_CASE(the_log_gets_messages_up_to_its_level) {
     }
 }
 
+BOOST_AUTO_TEST_CASE(a_callback_cannot_close_its_transport) {
+    int refusals = 0;
+    const auto try_closing = [&] {
+        errno = 0;
+        xprtrdma_close(transport);
+        refusals += errno == EDEADLK && contains(xprtrdma_last_error(), "callback") ? 1 : 0;
+    };
+    start(8).then = try_closing;
+    BOOST_CHECK(all_good());
+    BOOST_CHECK(finish(start(9000)).good());
+    // Nor can one that runs because it is being closed.
+    server.pause();
+    start(8).then = try_closing;
+    owner.reset();
+    BOOST_CHECK_EQUAL(refusals, 2);
+}
+
+BOOST_AUTO_TEST_CASE(a_clients_transport_ends_only_by_clnt_destroy_outside_its_callbacks) {
+    const Clnt client(
+        clnt_rdma_create(server.address().c_str(), declared_program, 1, "provider=iwarp"));
+    BOOST_REQUIRE(client);
+    transport = clnt_rdma_transport(client.get());
+    xprtrdma_close(transport);
+    BOOST_CHECK(errno == EINVAL && contains(xprtrdma_last_error(), "belongs to a CLIENT"));
+
+    int refusals = 0;
+    const auto try_destroying = [&](XDR* = nullptr) {
+        errno = 0;
+        clnt_destroy(client.get());
+        refusals += errno == EDEADLK ? 1 : 0;
+        return true;
+    };
+    start(8).then = try_destroying;
+    BOOST_CHECK(all_good());
+    BOOST_CHECK_EQUAL(test::call(
+                          client.get(), echo,
+                          [&](XDR* xdr) {
+                              return try_destroying() && put(xdr, {0, 0});
+                          },
+                          try_destroying),
+                      RPC_SUCCESS);
+    BOOST_CHECK_EQUAL(refusals, 3);
+    BOOST_CHECK(echoes(client, 9000, 1));
+}
+
+BOOST_AUTO_TEST_CASE(the_log_function_is_refused_a_transport_and_may_unset_itself) {
+    std::vector<int> results;
+    std::function<void()> in_log = [&] {
+        results = {xprtrdma_process(transport, 0), xprtrdma_cancel(transport, calls.back().xid)};
+        errno = 0;
+        xprtrdma_close(transport);
+        results.push_back(-errno);
+        xprtrdma_set_log(0, nullptr, nullptr);
+    };
+    const auto log = [](void* context, int, const char*) {
+        (*static_cast<std::function<void()>*>(context))();
+    };
+    server.stop();
+    server.start();
+    const Echo& call = make_call(8);
+    xprtrdma_set_log(XPRTRDMA_LOG_INFO, log, &in_log);
+    BOOST_REQUIRE_EQUAL(calls.back().submit(transport), 0);
+    BOOST_CHECK(finish(call).good());
+    BOOST_CHECK(results == std::vector<int>(3, -EDEADLK));
+}
+
+BOOST_AUTO_TEST_CASE(control_characters_in_an_error_are_escaped) {
+    std::uint64_t value = 0;
+    xprtrdma_get_counter(transport, XPRTRDMA_ALL, "\x1b[2J\n\x7f\xc2\x9b\xc2\xa9", &value);
+    BOOST_CHECK_MESSAGE(
+        contains(xprtrdma_last_error(), "'\\u001b[2J\\u000a\\u007f\\u009b\xc2\xa9'; "),
+        xprtrdma_last_error());
+    // Escapes that do not fit are cut off.
+    for (std::size_t plain = 0; plain < 6; ++plain) {
+        const std::string name = std::string(plain, 'x') + std::string(600, '\n');
+        xprtrdma_get_counter(transport, XPRTRDMA_ALL, name.c_str(), &value);
+        const std::string text = xprtrdma_last_error();
+        BOOST_CHECK(text.ends_with("\\u000a") && text.size() < 512 && !contains(text, "\n"));
+    }
+}
+
 BOOST_AUTO_TEST_CASE(a_wait_without_limit_still_ends_at_the_calls_deadline) {
     BOOST_REQUIRE(finish(start(8)).good());
     server.pause();

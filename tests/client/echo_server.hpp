@@ -33,7 +33,27 @@ enum Procedure : std::uint32_t {
     count,
     ignore,
     refuse,
+    /// Returns the server's.
+    process_id,
+    /// Keeps the word, and returns the one that it kept before. It outlasts a round of the server.
+    exchange_slowly,
+    /// As make, and then never returns.
+    make_and_hang,
+    /// As make, and then calls svc_destroy and exits.
+    make_and_exit,
+    /// Replies, starts an idle child by _Fork(), calls svc_destroy and never returns.
+    fork_and_destroy,
 };
+
+inline bool makes(std::uint32_t procedure) {
+    return procedure == make || procedure == make_and_hang || procedure == make_and_exit;
+}
+
+[[noreturn]] inline void idle_until_parent_ends() {
+    prctl(PR_SET_PDEATHSIG, SIGKILL);
+    sleep(300);
+    _exit(1);
+}
 
 /// Where a server runs, and what it does between listening and serving.
 struct Site {
@@ -82,6 +102,7 @@ public:
     }
     void resume() const { kill(pid_, SIGCONT); }
 
+    [[nodiscard]] pid_t pid() const { return pid_; }
     [[nodiscard]] std::uint16_t port() const { return port_; }
     [[nodiscard]] std::string address() const { return site_.host + ":" + std::to_string(port_); }
 
@@ -103,8 +124,8 @@ private:
 
     static int declare() {
         std::vector<xprtrdma_procedure> all;
-        for (std::uint32_t number = 0; number <= refuse; ++number) {
-            const bool large = number == echo || number == make;
+        for (std::uint32_t number = 0; number <= fork_and_destroy; ++number) {
+            const bool large = number == echo || makes(number);
             all.push_back({sizeof all[0], number,
                            large ? XPRTRDMA_ARGUMENT_ITEM | XPRTRDMA_RESULT_ITEM : 0, 8,
                            large ? 4U << 20 : 0, large ? 4U : 0, large ? 4U : 0});
@@ -148,8 +169,8 @@ private:
             return svcerr_decode(server);
         }
         Message out = in;
-        Data made = pattern(request->rq_proc == make ? in.word : 0, in.word);
-        if (request->rq_proc == make) {
+        Data made = pattern(makes(request->rq_proc) ? in.word : 0, in.word);
+        if (makes(request->rq_proc)) {
             out = {in.word, made.data(), in.word};
         } else if (request->rq_proc == who) {
             const auto* caller = static_cast<const authunix_parms*>(request->rq_clntcred);
@@ -159,6 +180,12 @@ private:
             calls = 0;
         } else if (request->rq_proc == count) {
             out.word = calls;
+        } else if (request->rq_proc == process_id) {
+            out.word = static_cast<std::uint32_t>(getpid());
+        } else if (request->rq_proc == exchange_slowly) {
+            static std::uint32_t kept = 0;
+            usleep(25'000);
+            out.word = std::exchange(kept, in.word);
         }
         if (request->rq_proc == refuse) {
             svcerr_weakauth(server);
@@ -166,6 +193,20 @@ private:
             svc_sendreply(server, as_xdrproc(transfer), &out);
         }
         svc_freeargs(server, as_xdrproc(transfer), &in);
+        after_replying(request->rq_proc, server);
+    }
+
+    static void after_replying(std::uint32_t procedure, SVCXPRT* server) {
+        if (procedure == make_and_exit) {
+            svc_destroy(server);
+            _exit(0);
+        }
+        if (procedure == fork_and_destroy && _Fork() != 0) {
+            svc_destroy(server);
+        }
+        if (procedure == make_and_hang || procedure == fork_and_destroy) {
+            idle_until_parent_ends();
+        }
     }
 
     Site site_;

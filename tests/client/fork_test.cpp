@@ -1,35 +1,19 @@
 // A CLIENT and an SVCXPRT in programs that fork, become daemons or change their credentials.
-// The arguments after "--" are the server's address and the options of both ends.
 
+#include <fcntl.h>
 #include <poll.h>
 #include <sys/epoll.h>
 
 #include <atomic>
+#include <set>
 #include <thread>
 
-#include "tests/client/echo_server.hpp"
+#include "tests/client/connected.hpp"
 #include "tests/support/child.hpp"
 
 using namespace test;
 
 namespace {
-
-Site site(std::function<void()> before_serving = [] {}) {
-    const auto& suite = boost::unit_test::framework::master_test_suite();
-    Site site{.before_serving = std::move(before_serving)};
-    if (suite.argc == 3) {
-        site.host = suite.argv[1];
-        site.options = suite.argv[2];
-    }
-    return site;
-}
-
-Clnt connect_to(const EchoServer& server) {
-    const std::string options = site().options;
-    Clnt client(clnt_rdma_create(server.address().c_str(), declared_program, 1, options.c_str()));
-    BOOST_REQUIRE_MESSAGE(client, xprtrdma_last_error());
-    return client;
-}
 
 /// On verbs, a server needs a moment to listen again.
 Clnt connect_when_listening(const EchoServer& server) {
@@ -53,21 +37,32 @@ void run_with_epoll() {
     }
 }
 
-bool works(const Clnt& client, std::uint32_t seed = 1) {
-    return echoes(client, 10, seed) && echoes(client, 300'001, seed);
-}
-
-struct Connected {
-    /// The parent has used one connection all along.
-    void check_undisturbed() const {
-        BOOST_CHECK(works(client, 2));
-        BOOST_CHECK_EQUAL(counter(transport, "connects"), 1U);
+/// A child process that does nothing but hold what it has inherited.
+class IdleChild {
+public:
+    explicit IdleChild(pid_t (*start)()) : pid_(start()) {
+        if (pid_ == 0) {
+            idle_until_parent_ends();
+        }
+    }
+    ~IdleChild() {
+        kill(pid_, SIGKILL);
+        waitpid(pid_, nullptr, 0);
     }
 
-    EchoServer server{site()};
-    Clnt client = connect_to(server);
-    xprtrdma_transport* transport = clnt_rdma_transport(client.get());
+private:
+    pid_t pid_;
 };
+
+std::set<int> descriptors_kept_by_exec() {
+    std::set<int> kept;
+    for (int fd = 0; fd < 256; ++fd) {
+        if (fcntl(fd, F_GETFD) == 0) {
+            kept.insert(fd);
+        }
+    }
+    return kept;
+}
 
 }  // namespace
 
@@ -147,9 +142,94 @@ BOOST_AUTO_TEST_CASE(a_childs_xids_are_not_its_parents) {
     BOOST_CHECK(in_child([&] { return xprtrdma_next_xid(transport) != last + 1; }));
 }
 
+BOOST_AUTO_TEST_CASE(exec_keeps_no_descriptor_of_a_client_or_a_server) {
+    const std::set<int> before = descriptors_kept_by_exec();
+    const Clnt another = connect_to(server);
+    BOOST_REQUIRE(works(another));
+    SVCXPRT* const service = svc_rdma_create((site().host + ":0").c_str(), site().options.c_str());
+    BOOST_REQUIRE(service != nullptr);
+    BOOST_CHECK(descriptors_kept_by_exec() == before);
+    svc_destroy(service);
+}
+
+BOOST_AUTO_TEST_CASE(on_iwarp_parent_and_child_both_accept_clients) {
+    if (!on_iwarp()) {
+        return;
+    }
+    const EchoServer shared(site([] {
+        if (fork() == 0) {
+            prctl(PR_SET_PDEATHSIG, SIGKILL);
+            svc_run();
+        }
+    }));
+    shared.pause();
+    const Clnt of_child = connect_to(shared);
+    const auto child = static_cast<pid_t>(ask(of_child, process_id).word);
+    BOOST_REQUIRE_GT(child, 0);
+    kill(child, SIGSTOP);
+    shared.resume();
+    const Clnt of_parent = connect_to(shared);
+    BOOST_CHECK_EQUAL(static_cast<pid_t>(ask(of_parent, process_id).word), shared.pid());
+    kill(child, SIGCONT);
+    BOOST_CHECK_NE(child, shared.pid());
+    BOOST_CHECK(works(of_child) && works(of_parent));
+}
+
 BOOST_AUTO_TEST_SUITE_END()
 
-// The sanitizers do not run this: their allocators may be locked when another thread forks.
+// The sanitizers do not run the next four. They know nothing of _Fork(), which runs no atfork
+// handlers, and their allocators may be locked when another thread forks.
+
+BOOST_FIXTURE_TEST_CASE(an_idle_child_does_not_let_old_calls_undo_a_later_one, Connected) {
+    for (const auto start : {fork, _Fork}) {
+        const Clnt own = connect_to(server, "", undeclared_program);
+        BOOST_REQUIRE(echoes(own, 10, 1));
+        const IdleChild child(start);
+        server.pause();
+        for (int i = 0; i < 20; ++i) {
+            ask(own, exchange_slowly, 1, {}, 0, {0, 0});
+        }
+        BOOST_REQUIRE_EQUAL(ask(own, exchange_slowly, 1, {}, 0, {0, 100'000}).status, RPC_TIMEDOUT);
+        server.resume();
+        BOOST_REQUIRE_EQUAL(ask(own, exchange_slowly, 2).status, RPC_SUCCESS);
+        BOOST_CHECK_EQUAL(ask(own, exchange_slowly, 3).word, 2U);
+    }
+}
+
+BOOST_FIXTURE_TEST_CASE(a_servers_idle_child_keeps_no_client_connected, Connected) {
+    BOOST_REQUIRE_EQUAL(ask(client, fork_and_destroy).status, RPC_SUCCESS);
+    await([&] {
+        xprtrdma_process(transport, 0);
+        return counter(transport, "connections_lost") == 1;
+    });
+}
+
+BOOST_FIXTURE_TEST_CASE(a_child_logs_although_another_thread_was_logging_at_the_fork, Connected) {
+    static std::atomic<int> messages;
+    static std::atomic<bool> released;
+    const auto block_once = [](void*, int, const char*) {
+        if (messages++ == 0) {
+            released.wait(false);
+        }
+    };
+    const auto open = [&] {
+        return Transport(xprtrdma_open(server.address().c_str(), site().options.c_str()));
+    };
+    xprtrdma_set_log(XPRTRDMA_LOG_INFO, block_once, nullptr);
+    std::jthread logging(open);
+    await([] { return messages > 0; });
+    BOOST_CHECK(in_child([&] {
+        alarm(60);
+        const bool logged = open() && messages > 1;
+        xprtrdma_set_log(0, nullptr, nullptr);
+        return logged;
+    }));
+    released = true;
+    released.notify_one();
+    logging.join();
+    xprtrdma_set_log(0, nullptr, nullptr);
+}
+
 BOOST_FIXTURE_TEST_CASE(a_fork_during_another_threads_calls_harms_neither_side, Connected) {
     std::atomic<bool> stop = false;
     std::atomic<int> wrong = 0;

@@ -271,6 +271,12 @@ BOOST_AUTO_TEST_CASE(a_thread_stands_in_where_aio_is_refused) {
     }
 }
 
+BOOST_AUTO_TEST_CASE(a_maxpayload_that_libnfs_cannot_mount_with_is_raised) {
+    OverRdma nfs("maxpayload=4k");
+    BOOST_CHECK_EQUAL(nfs.status().max_payload, 8192U);
+    BOOST_CHECK(round_trip(nfs, 20001));
+}
+
 BOOST_AUTO_TEST_CASE(libnfs_keeps_to_a_small_maxpayload) {
     OverRdma nfs("maxpayload=64k");
     BOOST_CHECK_EQUAL(nfs_get_readmax(nfs), 65536);

@@ -1,13 +1,16 @@
-// Attached contexts in programs that fork, become daemons, change credentials or have many threads.
+// Attached contexts in programs that fork, become daemons, change credentials, cancel threads or
+// have many contexts.
 
 #include <sys/resource.h>
 
 #include <atomic>
 #include <deque>
+#include <fstream>
 #include <thread>
 
 #include "tests/libnfs/mount.hpp"
 #include "tests/support/child.hpp"
+#include "tests/support/thread.hpp"
 
 using namespace test;
 
@@ -63,7 +66,80 @@ BOOST_AUTO_TEST_CASE(a_daemon_finishes_the_read_that_its_parent_began) {
     }));
 }
 
+BOOST_AUTO_TEST_CASE(a_context_that_another_thread_was_using_is_refused_in_the_child) {
+    static std::atomic<int> messages;
+    static std::atomic<bool> released;
+    const auto block_once = [](void*, int, const char*) {
+        if (messages++ == 0) {
+            messages.notify_one();
+            released.wait(false);
+        }
+    };
+    // A call on a detached context is logged from the middle of its write.
+    OverRdma nfs;
+    xprtrdma_nfs_detach(nfs);
+    xprtrdma_set_log(XPRTRDMA_LOG_ERROR, block_once, nullptr);
+    std::jthread calling([&] { nfs_access(nfs, "/", F_OK); });
+    messages.wait(0);
+    BOOST_CHECK(in_child([&] {
+        alarm(60);
+        nfs_service(nfs, POLLIN);
+        const bool refused = has(xprtrdma_last_error(), "during fork");
+        OverRdma own;
+        return refused && round_trip(own);
+    }));
+    released = true;
+    released.notify_one();
+    calling.join();
+    xprtrdma_set_log(0, nullptr, nullptr);
+}
+
 BOOST_AUTO_TEST_SUITE_END()
+
+BOOST_AUTO_TEST_SUITE(cancelling)
+
+BOOST_AUTO_TEST_CASE(a_thread_that_ends_in_a_synchronous_call_takes_back_what_was_lent) {
+    OverTcp owner;
+    Data room = noise(300001);
+    owner.file_of(room);
+    // In a child, since libnfs cannot safely go on with a context whose call has lost its stack.
+    BOOST_CHECK(in_child([&] {
+        OverRdma& nfs = *new OverRdma;
+        Transfer read;
+        const bool lent = read.read(nfs, nfs.open(owner.scratch.front(), O_RDONLY), room, 0) == 0 &&
+                          !is_cancellation_point([&] { nfs_service(nfs, POLLOUT); }) &&
+                          nfs.status().in_flight == 1;
+        return lent && is_cancellation_point([&] { nfs_access(nfs, "/", F_OK); }) &&
+               nfs.counter("cancels") == 1 && nfs.status().in_flight == 0;
+    }));
+}
+
+BOOST_AUTO_TEST_CASE(a_context_on_tcp_is_cancelled_in_its_system_calls_as_ever) {
+    const OverRdma hooked;
+    OverTcp nfs;
+    BOOST_CHECK(is_cancellation_point([&] { nfs_service(nfs, POLLIN); }));
+}
+
+BOOST_AUTO_TEST_SUITE_END()
+
+// Destroying an AIO context takes the kernel some 30 ms.
+BOOST_AUTO_TEST_CASE(later_contexts_reuse_the_aio_contexts_of_destroyed_ones) {
+    const auto aio_contexts = [] {
+        std::ifstream maps("/proc/self/maps");
+        int count = 0;
+        for (std::string line; std::getline(maps, line);) {
+            count += has(line.c_str(), "[aio]") ? 1 : 0;
+        }
+        return count;
+    };
+    std::deque<OverRdma> contexts(3);
+    const int most = aio_contexts();
+    contexts.clear();
+    BOOST_CHECK_EQUAL(aio_contexts(), most);
+    contexts.resize(3);
+    BOOST_CHECK_EQUAL(aio_contexts(), most);
+    BOOST_CHECK(round_trip(contexts.back()));
+}
 
 // These need root, and a device that locks memory.
 BOOST_AUTO_TEST_SUITE(as_root, *boost::unit_test::disabled())

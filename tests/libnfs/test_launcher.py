@@ -63,6 +63,12 @@ class Launcher(ToolTest):
         self.refuses(launch("-- /no/such"), "cannot run /no/such: No such file", 127)
         self.refuses(launch("-- /dev/null"), "Permission denied", 126)
 
+    def test_control_characters_in_the_users_words_are_escaped(self) -> None:
+        word, shown = "'a\x1b[2J\nb'", r"a\\u001b\[2J\\u000ab"
+        self.refuses(launch(f"-o {word} -- true"), shown, 125)
+        self.refuses(launch(f"--mount-port {word} -- true"), shown, 125)
+        self.refuses(launch(f"-- {word}"), shown, 127)
+
     def test_a_launcher_without_its_library_does_not_run_the_program(self) -> None:
         (self.folder / "bin").mkdir()
         shutil.copy(path_of("xprtrdma-run"), self.folder / "bin")

@@ -59,6 +59,14 @@ private:
     std::string path_;
 };
 
+/// Prints one line, whatever the user's words in `sentence` hold.
+void complain(std::string sentence) {
+    // An escape is six characters long.
+    sentence.resize(6 * sentence.size() + 1);
+    escape_controls(sentence);
+    std::cerr << "xprtrdma-run: " << sentence.c_str() << '\n';
+}
+
 void append_to(const char* list, const std::string& item) {
     const char* before = std::getenv(list);
     setenv(list, (before != nullptr && *before != '\0' ? before + (':' + item) : item).c_str(), 1);
@@ -99,10 +107,9 @@ int launch(const Request& request) {
 
     auto sums = report.sums();
     if (sums[attached_name] == 0) {
-        std::cerr << "xprtrdma-run: nothing was attached, so any NFS traffic used TCP: "
-                  << request.command.front()
-                  << " mounted nothing through a shared libnfs, or it is static, set-user-ID or "
-                     "clears its environment\n";
+        complain("nothing was attached, so any NFS traffic used TCP: " + request.command.front() +
+                 " mounted nothing through a shared libnfs, or it is static, set-user-ID or "
+                 "clears its environment");
         return status != 0 ? status : W_EXITCODE(launcher_failed, 0);
     }
     if (request.stats) {
@@ -172,10 +179,10 @@ int main(int argc, char** argv) {
         }
         return 0;
     } catch (const CannotRun& error) {
-        std::cerr << "xprtrdma-run: " << error.what() << '\n';
+        complain(error.what());
         return error.fault().code() == ENOENT ? not_found : not_executable;
     } catch (const std::exception& error) {
-        std::cerr << "xprtrdma-run: " << error.what() << '\n';
+        complain(error.what());
         return launcher_failed;
     }
 }

@@ -5,6 +5,7 @@
 #include <fcntl.h>
 #include <pthread.h>
 
+#include <atomic>
 #include <cerrno>
 #include <cstdio>
 #include <cstdlib>
@@ -12,6 +13,7 @@
 #include <set>
 #include <string>
 
+#include "base/cancellation.hpp"
 #include "base/descriptor.hpp"
 #include "base/fault.hpp"
 #include "rpc/libnfs/loaded.hpp"
@@ -59,7 +61,11 @@ void* open_library() {
 }
 
 void* library_function(const char* name) {
-    static void* const library = open_library();
+    // It takes no lock, which a child process might find held. Opening it twice does no harm.
+    static constinit std::atomic<void*> library = nullptr;
+    if (library == nullptr) {
+        library = open_library();
+    }
     void* const function = dlsym(library, name);
     if (function == nullptr) {
         throw Error(ENOENT, "cannot attach: %s", dlerror());
@@ -79,6 +85,7 @@ void report(const std::string& lines) {
 }
 
 void report_counters(nfs_context* nfs) noexcept try {
+    const CancelGuard no_cancel;
     xprtrdma_transport* const transport = LIBRARY(xprtrdma_nfs_transport)(nfs);
     if (transport == nullptr) {
         return;
@@ -115,6 +122,7 @@ int mount(const char* name, nfs_context* nfs, Arguments... arguments) {
     int (*real)(nfs_context*, Arguments...) = nullptr;
     void (*set_error)(nfs_context*, const char*, ...) = nullptr;
     try {
+        const CancelGuard no_cancel;
         set_error = Loaded::get().find<void(nfs_context*, const char*, ...)>("nfs_set_error");
         real = Loaded::get().need<int(nfs_context*, Arguments...)>(name);
         attach(nfs);
@@ -160,7 +168,11 @@ XPRTRDMA_API int nfs_mount_async(nfs_context* nfs, const char* server, const cha
 }
 
 XPRTRDMA_API void nfs_destroy_context(nfs_context* nfs) {
-    if (const std::lock_guard lock(state().mutex); state().contexts.erase(nfs) > 0) {
+    // Reporting takes the library's locks, and fork() takes those before this one.
+    std::unique_lock lock(state().mutex);
+    const bool unreported = state().contexts.erase(nfs) > 0;
+    lock.unlock();
+    if (unreported) {
         report_counters(nfs);
     }
     void (*real)(nfs_context*) = nullptr;

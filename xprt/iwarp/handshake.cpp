@@ -113,8 +113,8 @@ void Handshake::expect_silence() noexcept {
 void Handshake::fail(int code) noexcept {
     if (code == ECONNRESET || code == EPIPE) {
         fail(ECONNRESET, role_ == Role::initiator
-                             ? "it hung up without an MPA reply; is that port a plain TCP "
-                               "service, and not iWARP?"
+                             ? "it hung up without an MPA reply; either the server is out of "
+                               "connections or descriptors (see its log), or that port is not iWARP"
                              : "it hung up during start-up");
     } else if (code == ECONNREFUSED) {
         fail(code, "connection refused; is the server listening for iWARP there?");

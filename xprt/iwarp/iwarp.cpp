@@ -18,6 +18,7 @@ public:
         if (!domain) {
             domain_ = domain = std::make_shared<ProtectionDomain>();
         }
+        const ForkLock lock;
         return std::make_unique<Stream>(Role::initiator, open_socket(route, settings_.tos),
                                         route.server, std::move(domain), settings_.crc, poller_);
     }

@@ -27,6 +27,7 @@ std::unique_ptr<QueuePair> TcpListener::next() noexcept {
     sockaddr_storage storage{};
     socklen_t size = sizeof storage;
     auto* peer = reinterpret_cast<sockaddr*>(&storage);
+    const ForkLock lock;
     Descriptor socket(accept4(socket_.get(), peer, &size, SOCK_NONBLOCK | SOCK_CLOEXEC));
     ready_ = static_cast<bool>(socket);
     if (!socket) {

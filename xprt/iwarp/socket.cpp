@@ -6,6 +6,7 @@
 #include <sys/ioctl.h>
 
 #include <cerrno>
+#include <tuple>
 
 namespace xprtrdma::xprt::iwarp {
 namespace {
@@ -103,11 +104,16 @@ Transfer read_some(const Descriptor& socket, std::span<iovec> parts) noexcept {
     return result == 0 ? Transfer{0, ECONNRESET} : as_transfer(result);
 }
 
+void hang_up(const Descriptor& socket) noexcept {
+    shutdown(socket.get(), SHUT_RDWR);
+}
+
 void abandon_backlog(const Descriptor& socket) noexcept {
     int backlog = 0;
     if (ioctl(socket.get(), SIOCOUTQ, &backlog) == 0 && backlog > 0) {
-        const linger at_once{1, 0};
-        setsockopt(socket.get(), SOL_SOCKET, SO_LINGER, &at_once, sizeof at_once);
+        // Linux aborts a TCP connection that is connected to no address.
+        const sockaddr none{.sa_family = AF_UNSPEC, .sa_data = {}};
+        std::ignore = connect(socket.get(), &none, sizeof none);
     }
 }
 

@@ -25,8 +25,13 @@ struct Transfer {
 Transfer write_some(const Descriptor& socket, std::span<iovec> parts, bool boundary) noexcept;
 Transfer read_some(const Descriptor& socket, std::span<iovec> parts) noexcept;
 
-/// If the peer has yet to acknowledge something, makes closing reset the connection. Otherwise
-/// the kernel would go on delivering old calls, perhaps after their resends and what followed.
+// Closing a socket ends its connection only if no other process has a copy, as a child of vfork(),
+// _Fork() or clone() has. These two end it for every holder.
+
+/// What has been written is still delivered.
+void hang_up(const Descriptor& socket) noexcept;
+/// If the peer has yet to acknowledge something, resets the connection. Otherwise the kernel would
+/// go on delivering old calls, perhaps after their resends and what followed.
 void abandon_backlog(const Descriptor& socket) noexcept;
 
 }  // namespace xprtrdma::xprt::iwarp

@@ -30,12 +30,18 @@ Stream::Stream(Role role, Descriptor socket, const Address& peer,
       peer_(peer),
       peer_name_(peer.text()),
       socket_(std::move(socket)),
+      fork_rule_(std::in_place, socket_.get(), InChild::closed),
       handshake_(role, socket_, peer_name_.c_str(), wants_crc(crc, peer)) {
     if (role == Role::initiator) {
         enter(State::resolved);
     } else {
-        watch_.emplace(poller_, socket_.get());
+        watch_socket();
     }
+}
+
+void Stream::watch_socket() {
+    // The socket has had a ForkRule of its own from the start.
+    watch_.emplace(poller_, socket_.get(), EPOLLIN, InChild::kept);
 }
 
 QueueSizes Stream::create(QueueSizes wanted) {
@@ -60,7 +66,7 @@ void Stream::connect(Bytes private_data) noexcept {
         try {
             nudge_.emplace(poller_);
             // Not sooner: epoll reports an unconnected socket as hung up.
-            watch_.emplace(poller_, socket_.get());
+            watch_socket();
         } catch (...) {
             broken_by().capture();
             close();
@@ -181,12 +187,15 @@ void Stream::close() noexcept {
     if (!socket_) {
         return;
     }
-    if (handshake_.done() && !handshake_.fault()) {
+    // A late reply does no harm, and may be the last that a server sends before it exits.
+    if (role_ == Role::initiator && handshake_.done() && !handshake_.fault()) {
         abandon_backlog(socket_);
     }
     handshake_.reject();
+    hang_up(socket_);
     nudge_.reset();
     watch_.reset();
+    fork_rule_.reset();
     socket_.reset();
     state_changed_ = true;
 }

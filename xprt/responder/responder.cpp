@@ -8,6 +8,8 @@ namespace {
 constexpr std::uint32_t max_calls_in_round = 256;
 constexpr Duration max_round_time = std::chrono::milliseconds(10);
 constexpr int max_accepts_in_round = 32;
+/// Each holds a descriptor. Beyond this, the oldest is closed without a word.
+constexpr std::size_t max_refused = 32;
 
 }  // namespace
 
@@ -37,6 +39,14 @@ void Responder::run(Connection& connection, Step step) noexcept {
 
 void Responder::begin_round() noexcept {
     calls_left_ = max_calls_in_round;
+    take_events();
+    // Only a round of several calls needs timing.
+    if (ready_.size() > 1 || (!ready_.empty() && ready_.front().pipeline().has_more())) {
+        round_began_ = timer_.coarse_now();
+    }
+}
+
+void Responder::take_events() noexcept {
     wakeup_.clear();
 
     const bool timer_expired = timer_.expired();
@@ -58,9 +68,8 @@ void Responder::begin_round() noexcept {
     if (listening_ == static_cast<bool>(listener_->fault())) {
         report_listener();
     }
-    // Only a round of several calls needs timing.
-    if (ready_.size() > 1 || (!ready_.empty() && ready_.front().pipeline().has_more())) {
-        round_began_ = timer_.coarse_now();
+    if (!refused_.empty()) {
+        reject_refused(now);
     }
 }
 
@@ -70,13 +79,11 @@ void Responder::accept_clients(std::unique_ptr<QueuePair> first) noexcept {
         if (!queue_pair) {
             return;
         }
-        if (!make_room()) {
-            ++common_.counters.connect_failures;
-            common_.log.say(Level::warning, "refused a client: maxconn is %u; raise that option",
-                            common_.settings.max_connections);
-            continue;
-        }
         try {
+            if (!make_room()) {
+                turn_away(std::move(queue_pair));
+                continue;
+            }
             Connection& connection = *connections_.emplace_back(
                 std::make_unique<Connection>(std::move(queue_pair), common_, timer_.now()));
             run(connection, [&] { connection.poll(); });
@@ -86,6 +93,29 @@ void Responder::accept_clients(std::unique_ptr<QueuePair> first) noexcept {
         }
     }
     wakeup_.request();
+}
+
+void Responder::turn_away(std::unique_ptr<QueuePair> queue_pair) {
+    if (refused_.size() == max_refused) {
+        refused_.pop_front();
+    }
+    refused_.push_back({std::move(queue_pair), timer_.now() + common_.settings.connect_timeout});
+    ++common_.counters.connect_failures;
+    common_.log.say(Level::warning, "refused a client: maxconn is %u; raise that option",
+                    common_.settings.max_connections);
+}
+
+/// Destroying a queue pair whose request has arrived rejects it.
+void Responder::reject_refused(Time now) noexcept {
+    for (const Refused& client : refused_) {
+        client.queue_pair->poll({}, false);
+    }
+    std::erase_if(refused_, [&](const Refused& client) {
+        return client.queue_pair->state() != QueuePair::State::resolving || client.deadline <= now;
+    });
+    if (!refused_.empty()) {
+        timer_.expire_by(refused_.front().deadline);
+    }
 }
 
 void Responder::report_listener() noexcept {
@@ -115,6 +145,9 @@ bool Responder::make_room() noexcept {
 
 void Responder::reap() noexcept {
     any_broken_ = false;
+    if (latest_ != nullptr && latest_->broken()) {
+        latest_ = nullptr;
+    }
     std::erase_if(connections_, [&](const auto& connection) {
         if (connection->broken() && connection->ready()) {
             ready_.remove(*connection);
@@ -154,7 +187,8 @@ void Responder::drop() noexcept {
 }
 
 void Responder::end_call() noexcept {
-    Connection& connection = *std::exchange(serving_, nullptr);
+    latest_ = std::exchange(serving_, nullptr);
+    Connection& connection = *latest_;
     run(connection, [&] {
         if (!connection.broken()) {
             connection.pipeline().advance();
@@ -165,7 +199,51 @@ void Responder::end_call() noexcept {
     }
 }
 
-void Responder::end_round() noexcept {
+bool Responder::post_answer() noexcept {
+    if (latest_ == nullptr) {
+        return true;
+    }
+    Connection& connection = *latest_;
+    run(connection, [&] { connection.post(); });
+    if (!connection.holds_unsent()) {
+        connection.lagging = false;
+        return true;
+    }
+    if (connection.pending()) {
+        wakeup_.request();
+    }
+    return connection.lagging;
+}
+
+void Responder::stop_waiting_for_answer() noexcept {
+    if (latest_ != nullptr) {
+        latest_->lagging = true;
+    }
+}
+
+bool Responder::drain() noexcept {
+    bool drained = true;
+    for (const auto& connection : connections_) {
+        if (connection->accepted() && !connection->broken()) {
+            drained = connection->pipeline().drain() && drained;
+            run(*connection, [&] { connection->post(); });
+        }
+        if (connection->pending()) {
+            wakeup_.request();
+        }
+    }
+    return drained;
+}
+
+void Responder::catch_up() noexcept {
+    take_events();
+    if (flush()) {
+        wakeup_.request();
+    }
+}
+
+/// Posts all that is staged. True if work is left that no descriptor will announce.
+bool Responder::flush() noexcept {
     bool unannounced = false;
     for (const auto& connection : connections_) {
         run(*connection, [&] { unannounced = connection->flush() || unannounced; });
@@ -173,6 +251,11 @@ void Responder::end_round() noexcept {
     if (any_broken_) {
         reap();
     }
+    return unannounced;
+}
+
+void Responder::end_round() noexcept {
+    const bool unannounced = flush();
     if (common_.buffers.should_retry() || unannounced || !ready_.empty()) {
         wakeup_.request();
     }

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <deque>
+
 #include "base/wakeup.hpp"
 #include "xprt/responder/connection.hpp"
 
@@ -50,10 +52,33 @@ public:
     /// Answers nothing.
     void drop() noexcept;
 
+    // For an owner that cannot leave its replies until end_round(). No call is being served. While
+    // post_answer() or drain() is false, it waits on the Poller, calls catch_up() and asks again.
+
+    /// Posts the answer to the latest call. False while it needs the owner in order to leave.
+    bool post_answer() noexcept;
+    /// Makes post_answer() true for that call's client, until the client has caught up.
+    void stop_waiting_for_answer() noexcept;
+    /// True once every answer so far has left, so that closing the connections loses none.
+    bool drain() noexcept;
+    /// Does the work of a round, but serves no call. Only an end_round() or destruction may be
+    /// last.
+    void catch_up() noexcept;
+
 private:
     using Connection = responder::Connection;
 
+    /// A client beyond maxconn. It can be told so only once its request has arrived.
+    struct Refused {
+        std::unique_ptr<QueuePair> queue_pair;
+        Time deadline;
+    };
+
+    void take_events() noexcept;
+    bool flush() noexcept;
     void accept_clients(std::unique_ptr<QueuePair> first) noexcept;
+    void turn_away(std::unique_ptr<QueuePair> queue_pair);
+    XPRTRDMA_SLOW_PATH void reject_refused(Time now) noexcept;
     void report_listener() noexcept;
     bool make_room() noexcept;
     void reap() noexcept;
@@ -72,6 +97,10 @@ private:
     /// Every connection that is ready, except the one being served.
     List<Connection> ready_;
     Connection* serving_ = nullptr;
+    /// The connection of the latest call that was ended, unless it has gone.
+    Connection* latest_ = nullptr;
+    /// Oldest first.
+    std::deque<Refused> refused_;
     bool any_broken_ = false;
     /// Whether the listener was listening when last asked.
     bool listening_ = true;

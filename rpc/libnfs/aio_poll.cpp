@@ -1,0 +1,100 @@
+#include "rpc/libnfs/aio_poll.hpp"
+
+#include <poll.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include <cerrno>
+#include <cstdint>
+#include <utility>
+#include <vector>
+
+#include "base/fork.hpp"
+
+namespace xprtrdma::libnfs {
+namespace {
+
+/// Needs a ForkLock. Throws std::bad_alloc.
+std::vector<aio_context_t>& idle_contexts() {
+    struct Idle {
+        ForkGuard guard;
+        std::vector<aio_context_t> contexts;
+    };
+    // Never destroyed: a program may destroy a libnfs context in its exit handlers.
+    static auto* const idle = new Idle;
+    // A child has none of its parent's.
+    idle->guard.renew_if_inherited([] { idle->contexts.clear(); });
+    return idle->contexts;
+}
+
+aio_context_t take_context() noexcept try {
+    const ForkLock lock;
+    std::vector<aio_context_t>& idle = idle_contexts();
+    aio_context_t context = 0;
+    if (idle.empty()) {
+        syscall(SYS_io_setup, 1, &context);
+    } else {
+        context = idle.back();
+        idle.pop_back();
+    }
+    return context;
+} catch (const std::bad_alloc&) {
+    return 0;
+}
+
+bool keep_context(aio_context_t context) noexcept try {
+    const ForkLock lock;
+    idle_contexts().push_back(context);
+    return true;
+} catch (const std::bad_alloc&) {
+    return false;
+}
+
+}  // namespace
+
+AioPoll::AioPoll(int watched, int eventfd) noexcept : context_(take_context()) {
+    request_.aio_lio_opcode = IOCB_CMD_POLL;
+    request_.aio_fildes = static_cast<std::uint32_t>(watched);
+    request_.aio_buf = POLLIN;
+    request_.aio_flags = IOCB_FLAG_RESFD;
+    request_.aio_resfd = static_cast<std::uint32_t>(eventfd);
+}
+
+bool AioPoll::arm() noexcept {
+    if (context_ == 0) {
+        return false;
+    }
+    if (polling_ && !collect(0)) {
+        return true;
+    }
+    iocb* requests = &request_;
+    polling_ = syscall(SYS_io_submit, context_, 1L, &requests) == 1;
+    if (!polling_) {
+        syscall(SYS_io_destroy, std::exchange(context_, 0));
+    }
+    return polling_;
+}
+
+/// Takes the poll's completion. False if it is still to come.
+bool AioPoll::collect(long seconds) noexcept {
+    io_event event{};
+    timespec limit{seconds, 0};
+    const long count = syscall(SYS_io_getevents, context_, 1L, 1L, &event, &limit);
+    return count > 0 || (count < 0 && errno != EINTR);
+}
+
+void AioPoll::stop() noexcept {
+    if (context_ == 0) {
+        return;
+    }
+    if (polling_) {
+        // A cancelled poll completes a moment later, like any other.
+        io_event unused{};
+        syscall(SYS_io_cancel, context_, &request_, &unused);
+    }
+    if ((polling_ && !collect(1)) || !keep_context(context_)) {
+        syscall(SYS_io_destroy, context_);
+    }
+}
+
+}  // namespace xprtrdma::libnfs
