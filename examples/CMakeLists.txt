@@ -12,11 +12,12 @@ function(example name uses)
     endif()
 endfunction()
 
+example(dmabuf_read nfs3_stubs)
 example(echo_client echo_client_stubs)
 example(echo_server echo_server_stubs)
 example(epoll_read nfs3_stubs)
 example(nfs_copy nfs3_stubs)
-xprtrdma_release_only(echo_client_stubs echo_server_stubs echo_client echo_server epoll_read)
+xprtrdma_release_only(echo_client_stubs echo_server_stubs echo_client echo_server dmabuf_read epoll_read)
 
 # Only this example needs libnfs to build.
 pkg_check_modules(libnfs IMPORTED_TARGET GLOBAL libnfs)

@@ -14,6 +14,7 @@
 
 #include <xprtrdma/xprtrdma.h>
 
+#include "find_file.h"
 #include "nfs3.h"
 
 enum { DEPTH = 8, BLOCK = 128 * 1024 };
@@ -101,23 +102,6 @@ static void on_reply(void* context, const struct xprtrdma_reply* reply) {
     submit(slot);
 }
 
-/* MOUNT runs over TCP. Linux's mountd gives out a file's handle as it does a directory's. */
-static nfs_fh3 find_file(const char* host, dirpath path) {
-    static mountres3 result;
-    CLIENT* client = clnt_create(host, MOUNT_PROGRAM, MOUNT_V3, "tcp");
-    if (client == NULL) {
-        errx(1, "%s", clnt_spcreateerror(host));
-    }
-    client->cl_auth = auth;
-    if (mountproc3_mnt_3(&path, &result, client) != RPC_SUCCESS || result.fhs_status != MNT3_OK) {
-        errx(1, "cannot mount %s; check the name and the server's exports", path);
-    }
-    mountproc3_umnt_3(&path, NULL, client); /* The handle stays good. */
-    clnt_destroy(client);
-    const fhandle3* handle = &result.mountres3_u.mountinfo.fhandle;
-    return (nfs_fh3){{handle->fhandle3_len, handle->fhandle3_val}};
-}
-
 int main(int argc, char** argv) {
     if (argc < 4 || argc > 5) {
         errx(2, "usage: epoll_read HOST /EXPORT/FILE COPY [OPTIONS]");
@@ -128,7 +112,7 @@ int main(int argc, char** argv) {
     if (auth == NULL) {
         errx(1, "%s", clnt_spcreateerror("cannot make credentials"));
     }
-    file = find_file(argv[1], argv[2]);
+    file = find_file(argv[1], argv[2], auth);
     copy = open(argv[3], O_WRONLY | O_CREAT | O_EXCL, 0666);
     if (copy < 0) {
         err(1, "cannot create %s", argv[3]);

@@ -13,6 +13,7 @@ xprtrdma_layer(rpc AS_ONE USES xprtrdma_xprt SOURCES
     client/callback_programs.cpp
     client/client.cpp
     client/client_status.cpp
+    client/dmabufs.cpp
     client/leader_follower.cpp
     client/result_item.cpp
     client/routes.cpp

@@ -81,7 +81,8 @@ struct xprtrdma_reply {
     /*
      * 0 if the server replied, else an errno: ETIMEDOUT, ECANCELED, ECONNRESET (the connection was
      * lost and the call is not one to resend), ECONNABORTED (it kept breaking its connection),
-     * ENOMEM (it cannot be pinned), EMSGSIZE (the server could not use the chunks) or EPROTO.
+     * ENOMEM (it cannot be pinned), EMSGSIZE (the server could not use the chunks), EINVAL or
+     * EOPNOTSUPP (its dma-buf cannot be lent) or EPROTO.
      */
     int error;
     const char* error_text;
@@ -145,11 +146,25 @@ XPRTRDMA_API int xprtrdma_cancel(struct xprtrdma_transport* transport, uint32_t 
 /*
  * Payloads inside this writable memory are then used in place, whatever their size. It must stay
  * mapped until it is deregistered or the transport is closed. This gives the server no access:
- * each call lends only its own payload. Ranges must not overlap. It stays registered across
- * reconnects.
+ * each call lends only its own payload. With strategy=prereg, however, the server can read and
+ * write all of it at any time. Ranges must not overlap. It stays registered across reconnects.
  */
 XPRTRDMA_API int xprtrdma_register(struct xprtrdma_transport* transport, void* memory,
                                    size_t length);
+
+/*
+ * Registers `length` bytes of a dma-buf, such as a GPU's memory, from `offset` on. Calls name that
+ * memory by `address`, which the processor never touches and which need not be mapped; it must be
+ * as far into a page as `offset` is. `fd` is duplicated. xprtrdma_deregister() ends it.
+ *
+ * It can hold a call's eligible item and a call's destination, which then travel in chunks whatever
+ * their size. Whatever would need a copy fails: with EINVAL for any other part of a call, and under
+ * krb5i and krb5p; with EPROTO if the server answers inline. With a CLIENT, name the destination by
+ * clnt_rdma_set_destination(), and point the result's data pointer at it.
+ * -EOPNOTSUPP: the device or the provider takes no dma-buf, or the transport is libnfs's.
+ */
+XPRTRDMA_API int xprtrdma_register_dmabuf(struct xprtrdma_transport* transport, void* address,
+                                          size_t length, int fd, uint64_t offset);
 
 /* `memory` is what was registered. -EBUSY: a call is using it. */
 XPRTRDMA_API int xprtrdma_deregister(struct xprtrdma_transport* transport, void* memory);
@@ -209,7 +224,7 @@ XPRTRDMA_API int xprtrdma_serve_callbacks(struct xprtrdma_transport* transport, 
 
 struct xprtrdma_status {
     size_t size;
-    /* Static strings: "verbs" or "iwarp"; "frwr" or "fmr". */
+    /* Static strings: "verbs" or "iwarp"; "frwr", "fmr" or "prereg". */
     const char* provider;
     const char* strategy;
     /* How many connections the transport keeps, and how many of those asked about are up. */
@@ -266,7 +281,7 @@ struct xprtrdma_device {
     const char* provider;
     /* "InfiniBand", "RoCE" or "iWARP". */
     const char* link;
-    /* Whether a port is up, and whether each strategy can run. */
+    /* Whether a port is up, and whether each strategy can run. prereg can wherever fmr can. */
     int active;
     int fmr;
     int frwr;

@@ -7,6 +7,17 @@
 using namespace xprtrdma;
 using namespace xprtrdma::rpc;
 
+namespace {
+
+MutableBytes range_to_register(void* start, std::size_t length) {
+    if (start == nullptr || length == 0 || length > UINTPTR_MAX - address_of(start)) {
+        throw Error(EINVAL, "cannot register %zu bytes at %p", length, start);
+    }
+    return {static_cast<std::byte*>(start), length};
+}
+
+}  // namespace
+
 const char* xprtrdma_last_error(void) {
     return last_error().text();
 }
@@ -78,10 +89,14 @@ int xprtrdma_cancel(xprtrdma_transport* transport, uint32_t xid) {
 
 int xprtrdma_register(xprtrdma_transport* transport, void* memory, size_t length) {
     return with_client(transport, [&](Client& client) {
-        if (memory == nullptr || length == 0 || length > UINTPTR_MAX - address_of(memory)) {
-            throw Error(EINVAL, "cannot register %zu bytes at %p", length, memory);
-        }
-        client.register_memory({static_cast<std::byte*>(memory), length});
+        client.register_memory(range_to_register(memory, length));
+    });
+}
+
+int xprtrdma_register_dmabuf(xprtrdma_transport* transport, void* address, size_t length, int fd,
+                             uint64_t offset) {
+    return with_client(transport, [&](Client& client) {
+        client.register_dmabuf(range_to_register(address, length), fd, offset);
     });
 }
 

@@ -1,5 +1,7 @@
 #include "rpc/client/client.hpp"
 
+#include <fcntl.h>
+
 #include <climits>
 #include <random>
 #include <tuple>
@@ -127,7 +129,7 @@ XPRTRDMA_FAST_PATH PendingCall Client::submit(const xprtrdma_call& call, Resend 
     }
     Submission& submission = engine.idle.front();
     submission.history = history;
-    submission.prepare(call, resend, engine.bindings, options_);
+    submission.prepare(call, resend, engine.bindings, options_, dmabufs());
     engine.idle.pop();
     const int code = engine.transport.submit(submission, (call.flags & XPRTRDMA_MORE) != 0);
     if (code == 0) {
@@ -159,6 +161,27 @@ XPRTRDMA_FAST_PATH void Client::complete(xprt::Call& call) noexcept {
     ++engine_->callbacks_running;
     submission.done(submission.context, &reply);
     --engine_->callbacks_running;
+}
+
+void Client::register_dmabuf(MutableBytes addresses, int fd, std::uint64_t offset) {
+    if (refuses_dmabufs_) {
+        throw Error(EOPNOTSUPP,
+                    "cannot register a dma-buf for libnfs, which copies payloads; use a CLIENT or "
+                    "xprtrdma_submit");
+    }
+    if ((address_of(addresses.data()) - offset) % page_size() != 0) {
+        throw Error(EINVAL,
+                    "cannot register a dma-buf at %p from offset %#llx: both must be equally far "
+                    "into a page of %zu bytes",
+                    static_cast<void*>(addresses.data()), static_cast<unsigned long long>(offset),
+                    page_size());
+    }
+    Descriptor copy(fcntl(fd, F_DUPFD_CLOEXEC, 0));
+    if (!copy) {
+        throw Error(errno, "cannot duplicate the dma-buf's descriptor, %d: %s", fd,
+                    describe(errno));
+    }
+    transport().register_memory({addresses, std::make_shared<Descriptor>(std::move(copy)), offset});
 }
 
 void Client::serve_callbacks(const CallbackPrograms::Program& program) {

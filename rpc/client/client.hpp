@@ -97,9 +97,13 @@ public:
 
     // ---- Memory ----
 
-    /// Both throw Error.
+    /// These three throw Error.
     void register_memory(MutableBytes memory) { transport().register_memory({memory}); }
+    void register_dmabuf(MutableBytes addresses, int fd, std::uint64_t offset);
     void deregister_memory(const std::byte* start) { transport().deregister_memory(start); }
+    [[nodiscard]] Dmabufs dmabufs() const noexcept { return Dmabufs(transport().memory()); }
+    /// For libnfs, which reads and writes payloads itself. Needs no Use, if no other thread has it.
+    void refuse_dmabufs() noexcept { refuses_dmabufs_ = true; }
     /// Counts payload bytes that a front end has copied.
     void count_copied(std::size_t bytes) noexcept {
         transport().own_counters().copied_bytes += bytes;
@@ -167,6 +171,7 @@ private:
 
     const Options options_;
     const Kind kind_;
+    bool refuses_dmabufs_ = false;
     ForkGuard fork_guard_;
     /// Changed under a ForkLock, since a child goes on using it.
     CallbackPrograms callback_programs_;

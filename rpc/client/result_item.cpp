@@ -97,6 +97,14 @@ Extent settle_result(const CallShape& shape, xprt::Call& call, std::uint64_t& co
                           call.request.max_result > 0 ? call.request.max_result : shape.max_result);
         return {};
     }
+    if (!placed && item->length > 0 && call.request.destination_in_dmabuf) {
+        outcome.fault.set(EPROTO,
+                          "the server sent the result of XID %#x inside its reply, from where it "
+                          "cannot be copied to a dma-buf; with this server, read into the host's "
+                          "memory",
+                          call.request.xid);
+        return {};
+    }
     Parts parts = cut(outcome.reply, item->offset, placed ? 0 : item->length);
     if (call.request.destination.length() > 0) {
         if (!placed) {

@@ -51,10 +51,12 @@ Scatter with_room_for_pad(const Scatter& destination, std::size_t length) {
 }  // namespace
 
 void Submission::prepare(const xprtrdma_call& given, xprt::Resend resend, Bindings& bindings,
-                         const Options& options) {
+                         const Options& options, Dmabufs dmabufs) {
     const std::size_t max_payload = options.transport.memory.max_payload;
     request.message = keep(given.message, given.message_count, message_, "the call's message");
     const std::size_t length = request.message.length();
+    // Before the message is read.
+    request.item_in_dmabuf = dmabufs && dmabufs.hold_item_of(request.message, bindings);
     if (length % 4 != 0 || !bindings.describe(request.message, shape) ||
         shape.item.offset + padded(shape.item.length) > length) {
         throw Error(EINVAL,
@@ -71,6 +73,7 @@ void Submission::prepare(const xprtrdma_call& given, xprt::Resend resend, Bindin
     request.xid = shape.xid;
     request.item = shape.item;
     plan_reply(given, options);
+    request.destination_in_dmabuf = dmabufs && destination_in_dmabuf(given, dmabufs);
 
     const bool repeatable = shape.binding != nullptr || options.resend;
     request.resend = repeatable ? resend : xprt::Resend::nobody;
@@ -105,6 +108,20 @@ void Submission::plan_reply(const xprtrdma_call& given, const Options& options) 
     // A count in the call, such as READDIR's, can allow far more than any server sends.
     const std::size_t ceiling = std::max(options.max_reply, max_payload + header_allowance);
     request.max_reply = std::min({wanted, ceiling, mr::max_segments * max_payload});
+}
+
+/// Whether the destination that plan_reply() kept lies in a dma-buf, or partly so.
+bool Submission::destination_in_dmabuf(const xprtrdma_call& given, Dmabufs dmabufs) {
+    // Such a reply has no eligible item, but may well hold data that was meant for the destination.
+    if (given.destination_count > 0 && (shape.gss_wrapped || shape.binding == nullptr)) {
+        const Scatter ignored = keep(given.destination, given.destination_count, destination_,
+                                     "the call's destination");
+        if (dmabufs.extent_in(ignored).length > 0) {
+            throw Error(EINVAL, "cannot fill the destination without a copy: %s",
+                        dmabuf_result_rule);
+        }
+    }
+    return dmabufs.extent_in(request.destination).length > 0;
 }
 
 xprtrdma_reply Submission::conclude(std::uint64_t& copied) noexcept {

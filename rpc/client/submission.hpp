@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "rpc/binding/binding.hpp"
+#include "rpc/client/dmabufs.hpp"
 #include "rpc/options/options.hpp"
 #include "xprt/requester/call.hpp"
 #include "xprtrdma/xprtrdma.h"
@@ -17,7 +18,7 @@ namespace xprtrdma::rpc {
 struct Submission : xprt::Call, Stacked {
     /// Needs the history. Throws Error if the message cannot be sent.
     void prepare(const xprtrdma_call& given, xprt::Resend resend, Bindings& bindings,
-                 const Options& options);
+                 const Options& options, Dmabufs dmabufs);
 
     /// Checks the placed result against the reply, or places one that came inline. Sets the
     /// outcome's fault if they disagree. Adds what it copies to `copied`.
@@ -29,6 +30,7 @@ struct Submission : xprt::Call, Stacked {
 
 private:
     void plan_reply(const xprtrdma_call& given, const Options& options);
+    XPRTRDMA_SLOW_PATH bool destination_in_dmabuf(const xprtrdma_call& given, Dmabufs dmabufs);
 
     std::vector<iovec> message_;
     std::vector<iovec> destination_;

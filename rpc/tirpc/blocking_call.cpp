@@ -27,6 +27,10 @@ void BlockingCall::restart() {
     fault_.clear();
     if (!encode()) {
         error_.re_status = RPC_CANTENCODEARGS;
+        if (encoder_.met_dmabuf()) {
+            fault_.set(EINVAL, "cannot send the call without a copy: %s%s", dmabuf_argument_rule,
+                       detached_ ? ", and give the call a timeout above 0" : "");
+        }
         return;
     }
     try {
@@ -44,7 +48,7 @@ void BlockingCall::cancel() noexcept {
 }
 
 bool BlockingCall::encode() noexcept {
-    XDR* xdr = encoder_.begin(detached_ ? nullptr : &client_.bindings());
+    XDR* xdr = encoder_.begin(detached_ ? nullptr : &client_.bindings(), client_.dmabufs());
     const std::array<std::uint32_t, 6> header{xid_,
                                               CALL,
                                               RPC_MSG_VERSION,
@@ -133,7 +137,8 @@ bool BlockingCall::decode_header(const xprtrdma_reply& reply, XDR* xdr) noexcept
         // The header has been checked, up to its SUCCESS, and only the verifier is news.
         const auto* flavor = static_cast<const std::byte*>(reply.message) + 12;
         verifier.oa_flavor = static_cast<enum_t>(load32(flavor));
-        verifier.oa_length = load32(flavor + 4);
+        // With prereg the server can still change the reply, so the length is bounded again.
+        verifier.oa_length = std::min<u_int>(load32(flavor + 4), MAX_AUTH_BYTES);
         std::copy_n(flavor + 8, verifier.oa_length, reinterpret_cast<std::byte*>(verifier.oa_base));
         return true;
     }
@@ -147,7 +152,8 @@ bool BlockingCall::decode_header(const xprtrdma_reply& reply, XDR* xdr) noexcept
 }
 
 void BlockingCall::decode(const xprtrdma_reply& reply) noexcept {
-    ReplyDecoder decoder(reply, static_cast<const std::byte*>(invocation_.destination.iov_base));
+    ReplyDecoder decoder(reply, static_cast<const std::byte*>(invocation_.destination.iov_base),
+                         client_.dmabufs());
     XDR* xdr = decoder.stream();
     if (!decode_header(reply, xdr)) {
         error_.re_status = RPC_CANTDECODERES;
@@ -162,6 +168,12 @@ void BlockingCall::decode(const xprtrdma_reply& reply) noexcept {
     } else if (AUTH_UNWRAP(auth, xdr, or_nothing(invocation_.decode),
                            static_cast<caddr_t>(invocation_.results)) == 0) {
         error_.re_status = RPC_CANTDECODERES;
+    }
+    if (decoder.met_dmabuf()) {
+        fault_.set(EINVAL,
+                   "cannot decode the reply without a copy: %s; name it with "
+                   "clnt_rdma_set_destination, and point the result's data pointer there",
+                   dmabuf_result_rule);
     }
     client_.count_copied(decoder.copied());
     if (invocation_.destination.iov_len == 0) {

@@ -35,11 +35,13 @@ const struct XDR::xdr_ops CallEncoder::operations = {
     .x_control = nullptr,
 };
 
-XDR* CallEncoder::begin(Bindings* bindings) noexcept {
+XDR* CallEncoder::begin(Bindings* bindings, Dmabufs dmabufs) noexcept {
     xdr_.x_op = XDR_ENCODE;
     xdr_.x_ops = &operations;
     xdr_.x_private = this;
     bindings_ = bindings;
+    dmabufs_ = dmabufs;
+    met_dmabuf_ = false;
     at_ = skew_ = 0;
     item_ = {};
     return &xdr_;
@@ -66,11 +68,16 @@ bool CallEncoder::grow(std::size_t size) noexcept {
 }
 
 bool CallEncoder::put_bytes(Bytes bytes) noexcept {
-    if (bytes.size() >= min_item_size && is_item(bytes.size())) {
+    const bool in_dmabuf = dmabufs_.overlap(bytes);
+    if ((bytes.size() >= min_item_size || in_dmabuf) && is_item(bytes.size())) {
         item_ = bytes;
         item_at_ = at_;
         skew_ = bytes.size();
         return true;
+    }
+    if (in_dmabuf) {
+        met_dmabuf_ = true;
+        return false;
     }
     std::byte* target = claim(bytes.size());
     if (target != nullptr && !bytes.empty()) {

@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "base/immovable.hpp"
-#include "rpc/binding/binding.hpp"
+#include "rpc/client/dmabufs.hpp"
 
 namespace xprtrdma::rpc::tirpc {
 
@@ -16,9 +16,11 @@ namespace xprtrdma::rpc::tirpc {
 class CallEncoder : Immovable {
 public:
     /// Starts a message. With no `bindings` everything is copied. The buffer is kept between uses.
-    XDR* begin(Bindings* bindings) noexcept;
+    XDR* begin(Bindings* bindings, Dmabufs dmabufs) noexcept;
     /// The message so far; valid until the stream is next used.
     std::span<const iovec> message() noexcept;
+    /// Whether it has failed because it was asked to copy from a dma-buf.
+    [[nodiscard]] bool met_dmabuf() const noexcept { return met_dmabuf_; }
 
 private:
     static const struct XDR::xdr_ops operations;
@@ -37,6 +39,8 @@ private:
 
     XDR xdr_{};
     Bindings* bindings_ = nullptr;
+    Dmabufs dmabufs_;
+    bool met_dmabuf_ = false;
     std::vector<std::byte> buffer_;
     std::size_t at_ = 0;
     /// The item belongs at `item_at_` in the buffer.

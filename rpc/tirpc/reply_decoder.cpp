@@ -43,7 +43,9 @@ const struct XDR::xdr_ops ReplyDecoder::operations = {
     .x_control = nullptr,
 };
 
-ReplyDecoder::ReplyDecoder(const xprtrdma_reply& reply, const std::byte* destination) noexcept {
+ReplyDecoder::ReplyDecoder(const xprtrdma_reply& reply, const std::byte* destination,
+                           Dmabufs dmabufs) noexcept
+    : dmabufs_(dmabufs) {
     xdr_.x_op = XDR_DECODE;
     xdr_.x_ops = &operations;
     xdr_.x_private = this;
@@ -68,13 +70,25 @@ bool ReplyDecoder::get(MutableBytes out) noexcept {
         }
         const std::size_t size = std::min(out.size(), rest_.size());
         if (out.data() != rest_.data()) {
+            if (dmabufs_.overlap(out.first(size)) || dmabufs_.overlap(rest_)) {
+                return refuse_dmabuf();
+            }
             std::memmove(out.data(), rest_.data(), size);
             copied_ += part_ == item_part ? size : 0;
         }
         out = out.subspan(size);
         rest_ = rest_.subspan(size);
     }
-    return true;
+    // Words are read straight from `rest_`, so that is never left inside a dma-buf.
+    return !dmabufs_.overlap(rest_) || refuse_dmabuf();
+}
+
+/// Returns false, and makes everything after it fail.
+bool ReplyDecoder::refuse_dmabuf() noexcept {
+    met_dmabuf_ = true;
+    parts_ = {};
+    rest_ = {};
+    return false;
 }
 
 std::size_t ReplyDecoder::position() const noexcept {
@@ -90,7 +104,7 @@ bool ReplyDecoder::seek(std::size_t position) noexcept {
         if (position <= parts_[part].size()) {
             part_ = part;
             rest_ = parts_[part].subspan(position);
-            return true;
+            return !dmabufs_.overlap(rest_) || refuse_dmabuf();
         }
         position -= parts_[part].size();
     }

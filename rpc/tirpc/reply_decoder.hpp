@@ -6,6 +6,7 @@
 
 #include "base/bytes.hpp"
 #include "base/immovable.hpp"
+#include "rpc/client/dmabufs.hpp"
 #include "xprtrdma/xprtrdma.h"
 
 namespace xprtrdma::rpc::tirpc {
@@ -15,11 +16,14 @@ namespace xprtrdma::rpc::tirpc {
 /// at the header of a reply that has none.
 class ReplyDecoder : Immovable {
 public:
-    ReplyDecoder(const xprtrdma_reply& reply, const std::byte* destination) noexcept;
+    ReplyDecoder(const xprtrdma_reply& reply, const std::byte* destination,
+                 Dmabufs dmabufs) noexcept;
 
     [[nodiscard]] XDR* stream() noexcept { return &xdr_; }
     /// How many bytes of the placed item were copied all the same.
     [[nodiscard]] std::size_t copied() const noexcept { return copied_; }
+    /// Whether it has failed because it was asked to copy to or from a dma-buf.
+    [[nodiscard]] bool met_dmabuf() const noexcept { return met_dmabuf_; }
 
 private:
     static const struct XDR::xdr_ops operations;
@@ -28,6 +32,7 @@ private:
     bool get(MutableBytes out) noexcept;
     [[nodiscard]] std::size_t position() const noexcept;
     bool seek(std::size_t position) noexcept;
+    bool refuse_dmabuf() noexcept;
 
     XDR xdr_{};
     /// Before the item, the item, its pad, and after it.
@@ -36,6 +41,8 @@ private:
     /// What is left of that part.
     Bytes rest_;
     std::size_t copied_ = 0;
+    Dmabufs dmabufs_;
+    bool met_dmabuf_ = false;
 };
 
 }  // namespace xprtrdma::rpc::tirpc

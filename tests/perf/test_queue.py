@@ -11,8 +11,6 @@ import tempfile
 import unittest
 from pathlib import Path
 
-FEW, MANY = map(int, os.environ.get("XPRTRDMA_QUEUED", "2000,16000").split(","))
-
 
 def instructions_per_call(scenario: str, calls: int) -> float:
     program = Path(os.environ["TOOLS_DIR"]) / "queue_cost"
@@ -24,17 +22,19 @@ def instructions_per_call(scenario: str, calls: int) -> float:
 
 
 class Queue(unittest.TestCase):
-    def check(self, scenario: str) -> None:
-        few, many = (instructions_per_call(scenario, calls) for calls in (FEW, MANY))
-        print(f"{scenario}: {few:.0f} instructions for each of {FEW} calls, {many:.0f} of {MANY}")
+    def check(self, scenario: str, sizes: str = "2000,16000") -> None:
+        few, many = map(int, os.environ.get("XPRTRDMA_QUEUED", sizes).split(","))
+        low, high = (instructions_per_call(scenario, calls) for calls in (few, many))
+        print(f"{scenario}: {low:.0f} instructions for each of {few} calls, {high:.0f} of {many}")
         # At most half of the work is in balanced trees, and the rest does not grow.
-        self.assertLess(many, few * (1 + math.log(MANY, FEW)) / 2)
+        self.assertLess(high, low * (1 + math.log(many, few)) / 2)
 
     def test_draining(self) -> None:
         self.check("drain")
 
     def test_cancelling(self) -> None:
-        self.check("cancel")
+        # It is the cheapest, so it can afford enough calls to show a hash table that is too small.
+        self.check("cancel", "2000,100000")
 
     def test_deadlines(self) -> None:
         self.check("deadlines")

@@ -140,7 +140,7 @@ BOOST_AUTO_TEST_CASE(junk_is_refused_with_the_range) {
     check_refused("pad=", "on or off");
     check_refused("proto=tcp", "rdma or rdma6");
     BOOST_CHECK_EQUAL(refusal("strategy=%s"),
-                      "bad option 'strategy=%s': strategy takes auto, frwr or fmr");
+                      "bad option 'strategy=%s': strategy takes auto, frwr, fmr or prereg");
 }
 
 BOOST_AUTO_TEST_CASE(an_unknown_option_lists_every_known_one) {

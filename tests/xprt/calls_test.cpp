@@ -331,14 +331,14 @@ BOOST_AUTO_TEST_CASE(steady_calls_share_signals_and_receive_posts_and_register_n
     BOOST_CHECK_EQUAL(counters().mws_allocated, 32);
 }
 
-BOOST_AUTO_TEST_CASE(inline_sends_hold_no_buffer_and_so_seldom_need_a_signal) {
+BOOST_AUTO_TEST_CASE(short_sends_share_blocks_and_so_seldom_need_a_signal) {
     open();
     const std::size_t pinned = fabric.pinned;
-    acknowledges = false;
     for (int i = 0; i < 600; ++i) {
         exchange(*this, {});
     }
-    BOOST_CHECK_EQUAL(std::ranges::count(fabric.posts, 'N'), 2);
+    // Each takes 128 bytes. A signal is needed when three of the four blocks are full.
+    BOOST_CHECK_EQUAL(std::ranges::count(fabric.posts, 'N'), 600 / (3 * 4096 / 128));
     BOOST_CHECK_EQUAL(fabric.pinned, pinned);
 }
 

@@ -22,8 +22,12 @@ BOOST_AUTO_TEST_CASE(late_write_finds_no_key_after_a_cancel_or_a_timeout) {
             const Piece sink = rig.server.calls.at(0).writes.at(0).at(0);
             cancel ? rig.cancel(job) : rig.pass(1s);
             BOOST_CHECK_EQUAL(job.code, cancel ? ECANCELED : ETIMEDOUT);
+            // A standing key stays valid, but not on the connection that carried the call.
+            const bool standing = strategy == mr::StrategyWanted::prereg;
             for (Link* link : rig.fabric.links) {
-                BOOST_CHECK(!link->reach(sink.handle, sink.offset, 1, mr::Access::remote_write));
+                BOOST_CHECK(link->serial != job.last_link);
+                BOOST_CHECK(standing ||
+                            !link->reach(sink.handle, sink.offset, 1, mr::Access::remote_write));
             }
         }
     }

@@ -53,9 +53,16 @@ public:
         /// A bound window's region and queue pair.
         std::uint32_t region = 0;
         const Link* link = nullptr;
+        /// It counts against no limit.
+        bool dmabuf = false;
 
         [[nodiscard]] bool remote() const {
             return allows(access, mr::Access::remote_read | mr::Access::remote_write);
+        }
+        /// Only prereg lends in both directions under one key, and it does so for good.
+        [[nodiscard]] bool standing() const {
+            return allows(access, mr::Access::remote_read) &&
+                   allows(access, mr::Access::remote_write);
         }
         [[nodiscard]] bool covers(std::uint64_t address, std::size_t length) const {
             const std::uint64_t offset = address - address_of(memory.data());
@@ -69,6 +76,8 @@ public:
     [[nodiscard]] const char* name() const noexcept override { return "model0"; }
     [[nodiscard]] bool lost() const noexcept override { return removed; }
     int register_region(MutableBytes memory, mr::Access access,
+                        mr::Region& region) noexcept override;
+    int register_dmabuf(const mr::DmabufRange& range, mr::Access access,
                         mr::Region& region) noexcept override;
     int deregister_region(const mr::Region& region) noexcept override;
     int allocate_window(mr::Window& window) noexcept override;
@@ -85,6 +94,7 @@ public:
     bool cannot_lend = false;
 
 private:
+    int add_region(const Entry& wanted, mr::Region& region);
     void unbind(Entry& window);
 
     Fabric& fabric_;
@@ -202,7 +212,9 @@ enum class Step : std::uint8_t { dial, resolve, create, connect, post, bind, pin
 class Fabric final : public xprt::Provider {
 public:
     explicit Fabric(Remote& far) : remote(far) {}
-    ~Fabric() override { MUST(links.empty() && pinned == 0 && exposed.empty()); }
+    ~Fabric() override {
+        MUST(links.empty() && pinned == 0 && exposed.empty() && standing.empty());
+    }
 
     std::unique_ptr<xprt::QueuePair> connect(const xprt::Route& route) override;
     std::unique_ptr<xprt::Listener> listen(const Address&) override { return nullptr; }
@@ -218,18 +230,25 @@ public:
     std::function<int(Step, unsigned port)> fail = [](Step, unsigned) { return 0; };
     /// Which of a link's two queues the next completion is taken from.
     std::function<bool()> sends_first = [] { return false; };
+    /// Whether there is locked memory for these queues.
+    std::function<bool(const xprt::QueueSizes&)> queues_fit = [](const auto&) { return true; };
     xprt::QueueSizes limits{1024, 1024, 256};
     std::size_t pin_limit = SIZE_MAX;
     /// Connection requests get no answer.
     bool black_hole = false;
+    /// Whether the user has asked for prereg.
+    bool allows_standing_keys = false;
+    /// Binds never complete, and nor does anything behind them.
+    bool silent_binds = false;
     /// What the peer says when it accepts.
     Data private_data;
     /// Paths take turns among these.
     std::vector<std::weak_ptr<Nic>> devices{1};
 
     std::vector<Link*> links;
-    /// What a peer can reach now, by key.
+    /// What a peer can reach now, by key, apart from what it can under standing keys.
     std::map<std::uint32_t, const Nic::Entry*> exposed;
+    std::map<std::uint32_t, const Nic::Entry*> standing;
     std::size_t pinned = 0;
     std::uint32_t last_index = 0;
     unsigned attempts = 0;

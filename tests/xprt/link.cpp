@@ -6,6 +6,25 @@ namespace model {
 
 using xprt::Completion;
 
+namespace {
+
+Link::Break break_for(int code) {
+    switch (code) {
+    case ENODEV:
+        return Link::Break::device_removed;
+    case EOPNOTSUPP:
+        return Link::Break::window_refused;
+    case ENETDOWN:
+        return Link::Break::port_down;
+    case ESTALE:
+        return Link::Break::stale_connection;
+    default:
+        return Link::Break::connection;
+    }
+}
+
+}  // namespace
+
 Link::Link(Fabric& fabric, const xprt::Route& route)
     : port(route.server.port()), serial(fabric.attempts), fabric_(fabric) {
     fabric_.links.push_back(this);
@@ -29,6 +48,9 @@ xprt::QueueSizes Link::create(xprt::QueueSizes wanted) {
     MUST(state() == State::resolved && sizes_.send == 0);
     if (const int code = fabric_.fail(Step::create, port)) {
         throw Error(code, "cannot create");
+    }
+    if (!fabric_.queues_fit(wanted)) {
+        throw Error(ENOMEM, "cannot pin the queues");
     }
     const xprt::QueueSizes& most = fabric_.limits;
     return sizes_ = {std::min(wanted.send, most.send), std::min(wanted.receive, most.receive),
@@ -94,9 +116,6 @@ void Link::flush() noexcept {
     }
     for (; posted_ < requests_.size(); ++posted_) {
         const Request& request = requests_[posted_];
-        // This is when an inline Send is copied.
-        MUST(request.kind != 'n' ||
-             std::ranges::equal(request.contents, request.send.message.memory));
         fabric_.posts += static_cast<char>(request.id ? request.kind - 'a' + 'A' : request.kind);
     }
     fabric_.remote.flushed(*this);
@@ -108,9 +127,7 @@ std::size_t Link::poll(std::span<Completion> out, bool spinning) noexcept {
         return 0;
     }
     if (far_state_ == State::broken) {
-        if (cause_ == ENODEV || cause_ == EOPNOTSUPP) {
-            set_break_kind(cause_ == ENODEV ? Break::device_removed : Break::window_refused);
-        }
+        set_break_kind(break_for(cause_));
         broken_by().set(cause_, "the link was cut");
     } else {
         enter(far_state_);
@@ -134,9 +151,8 @@ Completion Link::retire() {
         const Request request = std::move(requests_.front());
         requests_.pop_front();
         --acknowledged_, --run_, --posted_;
-        // Until now the device may have read it again, to retransmit.
-        MUST(request.kind != 's' ||
-             std::ranges::equal(request.contents, request.send.message.memory));
+        // Until now the device may have read it again, to retransmit. Some ignore the inline flag.
+        MUST(std::ranges::equal(request.contents, request.send.message.memory));
         if (request.id) {
             return {.id = *request.id};
         }
@@ -186,7 +202,8 @@ bool Link::work() {
         their_data = fabric_.private_data;
         const int code = fabric_.fail(Step::connect, port);
         code != 0 ? cut(code) : become(State::established);
-    } else if (alive() && run_ < posted_) {
+    } else if (alive() && run_ < posted_ &&
+               !(fabric_.silent_binds && requests_[run_].kind == 'b')) {
         run(requests_[run_]);
         run_ += alive() ? 1 : 0;
     } else {
@@ -249,12 +266,11 @@ std::byte* Link::reach(std::uint32_t key, std::uint64_t address, std::size_t len
 }
 
 bool Link::uses(std::uint32_t region) const {
-    // A bind that has run is judged by its window, and an inline Send was copied when posted.
-    for (std::size_t i = run_; i < requests_.size(); ++i) {
+    // A bind that has run is judged by its window. A Send may be read again until it is retired.
+    for (std::size_t i = 0; i < requests_.size(); ++i) {
         const Request& request = requests_[i];
-        const bool copied = request.kind == 'n' && i < posted_;
-        if ((!copied && request.send.message.lkey == region) ||
-            request.bind.region.lkey == region) {
+        if (request.send.message.lkey == region ||
+            (i >= run_ && request.bind.region.lkey == region)) {
             return true;
         }
     }

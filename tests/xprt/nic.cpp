@@ -11,8 +11,10 @@ using mr::Access;
 
 namespace {
 
-std::size_t charge(Bytes memory) {
-    return round_up(address_of(memory.data()) % page_size() + memory.size(), page_size());
+std::size_t charge(const Nic::Entry& region) {
+    const std::size_t length =
+        address_of(region.memory.data()) % page_size() + region.memory.size();
+    return region.dmabuf ? 0 : round_up(length, page_size());
 }
 
 }  // namespace
@@ -23,23 +25,35 @@ void breach(const char* file, int line, const char* promise) {
 }
 
 int Nic::register_region(MutableBytes memory, Access access, mr::Region& region) noexcept {
-    MUST(!memory.empty());
+    return add_region({.memory = memory, .access = access}, region);
+}
+
+int Nic::register_dmabuf(const mr::DmabufRange& range, Access access, mr::Region& region) noexcept {
+    MUST(!allows(access, Access::bind));
+    return add_region({.memory = range.addresses, .access = access, .dmabuf = true}, region);
+}
+
+int Nic::add_region(const Entry& wanted, mr::Region& region) {
+    const Access access = wanted.access;
+    MUST(!wanted.memory.empty());
     MUST(!allows(access, Access::remote_write) || allows(access, Access::local_write));
     if (const int code = removed ? EIO : fabric_.fail(Step::pin, 0)) {
         return code;
     }
-    if (cannot_lend && access != Access::local_write) {
+    if (cannot_lend && !allows(access, Access::ordered)) {
         return EIO;
     }
-    if (fabric_.pinned + charge(memory) > fabric_.pin_limit) {
+    if (fabric_.pinned + charge(wanted) > fabric_.pin_limit) {
         return ENOMEM;
     }
-    fabric_.pinned += charge(memory);
+    fabric_.pinned += charge(wanted);
     ++fabric_.registrations;
     const std::uint32_t key = ++fabric_.last_index << 8;
-    Entry& entry = entries_[key >> 8] = {key, false, memory, access};
+    Entry& entry = entries_[key >> 8] = wanted;
+    entry.key = key;
     if (entry.remote()) {
-        fabric_.exposed[key] = &entry;
+        MUST(!entry.standing() || fabric_.allows_standing_keys);
+        (entry.standing() ? fabric_.standing : fabric_.exposed)[key] = &entry;
     }
     region = {&entry, key, key};
     return 0;
@@ -56,8 +70,9 @@ int Nic::deregister_region(const mr::Region& region) noexcept {
             MUST(!link->uses(region.lkey));
         }
     }
-    fabric_.pinned -= charge(entry->memory);
+    fabric_.pinned -= charge(*entry);
     fabric_.exposed.erase(region.lkey);
+    fabric_.standing.erase(region.lkey);
     entries_.erase(region.lkey >> 8);
     return 0;
 }

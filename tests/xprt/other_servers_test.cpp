@@ -72,12 +72,15 @@ Rpc unbounded(std::uint32_t call_bytes, std::uint32_t reply_bytes) {
 struct Destination {
     std::size_t length = 0;
     std::size_t pieces = 1;
+    bool in_dmabuf = false;
 };
 
 class Mount : xprt::Upper {
 public:
     Mount(const Habits& habits, const std::string& options = "")
         : options_(rpc::parse_options(options.c_str())) {
+        fabric_.allows_standing_keys =
+            options_.transport.memory.strategy == mr::StrategyWanted::prereg;
         server.habits = habits;
         server.grant = habits.grant;
         server.has_length_words = true;
@@ -114,12 +117,13 @@ public:
             pieces.push_back(
                 {&memory[from + i], destination.length * (i + 1) / destination.pieces - from});
         }
-        transport->register_memory({memory});
+        transport->register_memory(
+            {memory, destination.in_dmabuf ? std::make_shared<Descriptor>() : nullptr});
 
         submission.history = history;
         submission.prepare({sizeof(xprtrdma_call), message.data(), message.size(), pieces.data(),
                             pieces.size(), 0, 0, [](void*, const xprtrdma_reply*) {}, nullptr},
-                           resend, bindings_, options_);
+                           resend, bindings_, options_, rpc::Dmabufs(transport->memory()));
         error_.reset();
         BOOST_REQUIRE_EQUAL(transport->submit(submission, false), 0);
         for (int turn = 0; !error_; ++turn) {
@@ -207,7 +211,7 @@ BOOST_AUTO_TEST_SUITE(other_servers)
 
 BOOST_AUTO_TEST_CASE(every_length_is_read_from_every_server) {
     for (const Habits& habits : all_servers) {
-        for (const char* strategy : {"strategy=frwr", "strategy=fmr"}) {
+        for (const char* strategy : {"strategy=frwr", "strategy=fmr", "strategy=prereg"}) {
             Mount mount(habits, strategy);
             for (const std::uint32_t length :
                  {0, 1, 2, 3, 4, 101, 102, 103, 9000, 9001, 9002, 9003}) {
@@ -338,7 +342,7 @@ BOOST_AUTO_TEST_CASE(longest_default_reply_fits_with_no_segment_over_1_mib) {
 }
 
 BOOST_AUTO_TEST_CASE(long_call_is_one_segment) {
-    for (const char* options : {"strategy=frwr", "strategy=fmr"}) {
+    for (const char* options : {"strategy=frwr", "strategy=fmr", "strategy=prereg"}) {
         Mount mount(illumos, options);
         for (const std::uint32_t length : {2000U, 300001U, 1U << 20}) {
             BOOST_CHECK_EQUAL(mount.call(unbounded(length, 0)), 0);
@@ -422,6 +426,26 @@ BOOST_AUTO_TEST_CASE(unanswered_long_call_names_the_option_that_avoids_it) {
     Mount small({.announced_kib = 1}, "peer_inline=4k");
     BOOST_CHECK_EQUAL(small.call(long_name), 0);
     BOOST_CHECK_EQUAL(small.sent.at(0).proc, rdma_nomsg);
+}
+
+BOOST_AUTO_TEST_CASE(a_dmabuf_is_filled_in_place_by_every_server_that_uses_the_write_chunk) {
+    for (const Habits& habits : all_servers) {
+        Mount mount(habits);
+        for (const std::uint32_t length : {1U, 2U, 4U, 4099U}) {
+            BOOST_CHECK_EQUAL(mount.call(read3(5000, length), {5000, 1, true}), 0);
+        }
+        BOOST_CHECK_EQUAL(mount.copied(), 0U);
+    }
+}
+
+BOOST_AUTO_TEST_CASE(a_result_that_comes_inline_is_not_copied_to_a_dmabuf) {
+    Habits habits = linux_nfsd;
+    habits.ignores_write_chunk = true;
+    Mount mount(habits);
+    BOOST_CHECK_EQUAL(mount.call(read3(100, 100), {100, 1, true}), EPROTO);
+    BOOST_CHECK(mount.says("cannot be copied to a dma-buf"));
+    BOOST_CHECK_EQUAL(mount.copied(), 0U);
+    BOOST_CHECK_EQUAL(mount.call(read3(100, 0), {100, 1, true}), 0);
 }
 
 BOOST_AUTO_TEST_SUITE_END()

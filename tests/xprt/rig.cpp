@@ -4,6 +4,8 @@
 
 #include <algorithm>
 
+#include "xprt/wire/private_data.hpp"
+
 namespace model {
 namespace {
 
@@ -92,6 +94,7 @@ void Rig::start(unsigned paths) {
         routes.push_back({{Address(reinterpret_cast<const sockaddr*>(&address)), {}}});
     }
     server.pads = settings.pad;
+    fabric.allows_standing_keys = settings.memory.strategy == mr::StrategyWanted::prereg;
     transport.emplace(settings, routes, process.server_memory(settings.memory),
                       xprt::Transport::Environment{fabric, clock, wakeup, *this});
 }
@@ -115,11 +118,13 @@ Job& Rig::submit(const Order& order) {
     job.xid = order.xid != 0 ? order.xid : next_xid_ += next_xid_ == UINT32_MAX ? 2 : 1;
     job.submitted = clock.time;
     lay_out(job);
-    if (order.registered) {
+    if (order.registered || order.dmabuf) {
         try {
-            transport->register_memory({job.memory});
+            transport->register_memory(
+                {job.memory, order.dmabuf ? std::make_shared<Descriptor>() : nullptr});
+            job.order.registered = true;
         } catch (const Error&) {
-            job.order.registered = false;
+            job.order.registered = job.order.dmabuf = false;
         }
     }
     if (free_records_.empty()) {
@@ -136,7 +141,9 @@ Job& Rig::submit(const Order& order) {
                       Scatter(job.destination),
                       job.order.max_reply,
                       order.resend,
-                      order.times_out_at_timeo};
+                      order.times_out_at_timeo,
+                      job.order.dmabuf && order.shape.item > 0,
+                      job.order.dmabuf && job.order.destination > 0};
     record.history = order.history;
     if (order.timeout > 0s) {
         record.history.deadline = clock.time + order.timeout;
@@ -221,22 +228,40 @@ void Rig::note_call(Link& on, const Message& message) {
          (was_refused(job) && !std::exchange(job.sent_twice_on_a_link, true)));
     server.answered.erase(job.xid);
     std::set<std::uint32_t> keys;
+    job.standing_pieces.clear();
     for (const Piece& piece : message.pieces()) {
-        if (keys.insert(piece.handle).second) {
+        if (fabric.standing.contains(piece.handle)) {
+            job.standing_pieces.push_back(piece);
+        } else if (keys.insert(piece.handle).second) {
             MUST(std::ranges::count(job.keys, piece.handle) == 0);
             job.keys.push_back(piece.handle);
         }
     }
     const std::size_t room = job.order.destination;
+    check_dmabuf(job, on, message);
     if (!message.writes.empty()) {
         const Pieces& chunk = message.writes[0];
-        const bool pad_segment = on.their_data.empty() && total(chunk) == room + 4 && room % 4 != 0;
+        const bool pad_segment = (on.their_data.empty() || (settings.pad && job.order.dmabuf)) &&
+                                 total(chunk) == room + 4 && room % 4 != 0;
         MUST(total(chunk) == padded(room) ||
-             (!settings.pad && (total(chunk) == room || pad_segment)));
+             ((!settings.pad || job.order.dmabuf) && (total(chunk) == room || pad_segment)));
     }
     const std::size_t longest_reply = job.order.max_reply + padded(room);
     MUST(!message.reply || total(*message.reply) == longest_reply ||
          (message.reply->size() == 1 && total(*message.reply) >= settings.memory.max_payload));
+}
+
+/// A dma-buf's payloads are lent in place, and the server is not allowed to invalidate their keys.
+void Rig::check_dmabuf(const Job& job, const Link& on, const Message& message) {
+    const auto in_place = [&](const Pieces& chunk) {
+        return !chunk.empty() &&
+               overlap({pointer_to(chunk[0].offset), chunk[0].length}, job.memory);
+    };
+    const xprt::Request& request = job.call->request;
+    MUST(!request.item_in_dmabuf || in_place(message.reads));
+    MUST(!request.destination_in_dmabuf ||
+         (!message.writes.empty() && in_place(message.writes[0])));
+    MUST(!request.uses_dmabuf() || !xprt::PrivateData::parse(on.our_data).remote_invalidation);
 }
 
 /// A connection that works is dropped only for a reason that the manual gives.
@@ -300,6 +325,11 @@ void Rig::check_fence(const Job& job, const xprt::Outcome& outcome) const {
         // A cancelled call may leave pool memory with the peer, until it is recycled.
         MUST(job.cancelled || std::ranges::count(job.keys, key) == 0);
     }
+    // A standing key is never revoked, so the fence is that no connection still carries the call.
+    for (const Piece& piece : job.standing_pieces) {
+        MUST(!overlap({pointer_to(piece.offset), piece.length}, job.memory) ||
+             server.links_awaiting(job.xid) == 0);
+    }
 }
 
 /// A call fails only for a reason that it was open to.
@@ -329,6 +359,8 @@ void Rig::check_failure(const Job& job) const {
     case EMSGSIZE:
         return MUST(lied_to || order.shape.reply > order.max_reply ||
                     (job.refused && may_lack_segments(job)));
+    case EINVAL:
+        return MUST(order.dmabuf && job.says("without a copy"));
     case EPROTO:
         return MUST(lied_to);
     default:

@@ -28,6 +28,8 @@ struct Order {
     /// 0 for a new one.
     std::uint32_t xid = 0;
     xprt::History history{};
+    /// Its memory is registered as a dma-buf.
+    bool dmabuf = false;
 };
 
 struct Job {
@@ -57,6 +59,8 @@ struct Job {
     bool sent_twice_on_a_link = false;
     /// Every key that a Send has named for it.
     std::vector<std::uint32_t> keys;
+    /// What its last Send lent under standing keys, which are not among those.
+    Pieces standing_pieces;
 
     std::unique_ptr<std::byte, void (*)(void*)> storage{nullptr, std::free};
     MutableBytes memory;
@@ -128,6 +132,7 @@ private:
 
     void note_call(Link& on, const Message& message);
     void check_refusal(int code, bool in_use);
+    static void check_dmabuf(const Job& job, const Link& on, const Message& message);
     void check_drop(const Link& link) const;
     [[nodiscard]] bool was_refused(const Job& job) const;
     [[nodiscard]] bool may_lack_segments(const Job& job) const;
@@ -145,7 +150,8 @@ private:
     bool closed_ = false;
 };
 
-inline constexpr auto strategies = {mr::StrategyWanted::frwr, mr::StrategyWanted::fmr};
+inline constexpr auto strategies = {mr::StrategyWanted::frwr, mr::StrategyWanted::fmr,
+                                    mr::StrategyWanted::prereg};
 constexpr Order read_in_place{.shape = {.result = 8192}, .registered = true};
 
 }  // namespace model

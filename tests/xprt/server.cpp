@@ -16,13 +16,17 @@ std::size_t size_in(const Data& data, std::size_t which) {
     return data.empty() ? 1024 : (std::to_integer<std::size_t>(data.at(which)) + 1) * 1024;
 }
 
-/// A key gives its segments and nothing else, in one direction.
+/// Unless it is a standing one, a key gives its segments and nothing else, in one direction.
 void check_exposure(const Link& link, const Pieces& chunk, Access wanted, Access unwanted) {
     MUST(chunk.size() <= 16);
     std::map<std::uint32_t, std::size_t> named;
     for (const Piece& piece : chunk) {
         const Nic::Entry* entry = link.nic->find(piece.handle);
-        MUST(entry != nullptr && allows(entry->access, wanted) && !allows(entry->access, unwanted));
+        MUST(entry != nullptr && entry->covers(piece.offset, piece.length));
+        if (entry->standing()) {
+            continue;
+        }
+        MUST(allows(entry->access, wanted) && !allows(entry->access, unwanted));
         MUST(address_of(entry->memory.data()) + named[piece.handle] == piece.offset);
         named[piece.handle] += piece.length;
     }

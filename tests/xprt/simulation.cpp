@@ -51,6 +51,7 @@ private:
     unsigned cancel_odds_ = 0;
     unsigned submit_odds_ = 0;
     unsigned wait_odds_ = 0;
+    unsigned dmabuf_odds_ = 0;
     unsigned burst_ = 1;
     bool binds_ = true;
     std::vector<Server::Call> past_calls_;
@@ -61,9 +62,10 @@ private:
 void Simulation::configure() {
     xprt::Settings& settings = rig_.settings;
     using Wanted = mr::StrategyWanted;
-    settings.memory = {pick({Wanted::automatic, Wanted::frwr, Wanted::fmr}),
+    settings.memory = {pick({Wanted::automatic, Wanted::frwr, Wanted::fmr, Wanted::prereg}),
                        pick({4 * kib, 16 * kib}),
                        pick({mib, 256 * mib}),
+                       pick({0 * kib, 3 * kib, mib}),
                        pick({0 * kib, 3 * kib, mib}),
                        pick({0 * kib, 3 * kib, mib}),
                        !one_in(4)};
@@ -97,6 +99,7 @@ void Simulation::configure() {
     cancel_odds_ = pick({0U, 4U, 30U});
     submit_odds_ = pick({0U, 3U});
     wait_odds_ = pick({0U, 2U, 10U});
+    dmabuf_odds_ = pick({0U, 0U, 2U, 20U});
     burst_ = pick({1U, 1U, 4U, 4U, 40U});
     rig_.inside = [this](Job*) {
         if (one_in(submit_odds_)) {
@@ -119,6 +122,9 @@ void Simulation::configure_peer() {
 int Simulation::failure(Step step) {
     if (step == Step::bind && !binds_) {
         return EOPNOTSUPP;
+    }
+    if (step == Step::connect && one_in(failure_odds_)) {
+        return ESTALE;
     }
     // Windows are allocated in batches, each of which one failure undoes.
     return one_in(failure_odds_ * (step == Step::window ? 32UL : 1UL))
@@ -158,6 +164,7 @@ void Simulation::submit() {
     order.gap = pick({0U, 1U, 8U});
     order.offset = below(4096);
     order.registered = one_in(3);
+    order.dmabuf = one_in(dmabuf_odds_);
     order.timeout = pick<Duration>({0s, 0s, 0s, 50ms, 100s});
     order.resend = !one_in(4) ? Resend::transport : one_in(2) ? Resend::nobody : Resend::upper;
     order.times_out_at_timeo = order.timeout == 0s || one_in(2);
@@ -215,7 +222,7 @@ void Simulation::disturb() {
     Fabric& fabric = rig_.fabric;
     cancel();
     if (one_in(cut_odds_) && !fabric.links.empty()) {
-        any(fabric.links)->cut();
+        any(fabric.links)->cut(pick({ECONNRESET, ECONNRESET, ENETDOWN}));
     }
     if (one_in(cut_odds_ * 4UL)) {
         fabric.remove_device(below(fabric.devices.size()));
@@ -331,8 +338,8 @@ void Simulation::lie(const Server::Call& call) {
         server.lie(link, any(past_messages_));
     } else if (kind == 6 && !others.empty()) {
         key = any(others).handle;
-    } else if (kind == 7 && !others.empty()) {
-        // It lands only if that call is still open to it.
+    } else if (kind == 7 && !others.empty() && rig_.fabric.standing.empty()) {
+        // It lands only if that call is still open to it. prereg makes no such promise.
         const Piece& piece = any(others);
         server.lied_about.insert(other.xid);
         if (std::byte* sink =
@@ -352,9 +359,17 @@ void Simulation::check_idle() {
         MUST(!rig_.server.answered.contains(job->xid) || rig_.server.lied_about.contains(job->xid));
     }
     const bool short_of_memory = rig_.counters().memory_waits > 0;
+    // Such a call waits for the calls in flight on a connection that offers remote invalidation.
+    const bool dmabuf_waits = std::ranges::any_of(rig_.unfinished, [](const Job* job) {
+        return job->call->request.uses_dmabuf() && job->call->state == xprt::Call::State::queued;
+    });
+    const auto busy = [](const xprt::Path& path) {
+        return path.up() && path.connection()->in_flight() > 0;
+    };
+    const bool draining = dmabuf_waits && std::ranges::any_of(rig_.transport->paths(), busy);
     for (const xprt::Path& path : rig_.transport->paths()) {
         MUST(path.connection() == nullptr || path.connection()->room() == 0 ||
-             rig_.transport->queued() == 0 || short_of_memory);
+             rig_.transport->queued() == 0 || short_of_memory || draining);
     }
     for (Link* link : rig_.fabric.links) {
         MUST(link->abused || rig_.server.unanswered_callbacks(*link) == 0);

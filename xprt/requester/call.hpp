@@ -28,6 +28,14 @@ struct Request {
     Resend resend = Resend::nobody;
     /// If not, it waits for its reply until its deadline, however long `timeo` is.
     bool times_out_at_timeo = true;
+    /// Whether the item, or the destination, lies in a dma-buf or partly so. It then travels in a
+    /// chunk whatever its size, and is never copied.
+    bool item_in_dmabuf = false;
+    bool destination_in_dmabuf = false;
+
+    [[nodiscard]] bool uses_dmabuf() const noexcept {
+        return item_in_dmabuf || destination_in_dmabuf;
+    }
 };
 
 /// How a call ended. The memory is valid while the upper layer is being told.

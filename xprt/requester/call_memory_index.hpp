@@ -2,6 +2,7 @@
 
 #include <optional>
 #include <set>
+#include <tuple>
 
 #include "xprt/requester/call.hpp"
 
@@ -28,7 +29,9 @@ private:
         std::uint64_t start = 0;
         std::uint32_t xid = 0;
 
-        auto operator<=>(const Range&) const = default;
+        bool operator<(const Range& other) const noexcept {
+            return std::tie(length, start, xid) < std::tie(other.length, other.start, other.xid);
+        }
     };
 
     template <typename Visit>

@@ -77,7 +77,7 @@ public:
         return open && credits_ > sent_.size() ? credits_ - sent_.size() : 0;
     }
     /// Whether send() may follow for the first waiting call. Needs room(). If not, either a
-    /// completion will make room in the send queue, or the connection has just broken.
+    /// completion is on its way that will change this, or the connection has just broken.
     bool can_send() noexcept;
     /// Takes the first waiting call, lends its memory and stages its Send. If that fails the call
     /// holds nothing, and is still waiting.
@@ -137,11 +137,13 @@ private:
     mr::Failure continue_probe();
 
     // connection_send.cpp
+    XPRTRDMA_SLOW_PATH void end_when_idle() noexcept;
     mr::Failure lend(Call& call, Form& form) noexcept;
     mr::Failure lend_for_reply(Call& call) noexcept;
     mr::Failure lend_write_chunk(Call& call) noexcept;
     mr::Failure lend_reply_chunk(Call& call) noexcept;
     mr::Failure lend_for_call(Call& call, Form& form) noexcept;
+    XPRTRDMA_SLOW_PATH mr::Failure lend_dmabuf_item(Call& call) noexcept;
     [[nodiscard]] std::size_t most_segments(const Call& call) const noexcept {
         const SegmentLimit wanted = call.history.segments;
         const bool single = wanted == SegmentLimit::usual ? common_.single_segments

@@ -1,5 +1,7 @@
 // How a call becomes loans, a transport header and a Send.
 
+#include <cerrno>
+
 #include "base/probe.hpp"
 #include "xprt/requester/connection.hpp"
 #include "xprt/wire/private_data.hpp"
@@ -9,6 +11,11 @@ namespace {
 
 static_assert(header_size(mr::max_segments, mr::max_segments, mr::max_segments) <= min_inline_size,
               "a long call must fit whatever the peer's threshold");
+
+Scatter item_to_lend(const Request& request, const Settings& settings) noexcept {
+    const Extent& item = request.item;
+    return request.message.slice(item.offset, settings.pad ? padded(item.length) : item.length);
+}
 
 /// The length of the transport header and of what follows it inline.
 std::size_t send_length(const Call& call, Form form) noexcept {
@@ -31,7 +38,12 @@ bool Connection::can_send() noexcept {
         ++counters_.full_send_queues;
         return false;
     }
-    if (calls_.first_waiting().request.resend == Resend::nobody) {
+    const Request& request = calls_.first_waiting().request;
+    if (request.uses_dmabuf() && offers_invalidation_) {
+        end_when_idle();
+        return false;
+    }
+    if (request.resend == Resend::nobody) {
         queue_pair_->check_can_post();
         if (queue_pair_->state() == QueuePair::State::broken) {
             note_broken_queue_pair();
@@ -41,12 +53,21 @@ bool Connection::can_send() noexcept {
     return true;
 }
 
+// The next call holds up those behind it, so the calls in flight soon end.
+void Connection::end_when_idle() noexcept {
+    if (sent_.empty()) {
+        broken_by(Disconnect::Reason::our_choice)
+            .set(ECONNRESET, "a call with a dma-buf needs one that offers no remote invalidation");
+    }
+}
+
 mr::Failure Connection::send() noexcept {
     Call& call = calls_.first_waiting();
     const Request& request = call.request;
     call.live_keys = 0;
-    call.has_chunks = !needs_no_chunk(thresholds_, request.message.length(), request.max_reply,
-                                      request.max_result);
+    call.has_chunks =
+        request.uses_dmabuf() || !needs_no_chunk(thresholds_, request.message.length(),
+                                                 request.max_reply, request.max_result);
     // A call that is behind others can wait for their buffers.
     const auto need = sent_.empty() ? mr::HeaderPool::Need::urgent : mr::HeaderPool::Need::can_wait;
     Form form = Form::whole;
@@ -90,7 +111,8 @@ mr::Failure Connection::lend(Call& call, Form& form) noexcept {
 mr::Failure Connection::lend_for_reply(Call& call) noexcept {
     const Request& request = call.request;
     call.reply_segments = 0;
-    if (needs_write_chunk(thresholds_, request.max_reply, request.max_result)) {
+    if (request.destination_in_dmabuf ||
+        needs_write_chunk(thresholds_, request.max_reply, request.max_result)) {
         // Linux's client never offers both chunks, so they are offered only where that saves a
         // copy.
         if (request.destination.length() == 0 &&
@@ -117,17 +139,21 @@ mr::Failure Connection::lend_write_chunk(Call& call) noexcept {
         return lender_->lend_buffer(loan, room, access, call.request.max_reply);
     }
     const bool lacks_pad = destination.length() < room;
-    if (lacks_pad && common_.settings.pad) {
+    const bool in_dmabuf = call.request.destination_in_dmabuf;
+    const bool pad = common_.settings.pad;
+    if (lacks_pad && pad && !in_dmabuf) {
         return lender_->lend_buffer(loan, room, access);
     }
-    if (const mr::Failure failure =
-            lender_->lend(loan, destination, access, {most_segments(call), true})) {
+    const mr::Terms terms{most_segments(call), true};
+    if (const mr::Failure failure = in_dmabuf
+                                        ? lender_->lend_dmabuf(loan, destination, access, terms)
+                                        : lender_->lend(loan, destination, access, terms)) {
         return failure;
     }
     // The pad gets a segment of its own, as from Linux's client. A server that sends private data
     // is newer than that rule and is spared this, since a second key rules out remote invalidation.
-    const bool add_pad =
-        lacks_pad && !has_private_data_ && loan.in_place() && loan.segments() < most_segments(call);
+    const bool add_pad = lacks_pad && (pad || !has_private_data_) && loan.in_place() &&
+                         loan.segments() < terms.most_segments;
     return add_pad ? lender_->lend_pad(loan) : mr::Failure();
 }
 
@@ -146,15 +172,18 @@ XPRTRDMA_SIDE_PATH mr::Failure Connection::lend_reply_chunk(Call& call) noexcept
 mr::Failure Connection::lend_for_call(Call& call, Form& form) noexcept {
     const Request& request = call.request;
     const Extent& item = request.item;
+    if (request.item_in_dmabuf) {
+        form = Form::reduced;
+        return lend_dmabuf_item(call);
+    }
     SegmentCounts segments{1, call.write_chunk.segments(), call.reply_segments};
     form = choose_form(thresholds_, request.message.length(), item, segments);
     if (form == Form::whole) {
         return {};
     }
     if (form == Form::reduced) {
-        const std::size_t length = common_.settings.pad ? padded(item.length) : item.length;
         const mr::Failure failure =
-            lender_->lend(call.read_chunk, request.message.slice(item.offset, length),
+            lender_->lend(call.read_chunk, item_to_lend(request, common_.settings),
                           mr::Access::remote_read, {most_segments(call)});
         // The header must still fit, now that the real number of segments is known.
         segments.read = call.read_chunk.segments();
@@ -167,6 +196,17 @@ mr::Failure Connection::lend_for_call(Call& call, Form& form) noexcept {
     // One segment, however long: illumos reads only the first at position zero.
     form = Form::position_zero;
     return lender_->lend(call.read_chunk, request.message, mr::Access::remote_read, {1});
+}
+
+/// The rest of the call has to be inline: a long call is one segment, which would take a copy.
+mr::Failure Connection::lend_dmabuf_item(Call& call) noexcept {
+    const mr::Failure failure =
+        lender_->lend_dmabuf(call.read_chunk, item_to_lend(call.request, common_.settings),
+                             mr::Access::remote_read, {most_segments(call)});
+    if (!failure && send_length(call, Form::reduced) > thresholds_.call) {
+        return {mr::Failure::Cause::not_copyable, EINVAL, call.request.item.length};
+    }
+    return failure;
 }
 
 void Connection::post_loans(Call& call, Form form) noexcept {

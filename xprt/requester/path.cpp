@@ -23,6 +23,7 @@ void Path::connected(Time now) noexcept {
     ++counters.connects;
     state_ = State::up;
     was_up_ = true;
+    stale_retries_ = 0;
     since_ = now;
 }
 
@@ -38,6 +39,13 @@ void Path::ended(const Fault& why, Retry retry, Time now) noexcept {
         ++failures_;
         route_ = was_up_ ? route_ : (route_ + 1) % routes_.size();
     }
+}
+
+bool Path::take_stale_retry() noexcept {
+    // Each old queue pair refuses one attempt, and the host may have had as many as nconnect
+    // allows.
+    constexpr std::uint32_t most = 16;
+    return stale_retries_++ < most;
 }
 
 }  // namespace xprtrdma::xprt

@@ -62,6 +62,9 @@ public:
     };
     /// Its connection, if it had one, has been closed. That is kept until free_closed().
     void ended(const Fault& why, Retry retry, Time now) noexcept;
+    /// Whether an attempt that was refused as a stale connection may be repeated at once. Only a
+    /// few are, until one has worked.
+    bool take_stale_retry() noexcept;
     /// Every call whose reply lay in the closed connection's buffers has been completed.
     void free_closed() noexcept { closed_.reset(); }
 
@@ -79,6 +82,7 @@ private:
     Time since_;
     Retry retry_ = Retry::at_once;
     std::uint32_t failures_ = 0;
+    std::uint32_t stale_retries_ = 0;
     Fault last_fault_;
 
     std::unique_ptr<Connection> connection_;

@@ -98,7 +98,7 @@ void Paths::disconnect(Path& path, const Disconnect& cause, List<Call>& lost) no
     note_end(path, cause, retry_after(path, cause, lost));
 }
 
-Path::Retry Paths::retry_after(const Path& path, const Disconnect& cause,
+Path::Retry Paths::retry_after(Path& path, const Disconnect& cause,
                                const List<Call>& lost) noexcept {
     // A server that answers the ping and little else must not use up a suspect's tries at once.
     if (cause.may_blame_a_call() && !lost.empty() &&
@@ -106,6 +106,9 @@ Path::Retry Paths::retry_after(const Path& path, const Disconnect& cause,
         return Path::Retry::backing_off;
     }
     if (cause.intended() || path.connection()->answered()) {
+        return Path::Retry::at_once;
+    }
+    if (cause.reason == Disconnect::Reason::stale_connection && path.take_stale_retry()) {
         return Path::Retry::at_once;
     }
     if (cause.reason != Disconnect::Reason::locked_memory || state_ != State::opening) {
@@ -164,13 +167,7 @@ void Paths::maintain() noexcept {
 void Paths::maintain(Path& path, bool urgent, Time now) noexcept {
     const Duration limit = context_.common.settings.connect_timeout;
     if (path.state() == Path::State::connecting && now >= path.since() + limit) {
-        Disconnect cause;
-        cause.fault.set(ETIMEDOUT,
-                        "cannot connect to %s: no answer in %g s; check the network and that the "
-                        "server listens for RDMA, or raise connect_timeout",
-                        path.name(), std::chrono::duration<double>(limit).count());
-        List<Call> none;
-        disconnect(path, cause, none);
+        give_up_connecting(path);
     } else if (may_connect(path) && now >= path.retry_at(urgent)) {
         connect(path, now);
     }
@@ -179,6 +176,25 @@ void Paths::maintain(Path& path, bool urgent, Time now) noexcept {
     } else if (may_connect(path)) {
         timer_.expire_by(path.retry_at(urgent));
     }
+}
+
+void Paths::give_up_connecting(Path& path) noexcept {
+    Connection& connection = *path.connection();
+    const double limit =
+        std::chrono::duration<double>(context_.common.settings.connect_timeout).count();
+    Fault fault;
+    if (connection.state() == Connection::State::probing) {
+        fault.set(ETIMEDOUT, "%s did not complete a request for a memory window within %g s",
+                  connection.device_name(), limit);
+    } else {
+        fault.set(ETIMEDOUT,
+                  "cannot connect to %s: no answer in %g s; check the network and that the "
+                  "server listens for RDMA, or raise connect_timeout",
+                  path.name(), limit);
+    }
+    connection.fail(fault);
+    List<Call> none;
+    disconnect(path, connection.cause(), none);
 }
 
 void Paths::connect(Path& path, Time now) noexcept {

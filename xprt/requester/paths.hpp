@@ -60,10 +60,10 @@ public:
 private:
     Path* roomiest() noexcept;
     void maintain(Path& path, bool urgent, Time now) noexcept;
+    void give_up_connecting(Path& path) noexcept;
     void connect(Path& path, Time now) noexcept;
     void note_end(Path& path, const Disconnect& cause, Path::Retry retry) noexcept;
-    Path::Retry retry_after(const Path& path, const Disconnect& cause,
-                            const List<Call>& lost) noexcept;
+    Path::Retry retry_after(Path& path, const Disconnect& cause, const List<Call>& lost) noexcept;
     [[nodiscard]] bool may_connect(const Path& path) const noexcept;
 
     Provider& provider_;

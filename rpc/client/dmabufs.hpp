@@ -1,0 +1,43 @@
+#pragma once
+
+// Calls name a dma-buf by addresses that the processor must not touch. Whatever reads or writes the
+// application's memory asks here first.
+
+#include "mr/server_memory.hpp"
+#include "rpc/binding/binding.hpp"
+
+namespace xprtrdma::rpc {
+
+/// A client's registered dma-bufs. It is false if there were none when it was made.
+class Dmabufs {
+public:
+    Dmabufs() = default;
+    explicit Dmabufs(const mr::ServerMemory& memory) noexcept
+        : memory_(memory.has_dmabuf() ? &memory : nullptr) {}
+
+    explicit operator bool() const noexcept { return memory_ != nullptr; }
+    [[nodiscard]] bool overlap(Bytes piece) const noexcept {
+        return memory_ != nullptr && !piece.empty() && !memory_->dmabuf_under(piece).empty();
+    }
+
+    /// From the first to the last byte of `memory` that lies in one; empty if none does. Throws
+    /// Error if a piece crosses the edge of one.
+    [[nodiscard]] XPRTRDMA_SLOW_PATH Extent extent_in(const Scatter& memory) const;
+    /// Whether the call's eligible item lies in one, or partly so. Throws Error if any other part
+    /// of the call does. It reads only the bytes that come before.
+    [[nodiscard]] XPRTRDMA_SLOW_PATH bool hold_item_of(const Scatter& call,
+                                                       Bindings& bindings) const;
+
+private:
+    const mr::ServerMemory* memory_ = nullptr;
+};
+
+/// The ends of messages about a payload that only the processor could have moved.
+inline constexpr const char* dmabuf_argument_rule =
+    "only a call's first eligible item, such as a WRITE's data, can be in a dma-buf, and not under "
+    "krb5i or krb5p; put the rest in the host's memory";
+inline constexpr const char* dmabuf_result_rule =
+    "only a reply's one eligible item, such as a READ's data, can go to a dma-buf, and not under "
+    "krb5i or krb5p";
+
+}  // namespace xprtrdma::rpc
