@@ -49,7 +49,8 @@ namespace xprtrdma {
     ROW(dropped_messages)      \
     ROW(pin_failures)          \
     ROW(memory_waits)          \
-    ROW(full_queues)
+    ROW(full_queues)           \
+    ROW(pings)
 // clang-format on
 
 struct Counters {

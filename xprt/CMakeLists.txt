@@ -1,5 +1,8 @@
 xprtrdma_layer(xprt AS_ONE SMALL_FRAMES USES xprtrdma_mr SOURCES
     receive_ring.cpp
+    requester/call_memory_index.cpp
+    requester/call_queue.cpp
+    requester/call_table.cpp
     requester/connection.cpp
     requester/connection_callback.cpp
     requester/connection_receive.cpp
@@ -9,9 +12,11 @@ xprtrdma_layer(xprt AS_ONE SMALL_FRAMES USES xprtrdma_mr SOURCES
     requester/paths.cpp
     requester/retry_policy.cpp
     requester/transport.cpp
+    requester/transport_ping.cpp
     requester/transport_recovery.cpp
     requester/transport_register.cpp
     requester/transport_shortage.cpp
+    requester/transport_timeouts.cpp
     send_ring.cpp
     wire/header.cpp
     wire/private_data.cpp

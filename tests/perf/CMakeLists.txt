@@ -11,4 +11,5 @@ endfunction()
 
 perf_test(compare native)
 perf_test(growth native)
+perf_test(queue native)
 perf_test(verbs guest)

@@ -5,8 +5,12 @@ target_compile_options(test_model PRIVATE $<$<CONFIG:Release>:-O1>
     -Wall -Wextra $<$<BOOL:${XPRTRDMA_WERROR}>:-Werror>)
 target_link_libraries(test_model PUBLIC xprtrdma_static)
 
+# tests/perf counts its instructions.
+add_executable(queue_cost queue_cost.cpp)
+target_link_libraries(queue_cost PRIVATE test_model)
+
 xprtrdma_suite(xprt USES test_model SOURCES
-    calls_test.cpp cancel_test.cpp codec_test.cpp handed_back_test.cpp other_servers_test.cpp
+    call_queue_test.cpp calls_test.cpp cancel_test.cpp codec_test.cpp handed_back_test.cpp other_servers_test.cpp
     pressure_test.cpp recovery_test.cpp retry_policy_test.cpp simulation_test.cpp timeout_test.cpp)
 xprtrdma_test(xprt.requester native COMMAND test_xprt --run_test=!simulation)
 

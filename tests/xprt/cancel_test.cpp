@@ -47,6 +47,54 @@ BOOST_FIXTURE_TEST_CASE(cancelled_call_can_be_submitted_again_from_its_own_compl
     BOOST_CHECK_EQUAL(counters().reconnects, 1);
 }
 
+BOOST_FIXTURE_TEST_CASE(cancelled_calls_leave_their_places_in_the_queue, Rig) {
+    settings.max_queue = 8;
+    open();
+    submit_many(*this, 8);
+    while (!unfinished.empty()) {
+        cancel(*unfinished.back());
+    }
+    submit_many(*this, 8);
+    BOOST_CHECK_EQUAL(unfinished.size(), 8);
+    // A call that is refused does not cost the connection, whatever its XID.
+    BOOST_CHECK_EQUAL(submit({.xid = jobs[1].xid}).code, EAGAIN);
+    serve();
+    BOOST_CHECK_EQUAL(succeeded(*this), 9);
+    BOOST_CHECK_EQUAL(counters().connects, 1);
+}
+
+BOOST_FIXTURE_TEST_CASE(deadline_of_a_cancelled_call_drops_no_connection, Rig) {
+    open();
+    cancel(submit({.timeout = 1s}));
+    pass(59s);
+    serve();
+    BOOST_CHECK(counters().connects == 1 && counters().timeouts == 0);
+}
+
+BOOST_FIXTURE_TEST_CASE(unanswered_cancelled_call_gives_up_its_credit_once_no_other_would_fail,
+                        Rig) {
+    settings.timeo = 1s;
+    open();
+    const Order patient{.timeout = 1h, .resend = Resend::nobody, .times_out_at_timeo = false};
+    cancel(submit(patient));
+    const Job& bystander = submit(patient);
+    pass(1min);
+    server.answer(server.take(1));
+    settle();
+    BOOST_CHECK(bystander.code == 0 && counters().connects == 1);
+    pass(5s);
+    BOOST_CHECK_EQUAL(counters().connects, 2);
+}
+
+BOOST_FIXTURE_TEST_CASE(cancelled_calls_that_hold_every_credit_hold_up_the_queue_until_timeo, Rig) {
+    server.grant = 2;
+    open();
+    cancel(submit({.timeout = 1h, .times_out_at_timeo = false}));
+    cancel(submit({.timeout = 1h, .times_out_at_timeo = false}));
+    const Job& job = submit();
+    BOOST_CHECK_EQUAL(history(*this, 61s, job.sends), "60000 ");
+}
+
 // The device aborts if a key is revoked twice, or never.
 BOOST_AUTO_TEST_CASE(cancel_meets_a_disconnect_at_each_stage_of_a_call) {
     for (const auto strategy : strategies) {

@@ -100,6 +100,8 @@ public:
     virtual void delivered(Link& link, Bytes message) = 0;
     /// The requester has polled the completion of this message of ours.
     virtual void seen(Link& link, Bytes message) = 0;
+    /// The requester is ending a link that, as far as it knows, works.
+    virtual void dropped(Link& link) = 0;
     virtual void destroyed(Link& link) = 0;
 
 protected:

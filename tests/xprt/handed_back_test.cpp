@@ -68,9 +68,7 @@ BOOST_AUTO_TEST_CASE(call_that_the_upper_layer_resends_is_struck_out_like_any_ot
     open();
     std::string waits;
     const Job& last = resend_from_above(*this, 20, waits, [&] {
-        for (; !server.calls.empty(); settle()) {
-            server.take().link->cut();
-        }
+        serve_or_drop(*this, [](const Message& call) { return !call.is_ping(); });
     });
     BOOST_CHECK_EQUAL(last.code, ECONNABORTED);
     BOOST_CHECK_EQUAL(counters().connections_lost, 8);

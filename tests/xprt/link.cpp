@@ -145,6 +145,9 @@ Completion Link::retire() {
 
 void Link::disconnect() noexcept {
     MUST(!destroyed_);
+    if (state() == State::established) {
+        fabric_.remote.dropped(*this);
+    }
     broken_by().set(ECONNRESET, "disconnected");
     far_state_ = State::broken;
 }

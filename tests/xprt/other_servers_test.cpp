@@ -362,6 +362,34 @@ BOOST_AUTO_TEST_CASE(refused_segments_are_tried_once_more_as_one_and_that_is_rem
     BOOST_CHECK_EQUAL(Mount(one_of_each, "resend").call(unbounded(0, 9000)), 0);
 }
 
+BOOST_AUTO_TEST_CASE(one_false_refusal_does_not_keep_later_replies_to_one_segment) {
+    for (const auto resend : {xprt::Resend::transport, xprt::Resend::nobody}) {
+        Habits fickle = linux_nfsd;
+        fickle.most_write_segments = 1;
+        Mount mount(fickle, "resend");
+        BOOST_CHECK_EQUAL(mount.call(read3(9000, 9000), {9000, 3}), 0);
+        mount.server.habits = linux_nfsd;
+
+        // Only a call that gets no second try fails, and only once.
+        const Rpc long_reply = unbounded(0, mib + 100);
+        BOOST_CHECK_EQUAL(mount.call(long_reply, {}, resend),
+                          resend == xprt::Resend::nobody ? EMSGSIZE : 0);
+        BOOST_CHECK_EQUAL(mount.call(long_reply, {}, resend), 0);
+        BOOST_CHECK_EQUAL(mount.sent.size(), 1);
+    }
+}
+
+BOOST_AUTO_TEST_CASE(reply_too_long_for_a_server_of_single_segments_is_tried_twice) {
+    Habits one_of_each = linux_nfsd;
+    one_of_each.most_other_segments = 1;
+    Mount mount(one_of_each, "resend");
+    BOOST_CHECK_EQUAL(mount.call(unbounded(0, 9000)), 0);
+    BOOST_CHECK_EQUAL(mount.call(unbounded(0, mib + 100)), EMSGSIZE);
+    BOOST_CHECK_EQUAL(mount.sent.size(), 2);
+    BOOST_CHECK_EQUAL(mount.call(unbounded(0, 9000)), 0);
+    BOOST_CHECK_EQUAL(mount.sent.size(), 1);
+}
+
 BOOST_AUTO_TEST_CASE(second_refusal_ends_the_call_and_is_not_remembered) {
     Habits refuses_all = linux_nfsd;
     refuses_all.most_write_segments = 0;

@@ -66,6 +66,18 @@ BOOST_AUTO_TEST_CASE(full_queue_pushes_back) {
     BOOST_CHECK_EQUAL(submit().code, Job::unfinished);
 }
 
+BOOST_AUTO_TEST_CASE(refused_call_ends_its_batch) {
+    settings.max_queue = 2;
+    open();
+    const Job& first = submit({.more = true});
+    BOOST_CHECK_EQUAL(first.sends, 0);
+    BOOST_CHECK_EQUAL(submit({.more = true, .xid = first.xid}).code, EEXIST);
+    BOOST_CHECK_EQUAL(first.sends, 1);
+    const Job& second = submit({.more = true});
+    BOOST_CHECK_EQUAL(submit({.more = true}).code, EAGAIN);
+    BOOST_CHECK_EQUAL(second.sends, 1);
+}
+
 BOOST_AUTO_TEST_CASE(idle_transport_frees_its_buffers_and_then_sleeps) {
     open();
     submit_many(*this, 4, large_reply);

@@ -78,14 +78,67 @@ BOOST_AUTO_TEST_CASE(call_that_keeps_breaking_its_connection_fails_alone) {
     const Job& before = submit();
     const Job& fatal = submit();
     const Job& after = submit();
-    pass(10s, [&] {
-        for (; !server.calls.empty(); settle()) {
-            const Server::Call call = server.take();
-            call.xid == fatal.xid ? call.link->cut() : server.answer(call);
-        }
-    });
+    pass(10s,
+         [&] { serve_or_drop(*this, [&](const Message& call) { return call.xid == fatal.xid; }); });
     BOOST_CHECK_EQUAL(fatal.code, ECONNABORTED);
     BOOST_CHECK(before.code == 0 && after.code == 0);
+    BOOST_CHECK_EQUAL(counters().connections_lost, 8);
+    BOOST_CHECK_EQUAL(counters().pings, 6);
+    // The six connections that it broke as a suspect were not made again at once.
+    BOOST_CHECK(fatal.ended - fatal.submitted >= 600ms);
+}
+
+BOOST_AUTO_TEST_CASE(server_that_accepts_and_drops_every_connection_fails_no_call) {
+    server.grant = 1;
+    open();
+    const Job& first = submit();
+    const Job& behind = submit({.resend = Resend::nobody});
+    pass(10min, [&] { serve_or_drop(*this, [](const Message&) { return true; }); });
+    BOOST_CHECK_GT(counters().connections_lost, 800);
+    pass(1s, [&] { serve(); });
+    BOOST_CHECK(first.code == 0 && behind.code == 0);
+}
+
+BOOST_AUTO_TEST_CASE(path_that_accepts_and_drops_fails_no_call_while_another_works) {
+    open(2);
+    for (int round = 0; round < 20; ++round) {
+        submit_many(*this, 3);
+        pass(3s, [&] {
+            for (; !server.calls.empty(); settle()) {
+                const Server::Call call = server.take();
+                call.link->port == 1 ? call.link->cut() : server.answer(call);
+            }
+        });
+    }
+    BOOST_CHECK_GE(counters().connections_lost, 20);
+    BOOST_CHECK_EQUAL(succeeded(*this), jobs.size());
+}
+
+BOOST_AUTO_TEST_CASE(ping_is_a_null_call_to_the_suspects_program_and_no_call_waits_for_ever_on_it) {
+    settings.timeo = 1s;
+    open();
+    // A Shape's head, item and tail lie where the RPC version, the program and its version do.
+    const Job& suspect = submit({.shape = {44, 8, 12}, .history = {.blamed_breaks = 1}});
+    link().cut();
+    settle();
+    const Server::Call ping = server.take();
+    BOOST_CHECK(ping.body == words({ping.xid, 0, 44, 8, 12, 0, 0, 0, 0, 0}));
+    BOOST_CHECK(ping.xid != suspect.xid && server.calls.empty());
+    BOOST_CHECK(!transport->cancel(ping.xid));
+    pass(1s);
+    BOOST_CHECK_EQUAL(server.calls.at(0).xid, suspect.xid);
+    serve();
+    BOOST_CHECK_EQUAL(suspect.code, 0);
+}
+
+BOOST_AUTO_TEST_CASE(call_may_take_the_xid_of_the_ping) {
+    open();
+    submit({.history = {.blamed_breaks = 1}});
+    link().cut();
+    settle();
+    submit({.xid = server.calls.at(0).xid});
+    serve();
+    BOOST_CHECK_EQUAL(succeeded(*this), 3);
 }
 
 // Here each path is back, and has been answered, before the call has broken the other.

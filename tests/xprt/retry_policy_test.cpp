@@ -18,7 +18,7 @@ BOOST_AUTO_TEST_CASE(hard_waits_longer_after_each_timeout_and_soft_does_not) {
     const RetryPolicy hard(settings);
     BOOST_CHECK(hard.reply_timeout({}) == 60s);
     BOOST_CHECK(hard.reply_timeout({.timeouts = 2}) == 180s);
-    BOOST_CHECK(hard.reply_timeout({.timeouts = UINT32_MAX}) == 600s);
+    BOOST_CHECK(hard.reply_timeout({.timeouts = UINT16_MAX}) == 600s);
     settings.hard = false;
     BOOST_CHECK(RetryPolicy(settings).reply_timeout({.timeouts = 2}) == 60s);
 }
@@ -35,6 +35,16 @@ BOOST_AUTO_TEST_CASE(a_lost_call_is_resent_only_if_it_may_be_and_has_time_left) 
     BOOST_CHECK(verdict(Resend::nobody, {}, true) == Verdict::time_out);
     BOOST_CHECK(verdict(Resend::transport, {.blamed_breaks = 7}) == Verdict::resend);
     BOOST_CHECK(verdict(Resend::transport, {.blamed_breaks = 8}) == Verdict::give_up);
+}
+
+BOOST_AUTO_TEST_CASE(credits_of_abandoned_calls_are_reclaimed_only_where_that_fails_no_other) {
+    const auto reclaims = RetryPolicy::should_reclaim_credits;
+    BOOST_CHECK(!reclaims({}, true));
+    BOOST_CHECK(reclaims({.overdue_abandoned = 1}, false));
+    BOOST_CHECK(reclaims({.awaited = 2, .overdue_abandoned = 2}, true));
+    BOOST_CHECK(!reclaims({.awaited = 2, .overdue_abandoned = 2}, false));
+    BOOST_CHECK(!reclaims({.awaited = 3, .overdue_abandoned = 2}, true));
+    BOOST_CHECK(!reclaims({.awaited = 1, .all_resendable = false, .overdue_abandoned = 9}, true));
 }
 
 // Under Kerberos, the upper layer gives each try a sequence number of its own.

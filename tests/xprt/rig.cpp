@@ -71,7 +71,8 @@ void check_reply(const Job& job, const xprt::Outcome& outcome, const Data& place
 
 Rig::Rig() {
     fabric.private_data = Server::private_data(4, 4);
-    server.on_call = [this](const Link& on, const Message& message) { note_call(on, message); };
+    server.on_call = [this](Link& on, const Message& message) { note_call(on, message); };
+    server.on_drop = [this](const Link& link) { check_drop(link); };
 }
 
 Rig::~Rig() {
@@ -148,23 +149,45 @@ Job& Rig::submit(const Order& order) {
     }
     unfinished.push_back(&job);
     held_.push_back(&job);
-    if (const int code = transport->submit(record, order.more)) {
-        MUST(code == (closed_ ? ESHUTDOWN : in_use ? EEXIST : EAGAIN));
+    acting_on_ = job.xid;
+    const int code = transport->submit(record, order.more);
+    acting_on_.reset();
+    if (code != 0) {
         job.code = code;
         std::erase(unfinished, &job);
         std::erase(held_, &job);
         give_up_memory(job);
         free_records_.push_back(&record);
-        transport->flush();
+        check_refusal(code, in_use);
     } else {
-        MUST(!in_use && held_.size() <= settings.max_queue + completing_);
+        MUST(!in_use && unfinished.size() <= settings.max_queue);
     }
     return job;
 }
 
+void Rig::check_refusal(int code, bool in_use) {
+    MUST(code == (closed_ ? ESHUTDOWN : in_use ? EEXIST : EAGAIN));
+    // Only calls whose completion is still to come fill the queue.
+    MUST(code != EAGAIN || unfinished.size() == settings.max_queue);
+    // A refusal ends a batch, so nothing is left for a flush to post.
+    const std::size_t posts = fabric.posts.size();
+    transport->flush();
+    MUST(fabric.posts.size() == posts);
+}
+
 void Rig::cancel(Job& job) {
     job.cancelled = true;
+    acting_on_ = job.xid;
     MUST(transport->cancel(job.xid) && job.code == ECANCELED);
+}
+
+int Rig::deregister(const Job& job) {
+    try {
+        transport->deregister_memory(job.memory.data());
+        return 0;
+    } catch (const Error& error) {
+        return error.fault().code();
+    }
 }
 
 void Rig::accept_callbacks() {
@@ -178,10 +201,20 @@ void Rig::close() {
     MUST(held_.empty() && fabric.links.empty() && fabric.pinned == 0);
 }
 
-void Rig::note_call(const Link& on, const Message& message) {
+void Rig::note_call(Link& on, const Message& message) {
+    // No earlier try is still on its way, to arrive after this one.
+    MUST(server.links_awaiting(message.xid) == (on.abused ? 0 : 1));
     const auto found = std::ranges::find(unfinished, message.xid, &Job::xid);
+    if (message.is_ping()) {
+        MUST(found == unfinished.end() && message.pieces().empty());
+        MUST(on.abused || !server.has_answered(on));
+        return;
+    }
     MUST(found != unfinished.end());
     Job& job = **found;
+    job.sends_on_working_links += server.has_answered(on) ? 1 : 0;
+    job.last_link = on.serial;
+    job.last_port = on.port;
     MUST(++job.sends == 1 || job.order.resend == Resend::transport);
     // A connection carries a call twice only if it has answered the first try with ERR_CHUNK.
     MUST(job.links.insert(on.serial).second ||
@@ -206,16 +239,58 @@ void Rig::note_call(const Link& on, const Message& message) {
          (message.reply->size() == 1 && total(*message.reply) >= settings.memory.max_payload));
 }
 
+/// A connection that works is dropped only for a reason that the manual gives.
+void Rig::check_drop(const Link& link) const {
+    using State = xprt::Call::State;
+    const auto on_link = [&](const Job* job) { return job->last_link == link.serial; };
+    const auto acted_on = [&](const Job* job) {
+        return job->xid == acting_on_ && job->cancelled && on_link(job);
+    };
+    // It cannot post a receive, for one.
+    const auto broke_here = [](const xprt::Path& path) {
+        return path.connection() != nullptr &&
+               path.connection()->state() == xprt::Connection::State::broken;
+    };
+    if (closed_ || std::ranges::any_of(held_, acted_on) ||
+        std::ranges::any_of(transport->paths(), broke_here)) {
+        return;
+    }
+    bool awaited = false;
+    bool fails_a_call = false;
+    for (const Job* job : unfinished) {
+        const xprt::Call& call = *job->call;
+        if (!on_link(job) || call.state == State::queued || call.state == State::done) {
+            continue;
+        }
+        // A call that has its reply is not taken for silence.
+        const Duration grace = call.state == State::sent ? 0s : 1s;
+        if (clock.time - grace >= std::min(call.history.deadline, call.reply_deadline)) {
+            return;
+        }
+        awaited = true;
+        fails_a_call = fails_a_call || job->order.resend == Resend::nobody;
+    }
+    // What is left is a cancelled call that has kept its credit for all of `timeo`.
+    const auto keeps_credit = [&](const Job* job) {
+        return job->cancelled && on_link(job) && clock.time >= job->submitted + settings.timeo;
+    };
+    MUST(!awaited ||
+         (!fails_a_call && transport->queued() > 0 && std::ranges::any_of(held_, keeps_credit)));
+}
+
 bool Rig::was_refused(const Job& job) const {
     return server.refused.contains(job.xid) || server.lied_about.contains(job.xid);
 }
 
-/// Such chunks cannot hold the longest replies. A server that lies can bring that about too.
-bool Rig::offers_single_segments() const {
-    return server.habits.most_write_segments == 1 || std::ranges::any_of(jobs, [&](const Job& job) {
-               return job.history.segments == xprt::SegmentLimit::single &&
-                      server.lied_about.contains(job.xid);
-           });
+/// A single segment cannot hold the longest replies. After a false ERR_CHUNK, only a call that gets
+/// no second try is left with one.
+bool Rig::may_lack_segments(const Job& job) const {
+    const auto misled = [&](const Job& other) {
+        return other.history.segments == xprt::SegmentLimit::single &&
+               server.lied_about.contains(other.xid);
+    };
+    return server.habits.most_write_segments == 1 ||
+           (job.order.resend == Resend::nobody && std::ranges::any_of(jobs, misled));
 }
 
 void Rig::check_fence(const Job& job, const xprt::Outcome& outcome) const {
@@ -238,6 +313,7 @@ void Rig::check_failure(const Job& job) const {
         return MUST(job.cancelled || closed_);
     case ETIMEDOUT:
         MUST(job.says(job.sends > 0 || order.history.lost ? "may have run" : "never sent"));
+        MUST(job.sends == 0 || job.says((':' + std::to_string(job.last_port) + " timed").c_str()));
         return MUST((order.timeout > 0s && waited >= order.timeout) ||
                     clock.time >= order.history.deadline ||
                     (!settings.hard && waited >= settings.timeo * (settings.retrans + 1)) ||
@@ -247,10 +323,12 @@ void Rig::check_failure(const Job& job) const {
         return MUST(order.resend != Resend::transport && job.sends == 1 &&
                     job.handed_back == (order.resend == Resend::upper));
     case ECONNABORTED:
+        // Two breaks make it a suspect. The rest were on connections that worked without it.
+        MUST(std::max<unsigned>(order.history.blamed_breaks, 2) + job.sends_on_working_links >= 8);
         return MUST(order.history.blamed_breaks + job.sends >= 8);
     case EMSGSIZE:
         return MUST(lied_to || order.shape.reply > order.max_reply ||
-                    (job.refused && offers_single_segments()));
+                    (job.refused && may_lack_segments(job)));
     case EPROTO:
         return MUST(lied_to);
     default:
@@ -261,6 +339,7 @@ void Rig::check_failure(const Job& job) const {
 void Rig::complete(xprt::Call& call) noexcept {
     Job& job = *static_cast<Record&>(call).job;
     const xprt::Outcome& outcome = call.outcome;
+    acting_on_.reset();
     MUST(std::erase(unfinished, &job) == 1);
     job.code = outcome.fault.code();
     job.text = outcome.fault.text();
@@ -270,6 +349,8 @@ void Rig::complete(xprt::Call& call) noexcept {
     job.refused = was_refused(job);
     MUST(outcome.sent == (job.sends > 0));
     check_fence(job, outcome);
+    // Only a cancel leaves a call on a connection, from which the server could yet receive it.
+    MUST(job.cancelled || server.links_awaiting(job.xid) == 0);
 
     MUST(take(Scatter(job.message)) == job.order.shape.call_bytes(job.xid));
     const Data placed = take(Scatter(job.destination));
@@ -277,16 +358,14 @@ void Rig::complete(xprt::Call& call) noexcept {
     give_up_memory(job);
     const bool honest = !server.lied_about.contains(job.xid);
     // The reply must outlast whatever the upper layer does.
-    ++completing_;
     inside(&job);
-    --completing_;
     MUST(outcome.fault.code() == job.code && outcome.fault.text() == job.text);
     job.code == 0 ? check_reply(job, outcome, placed, honest) : check_failure(job);
 }
 
 void Rig::give_up_memory(Job& job) {
     if (job.order.registered) {
-        transport->deregister_memory(job.memory.data());
+        MUST(deregister(job) == 0);
     }
     // Whatever still follows these pointers crashes.
     std::ranges::fill(job.message, iovec{nullptr, SIZE_MAX});

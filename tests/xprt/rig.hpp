@@ -48,6 +48,11 @@ struct Job {
     /// As it ended, before a later call could take its XID.
     bool refused = false;
     unsigned sends = 0;
+    /// Those on a connection that had answered another call.
+    unsigned sends_on_working_links = 0;
+    /// The serial and the port of the link that it was last sent on.
+    unsigned last_link = 0;
+    unsigned last_port = 0;
     std::set<unsigned> links;
     bool sent_twice_on_a_link = false;
     /// Every key that a Send has named for it.
@@ -72,6 +77,8 @@ public:
     void open(unsigned paths = 1);
     Job& submit(const Order& order = {});
     void cancel(Job& job);
+    /// The errno of an attempt to deregister the memory of a job that registered it.
+    int deregister(const Job& job);
     void accept_callbacks();
     void close();
 
@@ -119,9 +126,11 @@ private:
     void recycle(xprt::Call& call) noexcept override;
     std::size_t answer(Bytes call, MutableBytes reply) noexcept override;
 
-    void note_call(const Link& on, const Message& message);
+    void note_call(Link& on, const Message& message);
+    void check_refusal(int code, bool in_use);
+    void check_drop(const Link& link) const;
     [[nodiscard]] bool was_refused(const Job& job) const;
-    [[nodiscard]] bool offers_single_segments() const;
+    [[nodiscard]] bool may_lack_segments(const Job& job) const;
     void check_fence(const Job& job, const xprt::Outcome& outcome) const;
     void check_failure(const Job& job) const;
     void give_up_memory(Job& job);
@@ -131,7 +140,8 @@ private:
     /// Submitted and not yet recycled.
     std::vector<Job*> held_;
     std::uint32_t next_xid_ = 0xfffffff0;
-    unsigned completing_ = 0;
+    /// The XID that is being submitted or cancelled, until a completion runs.
+    std::optional<std::uint32_t> acting_on_;
     bool closed_ = false;
 };
 

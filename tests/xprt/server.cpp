@@ -105,14 +105,29 @@ void Server::seen(Link& link, Bytes bytes) {
     }
     if (const Message message = Message::decode(bytes); !message.is_call()) {
         sessions_[&link].in_flight.erase(message.xid);
+        sessions_[&link].answered = true;
         sessions_[&link].credits = std::max(message.credit, 1U);
+    }
+}
+
+void Server::dropped(Link& link) {
+    if (on_drop) {
+        on_drop(link);
     }
 }
 
 void Server::destroyed(Link& link) {
     sessions_.erase(&link);
+    std::ranges::copy_if(calls, std::back_inserter(orphans),
+                         [&](const Call& call) { return call.link == &link; });
     std::erase_if(calls, [&](const Call& call) { return call.link == &link; });
     std::erase_if(answered, [&](const auto& entry) { return entry.second == &link; });
+}
+
+std::size_t Server::links_awaiting(std::uint32_t xid) const {
+    return static_cast<std::size_t>(std::ranges::count_if(sessions_, [&](const auto& entry) {
+        return !entry.first->abused && entry.second.in_flight.contains(xid);
+    }));
 }
 
 Server::Call Server::take(std::size_t index) {
@@ -216,8 +231,8 @@ void Server::answer(const Call& call) {
     if (reply.proc == rdma_error) {
         refused.insert(call.xid);
     }
-    // ERR_CHUNK may not be the end of a call with more than one segment.
-    const bool last_word = reply.proc != rdma_error || call.pieces().size() <= 1;
+    // ERR_CHUNK may not be the end of a call that could offer more segments, or fewer.
+    const bool last_word = reply.proc != rdma_error || (call.pieces().size() <= 1 && !call.reply);
     if (call.link->deliver(reply.encode(), key_to_invalidate(call)) && last_word) {
         answered[call.xid] = call.link;
     }

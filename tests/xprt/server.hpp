@@ -40,6 +40,8 @@ struct Message {
     static Message decode(Bytes bytes);
     [[nodiscard]] Pieces pieces() const;
     [[nodiscard]] bool is_call() const;
+    /// Whether it is a NULL call with no credential, which no Shape is.
+    [[nodiscard]] bool is_ping() const;
 };
 
 /// An RPC reply, cut on both sides of the bytes of its eligible item.
@@ -94,6 +96,12 @@ public:
         return sessions_[&link].callbacks;
     }
 
+    /// How many connections that still exist have carried this XID and brought no reply to it.
+    /// Those that a lie has travelled on are left out.
+    [[nodiscard]] std::size_t links_awaiting(std::uint32_t xid) const;
+    /// Whether the requester has seen anything on this link that it could take for a reply.
+    [[nodiscard]] bool has_answered(Link& link) { return link.abused || sessions_[&link].answered; }
+
     Habits habits;
     /// Turns a whole RPC call into its reply.
     std::function<Results(const Data&)> program = Shape::serve;
@@ -109,6 +117,8 @@ public:
     std::uint32_t callback_credits = 0;
 
     std::deque<Call> calls;
+    /// Calls that it had received, and not yet run, when their connection ended.
+    std::vector<Message> orphans;
     std::vector<Message> callback_replies;
     /// XIDs that a lie has named, and those of calls whose true reply has been sent.
     std::set<std::uint32_t> lied_about;
@@ -116,13 +126,16 @@ public:
     /// XIDs that have drawn ERR_CHUNK.
     std::set<std::uint32_t> refused;
     /// Told of each call as the requester stages it.
-    std::function<void(const Link&, const Message&)> on_call;
+    std::function<void(Link&, const Message&)> on_call;
+    /// Told when the requester ends a connection that works.
+    std::function<void(const Link&)> on_drop;
 
 private:
     /// One connection, as the requester can know it.
     struct Session {
         std::set<std::uint32_t> in_flight;
         std::uint32_t credits = 1;
+        bool answered = false;
         std::uint32_t callbacks = 0;
         /// The reverse credits for which receives have been posted.
         std::uint32_t callback_credits = 0;
@@ -132,6 +145,7 @@ private:
     void flushed(Link& link) override;
     void delivered(Link& link, Bytes bytes) override;
     void seen(Link& link, Bytes bytes) override;
+    void dropped(Link& link) override;
     void destroyed(Link& link) override;
 
     std::optional<Data> assemble(const Call& call) const;

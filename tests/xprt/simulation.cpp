@@ -34,6 +34,8 @@ private:
     void cancel();
     void step();
     void disturb();
+    void turn_away();
+    void run_orphans();
     void call_back(Link& link);
     void lie(const Server::Call& call);
     void distort(Message& message);
@@ -44,6 +46,7 @@ private:
     // Each life has only some kinds of trouble, so that none hides the others. 0 means never.
     unsigned failure_odds_ = 0;
     unsigned cut_odds_ = 0;
+    unsigned outage_odds_ = 0;
     unsigned lie_odds_ = 0;
     unsigned cancel_odds_ = 0;
     unsigned submit_odds_ = 0;
@@ -89,6 +92,7 @@ void Simulation::configure() {
 
     failure_odds_ = pick({0U, 0U, 20U, 200U});
     cut_odds_ = pick({0U, 10U, 100U});
+    outage_odds_ = pick({0U, 0U, 0U, 15U});
     lie_odds_ = pick({0U, 0U, 3U, 20U});
     cancel_odds_ = pick({0U, 4U, 30U});
     submit_odds_ = pick({0U, 3U});
@@ -216,6 +220,14 @@ void Simulation::disturb() {
     if (one_in(cut_odds_ * 4UL)) {
         fabric.remove_device(below(fabric.devices.size()));
     }
+    if (one_in(outage_odds_)) {
+        turn_away();
+    }
+    run_orphans();
+    if (one_in(4) && !rig_.unfinished.empty()) {
+        const Job& job = *any(rig_.unfinished);
+        MUST(!job.order.registered || rig_.deregister(job) == EBUSY);
+    }
     fabric.black_hole = one_in(cut_odds_);
     if (one_in(wait_odds_) || fabric.links.empty()) {
         rig_.clock.time += pick<Duration>({1ms, 15ms, 15ms, 120ms, 1100ms, 11s, 61s});
@@ -228,6 +240,29 @@ void Simulation::disturb() {
     }
     if (one_in(15)) {
         rig_.transport->process(true);
+    }
+}
+
+/// For a while the server accepts connections and drops them: at any call, or at one call only.
+void Simulation::turn_away() {
+    Server& server = rig_.server;
+    const bool at_any = rig_.unfinished.empty() || one_in(2);
+    const std::uint32_t fatal = at_any ? 0 : any(rig_.unfinished)->xid;
+    rig_.pass(pick<Duration>({100ms, 3s}), [&] {
+        for (; !server.calls.empty(); rig_.settle()) {
+            const Server::Call call = server.take();
+            at_any || call.xid == fatal ? call.link->cut() : server.answer(call);
+        }
+    });
+}
+
+/// The server goes on with the calls of connections that have ended. None can reach its chunks,
+/// even if it has been resent and is still unfinished.
+void Simulation::run_orphans() {
+    for (const Message& call : std::exchange(rig_.server.orphans, {})) {
+        for (const Piece& piece : call.pieces()) {
+            MUST(!rig_.fabric.exposed.contains(piece.handle));
+        }
     }
 }
 

@@ -1,7 +1,8 @@
-// XPRTRDMA_SEED=N replays one seed, and XPRTRDMA_SEEDS=N says how many to run.
+// XPRTRDMA_SEED=N replays one seed. XPRTRDMA_SEEDS=M runs M seeds, from that one or from 0.
 
 #include "tests/xprt/simulation.hpp"
 
+#include <algorithm>
 #include <boost/test/unit_test.hpp>
 #include <cstdlib>
 #include <vector>
@@ -10,9 +11,17 @@ using namespace xprtrdma;
 
 namespace {
 
+std::uint64_t number_in(const char* variable, std::uint64_t otherwise) {
+    const char* text = std::getenv(variable);
+    return text != nullptr ? std::stoull(text) : otherwise;
+}
+
+std::uint64_t first_seed() {
+    return number_in("XPRTRDMA_SEED", 0);
+}
+
 std::uint64_t seeds_to_run() {
-    const char* count = std::getenv("XPRTRDMA_SEEDS");
-    return count != nullptr ? std::stoull(count) : 10'000;
+    return number_in("XPRTRDMA_SEEDS", std::getenv("XPRTRDMA_SEED") != nullptr ? 1 : 10'000);
 }
 
 }  // namespace
@@ -20,9 +29,8 @@ std::uint64_t seeds_to_run() {
 BOOST_AUTO_TEST_SUITE(simulation)
 
 BOOST_AUTO_TEST_CASE(every_promise_holds_under_random_faults) {
-    const char* one = std::getenv("XPRTRDMA_SEED");
-    const std::uint64_t first = one != nullptr ? std::stoull(one) : 0;
-    const std::uint64_t seeds = one != nullptr ? 1 : seeds_to_run();
+    const std::uint64_t first = first_seed();
+    const std::uint64_t seeds = seeds_to_run();
     Counters total;
     for (std::uint64_t seed = first; seed < first + seeds; ++seed) {
         BOOST_TEST_CHECKPOINT("replay with XPRTRDMA_SEED=" << seed);
@@ -39,10 +47,11 @@ BOOST_AUTO_TEST_CASE(every_promise_holds_under_random_faults) {
 
 BOOST_AUTO_TEST_CASE(a_seed_gives_the_same_run_again) {
     std::vector<std::vector<char>> ballast;
-    for (std::uint64_t seed = 0; seed < 10 + seeds_to_run() / 20; ++seed) {
+    const std::uint64_t seeds = 10 + std::min<std::uint64_t>(seeds_to_run() / 20, 500);
+    for (std::uint64_t seed = first_seed(); seed < first_seed() + seeds; ++seed) {
         const Counters first = model::simulate(seed);
         // Nothing may depend on where memory happens to lie.
-        ballast.emplace_back(5000 + seed * 37);
+        ballast.emplace_back(5000 + ballast.size() * 37);
         const Counters second = model::simulate(seed);
         for (const auto& [name, field] : counter_names()) {
             BOOST_REQUIRE_MESSAGE(first.*field == second.*field, name << " with seed " << seed);

@@ -33,6 +33,14 @@ inline long calls_on(const Rig& rig, unsigned port) {
     return std::ranges::count(rig.server.calls, port, [](const auto& c) { return c.link->port; });
 }
 
+/// Answers each call as it comes, but drops the connection of those that are `fatal`.
+inline void serve_or_drop(Rig& rig, const std::function<bool(const Message&)>& fatal) {
+    for (; !rig.server.calls.empty(); rig.settle()) {
+        const Server::Call call = rig.server.take();
+        fatal(call) ? call.link->cut() : rig.server.answer(call);
+    }
+}
+
 /// The times, in milliseconds from now, at which `count` goes up.
 inline std::string history(Rig& rig, Duration time, const unsigned& count) {
     std::string times;

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <boost/intrusive/set_hook.hpp>
+
 #include "mr/header_pool.hpp"
 #include "mr/lender.hpp"
 #include "xprt/requester/retry_policy.hpp"
@@ -37,7 +39,7 @@ struct Outcome {
         cancelled,
         /// Only this try has ended, and the upper layer may make another.
         handed_back,
-        /// An ERR_CHUNK that a try with one segment in each chunk might not draw. The transport
+        /// An ERR_CHUNK that a try with the History's `segments` might not draw. The transport
         /// turns this into another try or one of the other kinds.
         segments_refused,
     };
@@ -55,10 +57,13 @@ struct Outcome {
     MutableBytes result_buffer;
 };
 
+/// A base for objects that are in at most one intrusive set at a time.
+using Sorted = boost::intrusive::set_base_hook<UncheckedLinks>;
+
 /// One RPC, from submit until it is recycled. It outlives connections. The upper layer provides
 /// the storage, and fills in `request` and `history`; all the rest belongs to the transport.
 /// docs/architecture.md draws its states.
-struct Call : Linked, Immovable {
+struct Call : Linked, Sorted, Immovable {
     enum class State : std::uint8_t {
         /// Waiting in the CallQueue, holding nothing.
         queued,
@@ -72,15 +77,27 @@ struct Call : Linked, Immovable {
         done,
     };
 
+    /// Which of the CallQueue's indexes have seen it since it joined its present list.
+    struct Indexed {
+        bool by_deadline = false;
+        bool by_memory = false;
+
+        bool operator==(const Indexed&) const = default;
+    };
+
     Request request;
     History history;
     Outcome outcome;
 
     State state = State::queued;
-    /// It was completed early, by a cancel, and only waits to give up its credit and buffers.
+    /// Nobody waits for it, and it only has its credit and buffers to give up. It was completed
+    /// early by a cancel, or it is the transport's ping.
     bool abandoned = false;
+    Indexed indexed;
     /// When the present try times out.
     Time reply_deadline = never;
+    /// When it stops waiting for `unmapping` to end. It is set only once the call is overdue.
+    Time unmap_deadline = never;
     Call* next_in_bucket = nullptr;
 
     // These belong to one connection, and are given up before the call goes to another.

@@ -1,30 +1,34 @@
 #pragma once
 
+#include <boost/intrusive/set.hpp>
+
+#include "xprt/requester/call_memory_index.hpp"
 #include "xprt/requester/call_table.hpp"
 
 namespace xprtrdma::xprt {
 
-/// A transport's unfinished calls. Each can be found by its XID, and is in one of three places:
+/// A transport's calls. Each can be found by its XID, and is in one of three places:
 ///
 ///     waiting (here)  ->  in flight (with a Connection)  ->  done (here)
+///
+/// Credits limit the calls in flight, but a million may be here, so nothing walks all of those
+/// twice. Two indexes find them by deadline and by memory. A call enters an index only when that is
+/// searched, and leaves it when it leaves its list. Most calls are gone before then, and never pay
+/// for either.
 class CallQueue : Immovable {
 public:
     [[nodiscard]] std::size_t size() const noexcept { return table_.size(); }
     [[nodiscard]] std::size_t waiting() const noexcept { return waiting_.size(); }
     [[nodiscard]] std::size_t done() const noexcept { return done_.size(); }
     [[nodiscard]] std::size_t in_flight() const noexcept { return size() - waiting() - done(); }
+    /// The calls that the upper layer is yet to be told about.
+    [[nodiscard]] std::size_t unfinished() const noexcept { return size() - abandoned_; }
 
-    /// Null if there is none. A cancelled call that is done is passed over, since a new call may
-    /// have its XID by now.
-    [[nodiscard]] Call* find(std::uint32_t xid) noexcept {
-        Call* const call = table_.find(xid);
-        return call != nullptr && call->abandoned && call->state == Call::State::done ? nullptr
-                                                                                      : call;
-    }
-    template <typename Visit>
-    void each(Visit visit) {
-        table_.each(visit);
-    }
+    [[nodiscard]] Call* find(std::uint32_t xid) noexcept { return table_.find(xid); }
+    /// The waiting call whose deadline comes first; null if none has one.
+    [[nodiscard]] Call* most_urgent_waiting() noexcept;
+    /// The XID of a call, waiting or done, that names any of this memory. Throws std::bad_alloc.
+    [[nodiscard]] std::optional<std::uint32_t> user_of(Bytes memory);
 
     /// The call waits behind all others.
     void add(Call& call) noexcept {
@@ -32,9 +36,20 @@ public:
         call.state = Call::State::queued;
         waiting_.push_back(call);
     }
+    /// The call waits in front of all others.
+    void add_first(Call& call) noexcept {
+        table_.insert(call);
+        put_back(call);
+    }
     [[nodiscard]] Call& first_waiting() noexcept { return waiting_.front(); }
     /// A Connection takes the first waiting call.
-    Call& take_waiting() noexcept { return waiting_.pop_front(); }
+    Call& take_waiting() noexcept { return take(waiting_, waiting_.front()); }
+
+    /// For a call in flight that the upper layer does not wait for.
+    void abandon(Call& call) noexcept {
+        call.abandoned = true;
+        ++abandoned_;
+    }
 
     // These two take a call that was in flight, and that its Connection has let go of.
     /// It waits in front of all others.
@@ -47,16 +62,40 @@ public:
         done_.push_back(call);
     }
 
-    void finish_waiting(Call& call) noexcept { finish(waiting_.remove(call)); }
+    void finish_waiting(Call& call) noexcept { finish(take(waiting_, call)); }
     /// Done calls are completed in the order in which they were finished.
     [[nodiscard]] Call& first_done() noexcept { return done_.front(); }
-    void put_back_done(Call& call) noexcept { put_back(done_.remove(call)); }
-    void remove_done(Call& call) noexcept { table_.erase(done_.remove(call)); }
+    void put_back_done(Call& call) noexcept { put_back(take(done_, call)); }
+    void remove_done(Call& call) noexcept {
+        table_.erase(take(done_, call));
+        if (call.abandoned) {
+            --abandoned_;
+        }
+    }
 
 private:
+    struct DeadlineOf {
+        using type = Time;
+        Time operator()(const Call& call) const noexcept { return call.history.deadline; }
+    };
+
+    Call& take(List<Call>& list, Call& call) noexcept {
+        if (call.indexed != Call::Indexed{}) {
+            unindex(call);
+        }
+        return list.remove(call);
+    }
+    XPRTRDMA_SLOW_PATH void unindex(Call& call) noexcept;
+    void index_memory();
+
     CallTable table_;
     List<Call> waiting_;
     List<Call> done_;
+    std::size_t abandoned_ = 0;
+    boost::intrusive::multiset<Call, boost::intrusive::base_hook<Sorted>,
+                               boost::intrusive::key_of_value<DeadlineOf>>
+        by_deadline_;
+    CallMemoryIndex by_memory_;
 };
 
 }  // namespace xprtrdma::xprt

@@ -44,6 +44,10 @@ public:
 
     /// Null while it is down.
     [[nodiscard]] Connection* connection() const noexcept { return connection_.get(); }
+    /// Whether this is its connection, or the closed one that it still keeps.
+    [[nodiscard]] bool owns(const Connection* connection) const noexcept {
+        return connection == connection_.get() || connection == closed_.get();
+    }
     /// Why its last connection or attempt ended.
     [[nodiscard]] const Fault& last_fault() const noexcept { return last_fault_; }
 

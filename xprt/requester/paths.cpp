@@ -39,15 +39,16 @@ bool Paths::any_up() const noexcept {
     return std::ranges::any_of(paths_, &Path::up);
 }
 
-const Fault& Paths::latest_fault() const noexcept {
+const Path& Paths::last_to_fail() const noexcept {
     const auto ended_at = [](const Path& path) {
         return path.last_fault() ? path.since() : Time::min();
     };
-    return std::ranges::max_element(paths_, {}, ended_at)->last_fault();
+    return *std::ranges::max_element(paths_, {}, ended_at);
 }
 
 Path& Paths::carrier_of(const Call& call) noexcept {
-    return *std::ranges::find(paths_, call.connection, &Path::connection);
+    return *std::ranges::find_if(paths_,
+                                 [&](const Path& path) { return path.owns(call.connection); });
 }
 
 Path* Paths::roomiest() noexcept {
@@ -94,10 +95,16 @@ void Paths::note_ready(Path& path) noexcept {
 
 void Paths::disconnect(Path& path, const Disconnect& cause, List<Call>& lost) noexcept {
     path.connection()->close(lost);
-    note_end(path, cause, retry_after(path, cause));
+    note_end(path, cause, retry_after(path, cause, lost));
 }
 
-Path::Retry Paths::retry_after(const Path& path, const Disconnect& cause) noexcept {
+Path::Retry Paths::retry_after(const Path& path, const Disconnect& cause,
+                               const List<Call>& lost) noexcept {
+    // A server that answers the ping and little else must not use up a suspect's tries at once.
+    if (cause.may_blame_a_call() && !lost.empty() &&
+        RetryPolicy::must_travel_alone(lost.front().history)) {
+        return Path::Retry::backing_off;
+    }
     if (cause.intended() || path.connection()->answered()) {
         return Path::Retry::at_once;
     }

@@ -28,8 +28,9 @@ public:
     [[nodiscard]] std::span<Path> all() noexcept { return paths_; }
     [[nodiscard]] std::span<const Path> all() const noexcept { return paths_; }
     [[nodiscard]] bool any_up() const noexcept;
-    /// Why the connection or the attempt that ended last did so.
-    [[nodiscard]] const Fault& latest_fault() const noexcept;
+    /// The path whose connection or attempt ended last; the first if none has.
+    [[nodiscard]] const Path& last_to_fail() const noexcept;
+    /// For a call that has a connection.
     [[nodiscard]] Path& carrier_of(const Call& call) noexcept;
 
     /// The path with the most room for calls; null if none has any.
@@ -61,7 +62,8 @@ private:
     void maintain(Path& path, bool urgent, Time now) noexcept;
     void connect(Path& path, Time now) noexcept;
     void note_end(Path& path, const Disconnect& cause, Path::Retry retry) noexcept;
-    Path::Retry retry_after(const Path& path, const Disconnect& cause) noexcept;
+    Path::Retry retry_after(const Path& path, const Disconnect& cause,
+                            const List<Call>& lost) noexcept;
     [[nodiscard]] bool may_connect(const Path& path) const noexcept;
 
     Provider& provider_;

@@ -22,7 +22,15 @@ Duration RetryPolicy::reply_timeout(const History& history) const noexcept {
         return timeo_;
     }
     // It grows, so that an operation that is merely slow completes in the end.
-    return std::min(timeo_ * (std::min(history.timeouts, 10000U) + 1), longest_reply_timeout);
+    return std::min(timeo_ * (history.timeouts + 1), longest_reply_timeout);
+}
+
+bool RetryPolicy::should_reclaim_credits(const Load& load, bool calls_waiting) noexcept {
+    if (load.overdue_abandoned == 0) {
+        return false;
+    }
+    return load.awaited == 0 ||
+           (calls_waiting && load.all_resendable && load.overdue_abandoned >= load.awaited);
 }
 
 RetryPolicy::Verdict RetryPolicy::after_disconnect(Resend resend, const History& history,

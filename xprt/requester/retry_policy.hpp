@@ -30,8 +30,10 @@ struct History {
     /// For all tries together. The transport brings it forward to the limit of `soft`.
     Time deadline = never;
     /// How many tries got no reply within their timeout.
-    std::uint32_t timeouts = 0;
-    /// How many connections broke while this was the oldest call that they carried.
+    std::uint16_t timeouts = 0;
+    /// If it is `lost`, the index of the path that the last try took.
+    std::uint16_t last_path = 0;
+    /// How many broken connections have been counted against it.
     std::uint8_t blamed_breaks = 0;
     /// Whether an earlier try was sent, and so may have run.
     bool lost = false;
@@ -43,8 +45,9 @@ struct History {
 
 class RetryPolicy {
 public:
-    /// Each break is counted against the oldest unanswered call, which may be innocent. That call
-    /// is resent first, and soon alone, so this many breaks show that it is the cause.
+    /// A break is counted against the oldest unanswered call, which may be innocent. That call is
+    /// resent first, and soon alone on connections that work without it, so this many breaks show
+    /// that it is the cause.
     static constexpr std::uint8_t max_blamed_breaks = 8;
 
     /// What becomes of a call whose try has come to nothing.
@@ -57,6 +60,15 @@ public:
         not_resendable,
         /// It fails: it keeps breaking its connection.
         give_up,
+    };
+
+    /// The calls that one connection has in flight.
+    struct Load {
+        /// Those that the upper layer waits for, and whether all of them would outlast a drop.
+        std::size_t awaited = 0;
+        bool all_resendable = true;
+        /// Those that nobody waits for, and that the server has left unanswered for too long.
+        std::size_t overdue_abandoned = 0;
     };
 
     explicit RetryPolicy(const Settings& settings) noexcept
@@ -76,10 +88,21 @@ public:
         return history.blamed_breaks > 1;
     }
 
+    /// Whether a break is counted against the oldest call on that connection. Any break can make a
+    /// call a suspect. After that only those of connections that have answered another call count,
+    /// since a server that is starting or stopping may drop every connection that it accepts.
+    static bool blames(const History& history, bool connection_answered) noexcept {
+        return connection_answered || !must_travel_alone(history);
+    }
+
+    /// Whether to drop a connection to get back the credits of abandoned calls. That must fail no
+    /// other call, and it makes others start again only if the queue is short of those credits.
+    static bool should_reclaim_credits(const Load& load, bool calls_waiting) noexcept;
+
     /// For a call whose connection has ended. `timed_out` means that this call's timeout ended it.
     static Verdict after_disconnect(Resend resend, const History& history, bool timed_out,
                                     Time now) noexcept;
-    /// For a call that drew ERR_CHUNK with several segments in a chunk.
+    /// For a call that drew an ERR_CHUNK which another number of segments might not.
     static Verdict after_refused_segments(Resend resend) noexcept;
 
     /// How long to wait before connecting, after so many attempts in a row have failed. `urgent`

@@ -34,19 +34,13 @@ Transport::Transport(const Settings& settings, const RoutePlan& routes,
 }
 
 int Transport::submit(Call& call, bool more) noexcept {
-    if (state() == State::closed) {
-        return ESHUTDOWN;
-    }
-    if (const Call* twin = calls_.find(call.request.xid)) {
-        if (!twin->abandoned) {
-            return EEXIST;
+    if (state() == State::closed || calls_.find(call.request.xid) != nullptr ||
+        calls_.size() >= common_.settings.max_queue) {
+        if (const int refusal = make_way_for(call)) {
+            // Earlier calls may have been held back for this one.
+            flush();
+            return refusal;
         }
-        // The reply to the cancelled call could not be told from the reply to this one.
-        disconnect_by_choice(*twin, "the XID of a cancelled call was used again");
-    }
-    if (calls_.size() >= common_.settings.max_queue) {
-        ++counters_.full_queues;
-        return EAGAIN;
     }
     XPRTRDMA_PROBE(submit, call.request.xid, call.request.message.length());
 
@@ -66,6 +60,27 @@ int Transport::submit(Call& call, bool more) noexcept {
     unposted_ = true;
     if (!more) {
         flush();
+    }
+    return 0;
+}
+
+/// Returns the errno with which submit() refuses the call, or 0 if it can be taken after all.
+int Transport::make_way_for(const Call& call) noexcept {
+    if (state() == State::closed) {
+        return ESHUTDOWN;
+    }
+    const Call* const twin = calls_.find(call.request.xid);
+    if (twin != nullptr && !twin->abandoned) {
+        return EEXIST;
+    }
+    if (calls_.unfinished() >= common_.settings.max_queue) {
+        ++counters_.full_queues;
+        return EAGAIN;
+    }
+    if (twin != nullptr) {
+        // The reply to the cancelled call could not be told from the reply to this one.
+        disconnect_by_choice(paths_.carrier_of(*twin),
+                             "the XID of a cancelled call was used again");
     }
     return 0;
 }
@@ -148,6 +163,9 @@ void Transport::dispatch() noexcept {
             return;
         }
         Call& call = calls_.first_waiting();
+        if (RetryPolicy::must_travel_alone(call.history) && ping_before_suspect(connection)) {
+            continue;
+        }
         mr::Failure failure = connection.send();
         if (failure) {
             failure = send_after_failure(*path, failure);
@@ -165,6 +183,7 @@ void Transport::dispatch() noexcept {
         }
         call.reply_deadline =
             call.request.times_out_at_timeo ? now + policy_.reply_timeout(call.history) : never;
+        call.unmap_deadline = never;
         timer_.expire_by(std::min(call.reply_deadline, now + idle_time));
     }
 }
@@ -173,9 +192,11 @@ std::size_t Transport::complete_done() noexcept {
     std::size_t completed = 0;
     while (calls_.done() > 0) {
         Call& call = calls_.first_done();
-        if (call.outcome.kind != Outcome::Kind::segments_refused ||
-            !retry_with_single_segments(call)) {
-            completed += call.abandoned ? 0 : 1;
+        if (call.abandoned) {
+            discard(call);
+        } else if (call.outcome.kind != Outcome::Kind::segments_refused ||
+                   !retry_with_other_segments(call)) {
+            ++completed;
             complete(call);
         }
     }
@@ -184,14 +205,26 @@ std::size_t Transport::complete_done() noexcept {
 
 void Transport::complete(Call& call) noexcept {
     calls_.remove_done(call);
-    if (!call.abandoned) {
-        upper_.complete(call);
-    }
+    upper_.complete(call);
     // The reply lies in the connection's buffers until here.
     if (call.connection != nullptr) {
         call.connection->release(call);
     }
     upper_.recycle(call);
+}
+
+/// What complete() is to other calls, this is to an abandoned one.
+void Transport::discard(Call& call) noexcept {
+    calls_.remove_done(call);
+    const bool answered = call.connection != nullptr;
+    if (answered) {
+        call.connection->release(call);
+    }
+    if (&call == &ping_) {
+        ping_state_ = answered ? PingState::idle : PingState::unanswered;
+    } else {
+        upper_.recycle(call);
+    }
 }
 
 void Transport::finish_waiting(Call& call) noexcept {
@@ -217,7 +250,7 @@ bool Transport::cancel(std::uint32_t xid) noexcept {
         return false;
     }
     if (call->lends_in_place()) {
-        disconnect_by_choice(*call, "it was dropped to cancel a call");
+        disconnect_by_choice(paths_.carrier_of(*call), "it was dropped to cancel a call");
     }
     set_cancelled(*call, "the call was cancelled");
     if (call->state == Call::State::queued) {
@@ -227,7 +260,7 @@ bool Transport::cancel(std::uint32_t xid) noexcept {
         complete(*call);
     } else {
         // The server has only pool memory, so the caller need not wait, nor the connection end.
-        call->abandoned = true;
+        abandon(*call);
         upper_.complete(*call);
     }
     if (!processing_) {
@@ -235,6 +268,15 @@ bool Transport::cancel(std::uint32_t xid) noexcept {
         wakeup_.request();
     }
     return true;
+}
+
+/// The call's own deadline no longer matters, but its credit must come back some time.
+void Transport::abandon(Call& call) noexcept {
+    calls_.abandon(call);
+    if (call.reply_deadline == never) {
+        call.reply_deadline = timer_.now() + common_.settings.timeo;
+        timer_.expire_by(call.reply_deadline);
+    }
 }
 
 void Transport::close() noexcept {

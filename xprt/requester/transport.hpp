@@ -3,6 +3,7 @@
 #include "base/wakeup.hpp"
 #include "xprt/requester/memory_wait.hpp"
 #include "xprt/requester/paths.hpp"
+#include "xprt/requester/ping.hpp"
 
 namespace xprtrdma::xprt {
 
@@ -32,7 +33,7 @@ public:
     [[nodiscard]] State state() const noexcept { return paths_.state(); }
 
     /// Takes a call, or returns an errno: EAGAIN at maxqueue, EEXIST for an XID in use, ESHUTDOWN.
-    /// With `more`, posting waits for the next submit, flush() or process().
+    /// With `more`, posting waits for the next submit, even a refused one, flush() or process().
     int submit(Call& call, bool more) noexcept;
     /// Returns how many calls it completed.
     std::size_t process(bool spinning) noexcept;
@@ -77,28 +78,48 @@ private:
     /// After this long without a call, idle buffers are freed.
     static constexpr Duration idle_time = std::chrono::seconds(5);
 
+    enum class PingState : std::uint8_t {
+        idle,
+        /// From its Send until it has been taken off the queue.
+        in_use,
+        /// Idle, and the last got no reply.
+        unanswered,
+    };
+
     // transport.cpp: the flow of calls that go well.
+    XPRTRDMA_SLOW_PATH int make_way_for(const Call& call) noexcept;
     void process_connections(bool spinning) noexcept;
     bool post() noexcept;
     void dispatch() noexcept;
     std::size_t complete_done() noexcept;
     void complete(Call& call) noexcept;
+    XPRTRDMA_SLOW_PATH void discard(Call& call) noexcept;
+    void abandon(Call& call) noexcept;
+    void finish_waiting(Call& call) noexcept;
 
     // transport_shortage.cpp: calls that cannot be lent memory.
     XPRTRDMA_SLOW_PATH mr::Failure send_after_failure(Path& path, mr::Failure failure) noexcept;
     XPRTRDMA_SLOW_PATH bool wait_for_memory(const mr::Domain& domain,
                                             const mr::Failure& failure) noexcept;
 
-    // transport_recovery.cpp: connections that end, and calls that time out.
+    // transport_recovery.cpp: connections that end, and tries that come to nothing.
     XPRTRDMA_SLOW_PATH void on_broken(Path& path) noexcept;
     void disconnect(Path& path, const Disconnect& cause, const Call* timed_out = nullptr) noexcept;
-    XPRTRDMA_SLOW_PATH void disconnect_by_choice(const Call& carried, const char* why) noexcept;
-    void retry_or_fail(Call& call, const Path& path, bool blamed, bool timed_out) noexcept;
-    XPRTRDMA_SLOW_PATH bool retry_with_single_segments(Call& call) noexcept;
+    XPRTRDMA_SLOW_PATH void disconnect_by_choice(Path& path, const char* why) noexcept;
+    void retry_or_fail(Call& call, const Path& path, bool timed_out) noexcept;
+    XPRTRDMA_SLOW_PATH bool retry_with_other_segments(Call& call) noexcept;
+    void note_lost(Call& call, const Path& path) const noexcept;
+
+    // transport_ping.cpp: whether a connection works without the call that is suspected.
+    XPRTRDMA_SLOW_PATH bool ping_before_suspect(Connection& connection) noexcept;
+
+    // transport_timeouts.cpp: calls whose time is up.
     XPRTRDMA_SLOW_PATH void on_timer() noexcept;
-    void check_deadlines(Call& call, Time now) noexcept;
+    void check_calls_in_flight(Path& path, Time now) noexcept;
+    void check_waiting_calls(Time now) noexcept;
+    void time_out_sent(Path& path, Call& call) noexcept;
     XPRTRDMA_SLOW_PATH void time_out_waiting(Call& call, const char* detail) noexcept;
-    void finish_waiting(Call& call) noexcept;
+    void set_timed_out(Call& call, const char* detail) const noexcept;
 
     Timer& timer_;
     Wakeup& wakeup_;
@@ -110,6 +131,8 @@ private:
     Counters counters_;
     mr::TransportMemory memory_;
     MemoryWait memory_wait_{memory_, common_.settings.timeo};
+    Ping ping_;
+    PingState ping_state_ = PingState::idle;
     CallQueue calls_;
     /// Last, because its connections use all of the above.
     Paths paths_;

@@ -1,21 +1,10 @@
-// What becomes of calls when a connection ends, and when time passes.
+// What becomes of calls when a connection ends, or the server refuses their chunks.
 
 #include <cerrno>
 
 #include "xprt/requester/transport.hpp"
 
 namespace xprtrdma::xprt {
-namespace {
-
-using Verdict = RetryPolicy::Verdict;
-
-void set_timed_out(Call& call, const Path& path, const char* detail) noexcept {
-    call.outcome.fault.set(ETIMEDOUT, "the call to %s timed out and %s: %s%s", path.name(),
-                           call.may_have_run() ? "may have run" : "was never sent", detail,
-                           no_answer_remedy(call.history));
-}
-
-}  // namespace
 
 void Transport::on_broken(Path& path) noexcept {
     // The path keeps the closed connection, and so this, until Paths::maintain().
@@ -33,12 +22,17 @@ void Transport::on_broken(Path& path) noexcept {
 
 /// Ends a path's connection, and decides the fate of its calls. It completes none of them.
 void Transport::disconnect(Path& path, const Disconnect& cause, const Call* timed_out) noexcept {
+    const bool answered = path.connection()->answered();
     List<Call> lost;
     paths_.disconnect(path, cause, lost);
-    // Newest first, so that they wait again in their old order. The oldest gets the blame.
+    if (cause.may_blame_a_call() && !lost.empty() && !lost.front().abandoned &&
+        RetryPolicy::blames(lost.front().history, answered)) {
+        ++lost.front().history.blamed_breaks;
+    }
+    // Newest first, so that they wait again in their old order.
     while (!lost.empty()) {
         Call& call = lost.pop_back();
-        retry_or_fail(call, path, lost.empty() && cause.may_blame_a_call(), &call == timed_out);
+        retry_or_fail(call, path, &call == timed_out);
     }
     memory_wait_.restart();
     if (!processing_) {
@@ -46,25 +40,23 @@ void Transport::disconnect(Path& path, const Disconnect& cause, const Call* time
     }
 }
 
-void Transport::disconnect_by_choice(const Call& carried, const char* why) noexcept {
+void Transport::disconnect_by_choice(Path& path, const char* why) noexcept {
     Disconnect cause{Disconnect::Reason::our_choice, {}};
     cause.fault.set(ECONNRESET, "%s", why);
-    disconnect(paths_.carrier_of(carried), cause);
+    disconnect(path, cause);
 }
 
 /// For a call that `path` was carrying when its connection ended.
-void Transport::retry_or_fail(Call& call, const Path& path, bool blamed, bool timed_out) noexcept {
-    if (state() == State::closed) {
-        return calls_.put_back(call);
-    }
+void Transport::retry_or_fail(Call& call, const Path& path, bool timed_out) noexcept {
+    using Verdict = RetryPolicy::Verdict;
     if (call.abandoned) {
         return calls_.finish(call);
     }
-    History& history = call.history;
-    history.lost = true;
-    if (blamed) {
-        ++history.blamed_breaks;
+    if (state() == State::closed) {
+        return calls_.put_back(call);
     }
+    note_lost(call, path);
+    const History& history = call.history;
     Fault& fault = call.outcome.fault;
     const char* const why = path.last_fault().text();
     switch (RetryPolicy::after_disconnect(call.request.resend, history, timed_out, timer_.now())) {
@@ -83,7 +75,7 @@ void Transport::retry_or_fail(Call& call, const Path& path, bool blamed, bool ti
         break;
     case Verdict::time_out:
         counters_.timeouts += timed_out ? 0 : 1;
-        set_timed_out(call, path, "the server did not answer");
+        set_timed_out(call, "the server did not answer");
         break;
     case Verdict::give_up:
         fault.set(ECONNABORTED,
@@ -97,18 +89,23 @@ void Transport::retry_or_fail(Call& call, const Path& path, bool blamed, bool ti
 
 /// For a call that is done because the server refused its segments. Returns whether it is waiting
 /// again; if not, it is to be completed.
-bool Transport::retry_with_single_segments(Call& call) noexcept {
-    const Verdict verdict = RetryPolicy::after_refused_segments(call.request.resend);
+bool Transport::retry_with_other_segments(Call& call) noexcept {
+    const RetryPolicy::Verdict verdict = RetryPolicy::after_refused_segments(call.request.resend);
+    const bool single = call.history.segments == SegmentLimit::single;
     call.outcome.kind = Outcome::Kind::failed;
-    if (state() == State::closed || verdict == Verdict::not_resendable) {
+    if (state() == State::closed || verdict == RetryPolicy::Verdict::not_resendable) {
+        // Its reply may have been too long for one segment. If the application makes the call
+        // again, that must not fail in the same way.
+        common_.single_segments = common_.single_segments && single;
         return false;
     }
-    log_.say(Level::info, "call %#x drew ERR_CHUNK; trying one segment in each chunk",
-             call.request.xid);
-    call.history.lost = true;
-    if (verdict == Verdict::hand_back) {
+    log_.say(Level::info, "call %#x drew ERR_CHUNK; trying %s", call.request.xid,
+             single ? "one segment in each chunk" : "a Reply chunk of several segments");
+    note_lost(call, paths_.carrier_of(call));
+    if (verdict == RetryPolicy::Verdict::hand_back) {
         call.outcome.kind = Outcome::Kind::handed_back;
-        call.outcome.fault.set(ECONNRESET, "the server refused a chunk of several segments");
+        call.outcome.fault.set(ECONNRESET, "the server refused a chunk of %s",
+                               single ? "several segments" : "one segment");
         return false;
     }
     call.connection->release(call);
@@ -118,60 +115,9 @@ bool Transport::retry_with_single_segments(Call& call) noexcept {
     return true;
 }
 
-void Transport::on_timer() noexcept {
-    const Time now = timer_.now();
-    calls_.each([&](Call& call) { check_deadlines(call, now); });
-    for (Path& path : paths_.all()) {
-        path.last_resort = false;
-    }
-    if (now < last_send_ + idle_time) {
-        timer_.expire_by(last_send_ + idle_time);
-    } else if (calls_.size() == 0) {
-        memory_.trim_for_idling();
-    } else {
-        timer_.expire_by(now + idle_time);
-    }
-}
-
-/// Ends the call's try, or the whole call, if its time is up. Otherwise sets the timer for it.
-void Transport::check_deadlines(Call& call, Time now) noexcept {
-    const Time deadline = call.history.deadline;
-    const bool in_flight = call.state != Call::State::queued && call.state != Call::State::done;
-    if (in_flight && now < std::min(deadline, call.reply_deadline)) {
-        return timer_.expire_by(std::min(deadline, call.reply_deadline));
-    }
-    if (in_flight) {
-        ++counters_.timeouts;
-        ++call.history.timeouts;
-        const char* const remedy = no_answer_remedy(call.history);
-        log_.say(Level::warning, "server not responding to call %#x%s", call.request.xid, remedy);
-        // Only a new connection gets back its credit and takes away its keys.
-        Disconnect cause{Disconnect::Reason::our_choice, {}};
-        cause.fault.set(ETIMEDOUT, "the server did not answer call %#x in time%s", call.request.xid,
-                        remedy);
-        log_.remember(cause.fault);
-        disconnect(paths_.carrier_of(call), cause, &call);
-    }
-    if (call.state != Call::State::queued) {
-        return;
-    }
-    if (now < deadline) {
-        return timer_.expire_by(deadline);
-    }
-    ++counters_.timeouts;
-    if (!paths_.any_up()) {
-        const Fault& why = paths_.latest_fault();
-        time_out_waiting(call, why ? why.text() : "no connection was up yet");
-    } else {
-        time_out_waiting(call, memory_wait_.active()
-                                   ? "it waited for memory; raise ulimit -l or maxpinned"
-                                   : "it waited for a credit");
-    }
-}
-
-void Transport::time_out_waiting(Call& call, const char* detail) noexcept {
-    set_timed_out(call, paths().front(), detail);
-    finish_waiting(call);
+void Transport::note_lost(Call& call, const Path& path) const noexcept {
+    call.history.lost = true;
+    call.history.last_path = static_cast<std::uint16_t>(&path - paths().data());
 }
 
 }  // namespace xprtrdma::xprt

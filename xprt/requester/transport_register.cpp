@@ -23,14 +23,24 @@ void Transport::deregister_memory(const std::byte* start) {
         throw Error(ENOENT, "cannot deregister %p: no registered memory starts there",
                     static_cast<const void*>(start));
     }
+    std::optional<std::uint32_t> user = calls_.user_of(memory);
     const auto elsewhere = [&](Bytes piece) { return !overlap(piece, memory); };
-    calls_.each([&](const Call& call) {
-        if (!call.abandoned &&
-            !(call.request.message.each(elsewhere) && call.request.destination.each(elsewhere))) {
-            throw Error(EBUSY, "cannot deregister %p: call %#x uses it; wait for it or cancel it",
-                        static_cast<const void*>(start), call.request.xid);
+    for (const Path& path : paths()) {
+        if (!path.up()) {
+            continue;
         }
-    });
+        path.connection()->each_call([&](const Call& call) {
+            const Request& request = call.request;
+            if (!call.abandoned &&
+                !(request.message.each(elsewhere) && request.destination.each(elsewhere))) {
+                user = request.xid;
+            }
+        });
+    }
+    if (user) {
+        throw Error(EBUSY, "cannot deregister %p: call %#x uses it; wait for it or cancel it",
+                    static_cast<const void*>(start), *user);
+    }
     memory_.server().remove(start);
 }
 
