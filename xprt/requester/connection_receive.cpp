@@ -25,7 +25,9 @@ void explain_error(const Header& header, Call& call) {
     }
     const Request& request = call.request;
     const bool several = call.has_several_segments();
-    if (several && !call.history.single_segments) {
+    const bool too_few = call.has_short_reply_chunk();
+    if (call.history.segments == SegmentLimit::usual && (several || too_few)) {
+        call.history.segments = too_few ? SegmentLimit::several : SegmentLimit::single;
         call.outcome.kind = Outcome::Kind::segments_refused;
     }
     call.outcome.fault.set(
@@ -80,7 +82,7 @@ void Connection::receive(const Completion& completion) noexcept {
         call->received = &block;
         accept_reply(sent_.remove(*call), parsed, header, message);
         if (call->live_keys == 0) {
-            // It lent nothing, or the reply itself invalidated its only key.
+            // It has no key of its own, or the reply itself invalidated the only one.
             finish(*call);
         } else {
             call->state = Call::State::replied;
@@ -129,8 +131,8 @@ void Connection::accept_reply(Call& call, Parsed parsed, const Header& header,
         ++counters_.rdma_errors;
         return explain_error(header, call);
     }
-    if (call.history.single_segments) {
-        common_.single_segments = true;
+    if (call.history.segments != SegmentLimit::usual) {
+        common_.single_segments = call.history.segments == SegmentLimit::single;
     }
     call.outcome.reply = message.subspan(header.size);
     call.long_reply = 0;
@@ -175,9 +177,10 @@ XPRTRDMA_SIDE_PATH void Connection::unmap_replied() noexcept {
     while (!replied_.empty() && sends_->has_room()) {
         Call& call = replied_.front();
         std::uint64_t& count = counters_.local_invalidations;
-        const mr::Unmapped unmapped = std::max({lender_->unmap(call.read_chunk, *sends_, count),
-                                                lender_->unmap(call.write_chunk, *sends_, count),
-                                                lender_->unmap(call.reply_chunk, *sends_, count)});
+        const mr::Unmapped unmapped =
+            std::max({mr::Lender::unmap(call.read_chunk, *sends_, count),
+                      mr::Lender::unmap(call.write_chunk, *sends_, count),
+                      mr::Lender::unmap(call.reply_chunk, *sends_, count)});
         if (unmapped == mr::Unmapped::refused) {
             broken_by().set(EIO, "%s refused to deregister memory", device_name());
             return;
