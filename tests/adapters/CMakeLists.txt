@@ -25,3 +25,47 @@ xprtrdma_suite(adapter_rules USES adapter_model
 target_compile_options(test_adapter_rules PRIVATE -Wno-missing-field-initializers)
 set_target_properties(test_adapter_rules PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
 adapter_test(rules mlx5 $<TARGET_FILE:test_adapter_rules>)
+
+xprtrdma_suite(adapter_client USES adapter_model nfs3_stubs rpcbench_rpcbind
+    SOURCES client_test.cpp ../nfsd/server.cpp)
+set_target_properties(test_adapter_client PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
+set(with_nfsd ${PROJECT_SOURCE_DIR}/tests/nfsd/run)
+foreach(suite differences unprivileged)
+    adapter_test(client.${suite} mlx5 ${with_nfsd} rxe frwr strategy=auto
+        $<TARGET_FILE:test_adapter_client> --run_test=${suite})
+endforeach()
+
+xprtrdma_suite(adapter_server SOURCES server_test.cpp USES adapter_model)
+target_compile_options(test_adapter_server PRIVATE -Wno-missing-field-initializers)
+adapter_test(server mlx5 $<TARGET_FILE:test_adapter_server>)
+
+set(rxe_addresses 192.0.2.1 2001:db8::1)
+set(siw_addresses 10.0.2.15 2001:db8:1::15)
+
+# suites_on(ADAPTER DEVICE STRATEGY [K=V...]) runs the other folders' suites under a profile, over
+# that device of the lab. STRATEGY is what strategy=auto must come to.
+function(suites_on adapter device strategy)
+    list(GET ${device}_addresses 0 address)
+    list(GET ${device}_addresses 1 address6)
+    set(windows no)
+    if(strategy STREQUAL frwr)
+        set(windows yes)
+    endif()
+    adapter_test(${adapter}.provider ${adapter} env XPRTRDMA_TEST_PROVIDER=verbs ${ARGN}
+        XPRTRDMA_TEST_ADDRESS=${address} XPRTRDMA_TEST_ADDRESS6=${address6}
+        XPRTRDMA_TEST_WINDOWS=${windows} $<TARGET_FILE:test_provider> --run_test=conformance)
+
+    set(nfsd ${with_nfsd} ${device} ${strategy} strategy=auto)
+    adapter_test(${adapter}.nfsd ${adapter} ${nfsd} $<TARGET_FILE:test_nfsd>
+        --run_test=interop/padded_*,short_reads_*,a_128_deep_*:counts/only_frwr_*,a_mebibyte_*)
+    adapter_test(${adapter}.reconnect ${adapter} ${nfsd} $<TARGET_FILE:test_adapter_client>
+        --run_test=any_adapter)
+    adapter_test(${adapter}.responder ${adapter} $<TARGET_FILE:test_svc>
+        --run_test=svc/echoes_*,errors_*,stalled_* -- ${address} provider=verbs strategy=auto)
+endfunction()
+
+suites_on(mlx5 rxe frwr)
+suites_on(irdma rxe fmr)
+suites_on(bnxt_re rxe fmr)
+suites_on(cxgb4 siw fmr)
+suites_on(mana rxe fmr XPRTRDMA_TEST_READS=128)

@@ -62,4 +62,17 @@ BOOST_AUTO_TEST_CASE(the_ack_timeout_of_a_queue_pair_is_recorded) {
     BOOST_TEST(adapter_get_counts().ack_timeout == 12U);
 }
 
+BOOST_AUTO_TEST_CASE(the_kernels_own_events_still_arrive) {
+    const Connected link("mlx5");
+    BOOST_REQUIRE_EQUAL(
+        std::system(
+            "ip address add 192.0.2.77/32 dev roce0 && ip address del 192.0.2.77/32 dev roce0"),
+        0);
+    for (int i = 0; i < 2; ++i) {
+        const ibv_async_event event = link.client.async_event();
+        BOOST_TEST(event.event_type == IBV_EVENT_GID_CHANGE);
+        BOOST_TEST(event.element.port_num == 1);
+    }
+}
+
 BOOST_AUTO_TEST_SUITE_END()

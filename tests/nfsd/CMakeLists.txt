@@ -32,4 +32,7 @@ foreach(strategy frwr fmr)
     nfsd_test(faults.${strategy} rxe ${strategy} strategy=${strategy} restarts:faults)
     nfsd_test(unprivileged.${strategy} rxe ${strategy} strategy=${strategy} an_unprivileged_*)
 endforeach()
+xprtrdma_test(nfsd.port_down guest COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/mend-wire
+    ${CMAKE_CURRENT_SOURCE_DIR}/run rxe frwr strategy=auto $<TARGET_FILE:test_nfsd>
+    --run_test=a_port_that_goes_down_*)
 nfsd_test(kerberos rxe frwr strategy=frwr kerberos)

@@ -197,6 +197,41 @@ BOOST_AUTO_TEST_CASE(a_timed_out_read_is_never_written_late) {
 
 BOOST_AUTO_TEST_SUITE_END()
 
+// Under tests/nfsd/mend-wire, since it leaves the wire down.
+BOOST_AUTO_TEST_CASE(a_port_that_goes_down_ends_its_connections_without_a_timeout) {
+    const std::string options =
+        std::string("nconnect=2,timeo=600,srcaddr=192.0.2.1+198.51.100.1,addr=192.0.2.1+") + wire;
+    Scratch scratch;
+    const Handle file = scratch.create("file");
+    const Transport busy = open_transport(options);
+    // Soft-RoCE fails a queue pair that sends on a dead link. This one learns only from the event.
+    const Transport idle = open_transport(options);
+    Load load(busy.get(), file, 8, 4 * kib + 1);
+    const auto run_until_connected = [&](std::uint32_t count) {
+        load.run_until([&] {
+            xprtrdma_process(idle.get(), 0);
+            return status_of(busy.get()).connected == count &&
+                   status_of(idle.get()).connected == count;
+        });
+    };
+    run_until_connected(2);
+    load.run_until([&] { return counter(busy.get(), "replies", 1) > 20; });
+
+    shell("ip link set va down");
+    const auto cut = std::chrono::steady_clock::now();
+    run_until_connected(1);
+    const Data expected = load.finish();
+    const std::chrono::duration<double> taken = std::chrono::steady_clock::now() - cut;
+    std::printf("every call had ended %.3f s after the port went down\n", taken.count());
+
+    BOOST_CHECK(expected == scratch.own_copy("file", file));
+    for (xprtrdma_transport* transport : {busy.get(), idle.get()}) {
+        BOOST_CHECK_EQUAL(counter(transport, "timeouts"), 0U);
+        BOOST_CHECK_EQUAL(counter(transport, "connections_lost", 0), 0U);
+        BOOST_CHECK_EQUAL(counter(transport, "connections_lost", 1), 1U);
+    }
+}
+
 // Alone in its process, which it leaves unprivileged.
 BOOST_AUTO_TEST_CASE(an_unprivileged_user_with_8_mib_does_1_mib_io_at_depth_32) {
     rlimit limit{8 * mib, 8 * mib};

@@ -1,6 +1,6 @@
 // The contract of xprt/queue_pair.hpp and mr/protection_domain.hpp, for any provider. The
 // environment says which: XPRTRDMA_TEST_PROVIDER, _ADDRESS, _ADDRESS6, and _WINDOWS, which is yes,
-// no or rxe.
+// no or rxe. XPRTRDMA_TEST_READS is how many RDMA Reads the device holds, if it has a limit.
 
 #include <dirent.h>
 
@@ -96,10 +96,16 @@ struct Connected : Pair {
         server->finished.clear();
     }
 
+    /// An iWARP adapter needs remote write on the sink of a Read.
+    xprt::Local read_sink(std::size_t size) {
+        const MutableBytes memory = server->allocate(size, lent_for_writing);
+        return {memory, server->regions.back().lkey};
+    }
+
     /// Checks that touching 64 bytes at `remote` ends the connection and moves no byte either way.
     void refuses(bool writing, const xprt::Remote& remote, Bytes lent) {
         const std::vector<std::byte> lent_before(lent.begin(), lent.end());
-        const xprt::Local local = server->local(64, writing ? 9 : 0);
+        const xprt::Local local = writing ? server->local(64, 9) : read_sink(64);
         if (writing) {
             server->qp->write(local, remote);
         } else {
@@ -205,18 +211,17 @@ BOOST_FIXTURE_TEST_CASE(sends_fill_receives_in_order_with_their_lengths, Connect
     }
 }
 
-BOOST_FIXTURE_TEST_CASE(inline_data_is_taken_by_the_flush, Connected) {
+BOOST_FIXTURE_TEST_CASE(the_longest_inline_send_arrives, Connected) {
     BOOST_TEST(server->sizes.send >= 1024U);
     BOOST_TEST(server->sizes.receive >= 160U);
     const std::size_t size = std::min<std::size_t>(server->sizes.inline_data, End::receive_size);
     BOOST_TEST((size >= 64 || environment("XPRTRDMA_TEST_PROVIDER") == "iwarp"));
-    std::vector<std::byte> message(size, std::byte{7});
-    server->qp->send({.message = {message, server->inbox.lkey}, .inline_data = true});
+    // Some adapters ignore the flag, so the memory is registered and stays as it is.
+    const xprt::Local message = part(server->local(size + 1, 7), 0, size);
+    server->qp->send({.message = message, .inline_data = true});
     server->qp->flush();
-    std::fill(message.begin(), message.end(), std::byte{8});
     until([&] { return !client->received.empty(); });
-    BOOST_TEST(same(client->message(0, client->received[0].length),
-                    std::vector<std::byte>(size, std::byte{7})));
+    BOOST_TEST(same(client->message(0, client->received[0].length), message.memory));
 }
 
 BOOST_FIXTURE_TEST_CASE(a_write_from_elsewhere_is_taken_by_the_flush, Connected) {
@@ -266,7 +271,7 @@ BOOST_FIXTURE_TEST_CASE(write_and_read_move_exactly_the_bytes_named, Connected) 
         BOOST_TEST(same(lent.subspan(3, size), source.memory));
         BOOST_TEST((zero(lent.first(3)) && zero(lent.last(3))));
 
-        const xprt::Local sink = server->local(size + 2);
+        const xprt::Local sink = read_sink(size + 2);
         read(part(sink, 1, size), remote);
         BOOST_TEST(same(sink.memory.subspan(1, size), source.memory));
         BOOST_TEST((zero(sink.memory.first(1)) && zero(sink.memory.last(1))));
@@ -274,9 +279,10 @@ BOOST_FIXTURE_TEST_CASE(write_and_read_move_exactly_the_bytes_named, Connected) 
 }
 
 BOOST_FIXTURE_TEST_CASE(more_reads_than_the_peer_can_hold_wait_their_turn, Connected) {
-    constexpr std::size_t reads = 200;
+    const char* limit = std::getenv("XPRTRDMA_TEST_READS");
+    const std::size_t reads = limit != nullptr ? std::stoul(limit) : 200;
     const MutableBytes lent = client->allocate(reads * 8, Access::remote_read, 5);
-    const xprt::Local sink = server->local(lent.size());
+    const xprt::Local sink = read_sink(lent.size());
     for (std::size_t at = 0; at < lent.size(); at += 8) {
         server->qp->read(part(sink, at, 8), {client->regions.back().rkey, address_of(&lent[at])});
     }
@@ -305,7 +311,7 @@ BOOST_FIXTURE_TEST_CASE(a_window_serves_again_after_either_invalidation, Connect
         BOOST_TEST(client->received.back().key == sink.key);
         BOOST_TEST(same(lent, source.memory));
 
-        const xprt::Local copy = server->local(lent.size());
+        const xprt::Local copy = read_sink(lent.size());
         const xprt::Remote readable = lend(region, lent, Access::remote_read);
         read(copy, readable);
         BOOST_TEST(same(copy.memory, source.memory));
