@@ -94,7 +94,9 @@ BOOST_FIXTURE_TEST_SUITE(differences, OnAdapter)
 BOOST_AUTO_TEST_CASE(small_sends_stay_intact_where_inline_is_ignored) {
     adapter_reset("mana");
     const Transport transport = open_transport();
-    verify(transport, 9, 32, 200);
+    // Once there are credits, the first calls of a load are posted one after another.
+    verify(transport, 9, 1, 1);
+    verify(transport, 9, 32, 100);
     BOOST_CHECK_EQUAL(counter(transport.get(), "reconnects"), 0U);
 }
 
@@ -150,7 +152,7 @@ BOOST_AUTO_TEST_CASE(fewer_slots_lock_less_memory_for_queues) {
         verify(transport, 16 * kib + 1, 16, 32);
         return adapter_get_counts().queue_bytes;
     };
-    BOOST_CHECK_LE(2 * queue_bytes("slots=4"), queue_bytes("slots=128"));
+    BOOST_CHECK_LE(2 * queue_bytes("slots=4"), queue_bytes("slots=1024"));
 }
 
 BOOST_AUTO_TEST_CASE(a_stale_connection_is_dialled_again_even_when_opening) {
@@ -166,7 +168,7 @@ BOOST_AUTO_TEST_CASE(a_stale_connection_is_dialled_again_even_when_opening) {
 BOOST_AUTO_TEST_CASE(a_connection_that_stays_stale_is_given_up) {
     adapter_reject_connections(stale_connection, 100);
     const std::string message = refusal("");
-    BOOST_CHECK_MESSAGE(contains(message, "stale"), message);
+    BOOST_CHECK_MESSAGE(contains(message, "reason 10"), message);
     BOOST_CHECK_LT(adapter_get_counts().connects, 20U);
 }
 

@@ -26,7 +26,7 @@
 
 /// rdma-core's own function. Without a version, the lookup can find one for an older interface.
 #define REAL(function, version) \
-    reinterpret_cast<decltype(&function)>(dlvsym(RTLD_NEXT, #function, version))
+    reinterpret_cast<decltype(&(function))>(dlvsym(RTLD_NEXT, #function, version))
 
 namespace adapter {
 
