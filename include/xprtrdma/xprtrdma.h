@@ -98,7 +98,10 @@ struct xprtrdma_reply {
     size_t position;
 };
 
-/* Another submit or an xprtrdma_process() follows at once: post them together. */
+/*
+ * Another submit or an xprtrdma_process() follows at once: post them together. A submit that fails
+ * posts the calls before it.
+ */
 #define XPRTRDMA_MORE 1U
 /* Fail with ECONNRESET rather than send the call a second time. */
 #define XPRTRDMA_NO_RESEND 2U

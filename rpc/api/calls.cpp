@@ -16,6 +16,25 @@ MutableBytes range_to_register(void* start, std::size_t length) {
     return {static_cast<std::byte*>(start), length};
 }
 
+int submit(Client& client, const xprtrdma_call* call) {
+    xprtrdma_call copy;
+    const xprtrdma_call& given = read_sized(call, copy, "the call");
+    if ((given.flags & ~(XPRTRDMA_MORE | XPRTRDMA_NO_RESEND)) != 0) {
+        throw Error(EINVAL, "the call has unknown flags: %#x", given.flags);
+    }
+    const Resend resend =
+        (given.flags & XPRTRDMA_NO_RESEND) != 0 ? Resend::nobody : Resend::transport;
+    const std::chrono::milliseconds timeout(given.timeout_ms);
+    if (client.submit(given, resend,
+                      {.deadline = timeout.count() > 0 ? Client::now() + timeout : never})) {
+        return 0;
+    }
+    // Not thrown: pushing back is routine.
+    last_error().set(EAGAIN, "%u calls are unfinished; wait for one, or raise maxqueue",
+                     client.options().transport.max_queue);
+    return failure();
+}
+
 }  // namespace
 
 const char* xprtrdma_last_error(void) {
@@ -60,22 +79,8 @@ uint32_t xprtrdma_next_xid(xprtrdma_transport* transport) {
 
 XPRTRDMA_FAST_PATH int xprtrdma_submit(xprtrdma_transport* transport, const xprtrdma_call* call) {
     return with_client(transport, [&](Client& client) {
-        xprtrdma_call copy;
-        const xprtrdma_call& given = read_sized(call, copy, "the call");
-        if ((given.flags & ~(XPRTRDMA_MORE | XPRTRDMA_NO_RESEND)) != 0) {
-            throw Error(EINVAL, "the call has unknown flags: %#x", given.flags);
-        }
-        const Resend resend =
-            (given.flags & XPRTRDMA_NO_RESEND) != 0 ? Resend::nobody : Resend::transport;
-        const std::chrono::milliseconds timeout(given.timeout_ms);
-        if (client.submit(given, resend,
-                          {.deadline = timeout.count() > 0 ? Client::now() + timeout : never})) {
-            return 0;
-        }
-        // Not thrown: pushing back is routine.
-        last_error().set(EAGAIN, "%u calls are unfinished; wait for one, or raise maxqueue",
-                         client.options().transport.max_queue);
-        return failure();
+        // Earlier calls may have been held back for this one, however it comes to be refused.
+        return undo_if_unwound([&] { return submit(client, call); }, [&] { client.flush(); });
     });
 }
 

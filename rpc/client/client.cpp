@@ -136,8 +136,6 @@ XPRTRDMA_FAST_PATH PendingCall Client::submit(const xprtrdma_call& call, Resend 
         return PendingCall(submission);
     }
     engine.idle.push(submission);
-    // An earlier call may have been held back for this one.
-    flush();
     if (code == EEXIST) {
         throw Error(code, "XID %#x belongs to an unfinished call; use xprtrdma_next_xid",
                     submission.request.xid);

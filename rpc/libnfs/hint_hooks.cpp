@@ -37,7 +37,8 @@ struct {
     SizedAsync* sized_compound;
 } real;
 
-constinit Index<Pdu> by_stream;
+/// Every queued call of the process is here, and there may be a million.
+constinit Index<Pdu, 16> by_stream;
 
 /// The call that this thread is starting, until libnfs_zdr_callmsg shows its XID.
 thread_local Pdu* starting = nullptr;

@@ -10,8 +10,8 @@ namespace xprtrdma::libnfs {
 ///
 /// Every libnfs context of the process comes through here, so it takes no lock: threads do not
 /// contend, and a fork cannot leave it locked. Two threads must not change the same key at once.
-/// Entries are reused and never freed.
-template <typename T>
+/// Entries are reused and never freed. It cannot grow, so `bucket_bits` must suit the most keys.
+template <typename T, unsigned bucket_bits = 8>
 class Index {
 public:
     using Key = std::uint64_t;
@@ -66,7 +66,6 @@ private:
     // No address is this high, and no descriptor, even a negative one, converts to these.
     static constexpr Key vacant = Key{1} << 63;
     static constexpr Key claimed = vacant + 1;
-    static constexpr unsigned bucket_bits = 8;
 
     struct Entry {
         std::atomic<Key> key;

@@ -27,10 +27,11 @@ set_target_properties(test_adapter_rules PROPERTIES UNITY_BUILD ON UNITY_BUILD_B
 adapter_test(rules mlx5 $<TARGET_FILE:test_adapter_rules>)
 
 xprtrdma_suite(adapter_client USES adapter_model nfs3_stubs rpcbench_rpcbind
-    SOURCES client_test.cpp ../nfsd/server.cpp)
+    SOURCES client_test.cpp dmabuf_test.cpp ../nfsd/server.cpp)
 set_target_properties(test_adapter_client PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
 set(with_nfsd ${PROJECT_SOURCE_DIR}/tests/nfsd/run)
-foreach(suite differences unprivileged)
+add_dependencies(test_adapter_client dmabuf_read)
+foreach(suite differences dmabuf unprivileged)
     adapter_test(client.${suite} mlx5 ${with_nfsd} rxe frwr strategy=auto
         $<TARGET_FILE:test_adapter_client> --run_test=${suite})
 endforeach()

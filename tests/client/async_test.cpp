@@ -103,7 +103,7 @@ struct Async {
 BOOST_FIXTURE_TEST_SUITE(async, Async)
 
 BOOST_AUTO_TEST_CASE(a_result_reaches_its_destination_inline_or_by_chunk) {
-    for (const char* options : {"", "strategy=fmr", "pad", "busy_poll=50"}) {
+    for (const char* options : {"", "strategy=fmr", "strategy=prereg", "pad", "busy_poll=50"}) {
         open(options);
         for (const std::size_t size : {1, 2, 3, 4, 3001, 5001, 300002}) {
             start(size);
@@ -125,6 +125,34 @@ BOOST_AUTO_TEST_CASE(a_batch_of_128_calls_is_one_post_and_all_in_flight) {
     BOOST_CHECK_EQUAL(status_of(transport).queued, 2U);
     server.resume();
     BOOST_CHECK(all_good());
+}
+
+BOOST_AUTO_TEST_CASE(a_call_held_back_for_one_that_is_refused_is_posted_all_the_same) {
+    open("maxqueue=2,maxpayload=8k");
+    finish(start(1));
+    const auto bare = [&](xprtrdma_call call) { return xprtrdma_submit(transport, &call); };
+    const iovec three_bytes{calls.front().head.data(), 3};
+    const std::vector<std::function<int()>> refusals{
+        [&] { return xprtrdma_submit(transport, nullptr); },
+        [&] { return bare({}); },
+        [&] {
+            return bare(
+                {sizeof(xprtrdma_call), &three_bytes, 1, nullptr, 0, 0, 0, Echo::done, nullptr});
+        },
+        [&] { return Echo(1, 1).submit(transport, 1U << 9); },
+        [&] { return Echo(1, 9000).submit(transport); },
+        [&] { return Echo(calls.back().xid, 1).submit(transport); },
+        [&] {
+            start(1, XPRTRDMA_MORE);
+            return Echo(1, 1).submit(transport, XPRTRDMA_MORE);
+        }};
+    for (const auto& refusal : refusals) {
+        const Change change(transport);
+        start(1, XPRTRDMA_MORE);
+        BOOST_CHECK_LT(refusal(), 0);
+        BOOST_REQUIRE_EQUAL(change["send_posts"], 1U);
+        BOOST_CHECK(all_good());
+    }
 }
 
 BOOST_AUTO_TEST_CASE(a_full_queue_pushes_back_and_an_xid_is_used_once) {
@@ -386,7 +414,7 @@ BOOST_AUTO_TEST_CASE(a_wait_without_limit_still_ends_at_the_calls_deadline) {
 BOOST_AUTO_TEST_CASE(a_payload_of_256_scattered_pages_is_one_key_each_way_and_is_not_copied) {
     const std::size_t page = xprtrdma::page_size();
     const auto length = static_cast<std::uint32_t>(256 * page);
-    for (const std::string strategy : {"strategy=frwr", "strategy=fmr"}) {
+    for (const std::string strategy : {"strategy=frwr", "strategy=fmr", "strategy=prereg"}) {
         open(strategy + ",maxpayload=" + std::to_string(length));
         // In each group of three pages, one is sent, one is filled, and one must stay zero.
         const xprtrdma::Pages memory(3 * std::size_t{length});

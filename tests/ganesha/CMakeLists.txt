@@ -22,7 +22,7 @@ get_directory_property(with_6 DIRECTORY ../libnfs DEFINITION with_6)
 
 foreach(strategy frwr fmr)
     ganesha_test(interop.${strategy} ${on_ganesha} ${PROJECT_SOURCE_DIR}/scripts/interop
-        --bin $<TARGET_FILE_DIR:test_nfsd> --v4-path /disk nfs://192.0.2.1/export/disk
+        --bin $<TARGET_FILE_DIR:test_nfsd> --v4-path /disk --seconds 0.01 nfs://192.0.2.1/export/disk
         strategy=${strategy})
     foreach(version 4 6)
         ganesha_test(libnfs${version}.${strategy} ${with_${version}} ${on_ganesha}

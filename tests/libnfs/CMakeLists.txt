@@ -104,6 +104,7 @@ foreach(version 4 5 6)
 endforeach()
 libnfs_test(linked 4 rxe fmr $<TARGET_FILE:test_libnfs4> --run_test=interop:faults)
 libnfs_test(linked 6 rxe frwr $<TARGET_FILE:test_libnfs6> --run_test=interop:faults)
+libnfs_test(linked 6 rxe prereg $<TARGET_FILE:test_libnfs6> --run_test=interop:faults)
 libnfs_test(process 4 rxe frwr $<TARGET_FILE:test_libnfs4> --run_test=forking:cancelling:as_root)
 libnfs_test(process 6 siw fmr $<TARGET_FILE:test_libnfs6> --run_test=forking:as_root)
 # Only libnfs 6 lends the application's own buffer to a READ, or cancels one.

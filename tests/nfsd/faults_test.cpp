@@ -169,7 +169,8 @@ BOOST_AUTO_TEST_CASE(a_timed_out_read_is_never_written_late) {
     labctl("wire-up");
     Scratch scratch;
     const Handle file = scratch.create("file");
-    const Clnt client = connect(std::string("connect_timeout=2,frwr_copy=0,addr=") + wire);
+    const Clnt client =
+        connect(std::string("connect_timeout=2,frwr_copy=0,prereg_copy=0,addr=") + wire);
     const Data data = pattern(64 * kib, 1);
     write(client.get(), file, 0, data);
 

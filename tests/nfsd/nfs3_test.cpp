@@ -43,6 +43,7 @@ struct Nfs {
     Clnt client = connect();
     xprtrdma_transport* transport = clnt_rdma_transport(client.get());
     bool frwr = status_of(transport).strategy == std::string("frwr");
+    bool prereg = status_of(transport).strategy == std::string("prereg");
     std::size_t largest = largest_transfer(client.get(), scratch.handle());
     std::string file_name = "file";
     std::size_t file_size = 0;
@@ -326,9 +327,10 @@ BOOST_AUTO_TEST_CASE(only_frwr_is_invalidated_remotely_and_then_on_every_single_
         for (int i = 0; i < 10; ++i) {
             round_trip(8 * kib, i % 2 == 0);
         }
-        BOOST_CHECK_EQUAL(counter(transport, "registrations"), 20U);
-        BOOST_CHECK_EQUAL(counter(transport, "remote_invalidations"), frwr && allowed ? 20U : 0U);
-        BOOST_CHECK_EQUAL(counter(transport, "local_invalidations"), frwr && allowed ? 0U : 20U);
+        const std::uint64_t keys = prereg ? 0 : 20;
+        BOOST_CHECK_EQUAL(counter(transport, "registrations"), keys);
+        BOOST_CHECK_EQUAL(counter(transport, "remote_invalidations"), frwr && allowed ? keys : 0);
+        BOOST_CHECK_EQUAL(counter(transport, "local_invalidations"), frwr && allowed ? 0 : keys);
     }
 }
 
@@ -339,11 +341,11 @@ BOOST_AUTO_TEST_CASE(a_mebibyte_of_registered_memory_is_one_key_and_no_copy) {
     BOOST_REQUIRE_EQUAL(xprtrdma_register(transport, memory.data(), memory.size()), 0);
     const Change change(transport);
     write(client.get(), file, 0, out);
-    BOOST_CHECK_EQUAL(change["registrations"], 1U);
+    BOOST_CHECK_EQUAL(change["registrations"], prereg ? 0U : 1U);
     BOOST_CHECK_EQUAL(read(client.get(), file, 0, in).count, mib);
-    BOOST_CHECK_EQUAL(change["registrations"], 2U);
+    BOOST_CHECK_EQUAL(change["registrations"], prereg ? 0U : 2U);
     BOOST_CHECK_EQUAL(change["copied_bytes"], 0U);
-    BOOST_CHECK_EQUAL(change["pins"], frwr ? 0U : 2U);
+    BOOST_CHECK_EQUAL(change["pins"], frwr || prereg ? 0U : 2U);
     BOOST_CHECK(std::equal(in.begin(), in.end(), out.begin()));
     BOOST_CHECK_EQUAL(xprtrdma_deregister(transport, memory.data()), 0);
 }

@@ -20,5 +20,7 @@ xprtrdma_test(responder.svc native COMMAND test_svc)
 set(in_lab test_svc --run_test=!@iwarp --)
 xprtrdma_test(responder.svc.rxe.frwr guest COMMAND ${in_lab} 192.0.2.1 provider=verbs strategy=frwr)
 xprtrdma_test(responder.svc.siw guest COMMAND ${in_lab} 10.0.2.15 provider=verbs strategy=fmr)
+xprtrdma_test(responder.svc.rxe.prereg guest
+    COMMAND ${in_lab} 192.0.2.1 provider=verbs strategy=prereg)
 xprtrdma_test(responder.svc.siw_to_iwarp guest
     COMMAND ${in_lab} 10.0.2.15 provider=iwarp provider=verbs)

@@ -49,6 +49,7 @@ BOOST_AUTO_TEST_CASE(each_option_reaches_its_field) {
         "strategy=fmr,provider=iwarp,port=2050,addr=Nfs1:7+[::1]:8+fe80::1%eth0,srcaddr=192.0.2.1,"
         "nconnect=3,tos=0xB8,soft,timeo=15,retrans=5,connect_timeout=0.25,resend,slots=7,"
         "maxqueue=9,inline=8k,maxpayload=1.5m,maxreply=12k,maxpinned=5g,frwr_copy=11,fmr_copy=13,"
+        "prereg_copy=17,ack_timeout=19,norelaxed_ordering,"
         "peer_inline=2k,noremoteinv,pad,crc=off,busy_poll=50,callback_slots=2,maxconn=17,maxmsg="
         "64k,log=info");
     const xprt::Settings& transport = got.transport;
@@ -63,6 +64,8 @@ BOOST_AUTO_TEST_CASE(each_option_reaches_its_field) {
     BOOST_CHECK(transport.memory.max_payload == 1572864 && got.max_reply == 12288);
     BOOST_CHECK(transport.memory.max_pinned == 5368709120);
     BOOST_CHECK(transport.memory.frwr_copy == 11 && transport.memory.fmr_copy == 13);
+    BOOST_CHECK(transport.memory.prereg_copy == 17 && options.provider_settings.ack_timeout == 19 &&
+                !options.provider_settings.relaxed_ordering);
     BOOST_CHECK(!transport.memory.remote_invalidation && transport.pad);
     BOOST_CHECK(got.provider_settings.crc == xprt::ProviderSettings::Crc::off);
     BOOST_CHECK(transport.callback_slots == 2 && transport.max_connections == 17);

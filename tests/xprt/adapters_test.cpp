@@ -79,13 +79,13 @@ BOOST_AUTO_TEST_CASE(queues_lose_their_inline_data_and_then_halve_until_they_can
     std::string asked;
     fabric.queues_fit = [&](const xprt::QueueSizes& sizes) {
         asked += std::to_string(sizes.send) + '/' + std::to_string(sizes.inline_data) + ' ';
-        return sizes.send <= 64;
+        return sizes.receive < 100;
     };
     server.grant = 128;
     open();
-    BOOST_CHECK_EQUAL(asked, "256/256 256/0 128/0 64/0 ");
-    // Of 38 receives, 24 are for callbacks and for posting ahead.
-    BOOST_CHECK_EQUAL(transport->paths()[0].connection()->credits(), 14U);
+    BOOST_CHECK_EQUAL(asked, "512/256 512/0 256/0 128/0 64/0 49/0 49/0 ");
+    // Of 76 receives, 24 are for callbacks and for posting ahead.
+    BOOST_CHECK_EQUAL(transport->paths()[0].connection()->credits(), 52U);
 }
 
 BOOST_AUTO_TEST_CASE(idle_buffers_give_way_to_queues_before_those_shrink) {

@@ -439,13 +439,12 @@ BOOST_AUTO_TEST_CASE(a_dmabuf_is_filled_in_place_by_every_server_that_uses_the_w
 }
 
 BOOST_AUTO_TEST_CASE(a_result_that_comes_inline_is_not_copied_to_a_dmabuf) {
-    Habits habits = linux_nfsd;
-    habits.ignores_write_chunk = true;
-    Mount mount(habits);
-    BOOST_CHECK_EQUAL(mount.call(read3(100, 100), {100, 1, true}), EPROTO);
+    // The owner's name calls for a Reply chunk, and Ganesha then ignores the Write chunk.
+    Mount mount(ganesha);
+    BOOST_CHECK_EQUAL(mount.call(read4(100, 100, true), {100, 1, true}), EPROTO);
     BOOST_CHECK(mount.says("cannot be copied to a dma-buf"));
     BOOST_CHECK_EQUAL(mount.copied(), 0U);
-    BOOST_CHECK_EQUAL(mount.call(read3(100, 0), {100, 1, true}), 0);
+    BOOST_CHECK_EQUAL(mount.call(read4(100, 0, true), {100, 1, true}), 0);
 }
 
 BOOST_AUTO_TEST_SUITE_END()

@@ -164,7 +164,8 @@ void Simulation::submit() {
     order.gap = pick({0U, 1U, 8U});
     order.offset = below(4096);
     order.registered = one_in(3);
-    order.dmabuf = one_in(dmabuf_odds_);
+    // The upper layer would refuse a long call that lay in a dma-buf.
+    order.dmabuf = one_in(dmabuf_odds_) && (shape.item > 0 || shape.head + shape.tail < 300);
     order.timeout = pick<Duration>({0s, 0s, 0s, 50ms, 100s});
     order.resend = !one_in(4) ? Resend::transport : one_in(2) ? Resend::nobody : Resend::upper;
     order.times_out_at_timeo = order.timeout == 0s || one_in(2);

@@ -130,7 +130,7 @@ std::optional<Request> parse(int argc, char** argv) {
     std::string strategy;
     std::string provider;
     std::vector<std::string> options;
-    app.add_option("--strategy", strategy, "auto (the default), frwr or fmr");
+    app.add_option("--strategy", strategy, "auto (the default), frwr, fmr or prereg");
     app.add_option("--provider", provider, "verbs (the default) or iwarp");
     app.add_option("-o,--options", options,
                    "As in xprtrdma(7); addr=HOST[:PORT] gives the server's RDMA address")

@@ -10,8 +10,9 @@
 namespace xprtrdma::xprt {
 namespace {
 
-/// Most calls take a bind and a Send. Calls that take more may wait for completions.
-constexpr std::uint32_t requests_per_slot = 2;
+/// With windows, a call takes a bind and a Send, or more if it has two keys or must invalidate its
+/// own. Calls that take more than this on average wait for completions.
+constexpr std::uint32_t requests_per_slot_with_windows = 4;
 /// With fewer, Sends would have to be signalled often, however few calls are in flight.
 constexpr std::uint32_t usual_least_send_queue = 256;
 /// A header with one segment, and an NFS READ with AUTH_SYS.
@@ -115,6 +116,8 @@ mr::Failure Connection::connect() {
 QueueSizes Connection::create_queues() {
     const Settings& settings = common_.settings;
     const std::uint32_t extra_receives = settings.callback_slots + ReceiveRing::batch;
+    const std::uint32_t requests_per_slot =
+        strategy().traits().binds_windows() ? requests_per_slot_with_windows : 1;
     const QueueSizes wanted{std::max(requests_per_slot * settings.slots, usual_least_send_queue),
                             settings.slots + extra_receives, inline_data_size};
     const QueueSizes least{max_requests_per_call, 1 + extra_receives};

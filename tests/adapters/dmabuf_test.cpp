@@ -1,0 +1,341 @@
+// xprtrdma_register_dmabuf against nfsd. The model takes a memfd for a dma-buf, and the addresses
+// that name it are mapped with no access, so any touch by the library ends the process.
+
+#include <infiniband/verbs.h>
+#include <sys/mman.h>
+
+#include "tests/adapters/model/control.h"
+#include "tests/nfsd/server.hpp"
+// After <rpc/rpc.h>, which it needs.
+#include <rpc/rpcsec_gss.h>
+
+using namespace test;
+
+namespace {
+
+constexpr std::array strategies{"strategy=frwr", "strategy=fmr", "strategy=prereg"};
+constexpr char filler = '\x5a';
+
+/// The registered range begins inside a page of the dma-buf, and not in its first.
+class Gpu {
+public:
+    static constexpr std::size_t size = 200 * kib;
+    static constexpr std::size_t offset = 8 * kib + 24;
+
+    Gpu() { store(0, Data(size, filler)); }
+    ~Gpu() {
+        munmap(mapping_, offset + size);
+        close(fd_);
+    }
+
+    /// The library gets a descriptor that is closed at once, so it has to keep its own.
+    int register_with(xprtrdma_transport* transport) const {
+        const int lent = dup(fd_);
+        const int code = xprtrdma_register_dmabuf(transport, start(), size, lent, offset);
+        close(lent);
+        return code;
+    }
+    [[nodiscard]] int fd() const { return fd_; }
+    [[nodiscard]] char* start() const { return mapping_ + offset; }
+    [[nodiscard]] std::span<char> part(std::size_t at, std::size_t length) const {
+        return {start() + at, length};
+    }
+
+    // What the GPU itself would do.
+    void store(std::size_t at, const Data& data) const {
+        BOOST_REQUIRE_EQUAL(pwrite(fd_, data.data(), data.size(), offset + at), data.size());
+    }
+    [[nodiscard]] Data load(std::size_t at, std::size_t length) const {
+        Data data(length);
+        BOOST_REQUIRE_EQUAL(pread(fd_, data.data(), length, offset + at), length);
+        return data;
+    }
+
+private:
+    int fd_ = memfd_create("gpu", MFD_CLOEXEC);
+    char* mapping_ = static_cast<char*>(
+        mmap(nullptr, offset + size, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0));
+};
+
+struct Ended {
+    int error = -1;
+    std::size_t placed = 0;
+};
+
+struct WithGpu {
+    WithGpu() { adapter_reset(nullptr); }
+
+    void connect_and_register(const std::string& options = "") {
+        client = connect(options);
+        transport = clnt_rdma_transport(client.get());
+        BOOST_REQUIRE_MESSAGE(gpu.register_with(transport) == 0, xprtrdma_last_error());
+    }
+
+    /// Writes a new file from the GPU, and reads it back to another place there. The READ asks for
+    /// `beyond` more bytes than the file has.
+    void round_trip(std::size_t length, std::size_t beyond = 0) {
+        BOOST_TEST_CONTEXT(length << " bytes, and " << beyond << " more asked for") {
+            const std::string name = std::to_string(++files);
+            const Handle file = scratch.create(name);
+            const Data data = pattern(length, files);
+            gpu.store(3, data);
+            write(client.get(), file, 0, gpu.part(3, length));
+            BOOST_REQUIRE(scratch.own_copy(name, file) == data);
+
+            constexpr std::size_t at = 100 * kib + 1;
+            gpu.store(at - 1, Data(length + beyond + 2, filler));
+            BOOST_REQUIRE_EQUAL(read(client.get(), file, 0, gpu.part(at, length + beyond)).count,
+                                length);
+            BOOST_CHECK(gpu.load(at, length) == data);
+            BOOST_CHECK(gpu.load(at - 1, 1) == Data{filler});
+            BOOST_CHECK(gpu.load(at + length + beyond, 1) == Data{filler});
+        }
+    }
+
+    /// An NFSv3 READ or WRITE, up to where a WRITE's data begins.
+    Data head_of(std::uint32_t procedure, const Handle& file, std::uint32_t count) const {
+        return encoded([&](XDR* xdr) {
+            return put(xdr, {xprtrdma_next_xid(transport), CALL, 2, NFS_PROGRAM, 3, procedure}) &&
+                   put(xdr, {AUTH_SYS, 20, 0, 0, 0, 0, 0, AUTH_NONE, 0}) &&
+                   put_opaque(xdr, file.bytes) && put(xdr, {0, 0, count}) &&
+                   (procedure == NFSPROC3_READ || put(xdr, {FILE_SYNC, count}));
+        });
+    }
+
+    int submit(const std::vector<iovec>& message, const std::vector<iovec>& destination = {}) {
+        ended = {};
+        const auto done = [](void* context, const xprtrdma_reply* reply) {
+            *static_cast<Ended*>(context) = {reply->error, reply->placed};
+        };
+        const xprtrdma_call call{sizeof call,
+                                 message.data(),
+                                 message.size(),
+                                 destination.data(),
+                                 destination.size(),
+                                 60'000,
+                                 0,
+                                 done,
+                                 &ended};
+        return xprtrdma_submit(transport, &call);
+    }
+    int finish() const {
+        while (ended.error == -1) {
+            BOOST_REQUIRE_GE(xprtrdma_process(transport, -1), 0);
+        }
+        return ended.error;
+    }
+    [[nodiscard]] iovec in_gpu(std::size_t at, std::size_t length) const {
+        return {gpu.start() + at, length};
+    }
+
+    Scratch scratch;
+    Gpu gpu;
+    Ended ended;
+    Clnt client;
+    xprtrdma_transport* transport = nullptr;
+    std::size_t files = 0;
+};
+
+void check_error_says(const char* words) {
+    BOOST_CHECK_MESSAGE(contains(xprtrdma_last_error(), words), xprtrdma_last_error());
+}
+
+}  // namespace
+
+BOOST_FIXTURE_TEST_SUITE(dmabuf, WithGpu)
+
+BOOST_AUTO_TEST_CASE(a_client_moves_odd_lengths_and_short_reads_in_chunks_with_every_strategy) {
+    for (const std::string strategy : strategies) {
+        for (const char* pad : {"", ",pad"}) {
+            connect_and_register(strategy + pad);
+            for (const std::size_t length : {1, 2, 3, 4, 4097, 65539}) {
+                round_trip(length);
+            }
+            round_trip(5, 8000);
+            BOOST_CHECK_EQUAL(counter(transport, "read_chunks"), 7U);
+            BOOST_CHECK_EQUAL(counter(transport, "write_chunks"), 7U);
+            BOOST_CHECK_EQUAL(counter(transport, "copied_bytes"), 0U);
+            BOOST_CHECK_EQUAL(counter(transport, "connections_lost"), 0U);
+            BOOST_CHECK_EQUAL(xprtrdma_deregister(transport, gpu.start()), 0);
+        }
+    }
+}
+
+BOOST_AUTO_TEST_CASE(submitted_calls_take_it_in_pieces_and_mixed_with_host_memory) {
+    const Data data = pattern(9001, 1);
+    Data host(data.begin() + 5000, data.end());
+    host.resize(4004);
+    for (const char* strategy : strategies) {
+        const Transport plain = open_transport(strategy);
+        BOOST_REQUIRE_EQUAL(gpu.register_with(transport = plain.get()), 0);
+        const Handle file = scratch.create(strategy);
+        gpu.store(0, data);
+        Data head = head_of(NFSPROC3_WRITE, file, 9001);
+        BOOST_REQUIRE_EQUAL(submit({{head.data(), head.size()},
+                                    in_gpu(0, 4999),
+                                    in_gpu(4999, 1),
+                                    {host.data(), host.size()}}),
+                            0);
+        BOOST_CHECK_EQUAL(xprtrdma_deregister(transport, gpu.start()), -EBUSY);
+        BOOST_REQUIRE_EQUAL(finish(), 0);
+        BOOST_CHECK(scratch.own_copy(strategy, file) == data);
+
+        head = head_of(NFSPROC3_READ, file, 10000);
+        gpu.store(20000, Data(20000, filler));
+        BOOST_REQUIRE_EQUAL(
+            submit({{head.data(), head.size()}}, {in_gpu(30001, 4000), in_gpu(20000, 6000)}), 0);
+        BOOST_REQUIRE_EQUAL(finish(), 0);
+        BOOST_CHECK_EQUAL(ended.placed, 9001U);
+        BOOST_CHECK(gpu.load(30001, 4000) == Data(data.begin(), data.begin() + 4000));
+        BOOST_CHECK(gpu.load(20000, 5001) == Data(data.begin() + 4000, data.end()));
+        BOOST_CHECK_EQUAL(counter(transport, "copied_bytes"), 0U);
+    }
+}
+
+BOOST_AUTO_TEST_CASE(it_survives_a_reconnect_and_the_loss_of_its_device) {
+    for (const char* strategy : strategies) {
+        connect_and_register(strategy);
+        round_trip(5001);
+        for (const int event : {IBV_EVENT_QP_FATAL, IBV_EVENT_DEVICE_FATAL}) {
+            const Change change(transport);
+            adapter_fail_queue_pairs(event);
+            round_trip(5001);
+            BOOST_CHECK_EQUAL(change["reconnects"], 1U);
+            BOOST_CHECK_EQUAL(change["device_removals"], event == IBV_EVENT_DEVICE_FATAL ? 1U : 0U);
+        }
+    }
+}
+
+BOOST_AUTO_TEST_CASE(prereg_registers_it_once_and_the_others_for_each_call) {
+    for (const std::string strategy : strategies) {
+        adapter_reset(nullptr);
+        connect_and_register(strategy);
+        round_trip(5001);
+        BOOST_CHECK_EQUAL(adapter_get_counts().dmabuf_registrations,
+                          strategy == "strategy=prereg" ? 1U : 3U);
+    }
+}
+
+BOOST_AUTO_TEST_CASE(a_submitted_call_with_anything_else_in_it_is_refused) {
+    connect_and_register();
+    const Handle file = scratch.create("file");
+    Data head = head_of(NFSPROC3_WRITE, file, 8);
+    const iovec whole{head.data(), head.size()};
+    const std::vector<std::vector<iovec>> messages{{in_gpu(0, 200)},
+                                                   {{head.data(), head.size() - 4}, in_gpu(0, 12)},
+                                                   {whole, in_gpu(0, 12)},
+                                                   {whole, {head.data(), 8}, in_gpu(0, 4)}};
+    for (const std::vector<iovec>& message : messages) {
+        BOOST_CHECK_EQUAL(submit(message), -EINVAL);
+        check_error_says("without a copy");
+    }
+    BOOST_CHECK_EQUAL(submit({whole, in_gpu(Gpu::size - 4, 8)}), -EINVAL);
+    check_error_says("cross the edge");
+
+    head = head_of(NFSPROC3_READ, file, 17);
+    std::vector<iovec> scattered;
+    for (std::size_t i = 0; i < 17; ++i) {
+        scattered.push_back(in_gpu(2 * i, 1));
+    }
+    BOOST_REQUIRE_EQUAL(submit({{head.data(), head.size()}}, scattered), 0);
+    BOOST_CHECK_EQUAL(finish(), EINVAL);
+    round_trip(5);
+}
+
+BOOST_AUTO_TEST_CASE(a_client_refuses_to_encode_or_decode_through_it) {
+    connect_and_register();
+    const Handle file = scratch.create("file");
+    write(client.get(), file, 0, pattern(100, 1));
+
+    nfs_fh3 handle_in_gpu{{8, gpu.start()}};
+    BOOST_CHECK_EQUAL(call(client.get(), NFSPROC3_GETATTR,
+                           [&](XDR* xdr) { return xdr_nfs_fh3(xdr, &handle_in_gpu); }, {}),
+                      RPC_CANTENCODEARGS);
+    check_error_says("dma-buf");
+
+    // The result points at the dma-buf but is not placed there, and then the other way round.
+    Data host(100);
+    READ3args arguments{file.get(), 0, 100};
+    for (const bool placed : {false, true}) {
+        READ3res result{};
+        result.READ3res_u.resok.data.data_val = placed ? host.data() : gpu.start();
+        clnt_rdma_set_destination(client.get(), gpu.start(), placed ? 100 : 0);
+        BOOST_CHECK_EQUAL(nfsproc3_read_3(&arguments, &result, client.get()), RPC_CANTDECODERES);
+        check_error_says("clnt_rdma_set_destination");
+    }
+    round_trip(5);
+}
+
+BOOST_AUTO_TEST_CASE(krb5_can_use_it_and_krb5i_and_krb5p_say_why_they_cannot) {
+    labctl("kerberos-up");
+    const Handle file = scratch.create("file");
+    for (const auto service :
+         {rpcsec_gss_svc_none, rpcsec_gss_svc_integrity, rpcsec_gss_svc_privacy}) {
+        connect_and_register();
+        std::string principal = "nfs@srv.lab.test";
+        std::string mechanism = "kerberos_v5";
+        auth_destroy(client->cl_auth);
+        client->cl_auth = authnone_create();
+        AUTH* auth = rpc_gss_seccreate(client.get(), principal.data(), mechanism.data(), service,
+                                       nullptr, nullptr, nullptr);
+        BOOST_REQUIRE(auth != nullptr);
+        client->cl_auth = auth;
+        if (service == rpcsec_gss_svc_none) {
+            round_trip(5001);
+            continue;
+        }
+        WRITE3args out{file.get(), 0, 600, FILE_SYNC, {600, gpu.start()}};
+        WRITE3res written{};
+        BOOST_CHECK_EQUAL(nfsproc3_write_3(&out, &written, client.get()), RPC_CANTENCODEARGS);
+        check_error_says("krb5p");
+        READ3args in{file.get(), 0, 600};
+        READ3res got{};
+        got.READ3res_u.resok.data.data_val = gpu.start();
+        clnt_rdma_set_destination(client.get(), gpu.start(), 600);
+        BOOST_CHECK_EQUAL(nfsproc3_read_3(&in, &got, client.get()), RPC_CANTSEND);
+        check_error_says("krb5p");
+    }
+}
+
+BOOST_AUTO_TEST_CASE(registering_says_what_is_wrong_and_keeps_no_descriptor) {
+    client = connect();
+    transport = clnt_rdma_transport(client.get());
+    const std::ptrdiff_t descriptors = open_descriptors();
+    const auto attempt = [&](std::size_t length, int fd, std::uint64_t offset) {
+        return xprtrdma_register_dmabuf(transport, gpu.start(), length, fd, offset);
+    };
+    BOOST_CHECK_EQUAL(attempt(0, gpu.fd(), Gpu::offset), -EINVAL);
+    BOOST_CHECK_EQUAL(attempt(Gpu::size, -1, Gpu::offset), -EBADF);
+    BOOST_CHECK_EQUAL(attempt(Gpu::size, gpu.fd(), 0), -EINVAL);
+    check_error_says("equally far into a page");
+    BOOST_CHECK_EQUAL(attempt(2 * Gpu::size, gpu.fd(), Gpu::offset), -EINVAL);
+    check_error_says("holds that range");
+    BOOST_REQUIRE_EQUAL(gpu.register_with(transport), 0);
+    BOOST_CHECK_EQUAL(gpu.register_with(transport), -EEXIST);
+    BOOST_REQUIRE_EQUAL(xprtrdma_deregister(transport, gpu.start()), 0);
+    BOOST_CHECK_EQUAL(open_descriptors(), descriptors);
+}
+
+BOOST_AUTO_TEST_CASE(a_device_or_a_provider_that_takes_none_says_so) {
+    adapter_profile_in_force()->dmabuf = false;
+    for (const Transport& other :
+         {open_transport(), open_transport("provider=iwarp", "10.0.2.15")}) {
+        BOOST_CHECK_EQUAL(gpu.register_with(other.get()), -EOPNOTSUPP);
+        check_error_says("use a device whose driver takes dma-bufs");
+    }
+}
+
+BOOST_AUTO_TEST_CASE(the_example_fills_an_inherited_descriptor) {
+    const Data data = pattern(Gpu::size - 5, 9);
+    write(connect().get(), scratch.create("file"), 0, data);
+    const int inherited = dup(gpu.fd());
+    const std::string said = shell(XPRTRDMA_BINARY_DIR "/bin/dmabuf_read " + setting("SERVER") +
+                                   ' ' + scratch.path("file") + ' ' + std::to_string(inherited));
+    Data filled(data.size());
+    BOOST_CHECK_EQUAL(pread(inherited, filled.data(), filled.size(), 0), filled.size());
+    close(inherited);
+    BOOST_CHECK(contains(said, std::to_string(data.size()) + " bytes read"));
+    BOOST_CHECK(filled == data);
+}
+
+BOOST_AUTO_TEST_SUITE_END()
