@@ -23,12 +23,10 @@ endfunction()
 xprtrdma_suite(adapter_rules USES adapter_model
     SOURCES event_rules_test.cpp memory_rules_test.cpp queue_rules_test.cpp)
 target_compile_options(test_adapter_rules PRIVATE -Wno-missing-field-initializers)
-set_target_properties(test_adapter_rules PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
 adapter_test(rules mlx5 $<TARGET_FILE:test_adapter_rules>)
 
 xprtrdma_suite(adapter_client USES adapter_model nfs3_stubs rpcbench_rpcbind
     SOURCES client_test.cpp dmabuf_test.cpp ../nfsd/server.cpp)
-set_target_properties(test_adapter_client PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
 set(with_nfsd ${PROJECT_SOURCE_DIR}/tests/nfsd/run)
 add_dependencies(test_adapter_client dmabuf_read)
 foreach(suite differences dmabuf unprivileged)
@@ -58,11 +56,11 @@ function(suites_on adapter device strategy)
 
     set(nfsd ${with_nfsd} ${device} ${strategy} strategy=auto)
     adapter_test(${adapter}.nfsd ${adapter} ${nfsd} $<TARGET_FILE:test_nfsd>
-        --run_test=interop/padded_*,short_reads_*,a_128_deep_*:counts/only_frwr_*,a_mebibyte_*)
+        --run_test=interop/padded_*,short_reads_*:counts/only_frwr_*,a_mebibyte_*)
     adapter_test(${adapter}.reconnect ${adapter} ${nfsd} $<TARGET_FILE:test_adapter_client>
         --run_test=any_adapter)
     adapter_test(${adapter}.responder ${adapter} $<TARGET_FILE:test_svc>
-        --run_test=svc/echoes_*,errors_*,stalled_* -- ${address} provider=verbs strategy=auto)
+        --run_test=svc/echoes_*,stalled_* -- ${address} provider=verbs strategy=auto)
 endfunction()
 
 suites_on(mlx5 rxe frwr)

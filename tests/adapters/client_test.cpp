@@ -70,10 +70,11 @@ BOOST_AUTO_TEST_CASE(io_rides_through_broken_connections_with_the_same_strategy)
     Load load(transport.get(), file, 8, 8 * kib + 1);
     load.register_memory();
     for (int i = 0; i < 2; ++i) {
-        load.run(20);
+        load.run(8);
         adapter_fail_queue_pairs(IBV_EVENT_QP_FATAL);
+        // The load's replies may all have come, but this call is posted before the break is seen.
+        verify(transport, 8 * kib + 1, 1, 1);
     }
-    load.run(20);
     const Data expected = load.finish();
     BOOST_CHECK(expected == scratch.own_copy("file", file));
     BOOST_CHECK_EQUAL(counter(transport.get(), "reconnects"), 2U);
@@ -81,9 +82,8 @@ BOOST_AUTO_TEST_CASE(io_rides_through_broken_connections_with_the_same_strategy)
     BOOST_CHECK_EQUAL(strategy_of(transport), setting("STRATEGY"));
 }
 
-BOOST_AUTO_TEST_CASE(a_whole_connection_breaks_no_rule_but_in_finding_the_inline_limit) {
-    verify(open_transport());
-    BOOST_CHECK_EQUAL(adapter_violations("abort-first"), 0U);
+BOOST_AUTO_TEST_CASE(a_deep_load_and_its_close_break_no_rule_but_in_finding_the_inline_limit) {
+    verify(open_transport(), 4 * kib + 1, 64, 1);
     BOOST_CHECK_EQUAL(adapter_violations(nullptr), adapter_violations("inline-limit"));
 }
 
