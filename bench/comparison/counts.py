@@ -4,7 +4,7 @@ import re
 import tempfile
 
 from .report import Section, at_most, table
-from .setting import FRESH_PROCESS, KIB, MIB, Server, Setting, rows_of, run
+from .setting import FRESH_PROCESS, KIB, MIB, Server, Setting, measured, rows_of, run
 
 
 def per_call(setting: Setting, target: str, line: str, count: int) -> float:
@@ -17,7 +17,7 @@ def per_call(setting: Setting, target: str, line: str, count: int) -> float:
             return int(re.findall(r"^totals: (\d+)", profile.read(), re.MULTILINE)[0])
 
     count = count // 8 if setting.quick else count
-    return (total(3 * count) - total(count)) / (2 * count)
+    return measured("instructions", total(3 * count) - total(count)) / (2 * count)
 
 
 def instructions(setting: Setting) -> Section:
@@ -36,7 +36,8 @@ def instructions(setting: Setting) -> Section:
 
 def peak_kib(setting: Setting, server: Server, calls: int) -> float:
     command = setting.client(server.rdma, f"--size 4k --depth 16 --count {calls}")
-    return float(rows_of(run([*FRESH_PROCESS, *command]))[0]["peak_rss_bytes"] / KIB)
+    (row,) = rows_of(run([*FRESH_PROCESS, *command]))
+    return measured("peak of memory", row["peak_rss_bytes"]) / KIB
 
 
 def growth(setting: Setting) -> Section:

@@ -9,7 +9,7 @@ import time
 from pathlib import Path
 
 from .report import Section, at_most, table
-from .setting import SCRIPTS, Failure, Setting, rows_of
+from .setting import SCRIPTS, Failure, Setting, measured, rows_of
 
 # In seconds. They end at different points between two attempts to connect.
 ABSENCES = [1.0, 2.3, 3.7, 5.1]
@@ -19,7 +19,8 @@ Outcome = tuple[float, float]
 
 
 def _processor_seconds(pid: int) -> float:
-    return int(Path(f"/proc/{pid}/schedstat").read_text().split()[0]) / 1e9
+    nanoseconds = int(Path(f"/proc/{pid}/schedstat").read_text().split()[0])
+    return measured("processor time", nanoseconds) / 1e9
 
 
 def _native(setting: Setting, absence: float) -> Outcome:

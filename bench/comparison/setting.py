@@ -39,6 +39,13 @@ def run(command: Command) -> str:
     return done.stdout
 
 
+def measured(what: str, value: float) -> float:
+    """For a figure that cannot truly be 0, which would otherwise meet any upper limit."""
+    if value <= 0:
+        raise Failure(f"could not measure the {what}: it came to {value}")
+    return value
+
+
 def rows_of(output: str) -> list[Row]:
     return [json.loads(line) for line in output.splitlines()]
 

@@ -42,8 +42,10 @@ struct Footprint {
             heap = __sanitizer_get_current_allocated_bytes();
         } else {
             std::ifstream("/proc/self/statm") >> mapped;
+            BOOST_REQUIRE_GT(mapped, 0U);
             heap = mallinfo2().uordblks;
         }
+        BOOST_REQUIRE_GT(heap, 0U);
     }
     /// The slack is well under one allocation for each of 1,000 rounds.
     void check_flat() const {

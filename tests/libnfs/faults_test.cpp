@@ -35,7 +35,7 @@ public:
         do {
             BOOST_REQUIRE_EQUAL(
                 nfs_fstat64_async(disk_, file, Transfer::finish, &(probe_ = {false})), 0);
-            disk_.run([&] { return probe_.done; }, 500ms);
+            disk_.run_at_most(500ms, [&] { return probe_.done; });
         } while (probe_.done);
     }
     ~Stall() {

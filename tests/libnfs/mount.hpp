@@ -138,7 +138,7 @@ public:
 
     /// Runs the event loop until `done()` or for `limit`, and returns how many turns that took.
     template <typename Done>
-    int run(Done done, std::chrono::milliseconds limit = 120s) {
+    int run_at_most(std::chrono::milliseconds limit, Done done) {
         const auto end = std::chrono::steady_clock::now() + limit;
         int turns = 0;
         for (; !done() && std::chrono::steady_clock::now() < end; ++turns) {
@@ -146,12 +146,19 @@ public:
         }
         return turns;
     }
+    /// Runs the event loop until `done()`, which must come about.
+    template <typename Done>
+    int run(Done done) {
+        bool happened = false;
+        const int turns = run_at_most(120s, [&] { return happened = done(); });
+        BOOST_REQUIRE_MESSAGE(happened, "it never happened");
+        return turns;
+    }
     int run_for(std::chrono::milliseconds time) {
-        return run([] { return false; }, time);
+        return run_at_most(time, [] { return false; });
     }
     int finish(Transfer& transfer) {
         run([&] { return transfer.done; });
-        BOOST_REQUIRE(transfer.done);
         return transfer.result;
     }
 

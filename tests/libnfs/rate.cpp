@@ -99,13 +99,16 @@ void measure(Load& load, const char* address, std::size_t blocks, const std::str
     load.run(nfs, file, blocks);
     const std::chrono::duration<double> time = std::chrono::steady_clock::now() - start;
 
+    const std::uint64_t peak_kib = rpcbench::peak_kib();
+    check(peak_kib > 0, "cannot read the peak of memory; mount /proc");
+
     std::printf(
         "{\"bytes\": %zu, \"bytes_per_s\": %.0f, \"copied_bytes\": %ju, \"threads\": %td, "
         "\"peak_kib\": %ju}\n",
         blocks * block, static_cast<double>(blocks * block) / time.count(),
         std::uintmax_t{copied() - copied_before},
         std::distance(std::filesystem::directory_iterator("/proc/self/task"), {}),
-        std::uintmax_t{rpcbench::peak_kib()});
+        std::uintmax_t{peak_kib});
     call(nfs_close(nfs, file) == 0);
 }
 

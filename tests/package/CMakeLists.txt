@@ -28,3 +28,6 @@ package_test(manual native)
 package_test(installed native)
 package_test(fetched native)
 package_test(debian host)
+
+# Outside a git checkout it skips its one case, after which unittest exits as if it had passed.
+set_tests_properties(package.fetched PROPERTIES SKIP_REGULAR_EXPRESSION "OK \\(skipped=1\\)")

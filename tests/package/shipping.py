@@ -7,8 +7,11 @@ import shutil
 import subprocess
 import tempfile
 import unittest
+from collections.abc import Iterable
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
+
+Item = TypeVar("Item")
 
 SOURCE = Path(__file__).resolve().parents[2]
 BUILD = Path(os.environ["BUILD_DIR"])
@@ -25,6 +28,14 @@ def run(*words: str | Path, **more: Any) -> str:
     return done.stdout
 
 
+def some(found: Iterable[Item]) -> list[Item]:
+    """For a search whose finds are each checked or compared, which proves nothing if it has none."""
+    items = list(found)
+    if not items:
+        raise AssertionError("a search that the test depends on found nothing")
+    return items
+
+
 def make_project(folder: Path) -> Path:
     """A user's project: the examples, rpcgen's output, a Makefile and a CMakeLists.txt."""
     shutil.copytree(SOURCE / "examples", folder)
@@ -37,6 +48,8 @@ def loaded_library(program: Path) -> Path | None:
     for line in run("ldd", program).splitlines():
         name, _, place = line.strip().partition(" => ")
         if name.startswith("libxprtrdma"):
+            if not place.startswith("/"):
+                raise AssertionError(f"{program} needs {name}: {place}")
             return Path(place.rpartition(" (")[0]).resolve()
     return None
 
@@ -47,7 +60,7 @@ class ProjectTest(unittest.TestCase):
 
     def check_examples(self, folder: Path, library_under: Path | None) -> None:
         """Each is built and finds the right library, or needs none; and the echo pair works."""
-        for source in (SOURCE / "examples").glob("*.c"):
+        for source in some((SOURCE / "examples").glob("*.c")):
             library = loaded_library(folder / source.stem)
             if library_under is None:
                 self.assertIsNone(library)

@@ -4,7 +4,7 @@ import re
 from pathlib import Path
 
 import abi
-from shipping import BUILD, HEADERS, SOURCE, ProjectTest, run
+from shipping import BUILD, HEADERS, SOURCE, ProjectTest, run, some
 
 LIBRARY = BUILD / "lib/libxprtrdma.so"
 
@@ -12,7 +12,7 @@ LIBRARY = BUILD / "lib/libxprtrdma.so"
 class Interface(ProjectTest):
     def test_each_header_compiles_alone(self) -> None:
         tirpc = run("pkg-config", "--cflags", "libtirpc").replace("-I", "-isystem").split()
-        for header in HEADERS.glob("*.h"):
+        for header in some(HEADERS.glob("*.h")):
             for compiler in ("gcc", "clang"):
                 for language, standard in (("c", "c99"), ("c++", "c++11"), ("c++", "c++20")):
                     run(compiler, "-x", language, f"-std={standard}", "-pedantic", "-Wall", "-Wextra",

@@ -4,13 +4,13 @@ import re
 import subprocess
 import unittest
 
-from shipping import BUILD, HEADERS, SOURCE, run
+from shipping import BUILD, HEADERS, SOURCE, run, some
 
 PAGES = BUILD / "man"
 
 
 def flags(text: str) -> set[str]:
-    return set(re.findall(r"(?<![\w-])--?[a-z][a-z-]*", text))
+    return set(some(re.findall(r"(?<![\w-])--?[a-z][a-z-]*", text)))
 
 
 def rendered(page: str) -> str:
@@ -19,7 +19,7 @@ def rendered(page: str) -> str:
 
 class Manual(unittest.TestCase):
     def test_groff_has_no_warning(self) -> None:
-        pages = sorted(PAGES.glob("*.[137]"))
+        pages = sorted(some(PAGES.glob("*.[137]")))
         self.assertEqual(len(pages), len(list((SOURCE / "man").glob("*.in"))))
         for page in pages:
             done = subprocess.run(["groff", "-man", "-Tutf8", "-ww", "-z", page],
@@ -37,7 +37,7 @@ class Manual(unittest.TestCase):
         for header, page in (("tirpc.h", "clnt_rdma_create.3"), ("libnfs.h", "xprtrdma_nfs_attach.3")):
             declared = re.findall(r"^XPRTRDMA_API ([^;]*;)", (HEADERS / header).read_text(), re.MULTILINE)
             synopsis = rendered(page).partition(f"<xprtrdma/{header}>")[2].partition("DESCRIPTION")[0]
-            self.assertEqual("".join(synopsis.split()), "".join("".join(declared).split()))
+            self.assertEqual("".join(synopsis.split()), "".join("".join(some(declared)).split()))
 
     def test_every_option_is_there_with_its_range_default_and_meaning(self) -> None:
         """The options suite holds docs/options.md to the library's table."""

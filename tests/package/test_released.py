@@ -4,9 +4,9 @@ import re
 import shutil
 import subprocess
 
-from shipping import BUILD, HEADERS, SOURCE, ProjectTest, make_project, run
+from shipping import BUILD, HEADERS, SOURCE, ProjectTest, make_project, run, some
 
-RELEASES = sorted((SOURCE / "abi/released").iterdir())
+RELEASES = sorted(some((SOURCE / "abi/released").iterdir()))
 PROGRAM = SOURCE / "tests/package/released.c"
 EXPECTED = "error 0, results at 24, 24 bytes\niwarp, frwr, 1 up\n"
 SHARED = ["-L", BUILD / "lib", f"-Wl,-rpath,{BUILD}/lib", "-lxprtrdma"]
@@ -24,7 +24,6 @@ class Released(ProjectTest):
         return "127.0.0.1:" + server.stdout.readline().split()[-1]
 
     def check_program(self, *library):
-        self.assertTrue(RELEASES)
         folder = self.scratch()
         for release in RELEASES:
             run("gcc", "-c", "-I", release, PROGRAM, cwd=folder)
@@ -50,8 +49,8 @@ class Released(ProjectTest):
         self.assertEqual(grown, 5)
         header.write_text(text)
         # These are the only files that see the structs, apart from the two front ends.
-        sources = [*(SOURCE / "rpc/api").glob("*.cpp"), *(SOURCE / "rpc/client").glob("*.cpp"),
-                   *(SOURCE / "rpc/binding").glob("*.cpp")]
+        sources = [source for layer in ("api", "client", "binding")
+                   for source in some((SOURCE / "rpc" / layer).glob("*.cpp"))]
         (folder / "grown.cpp").write_text("".join(f'#include "{name}"\n' for name in sources))
         run("g++", "-std=c++20", "-c", "-I.", "-I", SOURCE, "grown.cpp", cwd=folder)
         # The archive has the same functions, and the linker takes the first of each.

@@ -6,24 +6,35 @@
 #include <unistd.h>
 
 #include <array>
+#include <boost/test/results_collector.hpp>
+#include <boost/test/unit_test.hpp>
 
 namespace test {
 
-/// What `body` returns in a child process; false if it throws or dies.
+/// Whether `body` returns true and fails no BOOST_CHECK. A child's own count of those ends with it.
+template <typename Body>
+bool passes(Body& body) {
+    using namespace boost::unit_test;
+    const auto& failed =
+        results_collector.results(framework::current_test_case().p_id).p_assertions_failed;
+    const counter_t before = failed;
+    return body() && failed == before;
+}
+
+/// What `body` returns in a child process; false if it fails a check, throws or dies.
 template <typename Body>
 bool in_child(Body body) {
     const pid_t child = fork();
     if (child == 0) {
         alarm(300);
         try {
-            _exit(body() ? 0 : 1);
+            _exit(passes(body) ? 0 : 1);
         } catch (...) {
             _exit(2);
         }
     }
     int status = -1;
-    waitpid(child, &status, 0);
-    return status == 0;
+    return child > 0 && waitpid(child, &status, 0) == child && status == 0;
 }
 
 /// The calling process exits, and its child goes on. The alarm ends it if the test does not.
@@ -41,7 +52,7 @@ bool in_daemon(Body body) {
     if (pipe(verdict.data()) != 0) {
         return false;
     }
-    in_child([&] { return body() && ::write(verdict[1], "y", 1) == 1; });
+    in_child([&] { return passes(body) && ::write(verdict[1], "y", 1) == 1; });
     close(verdict[1]);
     char answer = 0;
     const bool passed = ::read(verdict[0], &answer, 1) == 1;
