@@ -7,6 +7,36 @@
 using namespace xprtrdma;
 using namespace xprtrdma::rpc;
 
+namespace {
+
+MutableBytes range_to_register(void* start, std::size_t length) {
+    if (start == nullptr || length == 0 || length > UINTPTR_MAX - address_of(start)) {
+        throw Error(EINVAL, "cannot register %zu bytes at %p", length, start);
+    }
+    return {static_cast<std::byte*>(start), length};
+}
+
+int submit(Client& client, const xprtrdma_call* call) {
+    xprtrdma_call copy;
+    const xprtrdma_call& given = read_sized(call, copy, "the call");
+    if ((given.flags & ~(XPRTRDMA_MORE | XPRTRDMA_NO_RESEND)) != 0) {
+        throw Error(EINVAL, "the call has unknown flags: %#x", given.flags);
+    }
+    const Resend resend =
+        (given.flags & XPRTRDMA_NO_RESEND) != 0 ? Resend::nobody : Resend::transport;
+    const std::chrono::milliseconds timeout(given.timeout_ms);
+    if (client.submit(given, resend,
+                      {.deadline = timeout.count() > 0 ? Client::now() + timeout : never})) {
+        return 0;
+    }
+    // Not thrown: pushing back is routine.
+    last_error().set(EAGAIN, "%u calls are unfinished; wait for one, or raise maxqueue",
+                     client.options().transport.max_queue);
+    return failure();
+}
+
+}  // namespace
+
 const char* xprtrdma_last_error(void) {
     return last_error().text();
 }
@@ -49,22 +79,8 @@ uint32_t xprtrdma_next_xid(xprtrdma_transport* transport) {
 
 XPRTRDMA_FAST_PATH int xprtrdma_submit(xprtrdma_transport* transport, const xprtrdma_call* call) {
     return with_client(transport, [&](Client& client) {
-        xprtrdma_call copy;
-        const xprtrdma_call& given = read_sized(call, copy, "the call");
-        if ((given.flags & ~(XPRTRDMA_MORE | XPRTRDMA_NO_RESEND)) != 0) {
-            throw Error(EINVAL, "the call has unknown flags: %#x", given.flags);
-        }
-        const Resend resend =
-            (given.flags & XPRTRDMA_NO_RESEND) != 0 ? Resend::nobody : Resend::transport;
-        const std::chrono::milliseconds timeout(given.timeout_ms);
-        if (client.submit(given, resend,
-                          {.deadline = timeout.count() > 0 ? Client::now() + timeout : never})) {
-            return 0;
-        }
-        // Not thrown: pushing back is routine.
-        last_error().set(EAGAIN, "%u calls are unfinished; wait for one, or raise maxqueue",
-                         client.options().transport.max_queue);
-        return failure();
+        // Earlier calls may have been held back for this one, however it comes to be refused.
+        return undo_if_unwound([&] { return submit(client, call); }, [&] { client.flush(); });
     });
 }
 
@@ -78,10 +94,14 @@ int xprtrdma_cancel(xprtrdma_transport* transport, uint32_t xid) {
 
 int xprtrdma_register(xprtrdma_transport* transport, void* memory, size_t length) {
     return with_client(transport, [&](Client& client) {
-        if (memory == nullptr || length == 0 || length > UINTPTR_MAX - address_of(memory)) {
-            throw Error(EINVAL, "cannot register %zu bytes at %p", length, memory);
-        }
-        client.register_memory({static_cast<std::byte*>(memory), length});
+        client.register_memory(range_to_register(memory, length));
+    });
+}
+
+int xprtrdma_register_dmabuf(xprtrdma_transport* transport, void* address, size_t length, int fd,
+                             uint64_t offset) {
+    return with_client(transport, [&](Client& client) {
+        client.register_dmabuf(range_to_register(address, length), fd, offset);
     });
 }
 

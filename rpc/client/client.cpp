@@ -1,5 +1,7 @@
 #include "rpc/client/client.hpp"
 
+#include <fcntl.h>
+
 #include <climits>
 #include <random>
 #include <tuple>
@@ -127,15 +129,13 @@ XPRTRDMA_FAST_PATH PendingCall Client::submit(const xprtrdma_call& call, Resend 
     }
     Submission& submission = engine.idle.front();
     submission.history = history;
-    submission.prepare(call, resend, engine.bindings, options_);
+    submission.prepare(call, resend, engine.bindings, options_, dmabufs());
     engine.idle.pop();
     const int code = engine.transport.submit(submission, (call.flags & XPRTRDMA_MORE) != 0);
     if (code == 0) {
         return PendingCall(submission);
     }
     engine.idle.push(submission);
-    // An earlier call may have been held back for this one.
-    flush();
     if (code == EEXIST) {
         throw Error(code, "XID %#x belongs to an unfinished call; use xprtrdma_next_xid",
                     submission.request.xid);
@@ -159,6 +159,27 @@ XPRTRDMA_FAST_PATH void Client::complete(xprt::Call& call) noexcept {
     ++engine_->callbacks_running;
     submission.done(submission.context, &reply);
     --engine_->callbacks_running;
+}
+
+void Client::register_dmabuf(MutableBytes addresses, int fd, std::uint64_t offset) {
+    if (refuses_dmabufs_) {
+        throw Error(EOPNOTSUPP,
+                    "cannot register a dma-buf for libnfs, which copies payloads; use a CLIENT or "
+                    "xprtrdma_submit");
+    }
+    if ((address_of(addresses.data()) - offset) % page_size() != 0) {
+        throw Error(EINVAL,
+                    "cannot register a dma-buf at %p from offset %#llx: both must be equally far "
+                    "into a page of %zu bytes",
+                    static_cast<void*>(addresses.data()), static_cast<unsigned long long>(offset),
+                    page_size());
+    }
+    Descriptor copy(fcntl(fd, F_DUPFD_CLOEXEC, 0));
+    if (!copy) {
+        throw Error(errno, "cannot duplicate the dma-buf's descriptor, %d: %s", fd,
+                    describe(errno));
+    }
+    transport().register_memory({addresses, std::make_shared<Descriptor>(std::move(copy)), offset});
 }
 
 void Client::serve_callbacks(const CallbackPrograms::Program& program) {
