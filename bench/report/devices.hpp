@@ -5,11 +5,11 @@
 
 namespace rpcbench {
 
-/// A copy of struct xprtrdma_device.
 /// For a device that has no `frwr`.
 constexpr const char* prereg_advice =
     "strategy=prereg is faster than fmr, if you trust the server with all registered memory";
 
+/// A copy of struct xprtrdma_device.
 struct DeviceInfo {
     std::string name;
     std::string provider;

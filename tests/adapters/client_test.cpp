@@ -210,6 +210,41 @@ BOOST_AUTO_TEST_CASE(calls_leave_a_port_that_goes_down_and_return_with_it) {
     BOOST_CHECK_EQUAL(counter(transport.get(), "connections_lost", 1), 1U);
 }
 
+BOOST_AUTO_TEST_CASE(a_port_that_raises_no_event_is_found_down_by_news_of_its_interface) {
+    adapter_reset("mana");
+    const Transport transport = open_transport();
+    // The kernel announces this change as it would a lost carrier.
+    const auto announce = [] {
+        shell("ip link set roce0 promisc on; ip link set roce0 promisc off");
+    };
+    announce();
+    verify(transport);
+    BOOST_CHECK_EQUAL(counter(transport.get(), "connections_lost"), 0U);
+    adapter_set_port("rxe0", false);
+    announce();
+    process_until(transport, [&] { return counter(transport.get(), "connections_lost") == 1; });
+    adapter_set_port("rxe0", true);
+}
+
+BOOST_AUTO_TEST_CASE(prereg_calls_no_driver_function_but_post_and_poll_for_a_warm_call) {
+    adapter_reset("bnxt_re");
+    for (const bool registered : {true, false}) {
+        const Transport transport = open_transport("strategy=prereg");
+        Load load(transport.get(), file, 1, 16 * kib + 1);
+        if (registered) {
+            load.register_memory();
+        }
+        load.run(4);
+        const adapter_counts warm = adapter_get_counts();
+        load.run(40);
+        load.finish();
+        const adapter_counts after = adapter_get_counts();
+        BOOST_CHECK_EQUAL(after.registrations, warm.registrations);
+        BOOST_CHECK_EQUAL(after.deregistrations, warm.deregistrations);
+        BOOST_CHECK_EQUAL(after.binds + after.local_invalidations, 0U);
+    }
+}
+
 BOOST_AUTO_TEST_CASE(an_access_violation_is_reported_as_one) {
     const Transport transport = open_transport();
     break_and_reconnect(transport, IBV_EVENT_QP_ACCESS_ERR);

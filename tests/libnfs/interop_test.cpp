@@ -215,6 +215,14 @@ BOOST_AUTO_TEST_CASE(a_deep_queue_spreads_over_connections_and_waits_for_room) {
     }
 }
 
+BOOST_AUTO_TEST_CASE(a_dmabuf_is_refused_because_libnfs_copies) {
+    OverRdma nfs;
+    char address = 0;
+    BOOST_CHECK_EQUAL(xprtrdma_register_dmabuf(xprtrdma_nfs_transport(nfs), &address, 1, 0, 0),
+                      -EOPNOTSUPP);
+    BOOST_CHECK_MESSAGE(has(xprtrdma_last_error(), "for libnfs"), xprtrdma_last_error());
+}
+
 BOOST_AUTO_TEST_CASE(two_servers_and_an_unattached_context_work_from_threads) {
     OverRdma first;
     // The same server under another name: by siw in the guest, and by a second path on the host.

@@ -179,7 +179,7 @@ BOOST_AUTO_TEST_CASE(a_timed_out_read_is_never_written_late) {
         // The device would send the call again once the hole closed, and the server would answer.
         const Mend mend{"blackhole-off"};
         labctl("blackhole-on");
-        clnt_rdma_set_destination(client.get(), in.data(), in.size());
+        BOOST_REQUIRE_EQUAL(clnt_rdma_set_destination(client.get(), in.data(), in.size()), 0);
         const Routine arguments = [&](XDR* xdr) {
             return put_opaque(xdr, file.bytes) && put(xdr, {0, 0, 64 * kib});
         };

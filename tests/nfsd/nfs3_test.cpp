@@ -157,7 +157,7 @@ BOOST_AUTO_TEST_CASE(a_failed_read_leaves_its_chunk_unused) {
     Data in(std::min(64 * kib, largest), 'g');
     READ3args arguments{scratch.handle().get(), 0, static_cast<u_int>(in.size())};
     READ3res result{};
-    clnt_rdma_set_destination(client.get(), in.data(), in.size());
+    BOOST_REQUIRE_EQUAL(clnt_rdma_set_destination(client.get(), in.data(), in.size()), 0);
     BOOST_REQUIRE_EQUAL(nfsproc3_read_3(&arguments, &result, client.get()), RPC_SUCCESS);
     BOOST_CHECK_NE(result.status, NFS3_OK);
     BOOST_CHECK_EQUAL(counter(transport, "placed_bytes"), 0U);

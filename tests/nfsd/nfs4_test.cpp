@@ -159,7 +159,7 @@ BOOST_FIXTURE_TEST_CASE(v4_two_reads_in_turn_find_the_end_and_then_the_data, Nfs
     write(connect().get(), file, 0, out);
     for (const std::uint32_t offset : {size, 0U}) {
         Data in(size);
-        clnt_rdma_set_destination(client.get(), in.data(), in.size());
+        BOOST_REQUIRE_EQUAL(clnt_rdma_set_destination(client.get(), in.data(), in.size()), 0);
         compound(
             1, [&](XDR* xdr) { return put_read(xdr, offset, in); },
             [&](XDR* xdr) { return get_read(xdr, in); }, size);
@@ -215,14 +215,16 @@ BOOST_FIXTURE_TEST_CASE(v4_write_and_read_in_one_compound_use_two_keys, Nfs4) {
     const std::uint32_t size = within_limit(20001);
     const Data out = pattern(size, 3);
     Data in(out.size());
-    clnt_rdma_set_destination(client.get(), in.data(), in.size());
+    BOOST_REQUIRE_EQUAL(clnt_rdma_set_destination(client.get(), in.data(), in.size()), 0);
     compound(
         2, [&](XDR* xdr) { return put_write(xdr, 0, out) && put_read(xdr, 0, in); },
         [&](XDR* xdr) { return get_write(xdr, out) && get_read(xdr, in); }, size);
     BOOST_CHECK(in == out);
-    BOOST_CHECK_EQUAL(counter(transport, "registrations"), 2U);
+    const std::uint64_t keys = setting("STRATEGY") == "prereg" ? 0 : 2;
+    BOOST_CHECK_EQUAL(counter(transport, "registrations"), keys);
     BOOST_CHECK_EQUAL(
-        counter(transport, "local_invalidations") + counter(transport, "remote_invalidations"), 2U);
+        counter(transport, "local_invalidations") + counter(transport, "remote_invalidations"),
+        keys);
 }
 
 BOOST_AUTO_TEST_SUITE_END()

@@ -1,5 +1,6 @@
 // What only the verbs provider does. The suite verbs_lab changes the guest's devices as root.
 
+#include <poll.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -126,6 +127,23 @@ BOOST_FIXTURE_TEST_CASE(queues_are_clamped_to_the_device, Pair) {
     const xprt::QueueSizes sizes = client->qp->create({1U << 30, 4, 1U << 30});
     BOOST_TEST(sizes.send == 32768U);  // siw's limits
     BOOST_TEST(sizes.inline_data == 80U);
+}
+
+BOOST_FIXTURE_TEST_CASE(giving_up_on_an_iwarp_connect_does_not_wait_for_the_driver, Pair) {
+    // A TCP listener that takes each request, and answers none.
+    const Descriptor mute(socket(AF_INET, SOCK_STREAM, 0));
+    route.server = resolve("10.0.2.15", 20153).front();
+    const int yes = 1;
+    BOOST_REQUIRE(setsockopt(mute.get(), SOL_SOCKET, SO_REUSEADDR, &yes, sizeof yes) == 0);
+    BOOST_REQUIRE(bind(mute.get(), route.server.get(), sizeof(sockaddr_in)) == 0);
+    BOOST_REQUIRE(::listen(mute.get(), 4) == 0);
+    dial();
+    BOOST_REQUIRE(client->is(State::connecting));
+    const Descriptor request(accept(mute.get(), nullptr, nullptr));
+    client.reset();
+    // Had that waited, the driver would have timed out and closed its socket.
+    pollfd closed{request.get(), POLLRDHUP, 0};
+    BOOST_TEST(::poll(&closed, 1, 0) == 0);
 }
 
 BOOST_FIXTURE_TEST_CASE(staging_more_than_the_queue_holds_breaks_it, Pair) {
