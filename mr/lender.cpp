@@ -53,7 +53,8 @@ XPRTRDMA_SIDE_PATH Failure Lender::lend_copy(Loan& loan, const Scatter& memory, 
 
 Failure Lender::lend_dmabuf(Loan& loan, const Scatter& memory, Access access,
                             Terms terms) noexcept {
-    // The kernel lets no window be bound over a dma-buf, so `frwr` registers it for each call too.
+    // The kernel gives no dma-buf's region the right to have windows bound to it, so `frwr`
+    // registers it for each call too.
     const Strategy& strategy = strategy_.traits().binds_windows() ? fmr() : strategy_;
     Failure failure;
     memory.each([&](Bytes piece) {

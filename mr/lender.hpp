@@ -51,8 +51,8 @@ public:
     Lender(Domain& domain, RegionCache& regions, const Strategy& strategy, const Settings& settings,
            bool remote_invalidation, Counters& counters) noexcept;
 
-    /// Lends `memory` in place, or a pool buffer of its length. For remote_read that buffer is a
-    /// copy; for remote_write the caller copies out what the peer wrote.
+    /// Lends the host's `memory` in place, or a pool buffer of its length. For remote_read that
+    /// buffer is a copy; for remote_write the caller copies out what the peer wrote.
     Failure lend(Loan& loan, const Scatter& memory, Access access, Terms terms = {}) noexcept;
     /// Lends memory that lies in dma-bufs, or partly so. It is never copied. The peer must not have
     /// been told that it may invalidate keys.

@@ -4,8 +4,11 @@ namespace xprtrdma::mr {
 
 RegionCache::Found RegionCache::ask(std::uint64_t address) noexcept {
     const Found found = server_.look_up(device_, address);
-    // A call that needs a dma-buf reports the failure itself, since nothing can stand in for that.
-    if (found.failure && found.memory->processor_may_touch()) {
+    if (found.failure && found.memory->dmabuf) {
+        // Nothing can stand in for a dma-buf, so this call fails and the next tries again.
+        return found;
+    }
+    if (found.failure) {
         Fault fault;
         server_.quota().explain(found.failure, device_.protection_domain(), fault);
         log_.remember(fault);

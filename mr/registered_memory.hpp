@@ -16,7 +16,6 @@ struct RegisteredMemory {
     /// Where in the dma-buf the range begins.
     std::uint64_t offset = 0;
 
-    [[nodiscard]] bool processor_may_touch() const noexcept { return !dmabuf; }
     /// For a dma-buf: what `addresses`, which lie in the range, stand for.
     [[nodiscard]] DmabufRange part(MutableBytes addresses) const noexcept {
         return {addresses, dmabuf->get(),

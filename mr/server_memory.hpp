@@ -56,6 +56,7 @@ public:
     [[nodiscard]] const Settings& settings() const noexcept { return settings_; }
     [[nodiscard]] Quota& quota() noexcept { return quota_; }
     [[nodiscard]] StrategyChoice& choice() noexcept { return choice_; }
+    [[nodiscard]] const Strategy& strategy() const noexcept { return choice_.current(); }
 
     /// Throws Error if the device lacks the strategy.
     std::shared_ptr<DomainRegions> attach(const std::shared_ptr<ProtectionDomain>& domain);

@@ -21,26 +21,25 @@ StrategyChoice::StrategyChoice(StrategyWanted wanted) noexcept
 const Strategy& StrategyChoice::for_device(ProtectionDomain& device) {
     if (strategy_ == &frwr()) {
         Window window;
-        Fault fault;
         if (device.allocate_window(window) == 0) {
             device.free_window(window);
-        } else if (!fall_back(device, "it gives no type 2 memory window", fault)) {
-            throw Error(fault);
+        } else if (!fall_back()) {
+            throw Error(EOPNOTSUPP,
+                        "cannot use strategy frwr on %s: it gives no type 2 memory window; use "
+                        "strategy=fmr",
+                        device.name());
         }
     }
     return *strategy_;
 }
 
-bool StrategyChoice::fall_back(const ProtectionDomain& device, const char* cause,
-                               Fault& fault) noexcept {
-    if (open_) {
-        open_ = false;
-        strategy_ = &fmr();
-        return true;
+bool StrategyChoice::fall_back() noexcept {
+    if (!open_) {
+        return false;
     }
-    fault.set(EOPNOTSUPP, "cannot use strategy frwr on %s: %s; use strategy=fmr", device.name(),
-              cause);
-    return false;
+    open_ = false;
+    strategy_ = &fmr();
+    return true;
 }
 
 }  // namespace xprtrdma::mr

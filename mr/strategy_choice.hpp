@@ -14,9 +14,8 @@ public:
     /// The strategy to connect with on this device. Throws Error if the device lacks it.
     const Strategy& for_device(ProtectionDomain& device);
 
-    /// The device has failed with `frwr`. True if there is another strategy to connect
-    /// with; otherwise `fault` is set.
-    bool fall_back(const ProtectionDomain& device, const char* cause, Fault& fault) noexcept;
+    /// `frwr` has failed on a device. True if `fmr` now takes its place.
+    bool fall_back() noexcept;
     /// Once it is settled nothing writes to this object, so threads may share it.
     void settle() noexcept {
         if (open_) {

@@ -69,8 +69,8 @@ DeviceMemory& TransportMemory::on(const std::shared_ptr<ProtectionDomain>& domai
 void TransportMemory::release_obsolete() noexcept {
     std::erase_if(devices_, [&](const std::unique_ptr<DeviceMemory>& memory) {
         const ServerMemory::DomainRegions& device = memory->device();
-        return !memory->in_use() && (device.protection_domain().lost() ||
-                                     &device.strategy() != &server_->choice().current());
+        return !memory->in_use() &&
+               (device.protection_domain().lost() || &device.strategy() != &server_->strategy());
     });
 }
 

@@ -81,9 +81,10 @@ public:
             return false;
         }
         ++counters_.send_posts;
-        // No later Send may come to ask for a completion, and until one does the slab cannot be
-        // freed.
-        if (holds_unsignalled_extra_) {
+        // No later Send may come to ask for a completion. Without one an extra slab could not be
+        // freed, and once an idle one had been, no block would come back.
+        if (holds_unsignalled_extra_ ||
+            (unsignalled_blocks_ > 0 && !pool_.has_free_in_first_slab())) {
             ++counters_.signalled_sends;
             signal();
         }

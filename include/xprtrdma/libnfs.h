@@ -7,7 +7,8 @@
  * cannot touch it. After an error, and beyond a short READ's length, its bytes are undefined.
  *
  * A thread that is cancelled in one of libnfs's synchronous functions takes back every such buffer
- * before its stack unwinds.
+ * before its stack unwinds. That does not hold while libnfs's service thread runs, with which
+ * cancelling is unsafe over TCP too.
  *
  * In a child process, a context connects anew on first use, and leaves the parent's connections
  * alone. It is refused if another thread was using it during the fork. With Kerberos, only one of

@@ -161,10 +161,11 @@ XPRTRDMA_API int xprtrdma_register(struct xprtrdma_transport* transport, void* m
  * as far into a page as `offset` is. `fd` is duplicated. xprtrdma_deregister() ends it.
  *
  * It can hold a call's eligible item and a call's destination, which then travel in chunks whatever
- * their size. Whatever would need a copy fails: with EINVAL for any other part of a call, and under
- * krb5i and krb5p; with EPROTO if the server answers inline. With a CLIENT, name the destination by
- * clnt_rdma_set_destination(), and point the result's data pointer at it.
- * -EOPNOTSUPP: the device or the provider takes no dma-buf, or the transport is libnfs's.
+ * their size. Whatever would need a copy fails: with EINVAL for any other part of a call, for a
+ * reply that has no eligible item, and under krb5i and krb5p; with EPROTO if the server answers
+ * inline. With a CLIENT, name the destination by clnt_rdma_set_destination(), and point the
+ * result's data pointer at it. The item must be opaque, since xdr_string() itself reads and writes
+ * a string. -EOPNOTSUPP: the device or the provider takes no dma-buf, or the transport is libnfs's.
  */
 XPRTRDMA_API int xprtrdma_register_dmabuf(struct xprtrdma_transport* transport, void* address,
                                           size_t length, int fd, uint64_t offset);

@@ -150,6 +150,9 @@ XPRTRDMA_FAST_PATH void Client::complete(xprt::Call& call) noexcept {
     auto& submission = static_cast<Submission&>(call);
     Counters& counters = transport().own_counters();
     const bool failed_below = static_cast<bool>(call.outcome.fault);
+    if (!failed_below && call.long_reply > 0) {
+        protect_long_reply(call.outcome);
+    }
     const xprtrdma_reply reply = submission.conclude(counters.copied_bytes);
     if (reply.error != 0) {
         counters.bad_replies += failed_below ? 0 : 1;
@@ -159,6 +162,21 @@ XPRTRDMA_FAST_PATH void Client::complete(xprt::Call& call) noexcept {
     ++engine_->callbacks_running;
     submission.done(submission.context, &reply);
     --engine_->callbacks_running;
+}
+
+/// Under a standing key, the server could change a reply between our checking it and using it.
+void Client::protect_long_reply(xprt::Outcome& outcome) noexcept {
+    if (!transport().memory().strategy().traits().has_standing_keys()) {
+        return;
+    }
+    try {
+        std::vector<std::byte>& copy = engine_->long_reply;
+        copy.resize(padded(outcome.reply.size()));
+        std::ranges::copy(outcome.reply, copy.begin());
+        outcome.reply = MutableBytes(copy).first(outcome.reply.size());
+    } catch (const std::bad_alloc&) {
+        outcome.fault.capture();
+    }
 }
 
 void Client::register_dmabuf(MutableBytes addresses, int fd, std::uint64_t offset) {

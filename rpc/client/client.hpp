@@ -137,6 +137,8 @@ private:
         Bindings bindings;
         std::deque<Submission> submissions;
         Stack<Submission> idle;
+        /// With prereg, a private copy of the long reply that is being completed.
+        std::vector<std::byte> long_reply;
         /// How many of the application's callbacks are running.
         int callbacks_running = 0;
         /// While spinning, when the Poller was last asked.
@@ -164,6 +166,7 @@ private:
     std::size_t spin(int timeout_ms) noexcept;
 
     void complete(xprt::Call& call) noexcept override;
+    XPRTRDMA_SLOW_PATH void protect_long_reply(xprt::Outcome& outcome) noexcept;
     void recycle(xprt::Call& call) noexcept override {
         engine_->idle.push(static_cast<Submission&>(call));
     }

@@ -112,8 +112,9 @@ void Submission::plan_reply(const xprtrdma_call& given, const Options& options) 
 
 /// Whether the destination that plan_reply() kept lies in a dma-buf, or partly so.
 bool Submission::destination_in_dmabuf(const xprtrdma_call& given, Dmabufs dmabufs) {
-    // Such a reply has no eligible item, but may well hold data that was meant for the destination.
-    if (given.destination_count > 0 && (shape.gss_wrapped || shape.binding == nullptr)) {
+    // A reply with no eligible item may well hold data that was meant for the destination, as under
+    // krb5p or with two READs in a COMPOUND. Only a READ of no bytes is sure to hold none.
+    if (given.destination_count > 0 && shape.max_result == 0 && !shape.result_requested) {
         const Scatter ignored = keep(given.destination, given.destination_count, destination_,
                                      "the call's destination");
         if (dmabufs.extent_in(ignored).length > 0) {

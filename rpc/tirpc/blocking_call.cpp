@@ -138,7 +138,7 @@ bool BlockingCall::decode_header(const xprtrdma_reply& reply, XDR* xdr) noexcept
         const auto* flavor = static_cast<const std::byte*>(reply.message) + 12;
         verifier.oa_flavor = static_cast<enum_t>(load32(flavor));
         // With prereg the server can still change the reply, so the length is bounded again.
-        verifier.oa_length = std::min<u_int>(load32(flavor + 4), MAX_AUTH_BYTES);
+        verifier.oa_length = std::min(load32(flavor + 4), static_cast<u_int>(reply.results - 24));
         std::copy_n(flavor + 8, verifier.oa_length, reinterpret_cast<std::byte*>(verifier.oa_base));
         return true;
     }

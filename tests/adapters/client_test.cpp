@@ -245,6 +245,33 @@ BOOST_AUTO_TEST_CASE(prereg_calls_no_driver_function_but_post_and_poll_for_a_war
     }
 }
 
+BOOST_AUTO_TEST_CASE(prereg_parses_a_long_reply_where_the_server_cannot_write) {
+    std::vector<std::string> names;
+    while (names.size() < 200) {
+        names.push_back("entry" + std::to_string(names.size()));
+    }
+    scratch.populate(names);
+    const Transport transport = open_transport("strategy=prereg");
+    Data readdir = encoded([&](XDR* xdr) {
+        return put(xdr, {1, CALL, 2, NFS_PROGRAM, 3, NFSPROC3_READDIR}) &&
+               put(xdr, {AUTH_SYS, 20, 0, 0, 0, 0, 0, AUTH_NONE, 0}) &&
+               put_opaque(xdr, scratch.handle().bytes) && put(xdr, {0, 0, 0, 0, 32 * kib});
+    });
+    xprtrdma_reply reply{};
+    const auto keep = [](void* kept, const xprtrdma_reply* given) {
+        *static_cast<xprtrdma_reply*>(kept) = *given;
+    };
+    const iovec message{readdir.data(), readdir.size()};
+    const xprtrdma_call call{sizeof call, &message, 1, nullptr, 0, 0, 0, keep, &reply};
+    BOOST_REQUIRE_EQUAL(xprtrdma_submit(transport.get(), &call), 0);
+    process_until(transport, [&] { return reply.size > 0; });
+    BOOST_REQUIRE_GT(reply.length, 4 * kib);
+    const auto address = reinterpret_cast<std::uintptr_t>(reply.message);
+    for (const adapter_region& region : live_regions()) {
+        BOOST_CHECK_GE(address - region.address, region.length);
+    }
+}
+
 BOOST_AUTO_TEST_CASE(an_access_violation_is_reported_as_one) {
     const Transport transport = open_transport();
     break_and_reconnect(transport, IBV_EVENT_QP_ACCESS_ERR);

@@ -92,13 +92,13 @@ struct WithGpu {
         }
     }
 
-    /// An NFSv3 READ or WRITE, up to where a WRITE's data begins.
+    /// An NFSv3 READ, COMMIT or WRITE, up to where a WRITE's data begins.
     Data head_of(std::uint32_t procedure, const Handle& file, std::uint32_t count) const {
         return encoded([&](XDR* xdr) {
             return put(xdr, {xprtrdma_next_xid(transport), CALL, 2, NFS_PROGRAM, 3, procedure}) &&
                    put(xdr, {AUTH_SYS, 20, 0, 0, 0, 0, 0, AUTH_NONE, 0}) &&
                    put_opaque(xdr, file.bytes) && put(xdr, {0, 0, count}) &&
-                   (procedure == NFSPROC3_READ || put(xdr, {FILE_SYNC, count}));
+                   (procedure != NFSPROC3_WRITE || put(xdr, {FILE_SYNC, count}));
         });
     }
 
@@ -231,6 +231,10 @@ BOOST_AUTO_TEST_CASE(a_submitted_call_with_anything_else_in_it_is_refused) {
     }
     BOOST_CHECK_EQUAL(submit({whole, in_gpu(Gpu::size - 4, 8)}), -EINVAL);
     check_error_says("cross the edge");
+
+    head = head_of(NFSPROC3_COMMIT, file, 8);
+    BOOST_CHECK_EQUAL(submit({{head.data(), head.size()}}, {in_gpu(0, 8)}), -EINVAL);
+    check_error_says("cannot fill the destination");
 
     head = head_of(NFSPROC3_READ, file, 17);
     std::vector<iovec> scattered;

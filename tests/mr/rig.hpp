@@ -3,6 +3,7 @@
 // A Lender and all that it needs, on a device that only keeps books.
 
 #include <boost/test/unit_test.hpp>
+#include <optional>
 
 #include "mr/lender.hpp"
 #include "mr/transport_memory.hpp"

@@ -6,6 +6,7 @@
 
 #include <cerrno>
 #include <cstdio>
+#include <filesystem>
 
 #include "tests/provider/pair.hpp"
 #include "xprt/verbs/protection_domain.hpp"
@@ -139,11 +140,25 @@ BOOST_FIXTURE_TEST_CASE(giving_up_on_an_iwarp_connect_does_not_wait_for_the_driv
     BOOST_REQUIRE(::listen(mute.get(), 4) == 0);
     dial();
     BOOST_REQUIRE(client->is(State::connecting));
-    const Descriptor request(accept(mute.get(), nullptr, nullptr));
+    Descriptor request(accept(mute.get(), nullptr, nullptr));
     client.reset();
+    listener.reset();
+    provider.reset();
     // Had that waited, the driver would have timed out and closed its socket.
     pollfd closed{request.get(), POLLRDHUP, 0};
     BOOST_TEST(::poll(&closed, 1, 0) == 0);
+
+    // Once the attempt has ended, a later one frees it.
+    const auto open_descriptors = [] {
+        return std::distance(std::filesystem::directory_iterator("/proc/self/fd"), {});
+    };
+    request.reset();
+    const auto with_attempt = open_descriptors();
+    for (int turn = 0; open_descriptors() >= with_attempt; ++turn) {
+        BOOST_REQUIRE_LT(turn, 1000);
+        usleep(10'000);
+        xprt::verbs::open({}, poller)->connect(route);
+    }
 }
 
 BOOST_FIXTURE_TEST_CASE(staging_more_than_the_queue_holds_breaks_it, Pair) {

@@ -64,8 +64,8 @@ BOOST_AUTO_TEST_CASE(each_option_reaches_its_field) {
     BOOST_CHECK(transport.memory.max_payload == 1572864 && got.max_reply == 12288);
     BOOST_CHECK(transport.memory.max_pinned == 5368709120);
     BOOST_CHECK(transport.memory.frwr_copy == 11 && transport.memory.fmr_copy == 13);
-    BOOST_CHECK(transport.memory.prereg_copy == 17 && options.provider_settings.ack_timeout == 19 &&
-                !options.provider_settings.relaxed_ordering);
+    BOOST_CHECK(transport.memory.prereg_copy == 17 && got.provider_settings.ack_timeout == 19 &&
+                !got.provider_settings.relaxed_ordering);
     BOOST_CHECK(!transport.memory.remote_invalidation && transport.pad);
     BOOST_CHECK(got.provider_settings.crc == xprt::ProviderSettings::Crc::off);
     BOOST_CHECK(transport.callback_slots == 2 && transport.max_connections == 17);

@@ -50,6 +50,14 @@ BOOST_AUTO_TEST_CASE(frwr_by_name_says_what_to_use_when_a_bind_never_completes) 
     BOOST_CHECK(std::string(transport->last_fault().text()).ends_with("use strategy=fmr"));
 }
 
+BOOST_AUTO_TEST_CASE(frwr_by_name_keeps_the_errno_of_a_server_that_hangs_up_during_the_probe) {
+    settings.memory.strategy = mr::StrategyWanted::frwr;
+    fail_after(*this, Step::bind, ECONNRESET, 0, 1);
+    start();
+    settle();
+    BOOST_CHECK_EQUAL(transport->last_fault().code(), ECONNRESET);
+}
+
 BOOST_AUTO_TEST_CASE(a_stale_connection_is_tried_again_at_once_but_not_for_ever) {
     fail_after(*this, Step::connect, ESTALE, 0, 2);
     const Time before = clock.time;
@@ -113,6 +121,30 @@ BOOST_AUTO_TEST_CASE(a_dmabuf_call_waits_for_a_connection_that_offers_no_invalid
     BOOST_CHECK(earlier.code == 0 && job.code == 0 && job.sends == 1);
     BOOST_CHECK(link().our_data == Server::private_data(4, 4, false));
     BOOST_CHECK_EQUAL(counters().connections_lost + counters().copied_bytes, 0U);
+}
+
+BOOST_AUTO_TEST_CASE(a_dmabuf_call_does_not_wait_for_a_cancelled_one) {
+    open();
+    cancel(submit());
+    const Job& job = submit(read_into_dmabuf);
+    settle();
+    BOOST_CHECK_EQUAL(job.sends, 1U);
+}
+
+BOOST_AUTO_TEST_CASE(a_dmabuf_that_a_device_refuses_once_fails_one_call_at_once) {
+    settings.memory.strategy = mr::StrategyWanted::fmr;
+    open();
+    const Job& refused = submit(read_into_dmabuf);
+    const Job& next = submit(read_into_dmabuf);
+    fabric.remove_device(0);
+    fabric.fail = [&](Step step, unsigned) {
+        return step == Step::pin && transport->paths()[0].up() && refused.code == Job::unfinished
+                   ? ENOMEM
+                   : 0;
+    };
+    pass(100ms, [&] { serve(); });
+    BOOST_CHECK(refused.code == ENOMEM && refused.says("dma-buf") && next.code == 0);
+    BOOST_CHECK_EQUAL(counters().memory_waits, 0U);
 }
 
 BOOST_AUTO_TEST_CASE(a_dmabuf_call_that_would_be_a_long_call_fails) {

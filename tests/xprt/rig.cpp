@@ -364,7 +364,7 @@ void Rig::check_failure(const Job& job) const {
     case EPROTO:
         return MUST(lied_to);
     default:
-        return MUST(counters().memory_waits > 0 && job.says("model0"));
+        return MUST((counters().memory_waits > 0 || job.says("dma-buf")) && job.says("model0"));
     }
 }
 

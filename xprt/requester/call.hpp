@@ -140,6 +140,12 @@ struct Call : Linked, Sorted, Immovable {
                reply_chunk.mws().front().pages().length <
                    request.max_reply + padded(request.max_result);
     }
+    /// Whether it needs any of this memory of the application's.
+    [[nodiscard]] bool uses(Bytes memory) const noexcept {
+        const auto elsewhere = [&](Bytes piece) { return !overlap(piece, memory); };
+        return !abandoned &&
+               !(request.message.each(elsewhere) && request.destination.each(elsewhere));
+    }
     [[nodiscard]] bool lends_in_place() const noexcept {
         return read_chunk.in_place() || write_chunk.in_place();
     }

@@ -30,20 +30,23 @@ Call* CallQueue::most_urgent_waiting() noexcept {
     return by_deadline_.empty() ? nullptr : &*by_deadline_.begin();
 }
 
-std::optional<std::uint32_t> CallQueue::user_of(Bytes memory) {
+std::optional<std::uint32_t> CallQueue::user_of(Bytes memory) noexcept {
     try {
         index_memory();
+        return by_memory_.user_of(memory);
     } catch (const std::bad_alloc&) {
-        // The next search must not trust an index that is half made.
+        // The next search must not trust an index that is half made. This one looks at every call,
+        // because the caller may be about to unmap the memory.
         by_memory_.clear();
+        std::optional<std::uint32_t> user;
         for (List<Call>* list : {&waiting_, &done_}) {
             for (Call& call : *list) {
                 call.indexed.by_memory = false;
+                user = call.uses(memory) ? call.request.xid : user;
             }
         }
-        throw;
+        return user;
     }
-    return by_memory_.user_of(memory);
 }
 
 void CallQueue::index_memory() {

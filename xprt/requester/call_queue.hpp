@@ -27,8 +27,8 @@ public:
     [[nodiscard]] Call* find(std::uint32_t xid) noexcept { return table_.find(xid); }
     /// The waiting call whose deadline comes first; null if none has one.
     [[nodiscard]] Call* most_urgent_waiting() noexcept;
-    /// The XID of a call, waiting or done, that names any of this memory. Throws std::bad_alloc.
-    [[nodiscard]] std::optional<std::uint32_t> user_of(Bytes memory);
+    /// The XID of a call, waiting or done, that names any of this memory.
+    [[nodiscard]] std::optional<std::uint32_t> user_of(Bytes memory) noexcept;
 
     /// The call waits behind all others.
     void add(Call& call) noexcept {

@@ -65,11 +65,17 @@ mr::Failure Connection::continue_probe() {
 void Connection::fail(const Fault& fault) noexcept {
     if (state_ != State::probing || device_->probed || !strategy().traits().binds_windows()) {
         broken_by() = fault;
-    } else if (memory_.server().choice().fall_back(domain().protection_domain(), fault.text(),
-                                                   broken_by())) {
+    } else if (memory_.server().choice().fall_back()) {
         log_.say(Level::warning, "using strategy fmr, because frwr failed its test on %s: %s",
                  device_name(), fault.text());
         broken_by(Disconnect::Reason::strategy_changed) = fault;
+    } else if (queue_pair_->break_kind() == QueuePair::Break::window_refused) {
+        broken_by().set(EOPNOTSUPP, "cannot use strategy frwr on %s: %s", device_name(),
+                        fault.text());
+    } else {
+        broken_by().set(fault.code(),
+                        "%s; frwr was being tested on %s, so if this repeats, use strategy=fmr",
+                        fault.text(), device_name());
     }
 }
 

@@ -53,9 +53,10 @@ bool Connection::can_send() noexcept {
     return true;
 }
 
-// The next call holds up those behind it, so the calls in flight soon end.
+// The next call holds up those behind it, so the calls in flight soon end. Nobody waits for
+// those that were cancelled.
 void Connection::end_when_idle() noexcept {
-    if (sent_.empty()) {
+    if (std::ranges::all_of(sent_, &Call::abandoned)) {
         broken_by(Disconnect::Reason::our_choice)
             .set(ECONNRESET, "a call with a dma-buf needs one that offers no remote invalidation");
     }

@@ -86,7 +86,7 @@ void Paths::note_ready(Path& path) noexcept {
     const Connection& connection = *path.connection();
     context_.log.say(Level::info, "connected to %s on %s with %s; inline %zu out and %zu in",
                      path.name(), connection.device_name(),
-                     context_.memory.server().choice().current().traits().name,
+                     context_.memory.server().strategy().traits().name,
                      connection.thresholds().call, connection.thresholds().reply);
     state_ = State::open;
     // Other paths may have been waiting for this attempt to end.

@@ -62,7 +62,7 @@ public:
     [[nodiscard]] const mr::ServerMemory& memory() const noexcept { return memory_.server(); }
     [[nodiscard]] std::size_t queued() const noexcept { return calls_.waiting(); }
     [[nodiscard]] const char* strategy() const noexcept {
-        return memory_.server().choice().current().traits().name;
+        return memory_.server().strategy().traits().name;
     }
     /// The counts that belong to no path, and the sum of all.
     [[nodiscard]] Counters& own_counters() noexcept { return counters_; }

@@ -24,18 +24,11 @@ void Transport::deregister_memory(const std::byte* start) {
                     static_cast<const void*>(start));
     }
     std::optional<std::uint32_t> user = calls_.user_of(memory);
-    const auto elsewhere = [&](Bytes piece) { return !overlap(piece, memory); };
     for (const Path& path : paths()) {
-        if (!path.up()) {
-            continue;
+        if (path.up()) {
+            path.connection()->each_call(
+                [&](const Call& call) { user = call.uses(memory) ? call.request.xid : user; });
         }
-        path.connection()->each_call([&](const Call& call) {
-            const Request& request = call.request;
-            if (!call.abandoned &&
-                !(request.message.each(elsewhere) && request.destination.each(elsewhere))) {
-                user = request.xid;
-            }
-        });
     }
     if (user) {
         throw Error(EBUSY, "cannot deregister %p: call %#x uses it; wait for it or cancel it",

@@ -27,7 +27,8 @@ mr::Failure Transport::send_after_failure(Path& path, mr::Failure failure) noexc
 /// Returns whether the first waiting call goes on waiting. If not, it has been failed.
 bool Transport::wait_for_memory(const mr::Domain& domain, const mr::Failure& failure) noexcept {
     Call& call = calls_.first_waiting();
-    if (!failure.is_permanent()) {
+    // Another device might have taken a dma-buf, but no other call's memory would help.
+    if (!failure.is_permanent() && failure.cause != mr::Failure::Cause::dmabuf_refused) {
         if (!memory_wait_.active()) {
             memory_wait_.begin();
             ++counters_.memory_waits;

@@ -33,7 +33,7 @@ Owned<ibv_cq> make_armed_queue(const Device& device, ibv_comp_channel& channel,
 CompletionQueue::CompletionQueue(const Device& device, Poller& poller, std::uint32_t entries)
     : channel_(make_channel(device)),
       cq_(make_armed_queue(device, *channel_, entries)),
-      watch_(poller, made_nonblocking(channel_->fd), EPOLLIN | EPOLLET) {}
+      watch_(std::in_place, poller, made_nonblocking(channel_->fd), EPOLLIN | EPOLLET) {}
 
 CompletionQueue::~CompletionQueue() {
     // An acknowledgement takes a lock, and only ibv_destroy_cq waits for it, so one serves for all.

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <array>
+#include <optional>
 #include <span>
 
 #include "base/poller.hpp"
@@ -24,11 +25,13 @@ public:
     [[nodiscard]] ibv_cq* get() const noexcept { return cq_.get(); }
 
     /// Whether the Poller has reported the channel since the last call.
-    bool fired() noexcept { return watch_.take(); }
+    bool fired() noexcept { return watch_->take(); }
     /// For an owner that does not always rearm(): the Poller is ready while an event waits.
-    void report_until_rearmed() noexcept { watch_.change(EPOLLIN); }
+    void report_until_rearmed() noexcept { watch_->change(EPOLLIN); }
     /// Consumes the event and asks for the next. False if the device no longer answers.
     bool rearm() noexcept;
+    /// Only the destructor may follow.
+    void leave_poller() noexcept { watch_.reset(); }
 
     /// Up to `most` completions, which is at most `batch`. They last until the next call.
     std::span<const ibv_wc> take(std::size_t most) noexcept {
@@ -42,7 +45,7 @@ public:
 private:
     Owned<ibv_comp_channel> channel_;
     Owned<ibv_cq> cq_;
-    Watch watch_;
+    std::optional<Watch> watch_;
     unsigned unacknowledged_ = 0;
     bool failed_ = false;
     std::array<ibv_wc, batch> taken_{};

@@ -111,6 +111,7 @@ void Device::refuse_queue(const char* queue, std::uint32_t entries, int code) co
 void prepare_for_fork() noexcept {
     // It costs an madvise for each registration, and a kernel that copies pinned pages at fork
     // needs none. It fails only if the application has registered memory, and so chosen, already.
+    const ForkLock lock;
     [[maybe_unused]] static const int once =
         ibv_is_fork_initialized() == IBV_FORK_DISABLED ? ibv_fork_init() : 0;
 }

@@ -5,7 +5,6 @@
 #include <string>
 
 #include "xprt/queue_pair.hpp"
-#include "xprt/verbs/abandoned_attempts.hpp"
 #include "xprt/verbs/cm_id.hpp"
 #include "xprt/verbs/device_events.hpp"
 #include "xprt/verbs/queues.hpp"
@@ -37,7 +36,6 @@ struct Shared {
     Roster<ProtectionDomain> domains{};
     /// Of each device that has a queue pair.
     Roster<DeviceEvents> events{};
-    AbandonedAttempts abandoned{};
 };
 
 /// A reliable connection made by librdmacm. Only the passive side may issue RDMA Reads, as only a
@@ -123,7 +121,7 @@ private:
     std::string peer_text_;
     PeerOffer offer_;
 
-    /// Null once it has been left to AbandonedAttempts.
+    /// Null after destroy(), if the driver was still connecting; see abandoned_attempts.hpp.
     std::unique_ptr<CmId> id_;
     std::shared_ptr<ProtectionDomain> domain_;
     /// These two exist from create() to destroy().

@@ -4,6 +4,7 @@
 #include <bit>
 #include <cerrno>
 
+#include "xprt/verbs/abandoned_attempts.hpp"
 #include "xprt/verbs/faults.hpp"
 #include "xprt/verbs/queue_pair.hpp"
 
@@ -187,8 +188,7 @@ void VerbsQueuePair::destroy() noexcept {
         std::exchange(device_events_, nullptr)->unsubscribe(*this);
     }
     if (driver_connecting_) {
-        id_->leave_poller();
-        shared_.abandoned.keep({domain_, std::move(queues_), std::move(id_)});
+        abandon({domain_, std::move(queues_), std::move(id_)});
     } else {
         queues_.reset();
         // A removal is announced after the disconnection that it causes.

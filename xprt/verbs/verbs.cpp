@@ -2,6 +2,7 @@
 
 #include <cerrno>
 
+#include "xprt/verbs/abandoned_attempts.hpp"
 #include "xprt/verbs/listener.hpp"
 #include "xprt/verbs/queue_pair.hpp"
 
@@ -13,7 +14,7 @@ public:
     VerbsProvider(const ProviderSettings& settings, Poller& poller) : shared_{poller, settings} {}
 
     std::unique_ptr<QueuePair> connect(const Route& route) override {
-        shared_.abandoned.reap();
+        reap_abandoned_attempts();
         shared_.devices.check_for_removals();
         const ForkLock lock;
         return std::make_unique<VerbsQueuePair>(shared_, route);
