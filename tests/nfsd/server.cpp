@@ -86,7 +86,9 @@ std::string shell(const std::string& command) {
 
 std::string labctl(const std::string& command) {
     const bool inside = std::filesystem::exists("/run/lab");
-    return shell((inside ? "labctl " : "'" XPRTRDMA_LAB "' run labctl ") + command);
+    // The daemons that it starts outlive the test, and must not keep the adapter model loaded.
+    return shell((inside ? "env -u LD_PRELOAD labctl " : "'" XPRTRDMA_LAB "' run labctl ") +
+                 command);
 }
 
 Clnt connect(const std::string& options, rpcvers_t version) {
