@@ -39,13 +39,13 @@ void note_connection(rdma_cm_id* id, const rdma_conn_param* parameters) {
 
 }  // namespace
 
-extern "C" void adapter_reject_connections(int reason, unsigned count) {
+EXPORTED void adapter_reject_connections(int reason, unsigned count) {
     const Lock lock;
     state().reject_reason = reason;
     state().rejects_left = count;
 }
 
-INTERPOSED int rdma_connect(rdma_cm_id* id, rdma_conn_param* parameters) {
+EXPORTED int rdma_connect(rdma_cm_id* id, rdma_conn_param* parameters) {
     {
         const Lock lock;
         ++state().counts.connects;
@@ -55,7 +55,7 @@ INTERPOSED int rdma_connect(rdma_cm_id* id, rdma_conn_param* parameters) {
     return REAL(rdma_connect, "RDMACM_1.0")(id, parameters);
 }
 
-INTERPOSED int rdma_accept(rdma_cm_id* id, rdma_conn_param* parameters) {
+EXPORTED int rdma_accept(rdma_cm_id* id, rdma_conn_param* parameters) {
     {
         const Lock lock;
         // An earlier id at this address may have gone without an answer.
@@ -65,7 +65,7 @@ INTERPOSED int rdma_accept(rdma_cm_id* id, rdma_conn_param* parameters) {
     return REAL(rdma_accept, "RDMACM_1.0")(id, parameters);
 }
 
-INTERPOSED int rdma_disconnect(rdma_cm_id* id) {
+EXPORTED int rdma_disconnect(rdma_cm_id* id) {
     {
         const Lock lock;
         for (auto& [qp, pair] : state().queue_pairs) {
@@ -75,7 +75,7 @@ INTERPOSED int rdma_disconnect(rdma_cm_id* id) {
     return REAL(rdma_disconnect, "RDMACM_1.0")(id);
 }
 
-INTERPOSED int rdma_get_cm_event(rdma_event_channel* channel, rdma_cm_event** found) {
+EXPORTED int rdma_get_cm_event(rdma_event_channel* channel, rdma_cm_event** found) {
     if (const int code = REAL(rdma_get_cm_event, "RDMACM_1.0")(channel, found)) {
         return code;
     }

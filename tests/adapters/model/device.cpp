@@ -25,7 +25,7 @@ bool port_is_down(ibv_context* context) {
     return state().ports_down.contains(context->device->name);
 }
 
-extern "C" void adapter_set_port(const char* device, bool up) {
+EXPORTED void adapter_set_port(const char* device, bool up) {
     const Lock lock;
     if (up) {
         state().ports_down.erase(device);
@@ -41,7 +41,7 @@ extern "C" void adapter_set_port(const char* device, bool up) {
     }
 }
 
-INTERPOSED ibv_context* ibv_open_device(ibv_device* device) {
+EXPORTED ibv_context* ibv_open_device(ibv_device* device) {
     ibv_context* context = REAL(ibv_open_device, "IBVERBS_1.1")(device);
     if (context == nullptr) {
         return nullptr;
@@ -65,7 +65,7 @@ INTERPOSED ibv_context* ibv_open_device(ibv_device* device) {
     return context;
 }
 
-INTERPOSED int ibv_close_device(ibv_context* context) {
+EXPORTED int ibv_close_device(ibv_context* context) {
     if (const Lock lock; Context* known = find(state().contexts, context)) {
         if (known->queue_domain != nullptr) {
             ibv_dealloc_pd(known->queue_domain);
@@ -76,7 +76,7 @@ INTERPOSED int ibv_close_device(ibv_context* context) {
     return REAL(ibv_close_device, "IBVERBS_1.1")(context);
 }
 
-INTERPOSED int ibv_query_device(ibv_context* context, ibv_device_attr* attributes) {
+EXPORTED int ibv_query_device(ibv_context* context, ibv_device_attr* attributes) {
     const int code = REAL(ibv_query_device, "IBVERBS_1.1")(context, attributes);
     if (code == 0) {
         const Lock lock;

@@ -112,7 +112,7 @@ void drop_events(ibv_qp* qp) {
     lower_if_empty(known);
 }
 
-extern "C" void adapter_fail_queue_pairs(int event) {
+EXPORTED void adapter_fail_queue_pairs(int event) {
     const Lock lock;
     for (auto& [qp, pair] : state().queue_pairs) {
         if (pair.id != nullptr && !pair.failed && !state().contexts.at(qp->context).inherited) {
@@ -126,7 +126,7 @@ extern "C" void adapter_fail_queue_pairs(int event) {
     }
 }
 
-INTERPOSED int ibv_get_async_event(ibv_context* context, ibv_async_event* event) {
+EXPORTED int ibv_get_async_event(ibv_context* context, ibv_async_event* event) {
     for (;;) {
         {
             const Lock lock;
@@ -143,7 +143,7 @@ INTERPOSED int ibv_get_async_event(ibv_context* context, ibv_async_event* event)
     }
 }
 
-INTERPOSED void ibv_ack_async_event(ibv_async_event* event) {
+EXPORTED void ibv_ack_async_event(ibv_async_event* event) {
     // libibverbs compares its count with the kernel's, so it must not count the model's events.
     if (concerns_queue_pair(*event)) {
         const Lock lock;
@@ -156,7 +156,7 @@ INTERPOSED void ibv_ack_async_event(ibv_async_event* event) {
     REAL(ibv_ack_async_event, "IBVERBS_1.1")(event);
 }
 
-INTERPOSED int ioctl(int fd, unsigned long request, ...) noexcept {
+EXPORTED int ioctl(int fd, unsigned long request, ...) noexcept {
     std::va_list arguments;
     va_start(arguments, request);
     void* argument = va_arg(arguments, void*);

@@ -87,8 +87,8 @@ QueuePair forget_queue_pair(ibv_qp* qp) {
 
 }  // namespace
 
-INTERPOSED ibv_cq* ibv_create_cq(ibv_context* context, int entries, void* cq_context,
-                                 ibv_comp_channel* channel, int vector) {
+EXPORTED ibv_cq* ibv_create_cq(ibv_context* context, int entries, void* cq_context,
+                               ibv_comp_channel* channel, int vector) {
     const Lock lock;
     const CompletionLayout layout = lay_out_completion_queue(entries);
     CompletionQueue known;
@@ -108,7 +108,7 @@ INTERPOSED ibv_cq* ibv_create_cq(ibv_context* context, int entries, void* cq_con
 
 // Destroying waits for acknowledgements, so it runs without the lock. The object is forgotten
 // first, because another thread may be given its address as soon as it is freed.
-INTERPOSED int ibv_destroy_cq(ibv_cq* cq) {
+EXPORTED int ibv_destroy_cq(ibv_cq* cq) {
     CompletionQueue known;
     {
         const Lock lock;
@@ -127,7 +127,7 @@ INTERPOSED int ibv_destroy_cq(ibv_cq* cq) {
     return code;
 }
 
-INTERPOSED ibv_qp* ibv_create_qp(ibv_pd* pd, ibv_qp_init_attr* attributes) {
+EXPORTED ibv_qp* ibv_create_qp(ibv_pd* pd, ibv_qp_init_attr* attributes) {
     const Lock lock;
     const std::optional<QueueLayout> layout = lay_out_queue_pair(attributes->cap);
     if (!layout) {
@@ -150,7 +150,7 @@ INTERPOSED ibv_qp* ibv_create_qp(ibv_pd* pd, ibv_qp_init_attr* attributes) {
     return known.qp;
 }
 
-INTERPOSED int ibv_modify_qp(ibv_qp* qp, ibv_qp_attr* attributes, int fields) {
+EXPORTED int ibv_modify_qp(ibv_qp* qp, ibv_qp_attr* attributes, int fields) {
     if (const Lock lock; (fields & IBV_QP_STATE) != 0 && attributes->qp_state == IBV_QPS_ERR) {
         QueuePair& pair = state().queue_pairs.at(qp);
         pair.failed = true;
@@ -166,7 +166,7 @@ INTERPOSED int ibv_modify_qp(ibv_qp* qp, ibv_qp_attr* attributes, int fields) {
     return code;
 }
 
-INTERPOSED int ibv_destroy_qp(ibv_qp* qp) {
+EXPORTED int ibv_destroy_qp(ibv_qp* qp) {
     await_acknowledgements(qp);
     QueuePair known;
     {

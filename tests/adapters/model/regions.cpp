@@ -68,7 +68,7 @@ Region* find_region(ibv_pd* pd, std::uint32_t key) {
     return region != nullptr && region->seen.domain == pd ? region : nullptr;
 }
 
-extern "C" std::size_t adapter_get_regions(adapter_region* regions, std::size_t room) {
+EXPORTED std::size_t adapter_get_regions(adapter_region* regions, std::size_t room) {
     const Lock lock;
     std::size_t count = 0;
     for (const auto& [key, region] : state().regions) {
@@ -80,20 +80,20 @@ extern "C" std::size_t adapter_get_regions(adapter_region* regions, std::size_t 
     return count;
 }
 
-INTERPOSED ibv_mr* ibv_reg_mr_iova2(ibv_pd* pd, void* memory, std::size_t length,
-                                    std::uint64_t iova, unsigned access) {
+EXPORTED ibv_mr* ibv_reg_mr_iova2(ibv_pd* pd, void* memory, std::size_t length, std::uint64_t iova,
+                                  unsigned access) {
     return add_region(pd, memory, length, iova, access, {});
 }
 
-INTERPOSED ibv_mr* ibv_reg_mr(ibv_pd* pd, void* memory, std::size_t length, int access) {
+EXPORTED ibv_mr* ibv_reg_mr(ibv_pd* pd, void* memory, std::size_t length, int access) {
     return add_region(pd, memory, length, reinterpret_cast<std::uintptr_t>(memory),
                       static_cast<unsigned>(access), {});
 }
 
 // The device reaches the file through a mapping that the application does not know, so `iova` may
 // be mapped with no access. Unlike a real dma-buf, it counts against the locked-memory limit.
-INTERPOSED ibv_mr* ibv_reg_dmabuf_mr(ibv_pd* pd, std::uint64_t offset, std::size_t length,
-                                     std::uint64_t iova, int fd, int access) {
+EXPORTED ibv_mr* ibv_reg_dmabuf_mr(ibv_pd* pd, std::uint64_t offset, std::size_t length,
+                                   std::uint64_t iova, int fd, int access) {
     const auto rights = static_cast<unsigned>(access);
     if (const int code = check_dmabuf(offset, length, iova, fd, rights)) {
         return fail_with(code);
@@ -115,7 +115,7 @@ INTERPOSED ibv_mr* ibv_reg_dmabuf_mr(ibv_pd* pd, std::uint64_t offset, std::size
     return mr;
 }
 
-INTERPOSED int ibv_dereg_mr(ibv_mr* mr) {
+EXPORTED int ibv_dereg_mr(ibv_mr* mr) {
     // The lock is held throughout, or another thread could be given the same key meanwhile.
     const Lock lock;
     const Key key{mr->context->device, mr->lkey};

@@ -48,24 +48,24 @@ void violate(const Rule& rule) {
     }
 }
 
-extern "C" adapter_profile* adapter_profile_in_force() {
+EXPORTED adapter_profile* adapter_profile_in_force() {
     const Lock lock;
     return &state().profile;
 }
 
-extern "C" void adapter_reset(const char* name) {
+EXPORTED void adapter_reset(const char* name) {
     const Lock lock;
     static_cast<Trial&>(state()) = {.profile = find_profile(name)};
 }
 
-extern "C" adapter_counts adapter_get_counts() {
+EXPORTED adapter_counts adapter_get_counts() {
     const Lock lock;
     adapter_counts counts = state().counts;
     counts.queue_bytes = state().queue_bytes;
     return counts;
 }
 
-extern "C" std::uint64_t adapter_violations(const char* rule) {
+EXPORTED std::uint64_t adapter_violations(const char* rule) {
     const Lock lock;
     std::uint64_t total = 0;
     for (const auto& [name, count] : state().violations) {
@@ -74,7 +74,7 @@ extern "C" std::uint64_t adapter_violations(const char* rule) {
     return total;
 }
 
-extern "C" void adapter_tolerate_violations() {
+EXPORTED void adapter_tolerate_violations() {
     const Lock lock;
     state().tolerant = true;
 }

@@ -21,8 +21,8 @@
 #include "tests/adapters/model/control.h"
 #include "tests/adapters/model/rules.hpp"
 
-/// Defines a function in the place of rdma-core's.
-#define INTERPOSED extern "C" ADAPTER_API
+/// Defines a function of control.h, or one that takes the place of rdma-core's.
+#define EXPORTED extern "C" ADAPTER_API
 
 /// rdma-core's own function. Without a version, the lookup can find one for an older interface.
 #define REAL(function, version) \
