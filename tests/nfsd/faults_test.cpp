@@ -205,7 +205,7 @@ BOOST_AUTO_TEST_CASE(a_port_that_goes_down_ends_its_connections_without_a_timeou
     Scratch scratch;
     const Handle file = scratch.create("file");
     const Transport busy = open_transport(options);
-    // Soft-RoCE fails a queue pair that sends on a dead link. This one learns only from the event.
+    // A connection that carries no call must notice too.
     const Transport idle = open_transport(options);
     Load load(busy.get(), file, 8, 4 * kib + 1);
     const auto run_until_connected = [&](std::uint32_t count) {
