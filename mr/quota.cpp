@@ -155,10 +155,11 @@ void Quota::explain(const Failure& failure, const ProtectionDomain& domain,
         return fault.set(EMSGSIZE,
                          "a chunk needs more segments than servers take; raise maxpayload");
     case not_copyable:
-        return fault.set(EINVAL,
-                         "cannot lend %s of a dma-buf on %s without a copy; give it in one piece, "
-                         "and keep the rest of the call short enough to be inline",
-                         size.c_str(), device);
+        return fault.set(
+            EINVAL,
+            "cannot lend %s of a dma-buf on %s without a copy; give it in one piece, with "
+            "room for its pad, and keep the rest of the call short enough to be inline",
+            size.c_str(), device);
     }
 }
 

@@ -26,8 +26,9 @@ endfunction()
 
 # xprtrdma_test(NAME native|guest|host COMMAND ... [TIMEOUT seconds] [ENVIRONMENT K=V ...])
 #   native: needs no lab, and also runs under the sanitizers
-#   guest:  runs inside the lab, one test at a time
-#   host:   runs here while the lab is up, one test at a time
+#   guest:  runs inside the lab
+#   host:   runs here while the lab is up
+# There are two guests, and each has one test at a time. The variable `lab` says which a folder uses.
 # A command that exits with 77 is reported as skipped.
 function(xprtrdma_test name place)
     cmake_parse_arguments(PARSE_ARGV 2 arg "" TIMEOUT "COMMAND;ENVIRONMENT")
@@ -45,15 +46,22 @@ function(xprtrdma_test name place)
     add_test(NAME ${name} COMMAND ${command})
     set_tests_properties(${name} PROPERTIES LABELS ${place} TIMEOUT ${arg_TIMEOUT} SKIP_RETURN_CODE 77)
     if(NOT place STREQUAL native)
-        set_tests_properties(${name} PROPERTIES FIXTURES_REQUIRED lab RESOURCE_LOCK lab)
+        set_tests_properties(${name} PROPERTIES FIXTURES_REQUIRED ${lab} RESOURCE_LOCK ${lab}
+            ENVIRONMENT "${environment_of_${lab}}")
     endif()
 endfunction()
 
-add_test(NAME lab.up COMMAND ${XPRTRDMA_LAB} up)
-add_test(NAME lab.down COMMAND ${XPRTRDMA_LAB} down)
-set_tests_properties(lab.up PROPERTIES FIXTURES_SETUP lab TIMEOUT 1200)
-set_tests_properties(lab.down PROPERTIES FIXTURES_CLEANUP lab)
+set(environment_of_lab XPRTRDMA_LAB_GUEST=)
+set(environment_of_lab2 XPRTRDMA_LAB_GUEST=2)
+foreach(lab lab lab2)
+    add_test(NAME ${lab}.up COMMAND ${XPRTRDMA_LAB} up)
+    add_test(NAME ${lab}.down COMMAND ${XPRTRDMA_LAB} down)
+    set_tests_properties(${lab}.up ${lab}.down PROPERTIES ENVIRONMENT ${environment_of_${lab}})
+    set_tests_properties(${lab}.up PROPERTIES FIXTURES_SETUP ${lab} TIMEOUT 1200)
+    set_tests_properties(${lab}.down PROPERTIES FIXTURES_CLEANUP ${lab})
+endforeach()
 
+set(lab lab)
 xprtrdma_test(lab.selftest host COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/lab/selftest)
 
 add_subdirectory(rpc)
@@ -69,6 +77,8 @@ add_subdirectory(xprt)
 add_subdirectory(package)
 add_subdirectory(capture)
 add_subdirectory(client)
+
+set(lab lab2)
 add_subdirectory(libnfs)
 add_subdirectory(soak)
 add_subdirectory(ganesha)

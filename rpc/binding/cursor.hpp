@@ -1,6 +1,7 @@
 #pragma once
 
 #include <array>
+#include <utility>
 
 #include "base/inlining.hpp"
 #include "base/scatter.hpp"
@@ -49,11 +50,10 @@ public:
         } else {
             at_ += joined.size();
         }
-        std::array<std::uint32_t, count> values;
-        for (std::size_t i = 0; i < count; ++i) {
-            values[i] = load32(from + 4 * i);
+        return [from]<std::size_t... i>(std::index_sequence<i...>) {
+            return std::array{load32(from + 4 * i)...};
         }
-        return values;
+        (std::make_index_sequence<count>());
     }
 
     void skip(std::uint64_t length) noexcept {

@@ -124,7 +124,7 @@ BOOST_AUTO_TEST_CASE(each_range_holds_its_edges_and_no_more) {
         check_refused(typed(most + step), option.range());
         ++ranges;
     }
-    BOOST_CHECK_EQUAL(ranges, 21);
+    BOOST_CHECK_EQUAL(ranges, 23);
 }
 
 BOOST_AUTO_TEST_CASE(junk_is_refused_with_the_range) {

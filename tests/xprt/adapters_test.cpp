@@ -137,10 +137,9 @@ BOOST_AUTO_TEST_CASE(a_dmabuf_that_a_device_refuses_once_fails_one_call_at_once)
     const Job& refused = submit(read_into_dmabuf);
     const Job& next = submit(read_into_dmabuf);
     fabric.remove_device(0);
+    int failures = 1;
     fabric.fail = [&](Step step, unsigned) {
-        return step == Step::pin && transport->paths()[0].up() && refused.code == Job::unfinished
-                   ? ENOMEM
-                   : 0;
+        return step == Step::pin && transport->paths()[0].up() && failures-- > 0 ? ENOMEM : 0;
     };
     pass(100ms, [&] { serve(); });
     BOOST_CHECK(refused.code == ENOMEM && refused.says("dma-buf") && next.code == 0);

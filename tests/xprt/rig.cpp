@@ -243,8 +243,8 @@ void Rig::note_call(Link& on, const Message& message) {
         const Pieces& chunk = message.writes[0];
         const bool pad_segment = (on.their_data.empty() || (settings.pad && job.order.dmabuf)) &&
                                  total(chunk) == room + 4 && room % 4 != 0;
-        MUST(total(chunk) == padded(room) ||
-             ((!settings.pad || job.order.dmabuf) && (total(chunk) == room || pad_segment)));
+        MUST(total(chunk) == padded(room) || pad_segment ||
+             (!settings.pad && total(chunk) == room));
     }
     const std::size_t longest_reply = job.order.max_reply + padded(room);
     MUST(!message.reply || total(*message.reply) == longest_reply ||

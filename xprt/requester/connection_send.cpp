@@ -145,7 +145,8 @@ mr::Failure Connection::lend_write_chunk(Call& call) noexcept {
     if (lacks_pad && pad && !in_dmabuf) {
         return lender_->lend_buffer(loan, room, access);
     }
-    const mr::Terms terms{most_segments(call), true};
+    // A dma-buf cannot be copied to a buffer with room for the pad, so a segment is kept for that.
+    const mr::Terms terms{most_segments(call) - (lacks_pad && pad ? 1 : 0), true};
     if (const mr::Failure failure = in_dmabuf
                                         ? lender_->lend_dmabuf(loan, destination, access, terms)
                                         : lender_->lend(loan, destination, access, terms)) {
@@ -154,7 +155,7 @@ mr::Failure Connection::lend_write_chunk(Call& call) noexcept {
     // The pad gets a segment of its own, as from Linux's client. A server that sends private data
     // is newer than that rule and is spared this, since a second key rules out remote invalidation.
     const bool add_pad = lacks_pad && (pad || !has_private_data_) && loan.in_place() &&
-                         loan.segments() < terms.most_segments;
+                         loan.segments() < most_segments(call);
     return add_pad ? lender_->lend_pad(loan) : mr::Failure();
 }
 
