@@ -50,10 +50,7 @@ public:
         } else {
             at_ += joined.size();
         }
-        return [from]<std::size_t... i>(std::index_sequence<i...>) {
-            return std::array{load32(from + 4 * i)...};
-        }
-        (std::make_index_sequence<count>());
+        return load_words(from, std::make_index_sequence<count>());
     }
 
     void skip(std::uint64_t length) noexcept {
@@ -77,6 +74,11 @@ public:
     }
 
 private:
+    template <std::size_t... index>
+    static auto load_words(const std::byte* from, std::index_sequence<index...>) noexcept {
+        return std::array{load32(from + 4 * index)...};
+    }
+
     [[nodiscard]] std::size_t left() const noexcept { return static_cast<std::size_t>(end_ - at_); }
 
     void enter(Bytes piece, std::size_t offset) noexcept {

@@ -13,11 +13,11 @@ class Dmabufs {
 public:
     Dmabufs() = default;
     explicit Dmabufs(const mr::ServerMemory& memory) noexcept
-        : memory_(memory.has_dmabuf() ? &memory : nullptr) {}
+        : memory_(&memory), any_(memory.has_dmabuf()) {}
 
-    explicit operator bool() const noexcept { return memory_ != nullptr; }
+    explicit operator bool() const noexcept { return any_; }
     [[nodiscard]] bool overlap(Bytes piece) const noexcept {
-        return memory_ != nullptr && !piece.empty() && !memory_->dmabuf_under(piece).empty();
+        return any_ && !piece.empty() && !memory_->dmabuf_under(piece).empty();
     }
 
     /// From the first to the last byte of `memory` that lies in one; empty if none does. Throws
@@ -30,6 +30,7 @@ public:
 
 private:
     const mr::ServerMemory* memory_ = nullptr;
+    bool any_ = false;
 };
 
 /// The ends of messages about a payload that only the processor could have moved.

@@ -81,5 +81,6 @@ void fuzz(Bytes input) {
     check_echo(header.first_write);
     check_echo(header.reply);
     const std::vector<std::byte> cut(again.begin(), again.end() - 1);
-    HOLDS(parse_header(cut, header) != Parsed::ok);
+    Header of_cut;
+    HOLDS(parse_header(cut, of_cut) != Parsed::ok);
 }

@@ -110,7 +110,7 @@ bool Pipeline::admit() noexcept {
         return false;
     }
     Slot& slot = idle_.front();
-    Header& header = slot.header;
+    Header& header = slot.header = {};
     const Bytes message = inbox_.peek();
     const Parsed parsed = parse_header(message, header);
     slot.refusal.reset();

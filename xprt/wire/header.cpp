@@ -85,7 +85,6 @@ std::uint64_t Chunk::length() const {
 }
 
 Parsed parse_header(Bytes message, Header& header) noexcept {
-    header = Header{};
     if (message.size() < chunk_error_size) {
         return Parsed::runt;
     }

@@ -100,7 +100,7 @@ enum class Parsed : std::uint8_t {
 };
 
 /// Accepts RDMA_MSG, RDMA_NOMSG and RDMA_ERROR. It checks syntax only: what the chunks may say
-/// depends on who receives them.
+/// depends on who receives them. `header` must be new, since what the message lacks is left alone.
 Parsed parse_header(Bytes message, Header& header) noexcept;
 
 /// Writes a header in the order of the wire. The caller has made sure that it fits.
