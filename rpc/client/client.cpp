@@ -129,7 +129,11 @@ XPRTRDMA_FAST_PATH PendingCall Client::submit(const xprtrdma_call& call, Resend 
     }
     Submission& submission = engine.idle.front();
     submission.history = history;
-    submission.prepare(call, resend, engine.bindings, options_, dmabufs());
+    if (dmabufs()) {
+        submission.prepare_with_dmabufs(call, resend, engine.bindings, options_, dmabufs());
+    } else {
+        submission.prepare(call, resend, engine.bindings, options_);
+    }
     engine.idle.pop();
     const int code = engine.transport.submit(submission, (call.flags & XPRTRDMA_MORE) != 0);
     if (code == 0) {

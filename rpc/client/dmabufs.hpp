@@ -25,8 +25,7 @@ public:
     [[nodiscard]] XPRTRDMA_SLOW_PATH Extent extent_in(const Scatter& memory) const;
     /// Whether the call's eligible item lies in one, or partly so. Throws Error if any other part
     /// of the call does. It reads only the bytes that come before.
-    [[nodiscard]] XPRTRDMA_SLOW_PATH bool hold_item_of(const Scatter& call,
-                                                       Bindings& bindings) const;
+    [[nodiscard]] bool hold_item_of(const Scatter& call, Bindings& bindings) const;
 
 private:
     const mr::ServerMemory* memory_ = nullptr;

@@ -51,12 +51,10 @@ Scatter with_room_for_pad(const Scatter& destination, std::size_t length) {
 }  // namespace
 
 void Submission::prepare(const xprtrdma_call& given, xprt::Resend resend, Bindings& bindings,
-                         const Options& options, Dmabufs dmabufs) {
+                         const Options& options) {
     const std::size_t max_payload = options.transport.memory.max_payload;
     request.message = keep(given.message, given.message_count, message_, "the call's message");
     const std::size_t length = request.message.length();
-    // Before the message is read.
-    request.item_in_dmabuf = dmabufs && dmabufs.hold_item_of(request.message, bindings);
     if (length % 4 != 0 || !bindings.describe(request.message, shape) ||
         shape.item.offset + padded(shape.item.length) > length) {
         throw Error(EINVAL,
@@ -73,7 +71,8 @@ void Submission::prepare(const xprtrdma_call& given, xprt::Resend resend, Bindin
     request.xid = shape.xid;
     request.item = shape.item;
     plan_reply(given, options);
-    request.destination_in_dmabuf = dmabufs && destination_in_dmabuf(given, dmabufs);
+    request.item_in_dmabuf = false;
+    request.destination_in_dmabuf = false;
 
     const bool repeatable = shape.binding != nullptr || options.resend;
     request.resend = repeatable ? resend : xprt::Resend::nobody;
@@ -81,6 +80,16 @@ void Submission::prepare(const xprtrdma_call& given, xprt::Resend resend, Bindin
     request.times_out_at_timeo = repeatable || history.deadline == never;
     done = required(given.done, "the call's done function");
     context = given.context;
+}
+
+void Submission::prepare_with_dmabufs(const xprtrdma_call& given, xprt::Resend resend,
+                                      Bindings& bindings, const Options& options, Dmabufs dmabufs) {
+    // This comes first, because prepare() reads the message.
+    const bool item_in_dmabuf = dmabufs.hold_item_of(
+        keep(given.message, given.message_count, message_, "the call's message"), bindings);
+    prepare(given, resend, bindings, options);
+    request.item_in_dmabuf = item_in_dmabuf;
+    request.destination_in_dmabuf = destination_in_dmabuf(given, dmabufs);
 }
 
 void Submission::plan_reply(const xprtrdma_call& given, const Options& options) {

@@ -18,7 +18,11 @@ namespace xprtrdma::rpc {
 struct Submission : xprt::Call, Stacked {
     /// Needs the history. Throws Error if the message cannot be sent.
     void prepare(const xprtrdma_call& given, xprt::Resend resend, Bindings& bindings,
-                 const Options& options, Dmabufs dmabufs);
+                 const Options& options);
+    /// The same, for a client that has registered a dma-buf.
+    XPRTRDMA_SLOW_PATH void prepare_with_dmabufs(const xprtrdma_call& given, xprt::Resend resend,
+                                                 Bindings& bindings, const Options& options,
+                                                 Dmabufs dmabufs);
 
     /// Checks the placed result against the reply, or places one that came inline. Sets the
     /// outcome's fault if they disagree. Adds what it copies to `copied`.
@@ -30,7 +34,7 @@ struct Submission : xprt::Call, Stacked {
 
 private:
     void plan_reply(const xprtrdma_call& given, const Options& options);
-    XPRTRDMA_SLOW_PATH bool destination_in_dmabuf(const xprtrdma_call& given, Dmabufs dmabufs);
+    bool destination_in_dmabuf(const xprtrdma_call& given, Dmabufs dmabufs);
 
     std::vector<iovec> message_;
     std::vector<iovec> destination_;
