@@ -5,9 +5,11 @@
 namespace xprtrdma::mr {
 namespace {
 
-// With one pool buffer of 8 KiB, these make the 64 KiB that an idle connection pins.
-constexpr std::size_t first_receive_slab = 40 * kib;
-constexpr std::size_t first_send_slab = 16 * kib;
+// With one pool buffer of 8 KiB, these make the 64 KiB that an idle connection pins. Sends get
+// the larger part: each time that they have filled their slab one is signalled, which costs a
+// wake-up.
+constexpr std::size_t first_receive_slab = 24 * kib;
+constexpr std::size_t first_send_slab = 32 * kib;
 
 }  // namespace
 

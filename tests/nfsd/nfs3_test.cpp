@@ -416,6 +416,6 @@ BOOST_FIXTURE_TEST_CASE(warm_frwr_calls_allocate_nothing_and_post_once, Nfs) {
     BOOST_CHECK_EQUAL(change["send_posts"], 10000U);
     BOOST_CHECK_EQUAL(change["remote_invalidations"], 10000U);
     BOOST_CHECK_EQUAL(change["inline_sends"], 10000U);
-    BOOST_CHECK_LE(change["signalled_sends"], 10000U / 16);
-    BOOST_CHECK_LE(change["receive_posts"], 10000U / 10);
+    BOOST_CHECK_LE(change["signalled_sends"], 10000U / 100);
+    BOOST_CHECK_LE(change["receive_posts"], 10000U / 6 + 1);
 }

@@ -326,7 +326,8 @@ BOOST_AUTO_TEST_CASE(steady_calls_share_signals_and_receive_posts_and_register_n
         exchange(*this, i < 20 ? order : Order{});
     }
     BOOST_CHECK_LE(std::ranges::count(fabric.posts, 'N'), 320 / 16);
-    BOOST_CHECK_LE(fabric.receive_posts, 320 / 10);
+    // The first slab has six receives, and they are posted together.
+    BOOST_CHECK_LE(fabric.receive_posts, 320 / 6 + 1);
     BOOST_CHECK_EQUAL(fabric.registrations, registrations);
     BOOST_CHECK_EQUAL(counters().mws_allocated, 32);
 }
@@ -337,8 +338,8 @@ BOOST_AUTO_TEST_CASE(short_sends_share_blocks_and_so_seldom_need_a_signal) {
     for (int i = 0; i < 600; ++i) {
         exchange(*this, {});
     }
-    // Each takes 128 bytes. A signal is needed when three of the four blocks are full.
-    BOOST_CHECK_EQUAL(std::ranges::count(fabric.posts, 'N'), 600 / (3 * 4096 / 128));
+    // Each takes 128 bytes. A signal is needed when seven of the eight blocks are full.
+    BOOST_CHECK_EQUAL(std::ranges::count(fabric.posts, 'N'), 600 / (7 * 4096 / 128));
     BOOST_CHECK_EQUAL(fabric.pinned, pinned);
 }
 

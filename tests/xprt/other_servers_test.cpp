@@ -121,9 +121,10 @@ public:
             {memory, destination.in_dmabuf ? std::make_shared<Descriptor>() : nullptr});
 
         submission.history = history;
-        submission.prepare({sizeof(xprtrdma_call), message.data(), message.size(), pieces.data(),
-                            pieces.size(), 0, 0, [](void*, const xprtrdma_reply*) {}, nullptr},
-                           resend, bindings_, options_, rpc::Dmabufs(transport->memory()));
+        submission.prepare_with_dmabufs(
+            {sizeof(xprtrdma_call), message.data(), message.size(), pieces.data(), pieces.size(), 0,
+             0, [](void*, const xprtrdma_reply*) {}, nullptr},
+            resend, bindings_, options_, rpc::Dmabufs(transport->memory()));
         error_.reset();
         BOOST_REQUIRE_EQUAL(transport->submit(submission, false), 0);
         for (int turn = 0; !error_; ++turn) {
