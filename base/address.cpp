@@ -20,6 +20,16 @@ struct HostAndPort {
     std::uint16_t port;
 };
 
+/// What follows "rdma://", or else the whole name.
+std::string without_scheme(std::string_view name) {
+    constexpr std::string_view scheme = "rdma://";
+    if (lower_case(name.substr(0, scheme.size())) != scheme) {
+        return std::string(name);
+    }
+    name.remove_prefix(scheme.size());
+    return percent_decoded(name.substr(0, name.find_last_not_of('/') + 1));
+}
+
 HostAndPort split(std::string_view name, std::uint16_t port) {
     std::string_view host = name;
     std::string_view rest;
@@ -30,15 +40,17 @@ HostAndPort split(std::string_view name, std::uint16_t port) {
         host = name.substr(0, colon);
         rest = name.substr(colon);
     }
-    bool valid = !host.empty();
+    bool valid = !host.empty() && host.find('/') == host.npos;
     if (!rest.empty()) {
         const char* end = rest.data() + rest.size();
         const auto parsed = std::from_chars(rest.data() + 1, end, port);
         valid = valid && rest[0] == ':' && parsed.ec == std::errc() && parsed.ptr == end;
     }
     if (!valid) {
-        throw Error(EINVAL, "'%s' is not an address; write host, host:port or [IPv6]:port",
-                    std::string(name).c_str());
+        throw Error(EINVAL,
+                    "'%s' is not an address; write host, host:port or [IPv6]:port, with or without "
+                    "rdma://",
+                    shortened(name).c_str());
     }
     return {std::string(host), port};
 }
@@ -67,6 +79,12 @@ std::uint16_t Address::port() const noexcept {
     return ntohs(address.sin_port);
 }
 
+void Address::set_port(std::uint16_t port) noexcept {
+    const std::uint16_t bytes = htons(port);
+    std::memcpy(reinterpret_cast<char*>(&storage_) + offsetof(sockaddr_in, sin_port), &bytes,
+                sizeof bytes);
+}
+
 bool Address::loopback() const noexcept {
     if (family() == AF_INET) {
         sockaddr_in address{};
@@ -80,17 +98,23 @@ bool Address::loopback() const noexcept {
            (IN6_IS_ADDR_V4MAPPED(&bits) && bits.s6_addr[12] == IN_LOOPBACKNET);
 }
 
-std::string Address::text() const {
-    std::array<char, 96> host{};
-    if (getnameinfo(get(), size(), host.data(), host.size(), nullptr, 0, NI_NUMERICHOST) != 0) {
+std::string Address::host() const {
+    std::array<char, 96> text{};
+    if (getnameinfo(get(), size(), text.data(), text.size(), nullptr, 0, NI_NUMERICHOST) != 0) {
         return "none";
     }
-    const std::string name(host.data());
-    return (family() == AF_INET6 ? "[" + name + "]:" : name + ":") + std::to_string(port());
+    return text.data();
+}
+
+std::string Address::text() const {
+    if (!*this) {
+        return "none";
+    }
+    return (family() == AF_INET6 ? "[" + host() + "]:" : host() + ":") + std::to_string(port());
 }
 
 std::vector<Address> resolve(std::string_view name, std::uint16_t default_port) {
-    const auto [host, port] = split(trimmed(name), default_port);
+    const auto [host, port] = split(without_scheme(trimmed(name)), default_port);
     addrinfo hints{};
     hints.ai_socktype = SOCK_STREAM;
     hints.ai_flags = AI_NUMERICSERV;

@@ -22,10 +22,13 @@ public:
     [[nodiscard]] socklen_t size() const noexcept;
     [[nodiscard]] int family() const noexcept { return storage_.ss_family; }
     [[nodiscard]] std::uint16_t port() const noexcept;
+    void set_port(std::uint16_t port) noexcept;
     [[nodiscard]] bool loopback() const noexcept;
     bool operator==(const Address& other) const noexcept;
     explicit operator bool() const noexcept { return family() != AF_UNSPEC; }
 
+    /// "192.0.2.1" or "2001:db8::1".
+    [[nodiscard]] std::string host() const;
     /// "192.0.2.1:20049" or "[2001:db8::1]:20049".
     [[nodiscard]] std::string text() const;
 
@@ -33,7 +36,8 @@ private:
     sockaddr_storage storage_{};
 };
 
-/// The addresses of "host", "host:port", "v6" or "[v6]:port"; at least one. Throws Error.
+/// The addresses of "host", "host:port", "v6" or "[v6]:port", each perhaps after "rdma://"; at
+/// least one. Throws Error.
 std::vector<Address> resolve(std::string_view name, std::uint16_t default_port);
 
 }  // namespace xprtrdma

@@ -2,7 +2,7 @@
 
 #include <cstdint>
 #include <span>
-#include <string_view>
+#include <string>
 
 namespace xprtrdma {
 
@@ -50,7 +50,8 @@ namespace xprtrdma {
     ROW(pin_failures)          \
     ROW(memory_waits)          \
     ROW(full_queues)           \
-    ROW(pings)
+    ROW(pings)                 \
+    ROW(retransmits)
 // clang-format on
 
 struct Counters {
@@ -67,5 +68,8 @@ struct CounterName {
 };
 
 std::span<const CounterName> counter_names() noexcept;
+
+/// The kernel's "xprt: rdma" line of /proc/self/mountstats, without its newline.
+std::string mountstats_line(const Counters& counters, std::uint64_t idle_seconds);
 
 }  // namespace xprtrdma

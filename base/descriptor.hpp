@@ -26,6 +26,8 @@ public:
             ::close(std::exchange(fd_, -1));
         }
     }
+    /// Leaves it open, for another owner.
+    void release() noexcept { fd_ = -1; }
     [[nodiscard]] int get() const noexcept { return fd_; }
     explicit operator bool() const noexcept { return fd_ >= 0; }
 

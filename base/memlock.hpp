@@ -17,6 +17,17 @@ inline rlim_t memlock_limit() noexcept {
     return limit.rlim_cur;
 }
 
+/// How to get more locked memory. A user can raise the limit only as far as the hard one.
+inline const char* memlock_remedy() noexcept {
+    rlimit limit{};
+    getrlimit(RLIMIT_MEMLOCK, &limit);
+    return limit.rlim_cur < limit.rlim_max
+               ? "raise it with ulimit -l"
+               : "ulimit -l cannot raise a hard limit, so set it where the process is started: "
+                 "--ulimit memlock=-1 for a container, LimitMEMLOCK= for a service, or memlock in "
+                 "limits.conf for a login";
+}
+
 /// Whether this thread has CAP_IPC_LOCK. That lifts the limit, except in a user namespace.
 inline bool has_ipc_lock_capability() noexcept {
     __user_cap_header_struct header{_LINUX_CAPABILITY_VERSION_3, 0};

@@ -30,4 +30,7 @@ constexpr std::uint32_t auth_sys = 1;
 constexpr std::uint32_t rpcsec_gss = 6;
 constexpr std::uint32_t auth_tls = 7;
 
+// rpc_gss_proc_t (RFC 2203 §5)
+constexpr std::uint32_t gss_data = 0;
+
 }  // namespace xprtrdma::rpc_message

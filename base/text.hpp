@@ -1,6 +1,10 @@
 #pragma once
 
 #include <algorithm>
+#include <charconv>
+#include <cstdio>
+#include <span>
+#include <string>
 #include <string_view>
 #include <vector>
 
@@ -13,6 +17,46 @@ inline std::string_view trimmed(std::string_view text) {
         return {};
     }
     return text.substr(first, text.find_last_not_of(space) - first + 1);
+}
+
+/// Copies as much of `text` as fits, and ends it.
+inline void set_text(std::span<char> field, const char* text) noexcept {
+    (void)std::snprintf(field.data(), field.size(), "%s", text);
+}
+
+/// Not tolower(), which follows the application's locale.
+inline std::string lower_case(std::string_view text) {
+    std::string lower(text);
+    for (char& each : lower) {
+        each = each >= 'A' && each <= 'Z' ? static_cast<char>(each - 'A' + 'a') : each;
+    }
+    return lower;
+}
+
+/// The user's text, short enough to leave an error room for its remedy.
+inline std::string shortened(std::string_view text) {
+    std::size_t length = 60;
+    if (text.size() <= length) {
+        return std::string(text);
+    }
+    while (length > 0 && (text[length] & 0xc0) == 0x80) {  // Not inside a UTF-8 character.
+        --length;
+    }
+    return std::string(text.substr(0, length)) + "...";
+}
+
+/// Decodes a URL's escapes, such as %20. Any other % stays as it is, and so does %00.
+inline std::string percent_decoded(std::string_view text) {
+    std::string decoded;
+    while (!text.empty()) {
+        unsigned char byte = 0;
+        const bool escape = text.size() >= 3 && text[0] == '%' &&
+                            std::from_chars(&text[1], &text[2] + 1, byte, 16).ptr == &text[2] + 1 &&
+                            byte != 0;
+        decoded += escape ? static_cast<char>(byte) : text[0];
+        text.remove_prefix(escape ? 3 : 1);
+    }
+    return decoded;
 }
 
 /// The items of a list, trimmed, without the empty ones.

@@ -17,20 +17,26 @@ Descriptor open_timer() {
     return timer;
 }
 
-Duration ask_coarse_clock(int (*ask)(clockid_t, timespec*)) noexcept {
+Duration ask_clock(int (*ask)(clockid_t, timespec*), clockid_t clock) noexcept {
     timespec value;
-    ask(CLOCK_MONOTONIC_COARSE, &value);
+    ask(clock, &value);
     return std::chrono::seconds(value.tv_sec) + std::chrono::nanoseconds(value.tv_nsec);
 }
 
 }  // namespace
 
 SystemTimer::SystemTimer(Poller& poller)
-    : tick_(ask_coarse_clock(clock_getres)), timer_(open_timer()), watch_(poller, timer_.get()) {}
+    : coarse_lag_(2 * ask_clock(clock_getres, coarse_clock_)),
+      timer_(open_timer()),
+      watch_(poller, timer_.get()) {}
 
 Time SystemTimer::coarse_now() const noexcept {
-    // That clock is a whole number of ticks, as of the last one, so it lags by up to two.
-    return Time(ask_coarse_clock(clock_gettime) + 2 * tick_);
+    return Time(ask_clock(clock_gettime, coarse_clock_) + coarse_lag_);
+}
+
+void SystemTimer::be_exact() noexcept {
+    coarse_clock_ = CLOCK_MONOTONIC;
+    coarse_lag_ = {};
 }
 
 void SystemTimer::set(Time when) noexcept {

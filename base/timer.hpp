@@ -1,6 +1,7 @@
 #pragma once
 
 #include <chrono>
+#include <ctime>
 
 #include "base/descriptor.hpp"
 #include "base/poller.hpp"
@@ -53,12 +54,16 @@ public:
 
     [[nodiscard]] Time now() const noexcept override { return std::chrono::steady_clock::now(); }
     [[nodiscard]] Time coarse_now() const noexcept override;
+    /// From now on coarse_now() is as exact as now().
+    void be_exact() noexcept;
 
 private:
     void set(Time when) noexcept override;
     bool take_expiry() noexcept override;
 
-    Duration tick_;
+    clockid_t coarse_clock_ = CLOCK_MONOTONIC_COARSE;
+    /// That clock is a whole number of ticks, as of the last one, so it lags by up to two.
+    Duration coarse_lag_;
     Descriptor timer_;
     Watch watch_;
 };

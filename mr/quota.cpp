@@ -3,6 +3,7 @@
 #include <cerrno>
 #include <utility>
 
+#include "base/memlock.hpp"
 #include "base/pages.hpp"
 
 namespace xprtrdma::mr {
@@ -109,10 +110,10 @@ bool Quota::has_room(const ProtectionDomain& domain, std::size_t size) noexcept 
     return used_ + size <= limit_ && (!domain.locks_memory() || process_.has_room(size));
 }
 
-void Quota::add_to(Counters& counters) const noexcept {
-    counters.pins += pins_;
-    counters.pinned_bytes += pinned_bytes_;
-    counters.pin_failures += failures_;
+void Quota::write_to(Counters& counters) const noexcept {
+    counters.pins = pins_;
+    counters.pinned_bytes = pinned_bytes_;
+    counters.pin_failures = failures_;
 }
 
 void Quota::explain(const Failure& failure, const ProtectionDomain& domain,
@@ -128,13 +129,13 @@ void Quota::explain(const Failure& failure, const ProtectionDomain& domain,
                          size.c_str(), device, SizeText(limit_).c_str());
     case memlock:
     case claimed:
-        return fault.set(ENOMEM,
-                         "cannot pin %s on %s: locked-memory limit is %s; raise it with ulimit -l",
-                         size.c_str(), device, SizeText(process_.read_limit()).c_str());
+        return fault.set(ENOMEM, "cannot pin %s on %s: locked-memory limit is %s; %s", size.c_str(),
+                         device, SizeText(process_.read_limit()).c_str(), memlock_remedy());
     case ring_limit:
-        return fault.set(
-            ENOMEM, "cannot pin %s on %s for more calls in flight; raise ulimit -l or maxpinned",
-            size.c_str(), device);
+        return fault.set(ENOMEM,
+                         "cannot pin %s on %s for more calls in flight; raise maxpinned or the "
+                         "locked-memory limit",
+                         size.c_str(), device);
     case heap:
         return fault.set(ENOMEM, "cannot allocate %s for %s: out of memory", size.c_str(), device);
     case region_refused:

@@ -75,8 +75,8 @@ public:
     /// How much of the process's locked memory it holds for pools and calls.
     [[nodiscard]] std::size_t returnable() const noexcept { return returnable_; }
     [[nodiscard]] LockedMemory& process() const noexcept { return process_; }
-    /// Adds `pins`, `pinned_bytes` and `pin_failures`.
-    void add_to(Counters& counters) const noexcept;
+    /// Sets `pins`, `pinned_bytes` and `pin_failures`, which nothing else counts.
+    void write_to(Counters& counters) const noexcept;
     void count_failure() noexcept { ++failures_; }
 
     /// The errno, the cause and the remedy of a failure in this domain.

@@ -55,6 +55,7 @@ public:
 
     [[nodiscard]] const Settings& settings() const noexcept { return settings_; }
     [[nodiscard]] Quota& quota() noexcept { return quota_; }
+    [[nodiscard]] const Quota& quota() const noexcept { return quota_; }
     [[nodiscard]] StrategyChoice& choice() noexcept { return choice_; }
     [[nodiscard]] const Strategy& strategy() const noexcept { return choice_.current(); }
 

@@ -4,6 +4,7 @@ xprtrdma_layer(rpc AS_ONE USES xprtrdma_xprt SOURCES
     api/sized.cpp
     api/status.cpp
     binding/binding.cpp
+    binding/call_header.cpp
     binding/cursor.cpp
     binding/declared.cpp
     binding/nfs/fields.cpp
@@ -14,11 +15,17 @@ xprtrdma_layer(rpc AS_ONE USES xprtrdma_xprt SOURCES
     client/client.cpp
     client/client_status.cpp
     client/dmabufs.cpp
+    client/expectation.cpp
     client/leader_follower.cpp
+    client/publisher.cpp
     client/result_item.cpp
     client/routes.cpp
     client/submission.cpp
+    client/tcp_choice.cpp
+    options/mount_options.cpp
     options/options.cpp
     options/table.cpp
+    publish/files.cpp
+    publish/folder.cpp
     server/server.cpp
 )

@@ -16,6 +16,7 @@ xprtrdma_layer(xprt AS_ONE SMALL_FRAMES USES xprtrdma_mr SOURCES
     requester/transport_ping.cpp
     requester/transport_recovery.cpp
     requester/transport_register.cpp
+    requester/transport_reports.cpp
     requester/transport_shortage.cpp
     requester/transport_timeouts.cpp
     send_ring.cpp

@@ -30,13 +30,16 @@ struct nfs_context;
  * mount, which is what connects, while no other thread uses the context. `options` may be NULL, and
  * is copied. -ENOTSUP: libnfs is not a shared library, or its socket calls cannot be redirected.
  * -EISCONN: the context has connected. -EALREADY: it has been attached before.
+ *
+ * With proto=tcp the context stays on libnfs's own TCP. With fallback=tcp it does so if its first
+ * RDMA connection cannot be made. With bg, nfs_mount_async() does not wait for that connection.
  */
 XPRTRDMA_API int xprtrdma_nfs_attach(struct nfs_context* nfs, const char* options);
 
 /*
  * Closes the context's transport, while no other thread uses the context or the transport. The
  * server can then touch no buffer, and unfinished and later NFS calls fail: they do not go back to
- * TCP. nfs_destroy_context() does this too. NULL, or a context that is not attached, is ignored.
+ * TCP. nfs_destroy_context() does this too. NULL, or a context that is on TCP, is ignored.
  * In a callback of the transport itself, it does nothing but set errno to EDEADLK.
  */
 XPRTRDMA_API void xprtrdma_nfs_detach(struct nfs_context* nfs);
@@ -47,6 +50,7 @@ XPRTRDMA_API void xprtrdma_nfs_detach(struct nfs_context* nfs);
  * not close it. It is valid until the context is detached or destroyed, or mounts another server.
  * A callback given to that transport must not call libnfs on this context.
  * ENOENT: the context is not attached. ENOTCONN: it has not connected, or has been detached.
+ * EPROTONOSUPPORT: it was left on TCP, and the last error says why.
  */
 XPRTRDMA_API struct xprtrdma_transport* xprtrdma_nfs_transport(struct nfs_context* nfs);
 

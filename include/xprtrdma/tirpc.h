@@ -30,6 +30,10 @@ extern "C" {
  *
  * In a child process, the CLIENT connects anew on first use, and leaves the parent's connections
  * alone. With provider=verbs, each change of the process's credentials costs a reconnect.
+ *
+ * With proto=tcp, or with fallback=tcp when no RDMA connection can be made, this returns libtirpc's
+ * own TCP CLIENT, whose cl_netid is "tcp" or "tcp6". Its rules then apply instead of those above.
+ * Unless a port is given, NFS is sought on 2049, and for another program rpcbind is asked.
  */
 XPRTRDMA_API CLIENT* clnt_rdma_create(const char* host, rpcprog_t prog, rpcvers_t vers,
                                       const char* options);
@@ -38,12 +42,14 @@ XPRTRDMA_API CLIENT* clnt_rdma_create(const char* host, rpcprog_t prog, rpcvers_
  * Names where the eligible result, such as a READ's data, of this thread's next call on `client`
  * goes. Point the result's data pointer at `buffer` too, and nothing is copied; clear that pointer
  * before xdr_free() or clnt_freeres(). The buffer is the library's until that call returns.
+ * It also works for a CLIENT that clnt_rdma_create() has left on TCP.
  */
 XPRTRDMA_API int clnt_rdma_set_destination(CLIENT* client, void* buffer, size_t length);
 
 /*
  * The client's transport, for registered memory, status, counters and callbacks. It is valid until
  * clnt_destroy(), which closes it. Any thread may call this. NULL for another kind of CLIENT.
+ * For one that was left on TCP, errno is then EPROTONOSUPPORT, and the last error says why.
  */
 XPRTRDMA_API struct xprtrdma_transport* clnt_rdma_transport(CLIENT* client);
 

@@ -45,8 +45,11 @@ XPRTRDMA_API const char* xprtrdma_last_error(void);
 struct xprtrdma_transport;
 
 /*
- * Connects to "host", "host:port" or "[IPv6]:port", waiting at most connect_timeout for each
- * address. `options` may be NULL. No rpcbind is asked.
+ * Connects to "host", "host:port" or "[IPv6]:port", with or without "rdma://", waiting at most
+ * connect_timeout for each address. `options` may be NULL. No rpcbind is asked.
+ *
+ * With the option bg it only looks up the name: xprtrdma_process() connects, and calls queue until
+ * then. proto=tcp and fallback=tcp are refused with EINVAL, since this interface has no TCP.
  */
 XPRTRDMA_API struct xprtrdma_transport* xprtrdma_open(const char* host, const char* options);
 
@@ -221,6 +224,24 @@ XPRTRDMA_API int xprtrdma_serve_callbacks(struct xprtrdma_transport* transport, 
                                           uint32_t version, xprtrdma_callback_fn serve,
                                           void* context);
 
+/* ---- Connections that come and go ---- */
+
+/*
+ * `connection` counts from 0, and `up` is 1 or 0. It runs inside xprtrdma_process(), a clnt_call()
+ * or libnfs, and may submit and cancel calls. When a connection has come up, the first call that it
+ * submits is the first that this connection carries, as NFSv4.1's BIND_CONN_TO_SESSION must be.
+ * Only a call that has to wait for memory, or is resent, may take another.
+ */
+typedef void (*xprtrdma_connection_fn)(void* context, int connection, int up);
+
+/*
+ * Reports every later change, except for the closing of the transport. xprtrdma_get_status() tells
+ * which connections are up already; with the option bg none is. It replaces the function before it,
+ * and NULL ends the reports.
+ */
+XPRTRDMA_API int xprtrdma_watch_connections(struct xprtrdma_transport* transport,
+                                            xprtrdma_connection_fn changed, void* context);
+
 /* ---- Seeing what happens ---- */
 
 /* Instead of a connection's index: the whole transport. */
@@ -262,6 +283,9 @@ XPRTRDMA_API int xprtrdma_get_counter(struct xprtrdma_transport* transport, int 
 /* Writes the kernel's "xprt: rdma" line of /proc/self/mountstats. Returns as snprintf does. */
 XPRTRDMA_API int xprtrdma_format_mountstats(struct xprtrdma_transport* transport, int connection,
                                             char* line, size_t room);
+
+/* How many CLIENTs and libnfs contexts of this process have gone to TCP by fallback=tcp. */
+XPRTRDMA_API uint64_t xprtrdma_tcp_fallbacks(void);
 
 #define XPRTRDMA_LOG_ERROR 1
 #define XPRTRDMA_LOG_WARNING 2

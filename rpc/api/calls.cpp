@@ -44,7 +44,9 @@ const char* xprtrdma_last_error(void) {
 xprtrdma_transport* xprtrdma_open(const char* host, const char* options) {
     xprtrdma_transport* transport = nullptr;
     guarded_cancellable([&] {
-        transport = Client::open(host, parse_options(options), Client::Kind::plain).release();
+        const Options parsed = parse_options(options);
+        refuse_tcp(parsed, "xprtrdma_open");
+        transport = Client::open(host, parsed, Client::Kind::plain).release();
     });
     return transport;
 }
@@ -131,4 +133,10 @@ int xprtrdma_serve_callbacks(xprtrdma_transport* transport, uint32_t program, ui
     return with_client(transport, [&](Client& client) {
         client.serve_callbacks({program, version, required(serve, "the function"), context});
     });
+}
+
+int xprtrdma_watch_connections(xprtrdma_transport* transport, xprtrdma_connection_fn changed,
+                               void* context) {
+    return with_client(transport,
+                       [&](Client& client) { client.watch_connections(changed, context); });
 }

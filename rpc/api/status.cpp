@@ -4,6 +4,7 @@
 
 #include "rpc/api/sized.hpp"
 #include "rpc/client/client.hpp"
+#include "rpc/client/tcp_choice.hpp"
 
 using namespace xprtrdma;
 using namespace xprtrdma::rpc;
@@ -35,47 +36,20 @@ int xprtrdma_get_counter(xprtrdma_transport* transport, int connection, const ch
 int xprtrdma_format_mountstats(xprtrdma_transport* transport, int connection, char* line,
                                size_t room) {
     return with_client(transport, [&](Client& client) {
-        const Counters c = client.counters(connection);
         // It is read from a coarse clock, and can lie just ahead.
         const Time last_send = client.last_send();
         const auto idle = std::chrono::floor<std::chrono::seconds>(
             last_send == Time() ? Duration::zero()
                                 : std::max(Client::now() - last_send, Duration::zero()));
-        // The kernel's 27 fields; docs/troubleshooting.md names them.
-        const std::initializer_list<std::uint64_t> fields{0,
-                                                          0,
-                                                          c.connects,
-                                                          0,
-                                                          static_cast<std::uint64_t>(idle.count()),
-                                                          c.calls + c.resends,
-                                                          c.replies,
-                                                          c.unknown_xids,
-                                                          c.in_flight_sum,
-                                                          c.queued_sum,
-                                                          c.read_chunks + c.long_calls,
-                                                          c.write_chunks,
-                                                          c.reply_chunks,
-                                                          c.read_chunk_bytes,
-                                                          c.placed_bytes + c.long_reply_bytes,
-                                                          c.copied_bytes,
-                                                          0,
-                                                          c.pins,
-                                                          c.pin_failures,
-                                                          c.bad_replies,
-                                                          c.long_calls,
-                                                          0,
-                                                          0,
-                                                          c.mws_allocated,
-                                                          c.local_invalidations,
-                                                          c.full_send_queues,
-                                                          0};
-        std::string text = "\txprt:\trdma";
-        for (const std::uint64_t field : fields) {
-            text += ' ' + std::to_string(field);
-        }
+        const std::string text =
+            mountstats_line(client.counters(connection), static_cast<std::uint64_t>(idle.count()));
         return std::snprintf(room > 0 ? required(line, "the line") : nullptr, room, "%s\n",
                              text.c_str());
     });
+}
+
+uint64_t xprtrdma_tcp_fallbacks(void) {
+    return tcp_fallbacks();
 }
 
 void xprtrdma_set_log(int level, void (*log)(void* context, int level, const char* text),

@@ -9,14 +9,13 @@ namespace {
 
 // RFC 2203 §5. Versions 2 and 3 (RFC 5403, RFC 7861) keep the credential's layout.
 constexpr std::uint32_t last_gss_version = 3;
-constexpr std::uint32_t gss_data = 0;
 constexpr std::uint32_t gss_service_none = 1;
 
 /// Takes a copy of the cursor, at the credential's body.
 bool gss_wraps(Cursor credential, std::uint32_t length) noexcept {
     const auto [version, procedure, sequence, service] = credential.words<4>();
-    return length < 16 || version == 0 || version > last_gss_version || procedure != gss_data ||
-           service != gss_service_none;
+    return length < 16 || version == 0 || version > last_gss_version ||
+           procedure != rpc_message::gss_data || service != gss_service_none;
 }
 
 }  // namespace
@@ -36,6 +35,8 @@ bool Bindings::describe(const Scatter& message, CallShape& shape) noexcept {
         return false;
     }
     shape.xid = xid;
+    shape.program = program;
+    shape.version = version;
     shape.procedure = procedure;
     shape.gss_wrapped = wrapped;
 

@@ -14,6 +14,8 @@ class Binding;
 /// What a call message says about itself and its reply.
 struct CallShape {
     std::uint32_t xid = 0;
+    std::uint32_t program = 0;
+    std::uint32_t version = 0;
     std::uint32_t procedure = 0;
     /// Null for an undeclared program, or an unlisted procedure of a declared one.
     const Binding* binding = nullptr;

@@ -6,6 +6,7 @@
 #include <random>
 #include <tuple>
 
+#include "rpc/client/expectation.hpp"
 #include "rpc/client/routes.hpp"
 
 namespace xprtrdma::rpc {
@@ -22,14 +23,26 @@ std::uint32_t random_xid() {
     return std::random_device()();
 }
 
+/// Whether to fall back is known only when the first attempts have ended, so that outranks `bg`.
+xprt::Transport::State first_state(const Options& options) noexcept {
+    return options.background && options.fallback == Fallback::none
+               ? xprt::Transport::State::background
+               : xprt::Transport::State::opening;
+}
+
 }  // namespace
 
 Client::Engine::Engine(Client& client, const xprt::RoutePlan& routes,
                        std::shared_ptr<mr::ServerMemory> memory, xprt::Transport::State initial)
     : threads(client.kind_ == Kind::shared),
       provider(open_provider(client.options_.provider, client.options_.provider_settings, poller)),
+      publisher(Publisher::open(routes, client.options_)),
       transport(client.options_.transport, routes, std::move(memory),
-                {*provider, timer, wakeup, client}, initial) {}
+                {*provider, timer, wakeup, client, publisher.get()}, initial) {
+    if (publisher) {
+        timer.be_exact();
+    }
+}
 
 Client::Client(const xprt::RoutePlan& routes, Options options, Kind kind)
     : options_(std::move(options)),
@@ -39,7 +52,7 @@ Client::Client(const xprt::RoutePlan& routes, Options options, Kind kind)
           std::make_unique<Engine>(*this, routes,
                                    std::make_shared<mr::ServerMemory>(
                                        options_.transport.memory, mr::LockedMemory::of_process()),
-                                   xprt::Transport::State::opening)),
+                                   first_state(options_))),
       draw_new_xid_([this] { next_xid_ = random_xid(); }) {}
 
 Client::Owner Client::open(const char* host, const Options& options, Kind kind) {
@@ -57,7 +70,12 @@ Client::Owner Client::open(const char* host, const Options& options, Kind kind) 
         transport.process(false);
     }
     if (transport.state() == xprt::Transport::State::closed) {
-        throw Error(transport.last_fault());
+        const Fault& fault = transport.last_fault();
+        if (tries_url_port(options) && routes.front().front().server.port() == options.url_port) {
+            throw Error(fault.code(), "the URL's port, %u, did not work, nor did the usual one: %s",
+                        options.url_port, fault.text());
+        }
+        throw Error(fault);
     }
     return client;
 }
@@ -112,8 +130,9 @@ void Client::restart_in_child() {
     }
     auto memory =
         std::make_shared<mr::ServerMemory>(transport().memory(), mr::LockedMemory::of_process());
-    auto engine =
-        std::make_unique<Engine>(*this, routes, std::move(memory), xprt::Transport::State::open);
+    auto engine = std::make_unique<Engine>(
+        *this, routes, std::move(memory),
+        has_connected_ ? xprt::Transport::State::open : xprt::Transport::State::background);
     std::ignore = engine_.release();
     engine_ = std::move(engine);
     if (!callback_programs_.empty()) {
@@ -129,8 +148,8 @@ XPRTRDMA_FAST_PATH PendingCall Client::submit(const xprtrdma_call& call, Resend 
     }
     Submission& submission = engine.idle.front();
     submission.history = history;
-    if (dmabufs()) {
-        submission.prepare_with_dmabufs(call, resend, engine.bindings, options_, dmabufs());
+    if (unchecked_ || dmabufs()) {
+        prepare_with_care(submission, call, resend);
     } else {
         submission.prepare(call, resend, engine.bindings, options_);
     }
@@ -150,6 +169,11 @@ XPRTRDMA_FAST_PATH PendingCall Client::submit(const xprtrdma_call& call, Resend 
     return {};
 }
 
+void Client::prepare_with_care(Submission& submission, const xprtrdma_call& call, Resend resend) {
+    submission.prepare_with_dmabufs(call, resend, bindings(), options_, dmabufs());
+    unchecked_ = unchecked_ && !check_call(options_.expected, submission.request.message);
+}
+
 XPRTRDMA_FAST_PATH void Client::complete(xprt::Call& call) noexcept {
     auto& submission = static_cast<Submission&>(call);
     Counters& counters = transport().own_counters();
@@ -161,6 +185,9 @@ XPRTRDMA_FAST_PATH void Client::complete(xprt::Call& call) noexcept {
     if (reply.error != 0) {
         counters.bad_replies += failed_below ? 0 : 1;
         transport().report_failure(call);
+    }
+    if (engine_->publisher) {
+        engine_->publisher->count(submission, reply);
     }
 
     ++engine_->callbacks_running;
@@ -217,6 +244,32 @@ std::size_t Client::answer(Bytes call, MutableBytes reply) noexcept {
     const std::size_t length = callback_programs_.answer(call, reply);
     --engine_->callbacks_running;
     return length;
+}
+
+void Client::watch_connections(xprtrdma_connection_fn changed, void* context) noexcept {
+    const ForkLock lock;
+    connection_watcher_ = changed;
+    watcher_context_ = context;
+}
+
+void Client::connection_changed(std::size_t path, bool up) noexcept {
+    if (up && engine_->publisher) {
+        engine_->publisher->note_connected(transport(), path);
+    }
+    const Address& server = transport().paths()[path].route().server;
+    if (!std::exchange(has_connected_, true) && options_.url_port != 0 &&
+        options_.url_port != server.port() && options_.fallback == Fallback::none) {
+        Log(options_.transport.log)
+            .say(Level::warning,
+                 "ignored port %u, which the program or its URL named, and connected to %s; to "
+                 "choose the RDMA port, use port=",
+                 options_.url_port, transport().paths()[path].name());
+    }
+    if (connection_watcher_ != nullptr) {
+        ++engine_->callbacks_running;
+        connection_watcher_(watcher_context_, static_cast<int>(path), up ? 1 : 0);
+        --engine_->callbacks_running;
+    }
 }
 
 void Client::check_may_wait() const {

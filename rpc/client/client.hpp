@@ -6,6 +6,7 @@
 #include "rpc/api/boundary.hpp"
 #include "rpc/client/callback_programs.hpp"
 #include "rpc/client/leader_follower.hpp"
+#include "rpc/client/publisher.hpp"
 #include "rpc/client/submission.hpp"
 #include "xprt/requester/transport.hpp"
 
@@ -40,7 +41,8 @@ public:
     };
     using Owner = std::unique_ptr<Client, Close>;
 
-    /// Returns once one connection is up. It is a cancellation point. Throws Error.
+    /// Returns once one connection is up, or with `bg` at once. It is a cancellation point. Throws
+    /// Error.
     static Owner open(const char* host, const Options& options, Kind kind);
     /// Whether the public `function`, which closes clients of this `kind`, may close this one now.
     /// If not, it logs why and sets this thread's last error. It needs no Use.
@@ -63,6 +65,7 @@ public:
     void set_next_xid(std::uint32_t xid) noexcept { next_xid_ = xid; }
     [[nodiscard]] Bindings& bindings() noexcept { return engine_->bindings; }
     void serve_callbacks(const CallbackPrograms::Program& program);
+    void watch_connections(xprtrdma_connection_fn changed, void* context) noexcept;
 
     // ---- Waiting ----
 
@@ -148,6 +151,7 @@ private:
         SystemTimer timer{poller};
         EventFdWakeup wakeup{poller};
         std::unique_ptr<xprt::Provider> provider;
+        std::unique_ptr<Publisher> publisher;
         xprt::Transport transport;
     };
 
@@ -165,19 +169,28 @@ private:
     void sleep(Poller::Events& events, int timeout_ms, CancelPoint cancel);
     std::size_t spin(int timeout_ms) noexcept;
 
+    XPRTRDMA_SLOW_PATH void prepare_with_care(Submission& submission, const xprtrdma_call& call,
+                                              Resend resend);
     void complete(xprt::Call& call) noexcept override;
     XPRTRDMA_SLOW_PATH void protect_long_reply(xprt::Outcome& outcome) noexcept;
     void recycle(xprt::Call& call) noexcept override {
         engine_->idle.push(static_cast<Submission&>(call));
     }
     std::size_t answer(Bytes call, MutableBytes reply) noexcept override;
+    void connection_changed(std::size_t path, bool up) noexcept override;
 
     const Options options_;
     const Kind kind_;
     bool refuses_dmabufs_ = false;
+    /// Whether no call has yet shown that the program agrees with a pasted vers= or sec=.
+    bool unchecked_ = static_cast<bool>(options_.expected);
+    bool has_connected_ = false;
     ForkGuard fork_guard_;
-    /// Changed under a ForkLock, since a child goes on using it.
+    // These are changed under a ForkLock, since a child goes on using them.
     CallbackPrograms callback_programs_;
+    xprtrdma_connection_fn connection_watcher_ = nullptr;
+    void* watcher_context_ = nullptr;
+
     std::atomic<std::uint32_t> next_xid_;
     std::unique_ptr<Engine> engine_;
     AfterFork draw_new_xid_;

@@ -1,15 +1,10 @@
 // What a Client shows of its transport.
 
-#include <cstdio>
-
+#include "base/text.hpp"
 #include "rpc/client/client.hpp"
 
 namespace xprtrdma::rpc {
 namespace {
-
-void set_text(std::span<char> field, const char* text) {
-    (void)std::snprintf(field.data(), field.size(), "%s", text);
-}
 
 void add_path(const xprt::Path& path, xprtrdma_status& status) {
     if (status.server[0] == '\0') {

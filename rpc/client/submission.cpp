@@ -85,11 +85,13 @@ void Submission::prepare(const xprtrdma_call& given, xprt::Resend resend, Bindin
 void Submission::prepare_with_dmabufs(const xprtrdma_call& given, xprt::Resend resend,
                                       Bindings& bindings, const Options& options, Dmabufs dmabufs) {
     // This comes first, because prepare() reads the message.
-    const bool item_in_dmabuf = dmabufs.hold_item_of(
-        keep(given.message, given.message_count, message_, "the call's message"), bindings);
+    const bool item_in_dmabuf =
+        dmabufs &&
+        dmabufs.hold_item_of(
+            keep(given.message, given.message_count, message_, "the call's message"), bindings);
     prepare(given, resend, bindings, options);
     request.item_in_dmabuf = item_in_dmabuf;
-    request.destination_in_dmabuf = destination_in_dmabuf(given, dmabufs);
+    request.destination_in_dmabuf = dmabufs && destination_in_dmabuf(given, dmabufs);
 }
 
 void Submission::plan_reply(const xprtrdma_call& given, const Options& options) {

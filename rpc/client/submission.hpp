@@ -19,7 +19,7 @@ struct Submission : xprt::Call, Stacked {
     /// Needs the history. Throws Error if the message cannot be sent.
     void prepare(const xprtrdma_call& given, xprt::Resend resend, Bindings& bindings,
                  const Options& options);
-    /// The same, for a client that has registered a dma-buf.
+    /// The same, for a client that may have registered a dma-buf.
     XPRTRDMA_SLOW_PATH void prepare_with_dmabufs(const xprtrdma_call& given, xprt::Resend resend,
                                                  Bindings& bindings, const Options& options,
                                                  Dmabufs dmabufs);

@@ -3,10 +3,10 @@ xprtrdma_layer(libnfs AS_ONE USES xprtrdma_rpc SOURCES
     aio_poll.cpp
     api.cpp
     attachment.cpp
-    call_header.cpp
     channel.cpp
     channel_calls.cpp
-    channel_fork.cpp channel_hints.cpp
+    channel_fork.cpp
+    channel_hints.cpp
     channel_states.cpp
     gss_hooks.cpp
     gss_session.cpp
@@ -14,6 +14,7 @@ xprtrdma_layer(libnfs AS_ONE USES xprtrdma_rpc SOURCES
     import_table.cpp
     loaded.cpp
     pdu.cpp
+    queue_hook.cpp
     read_buffers.cpp
     reply_record.cpp
     socket_hooks.cpp

@@ -1,7 +1,10 @@
 #include "rpc/libnfs/abi.hpp"
 
+#include <malloc.h>
+
 #include <charconv>
 #include <span>
+#include <vector>
 
 #include "rpc/libnfs/import_table.hpp"
 #include "rpc/libnfs/loaded.hpp"
@@ -31,6 +34,32 @@ Abi abi_of(std::string_view soname) noexcept {
 Abi loaded_abi() {
     static const Abi abi = abi_of(ImportTable(Loaded::get().image()).soname());
     return abi;
+}
+
+// libnfs has no getter for the port, and the field's place differs between builds. But it is the
+// one int that setting the port changes: in the context itself or, from libnfs 5 on, in the block
+// that the context's second pointer leads to. In libnfs 4 that pointer is null or an allocated
+// string.
+std::uint16_t replace_nfs_port(nfs_context* nfs, std::uint16_t port) {
+    const Loaded& libnfs = Loaded::get();
+    const auto snapshot = [&] {
+        std::vector<int> words;
+        for (void* const block : {static_cast<void*>(nfs), reinterpret_cast<void**>(nfs)[1]}) {
+            const auto* const first = static_cast<const int*>(block);
+            words.insert(words.end(), first, first + malloc_usable_size(block) / sizeof(int));
+        }
+        return words;
+    };
+    const bool known = loaded_abi() != Abi::unknown && libnfs.find<void()>("nfs_parse_url_dir");
+    const std::vector<int> before = known ? snapshot() : std::vector<int>();
+    libnfs.set_port(nfs, "nfsport", port);
+    const std::vector<int> after = known ? snapshot() : std::vector<int>();
+    for (std::size_t i = 0; i < std::min(before.size(), after.size()); ++i) {
+        if (after[i] == port && before[i] != port) {
+            return static_cast<std::uint16_t>(before[i]);
+        }
+    }
+    return 0;
 }
 
 Opaque* read_data_of(void* result, std::uint32_t nfs_version) noexcept {

@@ -7,6 +7,8 @@
 #include <cstdint>
 #include <string_view>
 
+struct nfs_context;
+
 namespace xprtrdma::libnfs {
 
 /// The families of releases whose internal functions have known signatures.
@@ -23,6 +25,19 @@ enum class Abi : std::uint8_t {
 Abi abi_of(std::string_view soname) noexcept;
 /// That of this process's libnfs. Throws Error if there is none.
 Abi loaded_abi();
+
+/// Sets a context's NFS port, and returns the other one that its URL had named; 0 if there was
+/// none, or if the release is unknown. Throws Error.
+std::uint16_t replace_nfs_port(nfs_context* nfs, std::uint16_t port);
+
+/// The start of an rpc_pdu, and an rpc_queue, of Abi::async.
+struct QueuedPdu {
+    QueuedPdu* next;
+};
+struct PduQueue {
+    QueuedPdu* head;
+    QueuedPdu* tail;
+};
 
 /// A variable-length opaque, as libnfs decodes it.
 struct Opaque {

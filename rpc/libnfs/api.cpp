@@ -22,6 +22,7 @@ void install_hooks() {
     const ImportTable table(libnfs.image());
     hook_sockets(table);
     hook_hints(table, libnfs);
+    hook_queues(table, libnfs);
     hook_gss(table, libnfs);
     hooked = true;
 }
@@ -63,6 +64,7 @@ xprtrdma_transport* xprtrdma_nfs_transport(nfs_context* nfs) {
         if (attachment == nullptr) {
             throw Error(ENOENT, "the context is not attached, so its NFS calls use TCP");
         }
+        attachment->require_rdma();
         transport = attachment->channel().torn() ? nullptr : attachment->channel().client();
         if (transport == nullptr) {
             throw Error(ENOTCONN, "the context has no transport in this process; mount it first");

@@ -5,6 +5,8 @@
 #include <random>
 
 #include "rpc/binding/nfs/nfs.hpp"
+#include "rpc/client/expectation.hpp"
+#include "rpc/client/tcp_choice.hpp"
 #include "rpc/libnfs/abi.hpp"
 #include "rpc/libnfs/index.hpp"
 #include "rpc/libnfs/loaded.hpp"
@@ -30,12 +32,34 @@ std::uint64_t key_of(int fd) noexcept {
     return static_cast<std::uint64_t>(fd);
 }
 
+/// The call in a write that begins with its record mark.
+Scatter call_in(const Scatter& bytes) noexcept {
+    const std::size_t start = std::min(mark_size, bytes.length());
+    return bytes.slice(start, bytes.length() - start);
+}
+
+/// Tells libnfs where to connect, and notes the URL's port in the options.
+void set_ports(nfs_context* nfs, rpc::Options& options) {
+    const Loaded& libnfs = Loaded::get();
+    if (options.mount_port != 0) {
+        libnfs.set_port(nfs, "mountport", options.mount_port);
+    }
+    if (!options.asks_for_tcp()) {
+        // libnfs then asks portmap for no NFS port, and the port tells its NFS connection from
+        // others.
+        const std::uint16_t url_port = replace_nfs_port(nfs, options.rdma_port());
+        options.url_port = options.url_port != 0 ? options.url_port : url_port;
+    } else if (options.tcp_port() != 0) {
+        libnfs.set_port(nfs, "nfsport", options.tcp_port());
+    }
+}
+
 }  // namespace
 
-Attachment::Attachment(nfs_context* nfs, const char* options)
+Attachment::Attachment(nfs_context* nfs, rpc::Options options)
     : nfs_(nfs),
       get_timeout_(Loaded::get().need<int(nfs_context*)>("nfs_get_timeout")),
-      channel_(options) {
+      channel_(std::move(options)) {
     rpc_context* const rpc = Loaded::get().context_of(nfs);
     const auto set_next_xid =
         Loaded::get().find<void(rpc_context*, std::uint32_t)>("rpc_set_next_xid");
@@ -57,9 +81,9 @@ void Attachment::create(nfs_context* nfs, const char* options) {
     if (libnfs.need<int(nfs_context*)>("nfs_get_fd")(nfs) >= 0) {
         throw Error(EISCONN, "cannot attach a context that has connected; attach before the mount");
     }
-    std::unique_ptr<Attachment> attachment(new Attachment(nfs, options));
-    // libnfs then asks portmap for no NFS port, and the port tells its NFS connection from others.
-    libnfs.set_port(nfs, "nfsport", attachment->channel_.options().port);
+    rpc::Options parsed = rpc::parse_options(options);
+    set_ports(nfs, parsed);
+    std::unique_ptr<Attachment> attachment(new Attachment(nfs, std::move(parsed)));
     note_size(rpc);
     by_context.insert(address_of(rpc), *attachment);
     std::ignore = attachment.release();
@@ -90,26 +114,51 @@ Attachment* Attachment::of_peer(const sockaddr* peer) noexcept {
     return by_context.find_below(address_of(peer), context_size);
 }
 
-bool Attachment::connect(int fd, const Address& peer) {
+bool Attachment::connect(int fd, Address& peer) {
     // A reconnect keeps the descriptor's number, without closing it.
     if (fd != fd_) {
         by_socket.take(key_of(std::exchange(fd_, -1)));
         by_socket.insert(key_of(fd), *this);
         fd_ = fd;
     }
-    if (refused_tcp_) {
-        refuse_tcp();
+    if (refusal_) {
+        throw Error(refusal_);
     }
-    unconnected_ = peer.port() == channel_.options().port;
+    const rpc::Options& options = channel_.options();
+    host_ = peer.host();
+    unconnected_ = peer.port() == options.rdma_port() && !options.asks_for_tcp();
     if (!unconnected_) {
         on_channel_ = false;
         return false;
     }
-    check_process();
-    channel_.open(peer.text(), fd);
-    limit_transfers();
+    const bool opened = !fell_back_ && open_channel(fd);
+    if (!opened) {
+        peer.set_port(options.tcp_port() != 0 ? options.tcp_port() : rpc::nfs_tcp_port);
+    }
     unconnected_ = false;
-    on_channel_ = true;
+    on_channel_ = opened;
+    return opened;
+}
+
+/// False if it has fallen back to TCP instead. Only the first connection can.
+bool Attachment::open_channel(int fd) {
+    check_process();
+    try {
+        channel_.open(host_, fd);
+    } catch (const Error& error) {
+        if (was_on_channel_) {
+            throw;
+        }
+        if (!rpc::may_fall_back(channel_.options(), error.fault())) {
+            throw rpc::without_fallback(error.fault());
+        }
+        fallback_cause_ = error.fault();
+        fell_back_ = true;
+        rpc::note_tcp(channel_.options(), host_, fallback_cause_);
+        return false;
+    }
+    was_on_channel_ = true;
+    limit_transfers();
     return true;
 }
 
@@ -158,6 +207,7 @@ void Attachment::explain_failed_connect() const noexcept {
 
 std::size_t Attachment::send(const Scatter& bytes) {
     check_process();
+    check_expected(bytes);
     return channel_.send(bytes, std::chrono::milliseconds(get_timeout_(nfs_)));
 }
 
@@ -169,18 +219,37 @@ ssize_t Attachment::receive(const Scatter& room) {
 // Only the first write on a socket is sure to begin with a call's header. That is enough: if it is
 // an NFS call it is refused, and so is every later connect.
 void Attachment::check_tcp(const Scatter& bytes) {
-    if (bytes.length() > mark_size &&
-        CallHeader(bytes.slice(mark_size, bytes.length() - mark_size)).program ==
-            rpc::nfs::program) {
-        refused_tcp_ = true;
-        refuse_tcp();
+    if (on_tcp()) {
+        check_expected(bytes);
+    } else if (CallHeader(call_in(bytes)).program == rpc::nfs::program) {
+        refusal_.set(EPROTONOSUPPORT,
+                     "refusing NFS over TCP on an attached context: its NFS port was changed after "
+                     "xprtrdma_nfs_attach; parse the URL first, and give the RDMA port as port=");
+        throw Error(refusal_);
     }
 }
 
-void Attachment::refuse_tcp() {
-    throw Error(EPROTONOSUPPORT,
-                "refusing NFS over TCP on an attached context: its NFS port was changed after "
-                "xprtrdma_nfs_attach; parse the URL first, and give the RDMA port as port=");
+/// A mount's first calls are short and go one at a time, so each write then is one whole call.
+void Attachment::check_expected(const Scatter& bytes) {
+    if (checked_) {
+        return;
+    }
+    const rpc::Options& options = channel_.options();
+    try {
+        checked_ = rpc::check_call(options.expected, call_in(bytes));
+    } catch (const Error& error) {
+        refusal_ = error.fault();
+        throw;
+    }
+    if (checked_ && options.asks_for_tcp()) {
+        rpc::note_tcp(options, host_, {});
+    }
+}
+
+void Attachment::require_rdma() const {
+    if (on_tcp()) {
+        throw Error(rpc::tcp_explanation(fallback_cause_));
+    }
 }
 
 void Attachment::check_process() const {

@@ -24,9 +24,9 @@ public:
     /// for its descriptor instead would race with the threads that own the others.
     static Attachment* of_peer(const sockaddr* peer) noexcept;
 
-    /// Puts the channel in place of `fd` and returns true, or returns false if the connection is
-    /// not for NFS. Throws Error.
-    bool connect(int fd, const Address& peer);
+    /// Puts the channel in place of `fd` and returns true, or returns false if the socket is to be
+    /// connected to `peer` after all, whose port may have changed. Throws Error.
+    bool connect(int fd, Address& peer);
     void on_close() noexcept;
     /// Reports the exception being handled, which is about to fail a system call of libnfs's.
     void on_failure() noexcept;
@@ -39,16 +39,22 @@ public:
     /// Both throw Error.
     std::size_t send(const Scatter& bytes);
     ssize_t receive(const Scatter& room);
-    /// Throws Error rather than let an NFS call onto a real socket.
+    /// Throws Error rather than let an NFS call onto a real socket that no option has chosen.
     void check_tcp(const Scatter& bytes);
+    /// Throws Error if NFS has been left on TCP, to say why.
+    void require_rdma() const;
 
     [[nodiscard]] Channel& channel() noexcept { return channel_; }
 
 private:
-    Attachment(nfs_context* nfs, const char* options);
+    Attachment(nfs_context* nfs, rpc::Options options);
+    [[nodiscard]] bool on_tcp() const noexcept {
+        return channel_.options().asks_for_tcp() || fell_back_;
+    }
+    bool open_channel(int fd);
+    void check_expected(const Scatter& bytes);
     void limit_transfers() const;
     void check_process() const;
-    [[noreturn]] static void refuse_tcp();
 
     nfs_context* nfs_;
     int (*get_timeout_)(nfs_context*);
@@ -56,8 +62,18 @@ private:
     std::optional<AfterFork> after_fork_;
     int fd_ = -1;
     std::atomic<bool> on_channel_ = false;
-    bool refused_tcp_ = false;
     bool unconnected_ = false;
+    bool was_on_channel_ = false;
+    /// Whether an NFS call has been seen to agree with the options.
+    bool checked_ = false;
+    /// The host that libnfs last connected to.
+    std::string host_;
+    /// Why RDMA could not be used, if fallback=tcp has taken effect.
+    Fault fallback_cause_;
+    /// Set after that, for other threads.
+    std::atomic<bool> fell_back_ = false;
+    /// Why a call was refused. Every later connect fails alike, or libnfs would try for ever.
+    Fault refusal_;
 };
 
 }  // namespace xprtrdma::libnfs

@@ -23,8 +23,7 @@ std::size_t record_size(const Scatter& bytes) noexcept {
     return mark.size() + (load32(mark.data()) & ~last_fragment);
 }
 
-rpc::Options options_from(const char* text) {
-    rpc::Options options = rpc::parse_options(text);
+rpc::Options suited_to_libnfs(rpc::Options options) {
     // Every lost call is handed back, whatever its program, and libnfs decides whether to resend
     // it.
     options.resend = true;
@@ -39,7 +38,7 @@ rpc::Options options_from(const char* text) {
 
 }  // namespace
 
-Channel::Channel(const char* options) : options_(options_from(options)) {}
+Channel::Channel(rpc::Options options) : options_(suited_to_libnfs(std::move(options))) {}
 
 void Channel::report() const noexcept {
     rpc::last_error().capture();

@@ -22,8 +22,7 @@ namespace xprtrdma::libnfs {
 /// point.
 class Channel : Immovable {
 public:
-    /// Throws Error for bad options.
-    explicit Channel(const char* options);
+    explicit Channel(rpc::Options options);
     ~Channel() { shut(); }
 
     [[nodiscard]] const rpc::Options& options() const noexcept { return options_; }

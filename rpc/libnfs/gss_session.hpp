@@ -5,10 +5,13 @@
 #include <vector>
 
 #include "base/immovable.hpp"
-#include "rpc/libnfs/call_header.hpp"
+#include "rpc/binding/call_header.hpp"
 #include "rpc/libnfs/gss_api.hpp"
 
 namespace xprtrdma::libnfs {
+
+using rpc::CallHeader;
+using rpc::Protection;
 
 /// What a GssSession keeps for one call.
 struct GssCall {

@@ -16,6 +16,10 @@ void hook_sockets(const ImportTable& table);
 /// -Bsymbolic does. Throws Error.
 void hook_hints(const ImportTable& table, const Loaded& libnfs);
 
+/// Keeps the queues of libnfs 4 and 5 whole, in every context. It does nothing for another release,
+/// or for one linked with -Bsymbolic. Throws Error.
+void hook_queues(const ImportTable& table, const Loaded& libnfs);
+
 /// The GSS library's functions, so that a call can be signed again when it is resent. It does
 /// nothing for a libnfs without Kerberos, or an unknown release. Throws Error.
 void hook_gss(const ImportTable& table, const Loaded& libnfs);

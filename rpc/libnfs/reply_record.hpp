@@ -3,10 +3,13 @@
 #include <array>
 #include <vector>
 
-#include "rpc/libnfs/call_header.hpp"
+#include "rpc/binding/call_header.hpp"
 #include "xprtrdma/xprtrdma.h"
 
 namespace xprtrdma::libnfs {
+
+using rpc::CallHeader;
+using rpc::Protection;
 
 /// The record mark of RPC over a byte stream (RFC 5531 §11).
 constexpr std::size_t mark_size = 4;

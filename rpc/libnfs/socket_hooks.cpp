@@ -95,21 +95,20 @@ int on_poll(pollfd* waits, nfds_t count, int timeout_ms) {
 
 int on_connect(int fd, const sockaddr* peer, socklen_t size) {
     Attachment* const attachment = Attachment::of_peer(peer);
-    if (attachment != nullptr) {
-        const ssize_t taken = as_system_call(*attachment, [&]() -> ssize_t {
-            return attachment->connect(fd, Address(peer)) ? 1 : 0;
-        });
-        explaining = taken < 0;
-        if (explaining) {
-            const int code = errno;
-            attachment->explain_failed_connect();
-            errno = code;
-        }
-        if (taken != 0) {
-            return taken < 0 ? -1 : 0;
-        }
+    if (attachment == nullptr) {
+        return ::connect(fd, peer, size);
     }
-    return ::connect(fd, peer, size);
+    Address address(peer);
+    const ssize_t taken = as_system_call(
+        *attachment, [&]() -> ssize_t { return attachment->connect(fd, address) ? 1 : 0; });
+    explaining = taken < 0;
+    if (explaining) {
+        const int code = errno;
+        attachment->explain_failed_connect();
+        errno = code;
+        return -1;
+    }
+    return taken > 0 ? 0 : ::connect(fd, address.get(), address.size());
 }
 
 /// Puts the cause and the remedy of a failed connect into libnfs's own error text.

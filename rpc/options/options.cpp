@@ -6,6 +6,7 @@
 #include <cstdlib>
 
 #include "base/text.hpp"
+#include "rpc/options/mount_options.hpp"
 #include "rpc/options/table.hpp"
 
 namespace xprtrdma::rpc {
@@ -14,27 +15,6 @@ namespace {
 using Number = std::optional<std::uint64_t>;
 
 constexpr const char* variable = "XPRTRDMA_OPTIONS";
-
-/// Not tolower(), which follows the application's locale.
-std::string lower_case(std::string_view text) {
-    std::string lower(text);
-    for (char& each : lower) {
-        each = each >= 'A' && each <= 'Z' ? static_cast<char>(each - 'A' + 'a') : each;
-    }
-    return lower;
-}
-
-/// The user's text, short enough to leave an error room for its remedy.
-std::string shortened(std::string_view text) {
-    std::size_t length = 60;
-    if (text.size() <= length) {
-        return std::string(text);
-    }
-    while (length > 0 && (text[length] & 0xc0) == 0x80) {  // Not inside a UTF-8 character.
-        --length;
-    }
-    return std::string(text.substr(0, length)) + "...";
-}
 
 Number index_of(std::string_view word, std::string_view words) {
     const auto list = list_items(words, '|');
@@ -121,7 +101,8 @@ std::string known_names(bool in_environment) {
     return names;
 }
 
-void apply_item(Options& options, std::string_view item, bool in_environment) {
+/// False if the table has no such option, or none that the environment may set.
+bool apply_item(Options& options, std::string_view item, bool in_environment) {
     const std::size_t equals = item.find('=');
     const std::string name = lower_case(trimmed(item.substr(0, equals)));
     for (const Option& option : option_table()) {
@@ -137,20 +118,19 @@ void apply_item(Options& options, std::string_view item, bool in_environment) {
                         in_environment ? " in " : "", in_environment ? variable : "", name.c_str(),
                         option.range().c_str());
         }
-        return;
+        return true;
     }
-    if (in_environment) {
-        throw Error(EINVAL,
-                    "%s cannot set '%s': it sets only %s; give other options to the program",
-                    variable, shortened(item).c_str(), known_names(true).c_str());
-    }
-    throw Error(EINVAL, "unknown option '%s'; the options, joined by commas, are %s",
-                shortened(item).c_str(), known_names(false).c_str());
+    return false;
 }
 
-void apply(Options& options, const char* text, bool in_environment) {
+void apply_environment(Options& options) {
+    const char* const text = secure_getenv(variable);
     for (const std::string_view item : list_items(text == nullptr ? "" : text, ',')) {
-        apply_item(options, item, in_environment);
+        if (!apply_item(options, item, true)) {
+            throw Error(EINVAL,
+                        "%s cannot set '%s': it sets only %s; give other options to the program",
+                        variable, shortened(item).c_str(), known_names(true).c_str());
+        }
     }
 }
 
@@ -158,9 +138,26 @@ void apply(Options& options, const char* text, bool in_environment) {
 
 Options parse_options(const char* text) {
     Options options;
-    apply(options, text, false);
-    apply(options, secure_getenv(variable), true);
+    options.publish = secure_getenv(launcher_folder_variable) != nullptr;
+    MountOptions mount;
+    for (const std::string_view item : MountOptions::items_of(text == nullptr ? "" : text)) {
+        if (!apply_item(options, MountOptions::in_our_words(item), false) &&
+            !mount.take(item, options.expected)) {
+            throw Error(EINVAL, "unknown option '%s'; commas join any of %s",
+                        shortened(item).c_str(), known_names(false).c_str());
+        }
+    }
+    apply_environment(options);
+    mount.finish(options);
     return options;
+}
+
+void refuse_tcp(const Options& options, const char* function) {
+    if (options.asks_for_tcp() || options.fallback == Fallback::tcp) {
+        throw Error(EINVAL,
+                    "%s cannot use TCP, which only libnfs and a CLIENT have; leave out %s=tcp",
+                    function, options.asks_for_tcp() ? "proto" : "fallback");
+    }
 }
 
 }  // namespace xprtrdma::rpc

@@ -40,7 +40,8 @@ struct Option {
     Values values;
     Place place;
     std::string_view help;
-    /// Whether XPRTRDMA_OPTIONS may set it.
+    /// Whether XPRTRDMA_OPTIONS may set it: whether it leaves alone what the program's calls mean,
+    /// and where they go.
     bool from_environment = false;
 
     /// "1 to 16", or "auto, frwr or fmr".

@@ -6,5 +6,7 @@ xprtrdma_layer(tirpc AS_ONE USES xprtrdma_rpc PkgConfig::tirpc SOURCES
     clnt.cpp
     reply_decoder.cpp
     reply_encoder.cpp
+    result_tap.cpp
     svc.cpp
+    tcp_client.cpp
 )

@@ -47,11 +47,12 @@ void explain(const Invocation& invocation, const BlockingCall& call) noexcept {
 
 }  // namespace
 
-Caller::Caller(const char* host, std::uint32_t program, std::uint32_t version, const char* options)
+Caller::Caller(const char* host, std::uint32_t program, std::uint32_t version,
+               const Options& options)
     : no_auth_(create_no_auth()),
       program_(program),
       version_(version),
-      client_(Client::open(host, parse_options(options), Client::Kind::shared)),
+      client_(Client::open(host, options, Client::Kind::shared)),
       server_(client_->server_address()) {}
 
 Caller::~Caller() {

@@ -8,7 +8,7 @@ namespace xprtrdma::rpc::tirpc {
 class Caller : Immovable {
 public:
     /// It is a cancellation point. Throws Error.
-    Caller(const char* host, std::uint32_t program, std::uint32_t version, const char* options);
+    Caller(const char* host, std::uint32_t program, std::uint32_t version, const Options& options);
     ~Caller();
 
     /// The program and version in `invocation` are filled in here. A failure also becomes this

@@ -1,7 +1,11 @@
 // The CLIENT: libtirpc's six operations, on a Caller.
 
+#include "rpc/binding/nfs/nfs.hpp"
+#include "rpc/client/expectation.hpp"
+#include "rpc/client/tcp_choice.hpp"
 #include "rpc/tirpc/caller.hpp"
 #include "rpc/tirpc/conventions.hpp"
+#include "rpc/tirpc/tcp_client.hpp"
 #include "xprtrdma/tirpc.h"
 
 using namespace xprtrdma;
@@ -11,7 +15,7 @@ using namespace xprtrdma::rpc::tirpc;
 namespace {
 
 struct Handle {
-    Handle(const char* host, rpcprog_t program, rpcvers_t version, const char* options)
+    Handle(const char* host, rpcprog_t program, rpcvers_t version, const Options& options)
         : caller(host, program, version, options), netid(netid_of(caller.server())) {}
 
     CLIENT client{};
@@ -96,19 +100,41 @@ Handle& checked_handle(CLIENT* client) {
     return handle_of(client);
 }
 
+CLIENT* create_on_rdma(const char* host, rpcprog_t program, rpcvers_t version,
+                       const Options& options) {
+    auto handle = std::make_unique<Handle>(host, program, version, options);
+    handle->client.cl_auth = handle->caller.no_auth();
+    handle->client.cl_ops = &operations;
+    handle->client.cl_netid = handle->netid.data();
+    handle->client.cl_tp = handle->device.data();
+    handle->client.cl_private = handle.get();
+    return &handle.release()->client;
+}
+
+CLIENT* create(const char* host, rpcprog_t program, rpcvers_t version, const Options& options) {
+    if (program == nfs::program) {
+        check_version(options.expected, std::to_string(version));
+    }
+    Fault cause;
+    if (!options.asks_for_tcp()) {
+        try {
+            return create_on_rdma(host, program, version, options);
+        } catch (const Error& error) {
+            cause = error.fault();
+        }
+        if (!may_fall_back(options, cause)) {
+            throw without_fallback(cause);
+        }
+    }
+    return TcpClient::create(host, program, version, options, cause);
+}
+
 }  // namespace
 
 CLIENT* clnt_rdma_create(const char* host, rpcprog_t prog, rpcvers_t vers, const char* options) {
     CLIENT* client = nullptr;
-    const int code = -guarded_cancellable([&] {
-        auto handle = std::make_unique<Handle>(host, prog, vers, options);
-        handle->client.cl_auth = handle->caller.no_auth();
-        handle->client.cl_ops = &operations;
-        handle->client.cl_netid = handle->netid.data();
-        handle->client.cl_tp = handle->device.data();
-        handle->client.cl_private = handle.get();
-        client = &handle.release()->client;
-    });
+    const int code = -guarded_cancellable(
+        [&] { client = create(required(host, "the host"), prog, vers, parse_options(options)); });
     if (client == nullptr) {
         rpc_createerr.cf_stat = code == ENXIO ? RPC_UNKNOWNHOST : RPC_SYSTEMERROR;
         rpc_createerr.cf_error.re_status = rpc_createerr.cf_stat;
@@ -119,14 +145,22 @@ CLIENT* clnt_rdma_create(const char* host, rpcprog_t prog, rpcvers_t vers, const
 
 int clnt_rdma_set_destination(CLIENT* client, void* buffer, size_t length) {
     return guarded_cancellable([&] {
-        const std::uint64_t serial = checked_handle(client).serial;
-        this_thread.destination = {length > 0 ? required(buffer, "the buffer") : nullptr, length};
-        this_thread.destined = serial;
+        const iovec destination{length > 0 ? required(buffer, "the buffer") : nullptr, length};
+        if (TcpClient* const tcp = TcpClient::of(client)) {
+            return tcp->set_destination(destination);
+        }
+        this_thread.destined = checked_handle(client).serial;
+        this_thread.destination = destination;
     });
 }
 
 xprtrdma_transport* clnt_rdma_transport(CLIENT* client) {
     xprtrdma_transport* transport = nullptr;
-    guarded([&] { transport = &checked_handle(client).caller.client(); });
+    guarded([&] {
+        if (const TcpClient* const tcp = TcpClient::of(client)) {
+            throw Error(tcp->explanation());
+        }
+        transport = &checked_handle(client).caller.client();
+    });
     return transport;
 }

@@ -187,8 +187,9 @@ bool Service::control(u_int request, void* value) noexcept {
 /// Listens on the first address of `name` that allows it.
 SVCXPRT* create_service(const char* name, const char* option_text) {
     const Options options = parse_options(option_text);
+    refuse_tcp(options, "svc_rdma_create");
     Fault first;
-    for (const Address& address : resolve(name, options.port)) {
+    for (const Address& address : resolve(name, options.rdma_port())) {
         try {
             const CancelGuard no_cancel;
             SVCXPRT* handle = (new Service(address, options))->handle();

@@ -34,7 +34,7 @@ xprtrdma_test(libnfs.kerberos guest COMMAND test_libnfs_stand_in --run_test=kerb
 # The rest needs the lab, whose tests run in the release build.
 foreach(version 4 5 6)
     xprtrdma_suite(libnfs${version} SOURCES interop_test.cpp faults_test.cpp memory_test.cpp
-        process_test.cpp threads_test.cpp)
+        options_test.cpp process_test.cpp threads_test.cpp)
     add_executable(libnfs${version}_rate rate.cpp)
     target_include_directories(libnfs${version}_rate PRIVATE ${PROJECT_SOURCE_DIR})
     target_link_libraries(libnfs${version}_rate PRIVATE xprtrdma)

@@ -28,7 +28,7 @@ int fail_each_step(const std::function<Failure(Domain&, Counters&)>& build) {
                 BOOST_ERROR("step " << step << ": the fault does not match the result");
             }
         }
-        quota.add_to(counters);
+        quota.write_to(counters);
         const auto leaked = heap_blocks - blocks;
         BOOST_REQUIRE_EQUAL(leaked, 0);
         BOOST_REQUIRE_EQUAL(mappings, mapped);

@@ -48,7 +48,7 @@ BOOST_AUTO_TEST_CASE(that_a_later_device_refuses_is_reported) {
     DeviceMemory second(server, server.attach(later), log);
     BOOST_CHECK(second.regions().find(memory.memory()).region == nullptr);
     BOOST_CHECK_EQUAL(log.latest().code(), EFAULT);
-    server.quota().add_to(counters);
+    server.quota().write_to(counters);
     BOOST_CHECK_EQUAL(counters.pin_failures, 1U);
 }
 

@@ -1,6 +1,7 @@
 #include <boost/test/unit_test.hpp>
 #include <cstdlib>
 #include <fstream>
+#include <set>
 
 #include "rpc/options/table.hpp"
 
@@ -72,11 +73,16 @@ BOOST_AUTO_TEST_CASE(each_option_reaches_its_field) {
     BOOST_CHECK(transport.peer_inline_size == 2048);
     BOOST_CHECK(transport.max_message == 65536 && transport.log == Level::info);
     BOOST_CHECK(parse_options("crc=on").provider_settings.crc == xprt::ProviderSettings::Crc::on);
+
+    const Options fleet = parse_options("proto=tcp6,fallback=tcp,bg,mountport=635,publish");
+    BOOST_CHECK(fleet.asks_for_tcp() && fleet.fallback == Fallback::tcp && fleet.background);
+    BOOST_CHECK(fleet.mount_port == 635 && fleet.publish);
+    BOOST_CHECK(!got.asks_for_tcp() && got.rdma_port() == 2050 && fleet.rdma_port() == 20049);
 }
 
 BOOST_AUTO_TEST_CASE(what_people_type_equals_the_clean_form) {
     const std::vector<std::vector<const char*>> alike{
-        {nullptr, "", " , ,", "proto=rdma", "PROTO=rdma6", "soft,hard", "soft=no", "pad=off"},
+        {nullptr, "", " , ,", "proto=rdma", "PROTO=RDMA", "soft,hard", "soft=no", "pad=off"},
         {"strategy=frwr", " Strategy = FRWR ,", "strategy=fmr,,strategy=frwr\n"},
         {"maxpayload=4096", "maxpayload=4k", "maxpayload=4K", "maxpayload=4KiB", "maxpayload=4 kB",
          "maxpayload=4096B", "maxpayload=04.0k"},
@@ -124,7 +130,7 @@ BOOST_AUTO_TEST_CASE(each_range_holds_its_edges_and_no_more) {
         check_refused(typed(most + step), option.range());
         ++ranges;
     }
-    BOOST_CHECK_EQUAL(ranges, 23);
+    BOOST_CHECK_EQUAL(ranges, 25);
 }
 
 BOOST_AUTO_TEST_CASE(junk_is_refused_with_the_range) {
@@ -141,7 +147,7 @@ BOOST_AUTO_TEST_CASE(junk_is_refused_with_the_range) {
     check_refused("inline=1500", "1k to 256k in steps of 1k");
     check_refused("timeo=60s", "tenths of a second");
     check_refused("pad=", "on or off");
-    check_refused("proto=tcp", "rdma or rdma6");
+    check_refused("proto=udp", "rdma, rdma6, tcp or tcp6");
     BOOST_CHECK_EQUAL(refusal("strategy=%s"),
                       "bad option 'strategy=%s': strategy takes auto, frwr, fmr or prereg");
 }
@@ -152,30 +158,72 @@ BOOST_AUTO_TEST_CASE(an_unknown_option_lists_every_known_one) {
         names.append(names.empty() ? "" : ", ").append(option.name);
     }
     for (const std::string& text :
-         {std::string("vers=3"), std::string("noslots"), std::string("=1"), std::string("soft pad"),
-          std::string(5000, 'x')}) {
+         {std::string("colour=red"), std::string("noslots"), std::string("=1"),
+          std::string("soft pad"), std::string(5000, 'x')}) {
         check_refused(text, "unknown option '" + text.substr(0, 20));
         check_refused(text, names);
     }
     check_refused(std::string(59, 'x') + "éé", "x...'");
 }
 
-BOOST_AUTO_TEST_CASE(the_environment_overrides_strategy_provider_and_log_only) {
-    const std::string wanted = summary(parse_options("strategy=fmr,provider=iwarp,log=debug,pad"));
-    setenv("XPRTRDMA_OPTIONS", "Strategy=FMR, provider=iwarp, log=debug,", 1);
-    BOOST_CHECK_EQUAL(summary(parse_options("strategy=frwr,provider=verbs,pad")), wanted);
-    for (const char* other : {"soft", "nopad", "addr=elsewhere", "bogus"}) {
+BOOST_AUTO_TEST_CASE(the_environment_overrides_only_what_tunes) {
+    const std::string wanted =
+        summary(parse_options("strategy=fmr,provider=iwarp,log=debug,pad,nconnect=4,inline=8k"));
+    setenv("XPRTRDMA_OPTIONS", "Strategy=FMR, provider=iwarp, log=debug,nconnect=4,inline=8KiB,",
+           1);
+    BOOST_CHECK_EQUAL(summary(parse_options("strategy=frwr,provider=verbs,pad,nconnect=2")),
+                      wanted);
+    for (const char* other : {"soft", "nopad", "addr=elsewhere", "proto=tcp", "fallback=tcp", "bg",
+                              "vers=3", "bogus"}) {
         setenv("XPRTRDMA_OPTIONS", other, 1);
-        check_refused("", "it sets only strategy, provider, log");
+        check_refused("", "it sets only strategy, provider, nconnect, tos,");
+        check_refused("", "publish, log; give other options to the program");
     }
     setenv("XPRTRDMA_OPTIONS", "strategy=mw", 1);
     check_refused("", "'strategy=mw' in XPRTRDMA_OPTIONS");
 }
 
+BOOST_AUTO_TEST_CASE(a_line_of_mount_options_comes_to_ours) {
+    const std::pair<const char*, const char*> lines[] = {
+        {"defaults,_netdev,nofail,x-systemd.automount,rdma,port=20050,noatime,fg \t", "port=20050"},
+        {"rw,relatime,vers=3,rsize=1048576,wsize=1048576,namlen=255,hard,proto=rdma,nconnect=4,"
+         "port=20049,timeo=600,retrans=2,sec=sys,mountaddr=192.0.2.1,mountvers=3,mountport=20048,"
+         "mountproto=tcp,local_lock=none,addr=192.0.2.1",
+         "nconnect=4,port=20049,mountport=20048,addr=192.0.2.1"},
+        {R"(TCP,softerr,context="system_u:object_r:nfs_t:s0:c1,c2",bg)", "proto=tcp,soft,bg"},
+        {"remoteports=192.0.2.254-192.0.3.1~filer-b,localports=10.0.0.1~10.0.0.2,addr=192.0.2.254",
+         "addr=192.0.2.254+192.0.2.255+192.0.3.0+192.0.3.1+filer-b,srcaddr=10.0.0.1+10.0.0.2"},
+        {"remoteports=2001:db8::f-2001:db8::10", "addr=2001:db8::f+2001:db8::10"},
+        {"remoteports=dns,xprtsec=none", ""}};
+    for (const auto& [pasted, ours] : lines) {
+        BOOST_CHECK_EQUAL(summary(parse_options(pasted)), summary(parse_options(ours)));
+    }
+    const Expected expected = parse_options("nfsvers=4,minorversion=1,sec=krb5i:SYS").expected;
+    BOOST_CHECK_EQUAL(expected.nfs_version, "4.1");
+    BOOST_CHECK(expected.securities == (std::vector<std::string>{"krb5i", "sys"}));
+}
+
+BOOST_AUTO_TEST_CASE(a_pool_of_addresses_gives_sixteen_different_ones) {
+    const auto list = parse_options("remoteports=192.0.2.1-192.0.2.200").addresses;
+    BOOST_CHECK_EQUAL(std::set(list.begin(), list.end()).size(), 16U);
+}
+
+BOOST_AUTO_TEST_CASE(mount_options_that_cannot_hold_are_refused) {
+    check_refused("udp", "rdma, rdma6, tcp or tcp6");
+    check_refused("xprtsec=tls", "has no TLS");
+    check_refused("vers=5", "vers takes");
+    check_refused("sec=lkey", "sec takes");
+    check_refused("remoteports=192.0.2.9-192.0.2.1", "a range runs upwards");
+    check_refused("remoteports=10.0.0.0-10.255.0.0", "at most 1024");
+    check_refused("localports=", "addresses and ranges");
+    check_refused("context=\"a,b", "its quote does not end");
+}
+
 BOOST_AUTO_TEST_CASE(the_manual_holds_exactly_the_table) {
     std::ifstream manual(XPRTRDMA_SOURCE_DIR "/docs/options.md");
     std::vector<std::string> rows;
-    for (std::string line; std::getline(manual, line);) {
+    // The table comes before the first section.
+    for (std::string line; std::getline(manual, line) && !line.starts_with("## ");) {
         if (line.starts_with("| `")) {
             rows.push_back(line);
         }

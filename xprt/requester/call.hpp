@@ -102,6 +102,8 @@ struct Call : Linked, Sorted, Immovable {
     /// early by a cancel, or it is the transport's ping.
     bool abandoned = false;
     Indexed indexed;
+    /// About when it was last sent, if `outcome.sent`.
+    Time sent_at;
     /// When the present try times out.
     Time reply_deadline = never;
     /// When it stops waiting for `unmapping` to end. It is set only once the call is overdue.
@@ -126,6 +128,10 @@ struct Call : Linked, Sorted, Immovable {
     /// The send-queue request whose completion ends `unmapping`.
     std::uint64_t fence = 0;
 
+    /// About when it was first submitted; `never` if it has neither waited nor been sent.
+    [[nodiscard]] Time started() const noexcept {
+        return std::min(history.waiting_since, outcome.sent ? sent_at : never);
+    }
     [[nodiscard]] bool may_have_run() const noexcept { return outcome.sent || history.lost; }
     [[nodiscard]] bool handed_back() const noexcept {
         return outcome.kind == Outcome::Kind::handed_back;
@@ -162,6 +168,9 @@ public:
     virtual void recycle(Call& call) noexcept = 0;
     /// Writes the RPC reply to a call from the server, and returns its length; 0 for no reply.
     virtual std::size_t answer(Bytes call, MutableBytes reply) noexcept = 0;
+    /// The path with this index has gained or lost its connection. It may submit and cancel, and
+    /// the first call that it submits is the first that a new connection carries.
+    virtual void connection_changed(std::size_t /*path*/, bool /*up*/) noexcept {}
 };
 
 }  // namespace xprtrdma::xprt

@@ -30,6 +30,18 @@ Call* CallQueue::most_urgent_waiting() noexcept {
     return by_deadline_.empty() ? nullptr : &*by_deadline_.begin();
 }
 
+Call* CallQueue::date_newcomers(const Timer& clock) noexcept {
+    Call* first = nullptr;
+    Time now = never;
+    for (auto call = waiting_.rbegin();
+         call != waiting_.rend() && call->history.waiting_since == never; ++call) {
+        now = now == never ? clock.now() : now;
+        call->history.waiting_since = now;
+        first = &*call;
+    }
+    return first;
+}
+
 std::optional<std::uint32_t> CallQueue::user_of(Bytes memory) noexcept {
     try {
         index_memory();

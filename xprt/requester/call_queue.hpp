@@ -42,6 +42,11 @@ public:
         put_back(call);
     }
     [[nodiscard]] Call& first_waiting() noexcept { return waiting_.front(); }
+    [[nodiscard]] const Call& first_waiting() const noexcept { return waiting_.front(); }
+    /// Gives the calls that have joined since the last time their `waiting_since`, and returns the
+    /// first of them; null if there is none.
+    Call* date_newcomers(const Timer& clock) noexcept;
+    void move_to_front(Call& call) noexcept { put_back(take(waiting_, call)); }
     /// A Connection takes the first waiting call.
     Call& take_waiting() noexcept { return take(waiting_, waiting_.front()); }
 

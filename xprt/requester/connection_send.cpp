@@ -95,6 +95,10 @@ mr::Failure Connection::send() noexcept {
     XPRTRDMA_PROBE(send, request.xid, length);
 
     ++(std::exchange(call.outcome.sent, true) ? counters_.resends : counters_.calls);
+    if (call.history.lost) {
+        ++counters_.retransmits;
+        ++call.history.retransmits;
+    }
     call.connection = this;
     call.state = Call::State::sent;
     sent_.push_back(calls_.take_waiting());

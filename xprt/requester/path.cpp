@@ -2,7 +2,8 @@
 
 namespace xprtrdma::xprt {
 
-Path::Path(std::vector<Route> routes) : routes_(std::move(routes)) {
+Path::Path(std::vector<Route> routes, Counters& counts)
+    : counters(counts), routes_(std::move(routes)) {
     for (const Route& route : routes_) {
         names_.push_back(route.server.text());
     }

@@ -20,7 +20,7 @@ public:
     };
 
     /// The routes are the addresses of one name. They are tried in turn until one has worked.
-    explicit Path(std::vector<Route> routes);
+    Path(std::vector<Route> routes, Counters& counts);
 
     [[nodiscard]] State state() const noexcept { return state_; }
     [[nodiscard]] bool up() const noexcept { return state_ == State::up; }
@@ -38,6 +38,9 @@ public:
     /// The route that has worked, or else all of them.
     [[nodiscard]] std::vector<Route> routes_to_try() const {
         return was_up_ ? std::vector{route()} : routes_;
+    }
+    [[nodiscard]] bool same_routes(const Path& other) const noexcept {
+        return routes_ == other.routes_;
     }
     /// The server's address, for messages.
     [[nodiscard]] const char* name() const noexcept { return names_[route_].c_str(); }
@@ -68,7 +71,9 @@ public:
     /// Every call whose reply lay in the closed connection's buffers has been completed.
     void free_closed() noexcept { closed_.reset(); }
 
-    Counters counters;
+    Counters& counters;
+    /// Whether the upper layer has been told that it is up.
+    bool announced = false;
     /// It could not lend memory to a call that another path then sent, so others are tried first.
     bool last_resort = false;
 

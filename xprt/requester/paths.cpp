@@ -27,13 +27,17 @@ std::size_t rank_of(const Path& path) noexcept {
 }  // namespace
 
 Paths::Paths(const RoutePlan& plan, State initial, Provider& provider, Timer& timer,
-             const Connection::Context& context)
+             std::span<Counters> counters, const Connection::Context& context)
     : provider_(provider),
       timer_(timer),
       context_(context),
-      paths_(plan.begin(), plan.end()),
       state_(initial),
-      opened_at_(timer.now()) {}
+      opened_at_(timer.now()) {
+    paths_.reserve(plan.size());
+    for (const std::vector<Route>& routes : plan) {
+        paths_.emplace_back(routes, counters[paths_.size()]);
+    }
+}
 
 bool Paths::any_up() const noexcept {
     return std::ranges::any_of(paths_, &Path::up);
@@ -66,8 +70,13 @@ Path* Paths::roomiest() noexcept {
     return best;
 }
 
+void Paths::favour(Path& path) noexcept {
+    path.last_resort = false;
+    turn_ = (index_of(path) + paths_.size() - 1) % paths_.size();
+}
+
 void Paths::hurry() noexcept {
-    if (state_ != State::open || any_up()) {
+    if (state_ == State::opening || any_up()) {
         return;
     }
     for (const Path& path : paths_) {
@@ -152,10 +161,10 @@ void Paths::maintain() noexcept {
     }
     context_.memory.release_obsolete();
     for (Path& path : paths_) {
-        if (state_ != State::opening || !path.exhausted()) {
+        if (state_ != State::opening || !failed_to_open(path)) {
             maintain(path, urgent, now);
         }
-        if (state_ == State::opening && !path.exhausted()) {
+        if (state_ == State::opening && !failed_to_open(path)) {
             return;
         }
     }
@@ -209,11 +218,25 @@ void Paths::connect(Path& path, Time now) noexcept {
     }
 }
 
+/// An address that stays silent is waited for once, however many paths lead to it.
+bool Paths::failed_to_open(const Path& path) const noexcept {
+    return path.exhausted() || std::ranges::any_of(paths_, [&](const Path& other) {
+               return other.exhausted() && other.last_fault().code() == ETIMEDOUT &&
+                      other.same_routes(path);
+           });
+}
+
 /// Whether a path needs a connection, and has only its back-off to wait for.
 bool Paths::may_connect(const Path& path) const noexcept {
     const auto in_the_way = [&](const Path& other) {
         return other.state() == Path::State::connecting && other.route() == path.route();
     };
+    const auto comes_first = [&](const Path& other) {
+        return other.state() == Path::State::connecting || other.since() < path.since();
+    };
+    if (state_ == State::background && std::ranges::any_of(paths_, comes_first)) {
+        return false;
+    }
     return path.state() == Path::State::down && state_ != State::closed &&
            std::ranges::count_if(paths_, in_the_way) < max_attempts_on_route;
 }

@@ -14,15 +14,17 @@ public:
     enum class State : std::uint8_t {
         /// Trying each path in turn. One at a time, so that the first to work settles the strategy.
         opening,
+        /// The same, except that it never gives up, and that calls may be waiting.
+        background,
         /// From here on it never stops trying to keep every path up.
         open,
         /// No path worked, or close() was called.
         closed,
     };
 
-    /// The provider and the timer outlive it.
+    /// The provider, the timer and the counters, of which each path has its own, outlive it.
     Paths(const RoutePlan& plan, State initial, Provider& provider, Timer& timer,
-          const Connection::Context& context);
+          std::span<Counters> counters, const Connection::Context& context);
 
     [[nodiscard]] State state() const noexcept { return state_; }
     [[nodiscard]] std::span<Path> all() noexcept { return paths_; }
@@ -40,6 +42,11 @@ public:
         }
         Path& only = paths_.front();
         return only.up() && only.connection()->room() > 0 ? &only : nullptr;
+    }
+    /// Makes choose() take this path next, if its connection is new.
+    void favour(Path& path) noexcept;
+    [[nodiscard]] std::size_t index_of(const Path& path) const noexcept {
+        return static_cast<std::size_t>(&path - paths_.data());
     }
     /// A call is waiting. If no path is up, this shortens the wait for the next attempt.
     XPRTRDMA_SLOW_PATH void hurry() noexcept;
@@ -65,11 +72,12 @@ private:
     void note_end(Path& path, const Disconnect& cause, Path::Retry retry) noexcept;
     Path::Retry retry_after(Path& path, const Disconnect& cause, const List<Call>& lost) noexcept;
     [[nodiscard]] bool may_connect(const Path& path) const noexcept;
+    [[nodiscard]] bool failed_to_open(const Path& path) const noexcept;
 
     Provider& provider_;
     Timer& timer_;
     Connection::Context context_;
-    /// Never resized after construction: a connection refers to its path's counters.
+    /// Never resized after construction: the transport refers to its paths.
     std::vector<Path> paths_;
     State state_;
     Time opened_at_;

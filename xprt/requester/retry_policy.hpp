@@ -29,6 +29,10 @@ enum class SegmentLimit : std::uint8_t {
 struct History {
     /// For all tries together. The transport brings it forward to the limit of `soft`.
     Time deadline = never;
+    /// When it was first seen waiting. One that is sent at once has none, unless that try is lost.
+    Time waiting_since = never;
+    /// How many times it has been sent again, by the transport or by the upper layer.
+    std::uint16_t retransmits = 0;
     /// How many tries got no reply within their timeout.
     std::uint16_t timeouts = 0;
     /// If it is `lost`, the index of the path that the last try took.

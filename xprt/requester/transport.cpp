@@ -25,11 +25,15 @@ Transport::Transport(const Settings& settings, const RoutePlan& routes,
     : timer_(environment.timer),
       wakeup_(environment.wakeup),
       upper_(environment.upper),
+      monitor_(environment.monitor),
       common_{settings},
       policy_(settings),
       log_(settings.log),
+      room_for_counters_(monitor_ != nullptr ? 0 : 1 + routes.size()),
+      counters_(monitor_ != nullptr ? monitor_->counters().front() : room_for_counters_.front()),
       memory_(std::move(memory), log_),
-      paths_(routes, initial, environment.provider, timer_, {common_, calls_, memory_, log_}) {
+      paths_(routes, initial, environment.provider, timer_, {&counters_ + 1, routes.size()},
+             {common_, calls_, memory_, log_}) {
     wakeup_.request();
 }
 
@@ -102,6 +106,7 @@ std::size_t Transport::process(bool spinning) noexcept {
         completed += complete_done();
         if (std::exchange(timer_expired, false) || paths_.changed()) {
             paths_.maintain();
+            announce_losses();
         }
         if (!post()) {
             break;
@@ -127,6 +132,7 @@ void Transport::process_connections(bool spinning) noexcept {
             on_broken(path);
         } else if (!path.up() && connection->state() == Connection::State::ready) {
             paths_.note_ready(path);
+            announce_connection(path);
         }
         if (common_.callback_credits > 0) {
             connection->answer_callbacks(upper_);
@@ -146,6 +152,9 @@ XPRTRDMA_SIDE_PATH bool Transport::post() noexcept {
             connection->flush();
             more = more || connection->pending();
         }
+    }
+    if (monitor_ != nullptr) {
+        refresh_monitor();
     }
     return more;
 }
@@ -181,6 +190,7 @@ void Transport::dispatch() noexcept {
             // Under `soft`, a timeout that came a little early would earn the call one try more.
             last_send_ = now = common_.settings.hard ? timer_.coarse_now() : timer_.now();
         }
+        call.sent_at = now;
         call.reply_deadline =
             call.request.times_out_at_timeo ? now + policy_.reply_timeout(call.history) : never;
         call.unmap_deadline = never;
@@ -208,6 +218,9 @@ void Transport::complete(Call& call) noexcept {
     upper_.complete(call);
     // The reply lies in the connection's buffers until here.
     if (call.connection != nullptr) {
+        if (server_silent_) {
+            report_recovery(call);
+        }
         call.connection->release(call);
     }
     upper_.recycle(call);
@@ -267,6 +280,9 @@ bool Transport::cancel(std::uint32_t xid) noexcept {
         // Other calls may have been waiting behind it, or a sleeping thread for it.
         wakeup_.request();
     }
+    if (monitor_ != nullptr) {
+        refresh_monitor();
+    }
     return true;
 }
 
@@ -305,7 +321,7 @@ void Transport::accept_callbacks() noexcept {
 
 Counters Transport::counters() const noexcept {
     Counters total = counters_;
-    memory_.server().quota().add_to(total);
+    memory_.server().quota().write_to(total);
     for (const Path& path : paths()) {
         total += path.counters;
     }

@@ -2,6 +2,7 @@
 
 #include "base/wakeup.hpp"
 #include "xprt/requester/memory_wait.hpp"
+#include "xprt/requester/monitor.hpp"
 #include "xprt/requester/paths.hpp"
 #include "xprt/requester/ping.hpp"
 
@@ -23,9 +24,11 @@ public:
         Timer& timer;
         Wakeup& wakeup;
         Upper& upper;
+        Monitor* monitor = nullptr;
     };
 
-    /// Start it `open` only if `memory` has settled its strategy. Calls then wait for a connection.
+    /// Start it `open` only if `memory` has settled its strategy. Calls wait for a connection then,
+    /// and in the `background`.
     Transport(const Settings& settings, const RoutePlan& routes,
               std::shared_ptr<mr::ServerMemory> memory, const Environment& environment,
               State initial = State::opening);
@@ -61,6 +64,12 @@ public:
     [[nodiscard]] const RetryPolicy& policy() const noexcept { return policy_; }
     [[nodiscard]] const mr::ServerMemory& memory() const noexcept { return memory_.server(); }
     [[nodiscard]] std::size_t queued() const noexcept { return calls_.waiting(); }
+    /// When the first of those started; `never` if there is none, or if there is no Monitor.
+    [[nodiscard]] Time oldest_queued() const noexcept {
+        return queued() > 0 ? calls_.first_waiting().started() : never;
+    }
+    /// Whether the server has been reported as not responding, and has not replied since.
+    [[nodiscard]] bool server_silent() const noexcept { return server_silent_; }
     [[nodiscard]] const char* strategy() const noexcept {
         return memory_.server().strategy().traits().name;
     }
@@ -97,6 +106,14 @@ private:
     void abandon(Call& call) noexcept;
     void finish_waiting(Call& call) noexcept;
 
+    // transport_reports.cpp: what the upper layer, the Monitor and the log are told.
+    XPRTRDMA_SLOW_PATH void announce_connection(Path& path) noexcept;
+    XPRTRDMA_SLOW_PATH void announce_losses() noexcept;
+    void refresh_monitor() noexcept;
+    void check_outage(Time now) noexcept;
+    void report_silence(const Path& path, const char* why) noexcept;
+    XPRTRDMA_SLOW_PATH void report_recovery(const Call& answered) noexcept;
+
     // transport_shortage.cpp: calls that cannot be lent memory.
     XPRTRDMA_SLOW_PATH mr::Failure send_after_failure(Path& path, mr::Failure failure) noexcept;
     XPRTRDMA_SLOW_PATH bool wait_for_memory(const mr::Domain& domain,
@@ -124,11 +141,14 @@ private:
     Timer& timer_;
     Wakeup& wakeup_;
     Upper& upper_;
+    Monitor* const monitor_;
     Common common_;
     RetryPolicy policy_;
     FaultLog log_;
-    /// What no single connection accounts for.
-    Counters counters_;
+    /// Empty if the Monitor provides that room.
+    std::vector<Counters> room_for_counters_;
+    /// What no single connection accounts for. The paths' counters follow it.
+    Counters& counters_;
     mr::TransportMemory memory_;
     MemoryWait memory_wait_{memory_, common_.settings.timeo};
     Ping ping_;
@@ -138,6 +158,7 @@ private:
     Paths paths_;
 
     bool processing_ = false;
+    bool server_silent_ = false;
     /// Whether submit() has held a call back.
     bool unposted_ = false;
     Time last_send_;

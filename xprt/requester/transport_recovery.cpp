@@ -117,7 +117,8 @@ bool Transport::retry_with_other_segments(Call& call) noexcept {
 
 void Transport::note_lost(Call& call, const Path& path) const noexcept {
     call.history.lost = true;
-    call.history.last_path = static_cast<std::uint16_t>(&path - paths().data());
+    call.history.waiting_since = call.started();
+    call.history.last_path = static_cast<std::uint16_t>(paths_.index_of(path));
 }
 
 }  // namespace xprtrdma::xprt

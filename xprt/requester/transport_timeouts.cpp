@@ -35,6 +35,7 @@ void Transport::on_timer() noexcept {
             check_calls_in_flight(path, now);
         }
     }
+    check_outage(now);
     check_waiting_calls(now);
     if (now < last_send_ + idle_time) {
         timer_.expire_by(last_send_ + idle_time);
@@ -78,11 +79,11 @@ void Transport::time_out_sent(Path& path, Call& call) noexcept {
         ++call.history.timeouts;
     }
     const char* const remedy = no_answer_remedy(call.history);
-    log_.say(Level::warning, "server not responding to call %#x%s", call.request.xid, remedy);
     Disconnect cause{Disconnect::Reason::our_choice, {}};
     cause.fault.set(ETIMEDOUT, "the server did not answer call %#x in time%s", call.request.xid,
                     remedy);
     log_.remember(cause.fault);
+    report_silence(path, cause.fault.text());
     disconnect(path, cause, &call);
 }
 
@@ -96,9 +97,10 @@ void Transport::check_waiting_calls(Time now) noexcept {
             const Fault& why = paths_.last_to_fail().last_fault();
             time_out_waiting(*call, why ? why.text() : "no connection was up yet");
         } else {
-            time_out_waiting(*call, memory_wait_.active()
-                                        ? "it waited for memory; raise ulimit -l or maxpinned"
-                                        : "it waited for a credit");
+            time_out_waiting(
+                *call, memory_wait_.active()
+                           ? "it waited for memory; raise maxpinned or the locked-memory limit"
+                           : "it waited for a credit");
         }
     }
 }

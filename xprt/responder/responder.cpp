@@ -23,7 +23,7 @@ Responder::Responder(std::unique_ptr<Listener> listener, Timer& timer, Wakeup& w
 
 Counters Responder::counters() const noexcept {
     Counters total = common_.counters;
-    common_.buffers.quota().add_to(total);
+    common_.buffers.quota().write_to(total);
     return total;
 }
 

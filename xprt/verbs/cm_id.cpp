@@ -36,12 +36,12 @@ Owned<rdma_event_channel> open_event_channel() {
     if (faccessat(AT_FDCWD, path, R_OK | W_OK, AT_EACCESS) == 0) {
         throw Error(ENODEV,
                     "cannot open the RDMA connection manager: no device is usable; check "
-                    "rdma link, or use provider=iwarp");
+                    "rdma link, or use provider=iwarp if the server speaks iWARP");
     }
     if (errno == ENOENT) {
         throw Error(ENODEV,
-                    "cannot open %s: it does not exist; run modprobe rdma_ucm (and pass "
-                    "/dev/infiniband into a container), or use provider=iwarp",
+                    "cannot open %s: it does not exist; give a container all of /dev/infiniband, "
+                    "and have root run modprobe rdma_ucm on the host",
                     path);
     }
     throw Error(errno,

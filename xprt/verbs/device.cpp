@@ -97,10 +97,8 @@ void Devices::check_for_removals() noexcept {
 void Device::refuse_queue(const char* queue, std::uint32_t entries, int code) const {
     // Hardware pins its queues.
     if (is_memlock_error(code)) {
-        throw Error(ENOMEM,
-                    "cannot create a %s of %u entries on %s: locked-memory limit is %s; "
-                    "raise it with ulimit -l",
-                    queue, entries, name(), SizeText(memlock_limit()).c_str());
+        throw Error(ENOMEM, "cannot create a %s of %u entries on %s: locked-memory limit is %s; %s",
+                    queue, entries, name(), SizeText(memlock_limit()).c_str(), memlock_remedy());
     }
     throw Error(code,
                 "cannot create a %s of %u entries on %s: %s; compare rdma resource show "

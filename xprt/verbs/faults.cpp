@@ -1,6 +1,9 @@
 #include "xprt/verbs/faults.hpp"
 
+#include <unistd.h>
+
 #include <cerrno>
+#include <filesystem>
 
 #include "xprt/verbs/work_requests.hpp"
 
@@ -37,11 +40,28 @@ const char* reject_reason(int status) noexcept {
 
 }  // namespace
 
+const char* no_device_remedy() {
+    std::error_code none;
+    if (std::filesystem::directory_iterator("/sys/class/infiniband", none) ==
+        std::filesystem::directory_iterator()) {
+        return "use provider=iwarp if the server speaks iWARP, or have root on the host add a "
+               "software device: rdma link add rxe0 type rxe netdev INTERFACE";
+    }
+    if (access("/dev/infiniband", F_OK) != 0) {
+        return "the host has one, but /dev/infiniband is missing: start the container with "
+               "--device /dev/infiniband or, outside a container, have root run modprobe rdma_ucm";
+    }
+    return "the kernel has one, so install its driver for rdma-core (ibverbs-providers), and check "
+           "that its uverbs file is in /dev/infiniband";
+}
+
 void no_route(Fault& fault, int code, const char* peer) noexcept {
+    // librdmacm gives a status of -1, which reads as EPERM, whatever kept it from the device.
     if (code == EPERM || code == EACCES) {
         fault.set(EACCES,
                   "cannot open the RDMA device that leads to %s; give this user read and "
-                  "write access to the files in /dev/infiniband",
+                  "write access to the files in /dev/infiniband; if it has that and a device has "
+                  "been removed, restart the program",
                   peer);
     } else if (code == EADDRNOTAVAIL) {
         fault.set(code,
@@ -53,7 +73,7 @@ void no_route(Fault& fault, int code, const char* peer) noexcept {
         fault.set(EHOSTUNREACH,
                   "no RDMA route to %s (%s); use the server's address on the RDMA "
                   "network, check that rdma link lists the interface that leads there, or use "
-                  "provider=iwarp",
+                  "provider=iwarp if the server speaks iWARP",
                   peer, describe(code));
     }
 }

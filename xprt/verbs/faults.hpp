@@ -6,6 +6,9 @@
 // The words for what librdmacm and the drivers report. `peer` is an address as text.
 namespace xprtrdma::xprt::verbs {
 
+/// What to do when rdma-core lists no device.
+const char* no_device_remedy();
+
 /// The address, or the route to it, could not be resolved.
 void no_route(Fault& fault, int code, const char* peer) noexcept;
 

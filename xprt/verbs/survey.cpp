@@ -4,6 +4,7 @@
 #include <cerrno>
 #include <chrono>
 
+#include "base/memlock.hpp"
 #include "xprt/verbs/queues.hpp"
 #include "xprt/verbs/verbs.hpp"
 
@@ -127,7 +128,8 @@ void examine(ibv_device* listed, DeviceInfo& info) {
     mr::Region region;
     if (const int code = domain.register_region(
             memory, mr::Access::local_write | mr::Access::remote_write, region)) {
-        throw Error(code, "cannot register memory: %s; check ulimit -l", describe(code));
+        throw Error(code, "cannot register memory: %s; %s", describe(code),
+                    is_memlock_error(code) ? memlock_remedy() : "check the kernel log");
     }
     domain.deregister_region(region);
     info.regions = true;

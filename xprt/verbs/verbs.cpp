@@ -3,6 +3,7 @@
 #include <cerrno>
 
 #include "xprt/verbs/abandoned_attempts.hpp"
+#include "xprt/verbs/faults.hpp"
 #include "xprt/verbs/listener.hpp"
 #include "xprt/verbs/queue_pair.hpp"
 
@@ -40,9 +41,7 @@ std::unique_ptr<Provider> open(const ProviderSettings& settings, Poller& poller)
         throw Error(errno, "cannot list the RDMA devices: %s; check ulimit -n", describe(errno));
     }
     if (!list || *list == nullptr) {
-        throw Error(ENODEV,
-                    "no RDMA device found; use provider=iwarp, which needs none, or add a "
-                    "software one with: rdma link add rxe0 type rxe netdev INTERFACE");
+        throw Error(ENODEV, "no RDMA device found; %s", no_device_remedy());
     }
     prepare_for_fork();
     // A lack of permission is reported now, since connecting again would not cure it.

@@ -1,14 +1,13 @@
-#include "rpc/libnfs/call_header.hpp"
+#include "rpc/binding/call_header.hpp"
 
 #include "base/rpc_message.hpp"
 #include "rpc/binding/cursor.hpp"
 
-namespace xprtrdma::libnfs {
+namespace xprtrdma::rpc {
 namespace {
 
 Protection protection_of(std::uint32_t gss_procedure, std::uint32_t service) noexcept {
-    constexpr std::uint32_t gss_data = 0;
-    if (gss_procedure != gss_data) {
+    if (gss_procedure != rpc_message::gss_data) {
         return Protection::control;
     }
     // An unknown service is treated as the one that allows us the least.
@@ -20,7 +19,7 @@ Protection protection_of(std::uint32_t gss_procedure, std::uint32_t service) noe
 }  // namespace
 
 CallHeader::CallHeader(const Scatter& message) noexcept {
-    rpc::Cursor cursor(message);
+    Cursor cursor(message);
     const auto words = cursor.words<7>();
     xid = words[0];
     program = words[3];
@@ -34,4 +33,4 @@ CallHeader::CallHeader(const Scatter& message) noexcept {
     }
 }
 
-}  // namespace xprtrdma::libnfs
+}  // namespace xprtrdma::rpc

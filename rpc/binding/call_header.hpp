@@ -2,7 +2,7 @@
 
 #include "base/scatter.hpp"
 
-namespace xprtrdma::libnfs {
+namespace xprtrdma::rpc {
 
 /// What RPCSEC_GSS does to a call (RFC 2203 §5).
 enum class Protection : std::uint8_t {
@@ -40,4 +40,4 @@ struct CallHeader {
     std::uint32_t sequence = 0;
 };
 
-}  // namespace xprtrdma::libnfs
+}  // namespace xprtrdma::rpc

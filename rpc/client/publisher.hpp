@@ -1,0 +1,31 @@
+#pragma once
+
+#include "rpc/client/submission.hpp"
+#include "rpc/publish/figures.hpp"
+#include "xprt/requester/transport.hpp"
+
+namespace xprtrdma::rpc {
+
+/// Keeps one transport's figures where xprtrdma-stat finds them. It only writes to memory.
+class Publisher final : public xprt::Monitor {
+public:
+    /// Null if the options do not ask for one, or if no file can be made.
+    static std::unique_ptr<Publisher> open(const xprt::RoutePlan& routes, const Options& options);
+
+    Publisher(publish::Figures& figures, const xprt::RoutePlan& routes);
+    ~Publisher();
+
+    std::span<Counters> counters() noexcept override { return figures_.counters; }
+    void refresh(const xprt::Transport& transport) noexcept override;
+
+    void note_connected(const xprt::Transport& transport, std::size_t path) noexcept;
+    /// Counts a call that has ended.
+    void count(const Submission& call, const xprtrdma_reply& reply) noexcept;
+
+private:
+    publish::ProcedureFigures& row_for(const CallShape& shape) noexcept;
+
+    publish::Figures& figures_;
+};
+
+}  // namespace xprtrdma::rpc

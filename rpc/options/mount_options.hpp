@@ -1,0 +1,29 @@
+#pragma once
+
+#include <string_view>
+
+#include "rpc/options/options.hpp"
+
+namespace xprtrdma::rpc {
+
+/// The items of a line from fstab or /proc/mounts that are not in our own table.
+class MountOptions {
+public:
+    /// Divides a line at its commas, except for those in quotes, as in an SELinux context.
+    static std::vector<std::string_view> items_of(std::string_view line);
+    /// "proto=rdma" for "rdma", and so on. Any other item is returned as it is.
+    static std::string_view in_our_words(std::string_view item);
+
+    /// False if mount does not know the item either. Throws Error if it asks for what cannot be.
+    bool take(std::string_view item, Expected& expected);
+    /// Applies what does not depend on the order of the items, and logs those that had no effect.
+    void finish(Options& options) const;
+
+private:
+    std::vector<std::string> remote_ports_;
+    std::vector<std::string> local_ports_;
+    std::string minor_version_;
+    std::string unused_;
+};
+
+}  // namespace xprtrdma::rpc

@@ -1,0 +1,100 @@
+#pragma once
+
+// What a process publishes for xprtrdma-stat: one file of this layout for each open transport.
+//
+// The process updates it in place, with no lock. A reader may see one field a call ahead of
+// another, and must trust none of them. Times are nanoseconds of CLOCK_MONOTONIC.
+
+#include <array>
+#include <cstdint>
+
+#include "base/counters.hpp"
+
+namespace xprtrdma::publish {
+
+/// In place of a time.
+constexpr std::int64_t no_time = INT64_MAX;
+
+struct ProcedureFigures {
+    /// An NFSv4 COMPOUND that reads or writes is counted under one of these, not as procedure 1.
+    static constexpr std::uint32_t nfs4_read = UINT32_MAX - 1;
+    static constexpr std::uint32_t nfs4_write = UINT32_MAX;
+    static constexpr std::size_t buckets = 28;
+
+    std::uint32_t program = 0;
+    std::uint32_t version = 0;
+    std::uint32_t procedure = 0;
+    std::uint32_t unused = 0;
+
+    /// Calls that have ended, in any way. The row is free while this is 0.
+    std::uint64_t calls = 0;
+    std::uint64_t errors = 0;
+    std::uint64_t retransmits = 0;
+    std::uint64_t timeouts = 0;
+    std::uint64_t bytes_sent = 0;
+    std::uint64_t bytes_received = 0;
+    /// From each call's start to its last Send, and to its end.
+    std::uint64_t queue_time = 0;
+    std::uint64_t total_time = 0;
+    /// Bucket N counts the calls that took under 2^N microseconds, and are in no earlier one. The
+    /// last has no limit.
+    std::array<std::uint64_t, buckets> latency{};
+};
+
+struct ConnectionFigures {
+    enum class State : std::uint32_t { down, connecting, up };
+
+    State state = State::down;
+    std::uint32_t credits = 0;
+    std::uint64_t in_flight = 0;
+    /// When the oldest of those started.
+    std::int64_t oldest = no_time;
+    std::array<char, 64> address{};
+};
+
+/// What carries the calls. Over TCP nothing is known of them.
+enum class Carrier : std::uint32_t { rdma, tcp_by_choice, tcp_by_fallback };
+
+struct Figures {
+    static constexpr std::array<char, 8> our_magic{'x', 'p', 'r', 't', 'r', 'd', 'm', 'a'};
+    static constexpr std::uint32_t our_version = 1;
+    static constexpr std::size_t max_connections = 16;
+    /// A power of two.
+    static constexpr std::size_t max_procedures = 64;
+
+    // These three stay where they are in every version.
+    std::array<char, 8> magic{};
+    std::uint32_t version = 0;
+    std::int32_t pid = 0;
+
+    std::array<char, 16> command{};
+    std::array<char, 64> server{};
+    std::int64_t created = 0;
+    /// How many transports have used this file. It passes to the next one for the same server, so
+    /// that the figures only ever rise.
+    std::uint64_t opens = 0;
+    Carrier carrier = Carrier::rdma;
+    /// Why the calls use TCP.
+    std::array<char, 512> cause{};
+
+    // The transport that is open now, if any.
+    std::uint32_t connection_count = 0;
+    std::array<char, 12> strategy{};
+    std::uint32_t not_responding = 0;
+    std::uint64_t queued = 0;
+    std::int64_t oldest_queued = no_time;
+    std::int64_t last_reply = 0;
+    std::array<ConnectionFigures, max_connections> connections{};
+    /// Its own, and then each connection's.
+    std::array<Counters, 1 + max_connections> counters{};
+
+    /// The sums of those that have been closed.
+    Counters closed_counters{};
+    /// A hash table. The extra row, of program 0, counts the procedures that do not fit.
+    std::array<ProcedureFigures, max_procedures + 1> procedures{};
+};
+
+static_assert(Figures::our_version == 1 && sizeof(Figures) == 28'032,
+              "a change of layout, even a new counter, needs a new version");
+
+}  // namespace xprtrdma::publish
