@@ -1,12 +1,10 @@
-#include <linux/capability.h>
-#include <sys/resource.h>
-#include <sys/syscall.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <cerrno>
 #include <cstring>
 
+#include "base/memlock.hpp"
 #include "bench/commands/commands.hpp"
 #include "bench/load/measure.hpp"
 #include "bench/nfs/mount.hpp"
@@ -20,13 +18,6 @@ namespace {
 
 /// Enough for a connection's buffers, and for a 1 MiB payload that fmr pins a second time.
 constexpr rlim_t min_locked_memory = rlim_t{4} * mib;
-
-bool exempt_from_locked_memory_limit() {
-    __user_cap_header_struct header{_LINUX_CAPABILITY_VERSION_3, 0};
-    std::array<__user_cap_data_struct, _LINUX_CAPABILITY_U32S_3> sets{};
-    return syscall(SYS_capget, &header, sets.data()) == 0 &&
-           (sets[0].effective & (1U << CAP_IPC_LOCK)) != 0;
-}
 
 /// The address that packets to `peer` would leave from, or "" and an errno in `code`.
 std::string source_for(const addrinfo& peer, int& code) {
@@ -143,26 +134,30 @@ private:
             return usable;
         }
         if (!unusable.empty()) {
-            throw Failure("no usable RDMA device among {}; mend one, or use --provider iwarp",
-                          unusable);
+            throw Failure(
+                "no usable RDMA device among {}; mend one, or use --provider iwarp if the server "
+                "speaks iWARP",
+                unusable);
         }
-        throw Failure("no RDMA device; load its driver, or use --provider iwarp, which needs none");
+        // Opening fails at once, and says whether the driver is missing or only its device files.
+        xprtrdma_transport* const opened = xprtrdma_open(target_.server.text().c_str(), "bg");
+        xprtrdma_close(opened);
+        throw Failure("{}", opened == nullptr ? xprtrdma_last_error() : "no RDMA device found");
     }
 
     [[nodiscard]] std::string locked_memory() const {
         if (provider_ == "iwarp") {
             return "provider iwarp pins none";
         }
-        rlimit limit{};
-        getrlimit(RLIMIT_MEMLOCK, &limit);
-        if (limit.rlim_cur == RLIM_INFINITY || exempt_from_locked_memory_limit()) {
+        const rlim_t limit = xprtrdma::memlock_limit();
+        if (limit == RLIM_INFINITY || xprtrdma::has_ipc_lock_capability()) {
             return "unlimited";
         }
-        if (limit.rlim_cur < min_locked_memory) {
-            throw Failure("the limit is {}, and 1m transfers need {}; raise it with ulimit -l",
-                          size_text(limit.rlim_cur), size_text(min_locked_memory));
+        if (limit < min_locked_memory) {
+            throw Failure("the limit is {}, and 1m transfers need {}; {}", size_text(limit),
+                          size_text(min_locked_memory), xprtrdma::memlock_remedy());
         }
-        return fmt::format("the limit is {}", size_text(limit.rlim_cur));
+        return fmt::format("the limit is {}", size_text(limit));
     }
 
     [[nodiscard]] std::string route() const {

@@ -156,6 +156,11 @@ Plan make_plan(const Arguments& arguments) {
     }
     if (arguments.mount_port) {
         plan.mount_port = parse_count<std::uint16_t, 65535>("--mount-port", *arguments.mount_port);
+    } else if (plan.target && plan.target->scheme == Scheme::nfs) {
+        const std::string option = plan.option("mountport");
+        plan.mount_port = option.empty() || option == "0"
+                              ? plan.target->mount_port
+                              : parse_count<std::uint16_t, 65535>("mountport", option);
     }
     if (arguments.listen) {
         plan.listen = Endpoint::parse(*arguments.listen);

@@ -22,13 +22,14 @@ def per_call(setting: Setting, target: str, line: str, count: int) -> float:
 
 def instructions(setting: Setting) -> Section:
     with setting.server() as server:
-        null, tirpc, read, write = (
+        null, tirpc, published, read, write = (
             per_call(setting, server.rdma, line, 2048)
-            for line in ("--op null", "--op null --api tirpc", "--op read --size 64k",
-                         "--op write --size 64k"))
+            for line in ("--op null", "--op null --api tirpc", "--op null -o publish",
+                         "--op read --size 64k", "--op write --size 64k"))
         stock = per_call(setting, server.tcp, "--op null", 2048)
     rows = [("NULL", null, 2000), ("READ 64 KiB", read, 5000), ("WRITE 64 KiB", write, None),
             ("NULL: what `--api tirpc` adds", tirpc - null, 1200),
+            ("NULL: what `publish` adds", published - null, 150),
             ("NULL by stock libtirpc over TCP", stock, None)]
     return Section(table(["Call", "Instructions", "Target"], [
         (name, f"{value:,.0f}", at_most(value, most)) for name, value, most in rows]))

@@ -11,7 +11,7 @@ def measure(setting: Setting) -> Section:
     rows = rows_of(setting.beside_device([
         setting.tool("rpcbench"), setting.target, "--op", "read", "--size", SIZE, "--depth", "1,16",
         "--strategy", ",".join([*strategies(setting), "prereg"]), "--memory", "registered,plain",
-        "--count", 2 * setting.calls(SIZE), "--json"]))
+        "--count", 8 * setting.calls(SIZE), "--json"]))
     cost = {(row["depth"], row["memory"], row["strategy"]): 1e9 * row["cpu_seconds"] / row["ops"]
             for row in rows}
 

@@ -101,6 +101,10 @@ Owned<CLIENT> connect_client(const Target& target, const std::string& options, r
         if (!client) {
             throw Failure("{}", xprtrdma_last_error());
         }
+        if (clnt_rdma_transport(client.get()) == nullptr) {
+            throw Failure("{}; rpcbench measures RDMA, so leave out that option",
+                          xprtrdma_last_error());
+        }
     }
     client->cl_auth = credentials_for(target.scheme).release();
     return client;

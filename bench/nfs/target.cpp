@@ -4,12 +4,35 @@
 #include <array>
 #include <charconv>
 
+#include "base/text.hpp"
 #include "bench/support/text.hpp"
 
 namespace rpcbench {
 namespace {
 
 constexpr std::array<std::string_view, 3> schemes{"nfs://", "rdma://", "tcp://"};
+constexpr std::uint16_t nfs_tcp_port = 2049;
+
+/// Takes the settings after a libnfs URL's question mark.
+void apply_query(Target& target, std::string_view query) {
+    for (const std::string_view item : xprtrdma::list_items(query, '&')) {
+        const std::size_t equals = std::min(item.find('='), item.size() - 1);
+        const std::string name = lower(item.substr(0, equals));
+        std::uint16_t number = 0;
+        const auto [end, error] = std::from_chars(item.begin() + equals + 1, item.end(), number);
+        const bool valid = error == std::errc() && end == item.end() && number != 0;
+        if (valid && name == "mountport") {
+            target.mount_port = number;
+        } else if (valid && name == "nfsport" && number != nfs_tcp_port) {
+            target.server.port = number;
+        } else if (valid && name == "nfsport") {
+            print_note("ignored nfsport=2049, which is NFS's port for TCP");
+        } else if (item != "version=3") {
+            throw UsageError("bad '{}' in the URL: it takes nfsport=N, mountport=N and version=3",
+                             item);
+        }
+    }
+}
 
 }  // namespace
 
@@ -55,10 +78,17 @@ Target Target::parse(std::string_view text) {
             "tcp://host:port, or see --help",
             text);
     }
-    const std::string_view rest = text.substr(scheme->size());
+    std::string_view rest = text.substr(scheme->size());
+    std::string_view query;
+    if (const auto mark = rest.rfind('?'); rest.find('=', mark) != rest.npos) {
+        query = rest.substr(mark + 1);
+        rest = rest.substr(0, mark);
+    }
     const std::size_t slash = std::min(rest.find('/'), rest.size());
     Target target{static_cast<Scheme>(scheme - schemes.begin()),
-                  Endpoint::parse(rest.substr(0, slash)), std::string(rest.substr(slash))};
+                  Endpoint::parse(xprtrdma::percent_decoded(rest.substr(0, slash))),
+                  xprtrdma::percent_decoded(rest.substr(slash))};
+    apply_query(target, query);
     while (target.directory.size() > 1 && target.directory.ends_with('/')) {
         target.directory.pop_back();
     }

@@ -25,6 +25,8 @@ struct Target {
     Endpoint server;
     /// Only with nfs://.
     std::string directory;
+    /// From "?mountport=", as in a libnfs URL.
+    std::optional<std::uint16_t> mount_port{};
 
     /// Throws UsageError.
     static Target parse(std::string_view text);

@@ -18,7 +18,7 @@ def launch(line: str) -> Finished:
 class Launcher(ToolTest):
     def setUp(self) -> None:
         self.folder = Path(self.enterContext(tempfile.TemporaryDirectory()))
-        self.enterContext(patch.dict(os.environ, TMPDIR=str(self.folder)))
+        self.enterContext(patch.dict(os.environ, XPRTRDMA_STAT_DIR=str(self.folder)))
 
     def test_success_without_an_attached_context_is_a_failure(self) -> None:
         self.refuses(launch("--stats -- true"), "nothing was attached.*TCP", 125)

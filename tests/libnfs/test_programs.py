@@ -97,7 +97,7 @@ class Users(NfsdTest):
 
     def test_a_moved_tree_with_a_space_in_its_name_works(self) -> None:
         built, moved = os.path.dirname(os.environ["TOOLS_DIR"]), self.here / "moved tree"
-        for pattern in "bin/xprtrdma-run", "lib*/**/libxprtrdma*.so*":
+        for pattern in "bin/xprtrdma-run", "lib*/**/libxprtrdma*.so*", "lib*/**/signal-witness":
             for file in Path(built).glob(pattern):
                 copy = moved / file.relative_to(built)
                 copy.parent.mkdir(parents=True, exist_ok=True)

@@ -27,7 +27,8 @@ class Manual(unittest.TestCase):
             self.assertEqual((done.returncode, done.stderr), (0, ""))
 
     def test_each_tool_has_the_flags_of_its_page(self) -> None:
-        for tool, commands in (("rpcbench", ["serve", "devices", "check"]), ("xprtrdma-run", [])):
+        for tool, commands in (("rpcbench", ["serve", "devices", "check"]), ("xprtrdma-run", []),
+                               ("xprtrdma-stat", [])):
             helps = [run(BUILD / "bin" / tool, *words, "--help") for words in [[], *zip(commands)]]
             offered = " ".join(re.findall(r"^  (-\S+)", "".join(helps), re.MULTILINE))
             source = (PAGES / f"{tool}.1").read_text().replace("\\-", "-")

@@ -24,6 +24,11 @@ class Growth(unittest.TestCase):
         self.assertLessEqual(plain, 2200)
         self.assertLessEqual(tirpc - plain, 1200)
 
+    def test_publishing_adds_little_to_a_call(self) -> None:
+        off, on = (self.instructions(f"--op null -o {flag}", 1024)
+                   for flag in ("nopublish", "publish"))
+        self.assertTrue(0 < on - off <= 150, (off, on))
+
     def test_a_call_costs_no_more_at_depth_128_than_at_8(self) -> None:
         deep, shallow = (self.instructions(f"--op null --depth {depth}", 2048)
                          for depth in (128, 8))

@@ -1,17 +1,19 @@
-# The launcher finds its library by the same relative path in the build tree and once installed.
+# The launcher finds its helpers by the same relative path in the build tree and once installed.
 file(RELATIVE_PATH preload_folder ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR}/xprtrdma)
 
-add_library(xprtrdma-preload MODULE preload.cpp ${PROJECT_SOURCE_DIR}/rpc/libnfs/loaded.cpp
-    ${PROJECT_SOURCE_DIR}/base/fault.cpp)
-set_target_properties(xprtrdma-preload PROPERTIES
+add_library(xprtrdma-preload MODULE preload/launch.cpp preload/libnfs_hooks.cpp
+    preload/tirpc_hooks.cpp plan.cpp ${PROJECT_SOURCE_DIR}/rpc/libnfs/loaded.cpp
+    ${PROJECT_SOURCE_DIR}/base/address.cpp ${PROJECT_SOURCE_DIR}/base/fault.cpp)
+set_target_properties(xprtrdma-preload PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0
     LIBRARY_OUTPUT_DIRECTORY ${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/${preload_folder})
 target_include_directories(xprtrdma-preload PRIVATE ${PROJECT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/include)
+target_include_directories(xprtrdma-preload SYSTEM PRIVATE ${tirpc_INCLUDE_DIRS})
 target_compile_definitions(xprtrdma-preload PRIVATE
     XPRTRDMA_SONAME="$<TARGET_SONAME_FILE_NAME:xprtrdma>")
 # It goes into programs that have no sanitizer's runtime, and must show them nothing but its own.
 target_compile_options(xprtrdma-preload PRIVATE -fno-sanitize=all)
 target_link_options(xprtrdma-preload PRIVATE -fno-sanitize=all
-    LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/preload.map)
+    LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/preload/exports.map)
 xprtrdma_strict(xprtrdma-preload)
 add_dependencies(xprtrdma-preload xprtrdma)
 
@@ -23,14 +25,16 @@ if(NOT in_place)
         $<TARGET_SONAME_FILE:xprtrdma> ${beside}$<TARGET_SONAME_FILE_NAME:xprtrdma>)
 endif()
 
-find_package(CLI11 REQUIRED)
-add_executable(xprtrdma-run main.cpp child.cpp)
-target_include_directories(xprtrdma-run PRIVATE ${PROJECT_SOURCE_DIR})
-target_compile_definitions(xprtrdma-run PRIVATE XPRTRDMA_VERSION="${PROJECT_VERSION}"
-    XPRTRDMA_PRELOAD="${preload_folder}/$<TARGET_FILE_NAME:xprtrdma-preload>")
-target_link_libraries(xprtrdma-run PRIVATE xprtrdma_static CLI11::CLI11)
-xprtrdma_strict(xprtrdma-run)
-add_dependencies(xprtrdma-run xprtrdma-preload)
+add_executable(signal-witness witness_main.cpp)
+set_target_properties(signal-witness PROPERTIES
+    RUNTIME_OUTPUT_DIRECTORY ${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/${preload_folder})
+target_include_directories(signal-witness PRIVATE ${PROJECT_SOURCE_DIR})
+xprtrdma_strict(signal-witness)
 
-install(TARGETS xprtrdma-run)
-install(TARGETS xprtrdma-preload LIBRARY DESTINATION ${CMAKE_INSTALL_LIBDIR}/xprtrdma)
+tool(xprtrdma-run child.cpp command_line.cpp main.cpp plan.cpp planning.cpp report.cpp witness.cpp)
+target_compile_definitions(xprtrdma-run PRIVATE XPRTRDMA_HELPERS="${preload_folder}"
+    XPRTRDMA_PRELOAD="$<TARGET_FILE_NAME:xprtrdma-preload>"
+    XPRTRDMA_WITNESS="$<TARGET_FILE_NAME:signal-witness>")
+add_dependencies(xprtrdma-run xprtrdma-preload signal-witness)
+
+install(TARGETS xprtrdma-preload signal-witness DESTINATION ${CMAKE_INSTALL_LIBDIR}/xprtrdma)

@@ -1,16 +1,18 @@
 #include "tools/run/child.hpp"
 
-#include <fcntl.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
+#include <sys/socket.h>
 #include <sys/wait.h>
 
 #include <array>
 #include <cerrno>
 #include <csignal>
+#include <optional>
 #include <tuple>
 
 #include "base/descriptor.hpp"
+#include "tools/run/witness.hpp"
 
 namespace xprtrdma::run {
 namespace {
@@ -25,26 +27,56 @@ sigset_t passed_signals() {
     return signals;
 }
 
-int supervise(pid_t child, const sigset_t& signals) {
-    for (;;) {
-        siginfo_t info{};
-        const int number = sigwaitinfo(&signals, &info);
-        if (number == SIGCHLD) {
-            if (int status = 0; waitpid(child, &status, WNOHANG) == child) {
-                return status;
+/// Whether the program is still to get a signal that the launcher has had.
+bool is_to_be_passed(const siginfo_t& signal, pid_t child, Witness& witness) {
+    if (witness.has_seen(signal) && getpgid(child) == getpgrp()) {
+        return false;
+    }
+    // Of what the kernel sends, only a hang-up goes to the session's leader for all its processes.
+    return signal.si_code == SI_KERNEL ? signal.si_signo == SIGHUP : signal.si_pid != child;
+}
+
+/// Reaps every child that has ended. Gives the wait status of `child`, if it was one of them.
+std::optional<int> reap(pid_t child, Witness& witness) {
+    std::optional<int> result;
+    int status = 0;
+    for (pid_t ended = 0; (ended = waitpid(-1, &status, WNOHANG)) > 0;) {
+        witness.note_reaped(ended);
+        if (ended == child) {
+            result = status;
+        }
+    }
+    return result;
+}
+
+int supervise(pid_t child, const sigset_t& signals, Witness& witness,
+              const std::function<void()>& now_and_then) {
+    for (const timespec interval{5, 0};;) {
+        siginfo_t signal{};
+        const int number = sigtimedwait(&signals, &signal, &interval);
+        if (number > 0 && number != SIGCHLD) {
+            if (is_to_be_passed(signal, child, witness)) {
+                kill(child, number);
             }
-        } else if (number == SIGHUP ||
-                   (number > 0 && info.si_code != SI_KERNEL && info.si_pid != child)) {
-            // The terminal signals the whole process group, except that a hang-up goes to the
-            // session's leader alone.
-            kill(child, number);
+        } else if (const std::optional<int> status = reap(child, witness)) {
+            return *status;
+        } else {
+            now_and_then();
         }
     }
 }
 
+bool has_children() {
+    pid_t ended = 0;
+    while ((ended = waitpid(-1, nullptr, WNOHANG)) > 0) {
+    }
+    return ended == 0;
+}
+
 }  // namespace
 
-int run_child(std::vector<std::string> command) {
+Ending run_child(std::vector<std::string> command, const std::filesystem::path& witness_program,
+                 const std::function<void()>& now_and_then) {
     std::vector<char*> arguments;
     arguments.reserve(command.size() + 1);
     for (std::string& word : command) {
@@ -57,30 +89,42 @@ int run_child(std::vector<std::string> command) {
     sigprocmask(SIG_BLOCK, &signals, &mask);
     // If it were ignored, the child's status would be thrown away.
     const auto on_child = signal(SIGCHLD, SIG_DFL);
+    prctl(PR_SET_CHILD_SUBREAPER, 1);
 
+    // The child reads one byte there before it runs the program, and writes an errno if it cannot.
     std::array<int, 2> ends{};
-    const pid_t launcher = getpid();
-    const pid_t child = pipe2(ends.data(), O_CLOEXEC) == 0 ? fork() : -1;
+    const pid_t child =
+        socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()) == 0 ? fork() : -1;
     if (child < 0) {
         throw Error(errno, "cannot start a process: %s", describe(errno));
     }
-    const Descriptor failure(ends[0]);
-    if (const Descriptor writer(ends[1]); child == 0) {
+    const Descriptor link(ends[child == 0 ? 1 : 0]);
+    close(ends[child == 0 ? 0 : 1]);
+    char go = 0;
+    if (child == 0) {
         // The one signal that cannot be passed on.
         prctl(PR_SET_PDEATHSIG, SIGKILL);
-        if (getppid() == launcher) {
+        if (read(link.get(), &go, 1) == 1) {
             (void)signal(SIGCHLD, on_child);
             sigprocmask(SIG_SETMASK, &mask, nullptr);
             execvp(arguments[0], arguments.data());
-            std::ignore = write(writer.get(), &errno, sizeof(int));
+            std::ignore = write(link.get(), &errno, sizeof(int));
         }
         _exit(1);
     }
-    if (int code = 0; read(failure.get(), &code, sizeof code) > 0) {
-        waitpid(child, nullptr, 0);
-        throw CannotRun{Error(code, "cannot run %s: %s", arguments[0], describe(code))};
+
+    Ending ending;
+    {
+        Witness witness(witness_program);
+        send(link.get(), &go, 1, MSG_NOSIGNAL);
+        if (int code = 0; read(link.get(), &code, sizeof code) > 0) {
+            waitpid(child, nullptr, 0);
+            throw CannotRun{Error(code, "cannot run %s: %s", arguments[0], describe(code))};
+        }
+        ending.status = supervise(child, signals, witness, now_and_then);
     }
-    return supervise(child, signals);
+    ending.left_descendants = has_children();
+    return ending;
 }
 
 void exit_like(int status) {

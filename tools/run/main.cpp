@@ -1,19 +1,14 @@
-// xprtrdma-run: runs an unmodified libnfs program with its NFS calls on RDMA.
+// xprtrdma-run: runs an unmodified libnfs or libtirpc program with its NFS calls on RDMA.
 
 #include <sys/wait.h>
 
-#include <CLI/CLI.hpp>
-#include <filesystem>
-#include <fstream>
-#include <iostream>
-#include <map>
-
-#include "base/counters.hpp"
-#include "base/descriptor.hpp"
-#include "base/immovable.hpp"
 #include "rpc/options/options.hpp"
+#include "rpc/publish/folder.hpp"
+#include "tools/complain.hpp"
 #include "tools/run/child.hpp"
-#include "tools/run/protocol.hpp"
+#include "tools/run/command_line.hpp"
+#include "tools/run/planning.hpp"
+#include "tools/run/report.hpp"
 
 using namespace xprtrdma;
 using namespace xprtrdma::run;
@@ -26,45 +21,14 @@ constexpr int launcher_failed = 125;
 constexpr int not_executable = 126;
 constexpr int not_found = 127;
 
-struct Request {
-    std::string options;
-    int mount_port = 0;
-    bool stats = false;
-    std::vector<std::string> command;
-};
+void say(const std::string& sentence) {
+    tools::complain("xprtrdma-run", sentence);
+}
 
-/// The file that the program's processes report to.
-class Report : Immovable {
-public:
-    Report() : path_(fs::absolute(fs::temp_directory_path() / "xprtrdma-run.XXXXXX")) {
-        if (!Descriptor(mkstemp(path_.data()))) {
-            throw Error(errno, "cannot make %s: %s; set TMPDIR", path_.c_str(), describe(errno));
-        }
-    }
-    ~Report() { unlink(path_.c_str()); }
-
-    [[nodiscard]] const char* path() const { return path_.c_str(); }
-
-    [[nodiscard]] std::map<std::string, std::uint64_t> sums() const {
-        std::map<std::string, std::uint64_t> sums;
-        std::ifstream lines(path_);
-        std::string name;
-        for (std::uint64_t count = 0; lines >> name >> count;) {
-            sums[name] += count;
-        }
-        return sums;
-    }
-
-private:
-    std::string path_;
-};
-
-/// Prints one line, whatever the user's words in `sentence` hold.
-void complain(std::string sentence) {
-    // An escape is six characters long.
-    sentence.resize(6 * sentence.size() + 1);
-    escape_controls(sentence);
-    std::cerr << "xprtrdma-run: " << sentence.c_str() << '\n';
+/// The path of one of the launcher's own files.
+fs::path helper(const char* name) {
+    return (fs::read_symlink("/proc/self/exe").parent_path() / XPRTRDMA_HELPERS / name)
+        .lexically_normal();
 }
 
 void append_to(const char* list, const std::string& item) {
@@ -72,9 +36,7 @@ void append_to(const char* list, const std::string& item) {
     setenv(list, (before != nullptr && *before != '\0' ? before + (':' + item) : item).c_str(), 1);
 }
 
-void preload() {
-    const fs::path library =
-        (fs::read_symlink("/proc/self/exe").parent_path() / XPRTRDMA_PRELOAD).lexically_normal();
+void preload(const fs::path& library) {
     // The loader would only warn, and run the program on TCP.
     if (access(library.c_str(), R_OK) != 0) {
         throw Error(errno, "cannot read %s: %s; keep it where it was installed, beside bin",
@@ -93,96 +55,74 @@ void preload() {
     }
 }
 
-/// Returns a wait status.
-int launch(const Request& request) {
-    rpc::parse_options(request.options.c_str());
-    preload();
-    const Report report;
-    setenv(options_variable, request.options.c_str(), 1);
-    setenv(mount_port_variable,
-           request.mount_port != 0 ? std::to_string(request.mount_port).c_str() : "", 1);
-    setenv(report_variable, report.path(), 1);
-
-    const int status = run_child(request.command);
-
-    auto sums = report.sums();
-    if (sums[attached_name] == 0) {
-        complain("nothing was attached, so any NFS traffic used TCP: " + request.command.front() +
-                 " mounted nothing through a shared libnfs, or it is static, set-user-ID or "
-                 "clears its environment");
-        return status != 0 ? status : W_EXITCODE(launcher_failed, 0);
+void print_stats(Report& report) {
+    const Report::Sums sums = report.sums();
+    const auto print = [](const char* name, std::uint64_t count) {
+        say(std::string(name) + '=' + std::to_string(count));
+    };
+    print("contexts", report.count(contexts_file));
+    for (const CounterName& counter : counter_names()) {
+        print(counter.name, sums.counters.*counter.field);
     }
-    if (request.stats) {
-        std::cerr << "xprtrdma-run: " << attached_name << '=' << sums[attached_name] << '\n';
-        for (const CounterName& counter : counter_names()) {
-            std::cerr << "xprtrdma-run: " << counter.name << '=' << sums[counter.name] << '\n';
-        }
-    }
-    return status;
+    print("tcp_fallbacks", sums.tcp_fallbacks);
 }
 
-/// Nothing if it has answered by itself, as for --help.
-std::optional<Request> parse(int argc, char** argv) {
-    CLI::App app("Runs an unmodified libnfs program with its NFS calls on RDMA.", "xprtrdma-run");
-    app.footer("Example: xprtrdma-run -o nconnect=4 -- nfs-cp nfs://server/export/file copy");
-    app.set_version_flag("--version", XPRTRDMA_VERSION);
-    Request request;
-    std::string strategy;
-    std::string provider;
-    std::vector<std::string> options;
-    app.add_option("--strategy", strategy, "auto (the default), frwr, fmr or prereg");
-    app.add_option("--provider", provider, "verbs (the default) or iwarp");
-    app.add_option("-o,--options", options,
-                   "As in xprtrdma(7); addr=HOST[:PORT] gives the server's RDMA address")
-        ->allow_extra_args(false);
-    app.add_option("--mount-port", request.mount_port,
-                   "MOUNT's TCP port, instead of asking portmap")
-        ->check(CLI::Range(1, 65535));
-    app.add_flag("--stats", request.stats, "Print the counters on standard error at the end");
-    // CLI11 would read the program's words as lists, if they were in brackets.
-    app.prefix_command();
-    char** const end = argv + argc;
-    char** const dashes = std::find(argv + 1, end, std::string_view("--"));
-    try {
-        app.parse(static_cast<int>(dashes - argv), argv);
-    } catch (const CLI::Success& answer) {
-        app.exit(answer);
-        return {};
+/// Says what the program has not used. False if that is everything.
+bool check_use(const Request& request, const Report& report) {
+    if (report.count(contexts_file) == 0) {
+        say("nothing was attached, so any NFS traffic used TCP: " + request.command.front() +
+            " reached no server through a shared libnfs or libtirpc, or it is static, set-user-ID "
+            "or clears its environment; if that is expected, use --allow-unused");
+        return false;
     }
-    request.command = app.remaining();
-    if (!request.command.empty() && request.command.front().starts_with('-')) {
-        throw Error(EINVAL, "unknown option %s; see --help", request.command.front().c_str());
+    for (std::size_t i = 0; i + 1 < request.plan.servers.size(); ++i) {
+        if (report.count(server_file(i)) == 0) {
+            say("--server " + request.plan.servers[i].host +
+                " was not used; write the host as the program does, or use --allow-unused");
+        }
     }
-    request.command.insert(request.command.end(),
-                           request.command.empty() && dashes != end ? dashes + 1 : dashes, end);
-    if (request.command.empty()) {
-        throw Error(EINVAL, "no program to run; use xprtrdma-run [OPTIONS] -- PROGRAM ARGS...");
-    }
+    return true;
+}
 
-    // libnfs turns most failures into a bare errno, so their causes are printed.
-    request.options = "log=error";
-    for (const std::string& more : options) {
-        request.options += ',' + more;
+/// Returns a wait status.
+int launch(Request request) {
+    if (request.stats && !publishes(request.plan)) {
+        throw Error(EINVAL, "--stats reads the published figures; leave out nopublish");
     }
-    request.options += app.count("--strategy") > 0 ? ",strategy=" + strategy : "";
-    request.options += app.count("--provider") > 0 ? ",provider=" + provider : "";
-    return request;
+    preload(helper(XPRTRDMA_PRELOAD));
+    Report report(request.plan, request.stats);
+    request.plan.report_folder = report.folder();
+    request.plan.to_environment();
+    setenv(rpc::launcher_folder_variable, report.figures_folder().c_str(), 1);
+
+    const Ending ending =
+        run_child(request.command, helper(XPRTRDMA_WITNESS), [&] { report.collect(); });
+
+    // A daemon may be yet to mount.
+    const bool must_be_used = !request.allow_unused && !ending.left_descendants;
+    if (must_be_used && !check_use(request, report)) {
+        return ending.status != 0 ? ending.status : W_EXITCODE(launcher_failed, 0);
+    }
+    if (request.stats) {
+        print_stats(report);
+    }
+    publish::sweep();
+    return ending.status;
 }
 
 }  // namespace
 
 int main(int argc, char** argv) {
     try {
-        const std::optional<Request> request = parse(argc, argv);
-        if (request) {
+        if (const std::optional<Request> request = parse_command_line(argc, argv)) {
             exit_like(launch(*request));
         }
         return 0;
     } catch (const CannotRun& error) {
-        complain(error.what());
+        say(error.what());
         return error.fault().code() == ENOENT ? not_found : not_executable;
     } catch (const std::exception& error) {
-        complain(error.what());
+        say(error.what());
         return launcher_failed;
     }
 }

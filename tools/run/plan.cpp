@@ -1,0 +1,86 @@
+#include "tools/run/plan.hpp"
+
+#include <arpa/inet.h>
+
+#include <array>
+#include <cstdlib>
+#include <iomanip>
+#include <sstream>
+
+#include "base/text.hpp"
+
+namespace xprtrdma::run {
+namespace {
+
+constexpr const char* plan_variable = "XPRTRDMA_RUN_PLAN";
+
+}  // namespace
+
+void Plan::to_environment() const {
+    std::ostringstream text;
+    text << "report " << std::quoted(report_folder);
+    for (const ServerPlan& server : servers) {
+        text << " server " << std::quoted(server.host) << ' ' << std::quoted(server.options) << ' '
+             << server.mount_port << ' ' << server.common_address;
+    }
+    for (const ProgramPlan& program : programs) {
+        text << " program " << program.number << ' ' << std::quoted(program.options);
+    }
+    setenv(plan_variable, text.str().c_str(), 1);
+}
+
+Plan Plan::from_environment() {
+    const char* const value = std::getenv(plan_variable);
+    std::istringstream text(value != nullptr ? value : "");
+    Plan plan;
+    for (std::string kind; text >> kind;) {
+        if (kind == "report") {
+            text >> std::quoted(plan.report_folder);
+        } else if (kind == "server") {
+            ServerPlan& server = plan.servers.emplace_back();
+            text >> std::quoted(server.host) >> std::quoted(server.options) >> server.mount_port >>
+                server.common_address;
+        } else if (kind == "program") {
+            ProgramPlan& program = plan.programs.emplace_back();
+            text >> program.number >> std::quoted(program.options);
+        } else {
+            return {};
+        }
+        if (!text) {
+            return {};
+        }
+    }
+    return plan;
+}
+
+std::size_t Plan::server_for(std::string_view host) const {
+    const auto found =
+        std::ranges::find(servers.begin(), servers.end() - 1, host_key(host), &ServerPlan::host);
+    return static_cast<std::size_t>(found - servers.begin());
+}
+
+const ProgramPlan* Plan::find_program(std::uint32_t number) const {
+    const auto found = std::ranges::find(programs, number, &ProgramPlan::number);
+    return found != programs.end() ? &*found : nullptr;
+}
+
+std::string host_key(std::string_view host) {
+    host = trimmed(host);
+    if (host.starts_with('[') && host.ends_with(']')) {
+        host = host.substr(1, host.size() - 2);
+    } else if (host.ends_with('.')) {
+        host.remove_suffix(1);
+    }
+    std::string key = lower_case(host);
+    if (in6_addr address{}; inet_pton(AF_INET6, key.c_str(), &address) == 1) {
+        std::array<char, INET6_ADDRSTRLEN> text{};
+        return inet_ntop(AF_INET6, &address, text.data(), text.size());
+    }
+    return key;
+}
+
+std::string server_file(std::size_t index) {
+    return "server-" + std::to_string(index);
+}
+
+}  // namespace xprtrdma::run

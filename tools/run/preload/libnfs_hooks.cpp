@@ -1,0 +1,133 @@
+// Attaches each libnfs context as it is mounted.
+
+#include <pthread.h>
+
+#include <cerrno>
+#include <map>
+#include <mutex>
+
+#include "base/cancellation.hpp"
+#include "base/fault.hpp"
+#include "rpc/libnfs/loaded.hpp"
+#include "tools/run/preload/launch.hpp"
+#include "xprtrdma/libnfs.h"
+
+using namespace xprtrdma;
+using libnfs::Loaded;
+
+namespace {
+
+struct Mounted {
+    std::mutex mutex;
+    /// The host that each context was last mounted from.
+    std::map<nfs_context*, std::string> hosts;
+};
+
+Mounted& mounted() {
+    // It is never destroyed, since a program may destroy a context in its own exit handlers.
+    static auto* const kept = new Mounted;
+    return *kept;
+}
+
+[[gnu::constructor]] void install_fork_handlers() {
+    mounted();
+    const auto unlock = [] { mounted().mutex.unlock(); };
+    pthread_atfork([] { mounted().mutex.lock(); }, unlock, unlock);
+}
+
+/// libnfs 4 leaves the port of "nfs://host:port/dir" in the server's name, and cannot resolve that.
+struct ServerName {
+    explicit ServerName(const char* name) : host(name != nullptr ? name : "") {
+        const std::size_t colon = host.find(':');
+        if (colon != host.npos && colon == host.rfind(':')) {
+            port = host.substr(colon + 1);
+            host.resize(colon);
+        }
+    }
+
+    std::string host;
+    std::string port;
+};
+
+/// False if this context has been mounted from this host before. That is so when nfs_mount comes
+/// here again through nfs_mount_async.
+bool note_mount(nfs_context* nfs, const std::string& host) {
+    const std::lock_guard lock(mounted().mutex);
+    const auto [known, added] = mounted().hosts.try_emplace(nfs, host);
+    if (run::server_index(known->second) != run::server_index(host)) {
+        throw Error(EISCONN,
+                    "cannot mount %s with a context that has the options of %s; give both the same "
+                    "options, without --server",
+                    host.c_str(), known->second.c_str());
+    }
+    return std::exchange(known->second, host) != host || added;
+}
+
+void attach(nfs_context* nfs, const ServerName& name) {
+    const run::ServerPlan& server = run::plan().servers[run::server_index(name.host)];
+    const std::string options = server.options + (name.port.empty() ? "" : ",nfsport=" + name.port);
+    const int result = XPRTRDMA_LIBRARY(xprtrdma_nfs_attach)(nfs, options.c_str());
+    // A program may attach by itself, and its own options then hold.
+    if (result == -EALREADY && server.mount_port != 0) {
+        Loaded::get().set_port(nfs, "mountport", server.mount_port);
+    } else if (result < 0 && result != -EALREADY) {
+        throw Error(-result, "%s", XPRTRDMA_LIBRARY(xprtrdma_last_error)());
+    }
+    if (note_mount(nfs, name.host)) {
+        run::note_use(name.host);
+    }
+}
+
+/// A mount that cannot be attached fails, since it would otherwise use TCP.
+template <typename... Arguments>
+int mount(const char* function, nfs_context* nfs, const char* server, Arguments... arguments) {
+    using Mount = int(nfs_context*, const char*, Arguments...);
+    Mount* real = nullptr;
+    void (*set_error)(nfs_context*, const char*, ...) = nullptr;
+    std::string host;
+    try {
+        const CancelGuard no_cancel;
+        set_error = Loaded::get().find<void(nfs_context*, const char*, ...)>("nfs_set_error");
+        real = Loaded::get().need<Mount>(function);
+        const ServerName name(server);
+        attach(nfs, name);
+        host = name.host;
+    } catch (...) {
+        Fault fault;
+        fault.capture();
+        run::warn(fault.text());
+        if (set_error != nullptr) {
+            set_error(nfs, "%s", fault.text());
+        }
+        return -fault.code();
+    }
+    return real(nfs, host.c_str(), arguments...);
+}
+
+}  // namespace
+
+extern "C" {
+
+XPRTRDMA_API int nfs_mount(nfs_context* nfs, const char* server, const char* path) {
+    return mount("nfs_mount", nfs, server, path);
+}
+
+XPRTRDMA_API int nfs_mount_async(nfs_context* nfs, const char* server, const char* path,
+                                 void (*done)(int, nfs_context*, void*, void*), void* context) {
+    return mount("nfs_mount_async", nfs, server, path, done, context);
+}
+
+XPRTRDMA_API void nfs_destroy_context(nfs_context* nfs) {
+    {
+        const std::lock_guard lock(mounted().mutex);
+        mounted().hosts.erase(nfs);
+    }
+    void (*real)(nfs_context*) = nullptr;
+    try {
+        real = Loaded::get().need<void(nfs_context*)>("nfs_destroy_context");
+    } catch (const Error&) {
+        return;  // It is not known whose context this is, and its mount has said so.
+    }
+    real(nfs);
+}
+}
