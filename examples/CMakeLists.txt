@@ -19,9 +19,10 @@ example(epoll_read nfs3_stubs)
 example(nfs_copy nfs3_stubs)
 xprtrdma_release_only(echo_client_stubs echo_server_stubs echo_client echo_server dmabuf_read epoll_read)
 
-# Only this example needs libnfs to build.
+# Only these examples need libnfs to build.
 pkg_check_modules(libnfs IMPORTED_TARGET GLOBAL libnfs)
 if(libnfs_FOUND)
     example(libnfs_cat PkgConfig::libnfs)
-    xprtrdma_release_only(libnfs_cat)
+    example(libnfs_many PkgConfig::libnfs)
+    xprtrdma_release_only(libnfs_cat libnfs_many)
 endif()

@@ -80,6 +80,7 @@ add_subdirectory(client)
 
 set(lab lab2)
 add_subdirectory(libnfs)
+add_subdirectory(tools)
 add_subdirectory(soak)
 add_subdirectory(ganesha)
 add_subdirectory(adapters)

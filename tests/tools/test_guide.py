@@ -1,0 +1,79 @@
+"""Runs every command of docs/guide.md as it stands there. It runs in the lab's guest."""
+
+import os
+import re
+import subprocess
+import tempfile
+from pathlib import Path
+
+from fleet import FleetTest
+from tools import PATIENCE
+
+SOURCE = Path(__file__).resolve().parents[2]
+SECTIONS = {title: blocks
+            for title, text in re.findall(r"^## ([^\n]*)\n(.*?)(?=^## |\Z)",
+                                          (SOURCE / "docs/guide.md").read_text(), re.M | re.S)
+            if (blocks := re.findall(r"^```sh\n(.*?)^```", text, re.M | re.S))}
+
+
+class Guide(FleetTest):
+    def setUp(self):
+        super().setUp()
+        self.export = Path(self.enterContext(tempfile.TemporaryDirectory(dir="/export")))
+        (self.folder / "examples").symlink_to(SOURCE / "examples")
+        tools = os.environ["TOOLS_DIR"]
+        os.environ.update(PATH=f"{tools}:{os.environ['PATH']}", LD_LIBRARY_PATH=f"{tools}/../lib")
+
+    def follow(self, title):
+        """What the commands of a section print, run one after another in one shell."""
+        script = "".join(SECTIONS[title]).replace("filer/export", f"192.0.2.1{self.export}")
+        before = self.received()
+        done = self.succeeds(subprocess.run(["bash", "-euo", "pipefail", "-c", script], text=True,
+                                            cwd=self.folder, capture_output=True,
+                                            timeout=PATIENCE))
+        self.assertGreater(self.received(), before)
+        self.assertNotIn("falling back", done.stderr)
+        return done.stdout
+
+    @staticmethod
+    def received():
+        """The server's count of RDMA messages."""
+        return int(Path("/proc/sys/sunrpc/svc_rdma/rdma_stat_recv").read_text())
+
+    def test_each_section_with_commands_has_a_test(self):
+        self.assertEqual(list(SECTIONS), ["Containers", "Locked memory", "QEMU", "fio",
+                                          "Prometheus", "A data loader"])
+
+    def test_containers(self):
+        (self.export / "marker").touch()
+        self.assertRegex(self.follow("Containers"), "(?s)every byte matched.* marker\n")
+
+    def test_the_formula_for_locked_memory_is_enough(self):
+        # Root is exempt from the limit, unless it gives up the capability.
+        wrapper = self.folder / "prlimit"
+        wrapper.write_text('#!/bin/sh\nexec setpriv --bounding-set=-ipc_lock /usr/bin/prlimit "$@"')
+        wrapper.chmod(0o755)
+        os.environ["PATH"] = f"{self.folder}:{os.environ['PATH']}"
+        self.assertRegex(self.follow("Locked memory"), r'"memory_waits": ?0\b')
+
+    def test_qemu(self):
+        self.assertRegex(self.follow("QEMU"), r"virtio0 .*nfs://.*\(qcow2\)")
+
+    def test_fio(self):
+        os.environ["PATH"] = f"{os.environ['XPRTRDMA_TEST_FIO']}:{os.environ['PATH']}"
+        self.assertRegex(self.follow("fio"), r"(?s)err= 0.*READ: bw=.*WRITE: bw=")
+
+    def test_prometheus(self):
+        self.assertRegex(self.follow("Prometheus"), r"rpcbench \(pid \d+\) to 192.0.2.1")
+        self.assertIn('command="rpcbench"', (self.folder / "xprtrdma.prom").read_text())
+
+    def test_a_data_loader(self):
+        files = {f"sample {size}": os.urandom(size) for size in [*range(40), 5000, 300_001]}
+        files["index.txt"] = "\n".join(files).encode()
+        (self.export / "samples" / "folder").mkdir(parents=True)
+        for name, data in files.items():
+            (self.export / "samples" / name).write_bytes(data)
+        lines = [f"{sum(data)} {len(data)} {name}" for name, data in files.items()]
+        printed = self.follow("A data loader").splitlines()
+        self.assertEqual(sorted(printed[:len(lines)]), sorted(lines))
+        self.assertEqual(printed[len(lines):], lines[:-1])

@@ -1,0 +1,142 @@
+"""xprtrdma-stat, watching rpcbench and its server on provider iwarp."""
+
+import fcntl
+import json
+import os
+import signal
+import struct
+
+from fleet import FleetTest, counts, stat
+from tools import PATIENCE, Finished, path_of, run, wait_until
+
+
+class Stat(FleetTest):
+    def setUp(self):
+        super().setUp()
+        self.server, self.port, _ = self.serve()
+
+    def load(self, options="publish"):
+        return f"rdma://127.0.0.1:{self.port} --provider iwarp --size 64k --depth 4 " \
+               f"--seconds {PATIENCE} -o {options}"
+
+    def reads(self, pid):
+        done = stat(f"--json --pid {pid}")
+        jobs = json.loads(done.stdout)["jobs"] if done.returncode == 0 else []
+        return sum(row["calls"] for job in jobs for row in job["procedures"]
+                   if row["procedure"] == "READ")
+
+    def start_load(self, options="publish"):
+        job = self.start(self.load(options))
+        wait_until(lambda: self.reads(job.pid) >= 100)
+        return job
+
+    def test_nothing_is_published_unless_asked(self):
+        self.succeeds(run(f"rdma://127.0.0.1:{self.port} --provider iwarp --count 1",
+                          under=["strace", "-o", f"{self.folder}/trace", "-e", "trace=%file"]))
+        self.assertRegex((self.folder / "trace").read_text(), "libxprtrdma")
+        self.assertNotIn("xprtrdma-stat", (self.folder / "trace").read_text())
+        self.assertIn("has no figures", self.succeeds(stat()).stderr)
+        self.assertEqual(self.jobs(), [])
+        self.refuses(stat(f"--pid {self.server.pid}"), "XPRTRDMA_OPTIONS=publish")
+
+    def test_the_figures_add_up_and_a_stalled_job_shows_as_stalled(self):
+        load = self.start_load("publish,nconnect=2")
+        self.assertEqual([file.stat().st_mode & 0o777 for file in self.folder.iterdir()], [0o400])
+        self.assertEqual(len(os.listdir(f"/proc/{load.pid}/task")), 1)
+        self.server.send_signal(signal.SIGSTOP)
+        wait_until(lambda: self.jobs()[0]["state"] == "stalled")
+
+        (job,) = self.jobs()
+        self.assertEqual((job["pid"], job["command"], job["server"], job["transport"]),
+                         (load.pid, "rpcbench", "127.0.0.1", "rdma"))
+        self.assertEqual([(each["state"], each["address"]) for each in job["connections"]],
+                         [("up", f"127.0.0.1:{self.port}")] * 2)
+        self.assertEqual(sum(each["in_flight"] for each in job["connections"]) + job["queued"], 4)
+        self.assertEqual(max(each["oldest_seconds"] for each in job["connections"]),
+                         job["oldest_seconds"])
+        self.assertEqual(sum(row["calls"] for row in job["procedures"]), job["counters"]["replies"])
+        (row,) = (row for row in job["procedures"] if row["procedure"] == "READ")
+        self.assertEqual((row["errors"], row["retransmits"]), (0, 0))
+        self.assertEqual(sum(row["latency"]), row["calls"])
+        self.assertEqual(row["bytes_received"] // row["calls"] // 1024, 64)
+        limits = [count * 2e-6 * 2 ** (bucket - 1) for bucket, count in enumerate(row["latency"])]
+        self.assertTrue(row["queue_seconds"] < row["total_seconds"] < sum(limits))
+
+        first, second = self.succeeds(stat("10ms 2")).stdout.split("\n\n")[:2]
+        self.assertRegex(first, rf"^rpcbench \(pid {load.pid}\) to 127.0.0.1: STALLED")
+        self.assertRegex(first, r"\n  v3 READ +[\d.]+ +[\d.]+ +64\.\d +0 +0 ")
+        self.assertIn("STALLED", second)
+        self.assertNotIn("READ", second)
+        self.assertRegex(stat("--prometheus").stdout, r"\nxprtrdma_stalled\{.*\} 1\n")
+
+        self.server.send_signal(signal.SIGCONT)
+        wait_until(lambda: self.jobs()[0]["state"] == "busy")
+
+    def test_the_launcher_says_when_the_server_stops_and_resumes_and_its_sums_survive_a_kill(self):
+        load = self.load("timeo=3,log=warning")
+        launcher = self.start(f"--stats --allow-unused -- {path_of('rpcbench')} {load}",
+                              "xprtrdma-run")
+        wait_until(lambda: self.reads(launcher.pid) >= 100)
+        self.server.send_signal(signal.SIGSTOP)
+        self.read_until(launcher, f"server not responding at 127.0.0.1:{self.port}")
+        self.server.send_signal(signal.SIGCONT)
+        self.read_until(launcher, f"server OK at 127.0.0.1:{self.port}")
+        wait_until(lambda: any(row["retransmits"] for row in self.jobs()[0]["procedures"]))
+
+        os.kill(self.jobs()[0]["pid"], signal.SIGKILL)
+        self.assertEqual(launcher.wait(PATIENCE), -signal.SIGKILL)
+        sums = counts(Finished([], 0, "", launcher.stderr.read()))
+        self.assertGreaterEqual(sums["placed_bytes"], 100 * 65536)
+        self.assertGreaterEqual(sums["retransmits"], 1)
+        self.assertEqual(list(self.folder.iterdir()), [])
+
+    def read_until(self, process, text):
+        self.assertTrue(any(text in line for line in process.stderr), text)
+
+    def test_a_dead_process_leaves_nothing_and_ends_a_watch_of_it(self):
+        load = self.start_load()
+        watch = self.start(f"--json --pid {load.pid} 0.05 2000", "xprtrdma-stat")
+        self.assertEqual(json.loads(watch.stdout.readline())["jobs"][0]["pid"], load.pid)
+        load.kill()
+        load.wait()
+        watch.communicate(timeout=PATIENCE)
+        self.assertEqual((watch.returncode, self.jobs()), (0, []))
+        self.assertEqual(list(self.folder.iterdir()), [])
+
+    def held(self, name, data):
+        """A file whose owner seems to be alive."""
+        file = self.enterContext((self.folder / f"xprtrdma-stat.{name}").open("wb", buffering=0))
+        fcntl.lockf(file, fcntl.LOCK_EX)
+        file.write(data)
+
+    def test_damaged_files_do_no_harm(self):
+        load = self.start_load()
+        load.send_signal(signal.SIGSTOP)
+        (good,) = (file.read_bytes() for file in self.folder.iterdir())
+        opens = [job["opens"] for job in self.jobs()]
+        self.held("empty", b"")
+        self.held("short", good[:-1])
+        self.held("ones", good[:12] + b"\xff" * (len(good) - 12))
+        self.held("future", good[:8] + struct.pack("I", 2) + good[12:])
+        os.mkfifo(self.folder / "xprtrdma-stat.pipe")
+        (self.folder / "kept").write_bytes(good)
+        (self.folder / "xprtrdma-stat.link").symlink_to("kept")
+        self.assertEqual([job["opens"] for job in self.jobs()], opens)
+        self.assertTrue((self.folder / "kept").exists())
+
+        # The counts at its end can be anything, and its names any bytes.
+        name = b'a"\\\n\x1b[2J\xff'.ljust(16, b"x")
+        self.held("odd", good[:16] + name + good[32:-16000] + b"\xff" * 16000)
+        self.assertIn('a"\\\n\x1b[2J\ufffdxxxxxx', [job["command"] for job in self.jobs()])
+        for form in "", "--json", "--prometheus", "--mountstats":
+            self.assertNotIn("\x1b", self.succeeds(stat(form)).stdout)
+
+    def test_a_folder_that_cannot_be_used_costs_only_the_figures(self):
+        os.environ["XPRTRDMA_STAT_DIR"] = str(self.folder / "missing")
+        done = self.succeeds(run(f"rdma://127.0.0.1:{self.port} --provider iwarp --count 1 "
+                                 "-o publish,log=warning"))
+        self.assertIn("not publishing figures", done.stderr)
+
+    def test_mistakes_on_the_command_line(self):
+        for line in "0", "-1", "soon", "1 0", "1 2 3", "--pid 0", "--json --prometheus", "'\x1b'":
+            self.refuses(stat(line), r"^xprtrdma-stat: [^\x1b]*see --help", 2)
