@@ -110,7 +110,7 @@ std::string Address::text() const {
     if (!*this) {
         return "none";
     }
-    return (family() == AF_INET6 ? "[" + host() + "]:" : host() + ":") + std::to_string(port());
+    return (family() == AF_INET6 ? '[' + host() + "]:" : host() + ":") + std::to_string(port());
 }
 
 std::vector<Address> resolve(std::string_view name, std::uint16_t default_port) {
