@@ -99,7 +99,9 @@ Owned<CLIENT> connect_client(const Target& target, const std::string& options, r
         client.reset(
             clnt_rdma_create(target.server.text().c_str(), NFS_PROGRAM, version, options.c_str()));
         if (!client) {
-            throw Failure("{}", xprtrdma_last_error());
+            // The library's last remedy may be TCP, which is none for rpcbench.
+            const std::string_view error = xprtrdma_last_error();
+            throw Failure("{}", error.substr(0, error.find("; or let the program use TCP")));
         }
         if (clnt_rdma_transport(client.get()) == nullptr) {
             throw Failure("{}; rpcbench measures RDMA, so leave out that option",

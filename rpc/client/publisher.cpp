@@ -20,6 +20,13 @@ std::int64_t nanoseconds_of(Time time) noexcept {
     return time.time_since_epoch().count();
 }
 
+/// As Time::clock::now(), which would be one more call into another library.
+Time read_clock() noexcept {
+    timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return Time(std::chrono::seconds(now.tv_sec) + std::chrono::nanoseconds(now.tv_nsec));
+}
+
 std::uint32_t procedure_of(const CallShape& shape) noexcept {
     if (shape.version != 4 || shape.program != nfs::program) {
         return shape.procedure;
@@ -36,6 +43,31 @@ bool is_error(const CallShape& shape, const xprtrdma_reply& reply) noexcept {
     }
     return reply.results < reply.length && shape.program == nfs::program && !shape.gss_wrapped &&
            load32(static_cast<const std::byte*>(reply.message) + reply.results) != nfs::status_ok;
+}
+
+bool is_row_of(const ProcedureFigures& row, const CallShape& shape,
+               std::uint32_t procedure) noexcept {
+    return row.procedure == procedure && row.program == shape.program &&
+           row.version == shape.version;
+}
+
+/// Adds what happened to a call before it last left the queue. Returns when it started.
+Time add_delays(ProcedureFigures& row, const Submission& call, Time left_queue) noexcept {
+    const Time started = std::min(call.history.waiting_since, left_queue);
+    row.retransmits += call.history.retransmits;
+    row.timeouts += call.history.timeouts;
+    row.queue_time += static_cast<std::uint64_t>((left_queue - started).count());
+    return started;
+}
+
+void add_call(ProcedureFigures& row, Duration taken) noexcept {
+    const auto nanoseconds = static_cast<std::uint64_t>(taken.count());
+    constexpr std::uint64_t longest = std::uint64_t{1} << (ProcedureFigures::buckets - 2);
+    const std::uint64_t microseconds = std::min(nanoseconds / 1000, longest);
+    ++row.calls;
+    row.total_time += nanoseconds;
+    // This is bit_width(microseconds), without its test for 0.
+    ++row.latency[static_cast<unsigned>(std::bit_width(2 * microseconds + 1) - 1)];
 }
 
 }  // namespace
@@ -55,12 +87,12 @@ Publisher::Publisher(Figures& figures, const xprt::RoutePlan& routes) : figures_
         set_text(connection.address, routes[i].front().server.text().c_str());
     }
     figures_.connection_count = static_cast<std::uint32_t>(routes.size());
+    recent_rows_.fill(&figures_.procedures.back());
 }
 
 Publisher::~Publisher() {
     figures_.connection_count = figures_.not_responding = 0;
     figures_.queued = 0;
-    figures_.oldest_queued = publish::no_time;
     for (Counters& counters : figures_.counters) {
         figures_.closed_counters += std::exchange(counters, {});
     }
@@ -91,22 +123,31 @@ void Publisher::refresh(const xprt::Transport& transport) noexcept {
     }
     figures_.not_responding = transport.server_silent() ? 1 : 0;
     figures_.queued = transport.queued();
-    figures_.oldest_queued = nanoseconds_of(transport.oldest_queued());
+    if (figures_.queued > 0) {
+        figures_.oldest_queued = nanoseconds_of(transport.oldest_queued());
+    }
     transport.memory().quota().write_to(figures_.counters.front());
 }
 
 ProcedureFigures& Publisher::row_for(const CallShape& shape) noexcept {
     const std::uint32_t procedure = procedure_of(shape);
+    ProcedureFigures*& recent = recent_rows_[procedure % recent_rows_.size()];
+    if (!is_row_of(*recent, shape, procedure)) {
+        recent = &find_row(shape, procedure);
+    }
+    return *recent;
+}
+
+XPRTRDMA_SIDE_PATH ProcedureFigures& Publisher::find_row(const CallShape& shape,
+                                                         std::uint32_t procedure) noexcept {
     for (std::uint32_t step = 0; step < Figures::max_procedures; ++step) {
         ProcedureFigures& row = figures_.procedures[(procedure + step) % Figures::max_procedures];
-        if (row.procedure == procedure && row.program == shape.program &&
-            row.version == shape.version) {
-            return row;
-        }
         if (row.calls == 0) {
             row.program = shape.program;
             row.version = shape.version;
             row.procedure = procedure;
+        }
+        if (is_row_of(row, shape, procedure)) {
             return row;
         }
     }
@@ -115,29 +156,31 @@ ProcedureFigures& Publisher::row_for(const CallShape& shape) noexcept {
 
 XPRTRDMA_SIDE_PATH void Publisher::count(const Submission& call,
                                          const xprtrdma_reply& reply) noexcept {
+    if (reply.error != 0) {
+        return count_failure(call);
+    }
+    const Time now = read_clock();
+    figures_.last_reply = nanoseconds_of(now);
+    ProcedureFigures& row = row_for(call.shape);
+    if (is_error(call.shape, reply)) {
+        ++row.errors;
+    }
+    row.bytes_sent += call.request.message.length();
+    row.bytes_received += reply.length + reply.placed;
+    const bool sent_at_once = call.history.waiting_since == never && !call.history.lost;
+    add_call(row, now - (sent_at_once ? call.sent_at : add_delays(row, call, call.sent_at)));
+}
+
+XPRTRDMA_SIDE_PATH void Publisher::count_failure(const Submission& call) noexcept {
     // It will be submitted again, and counted when that try ends.
     if (call.handed_back()) {
         return;
     }
-    const Time now = Time::clock::now();
-    const Time started = std::min(call.started(), now);
-    const Time sent = call.outcome.sent ? call.sent_at : now;
-    const auto taken = static_cast<std::uint64_t>((now - started).count());
-
+    const Time now = read_clock();
     ProcedureFigures& row = row_for(call.shape);
-    ++row.calls;
-    row.errors += is_error(call.shape, reply) ? 1U : 0U;
-    row.retransmits += call.history.retransmits;
-    row.timeouts += call.history.timeouts;
+    ++row.errors;
     row.bytes_sent += call.may_have_run() ? call.request.message.length() : 0;
-    row.bytes_received += reply.length + reply.placed;
-    row.queue_time += static_cast<std::uint64_t>((sent - started).count());
-    row.total_time += taken;
-    ++row.latency[std::min(static_cast<std::size_t>(std::bit_width(taken / 1000)),
-                           ProcedureFigures::buckets - 1)];
-    if (reply.error == 0) {
-        figures_.last_reply = nanoseconds_of(now);
-    }
+    add_call(row, now - add_delays(row, call, call.outcome.sent ? call.sent_at : now));
 }
 
 }  // namespace xprtrdma::rpc

@@ -24,8 +24,12 @@ public:
 
 private:
     publish::ProcedureFigures& row_for(const CallShape& shape) noexcept;
+    publish::ProcedureFigures& find_row(const CallShape& shape, std::uint32_t procedure) noexcept;
+    void count_failure(const Submission& call) noexcept;
 
     publish::Figures& figures_;
+    /// The row that was last used, by procedure number.
+    std::array<publish::ProcedureFigures*, 32> recent_rows_{};
 };
 
 }  // namespace xprtrdma::rpc

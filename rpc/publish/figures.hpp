@@ -82,6 +82,7 @@ struct Figures {
     std::array<char, 12> strategy{};
     std::uint32_t not_responding = 0;
     std::uint64_t queued = 0;
+    /// It means nothing while none is queued.
     std::int64_t oldest_queued = no_time;
     std::int64_t last_reply = 0;
     std::array<ConnectionFigures, max_connections> connections{};

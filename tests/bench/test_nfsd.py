@@ -62,7 +62,7 @@ class Measuring(NfsdTest):
 
     def test_failures_give_the_remedy(self) -> None:
         self.refuses(run(f"{SIW} --strategy frwr"), "frwr on siw0.*use strategy=fmr")
-        self.refuses(run(RXE, under=NO_DEVICES), "provider=iwarp")
+        self.refuses(run(RXE, under=NO_DEVICES), "its uverbs file is in /dev/infiniband$")
         self.refuses(run(f"{RXE} -o port=20047"), "192.0.2.1:20047.*; ")
         self.refuses(run(RXE, under=locking_at_most(16)), "ulimit -l")
 
@@ -99,7 +99,7 @@ class Check(NfsdTest):
         self.check_stops_at(run(f"check {SIW} --strategy frwr"), "frwr", "strategy=fmr")
 
     def test_stops_at_what_is_wrong(self) -> None:
-        self.check_stops_at(run(f"check {RXE}", under=NO_DEVICES), "device", "--provider iwarp")
+        self.check_stops_at(run(f"check {RXE}", under=NO_DEVICES), "device", "/dev/infiniband")
         self.check_stops_at(run(f"check {RXE}", under=locking_at_most(64)), "locked memory",
                             "64k.*ulimit -l")
         self.check_stops_at(run(f"check {RXE} --provider iwarp", under=NO_ROUTES), "route",

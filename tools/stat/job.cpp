@@ -65,7 +65,7 @@ void Job::add(const publish::Figures& figures, std::int64_t now) {
     const auto since = [&](std::int64_t time) {
         return std::max(static_cast<double>(now) - static_cast<double>(time), 0.0) / 1e9;
     };
-    double own_oldest = since(figures.oldest_queued);
+    double own_oldest = figures.queued > 0 ? since(figures.oldest_queued) : 0;
     for (const auto& each : std::span(figures.connections).first(figures.connection_count)) {
         connections.push_back({valid_utf8(each.address), each.state, each.credits, each.in_flight,
                                since(each.oldest)});

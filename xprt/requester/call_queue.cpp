@@ -30,7 +30,7 @@ Call* CallQueue::most_urgent_waiting() noexcept {
     return by_deadline_.empty() ? nullptr : &*by_deadline_.begin();
 }
 
-Call* CallQueue::date_newcomers(const Timer& clock) noexcept {
+XPRTRDMA_SIDE_PATH Call* CallQueue::date_newcomers(const Timer& clock) noexcept {
     Call* first = nullptr;
     Time now = never;
     for (auto call = waiting_.rbegin();

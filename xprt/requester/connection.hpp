@@ -101,7 +101,7 @@ public:
     [[nodiscard]] Time oldest_start() const noexcept {
         for (const Call& call : sent_) {
             if (!call.abandoned) {
-                return call.started();
+                return std::min(call.history.waiting_since, call.sent_at);
             }
         }
         return never;

@@ -27,7 +27,7 @@ void Transport::announce_losses() noexcept {
     }
 }
 
-XPRTRDMA_SIDE_PATH void Transport::refresh_monitor() noexcept {
+void Transport::refresh_monitor() noexcept {
     if (calls_.waiting() > 0) {
         calls_.date_newcomers(timer_);
     }
