@@ -121,7 +121,6 @@ void Publisher::refresh(const xprt::Transport& transport) noexcept {
         }
         ++shown;
     }
-    figures_.not_responding = transport.server_silent() ? 1 : 0;
     figures_.queued = transport.queued();
     if (figures_.queued > 0) {
         figures_.oldest_queued = nanoseconds_of(transport.oldest_queued());
@@ -167,7 +166,7 @@ XPRTRDMA_SIDE_PATH void Publisher::count(const Submission& call,
     }
     row.bytes_sent += call.request.message.length();
     row.bytes_received += reply.length + reply.placed;
-    const bool sent_at_once = call.history.waiting_since == never && !call.history.lost;
+    const bool sent_at_once = call.history.waiting_since == never;
     add_call(row, now - (sent_at_once ? call.sent_at : add_delays(row, call, call.sent_at)));
 }
 

@@ -17,6 +17,7 @@ public:
 
     std::span<Counters> counters() noexcept override { return figures_.counters; }
     void refresh(const xprt::Transport& transport) noexcept override;
+    void note_silence(bool silent) noexcept override { figures_.not_responding = silent ? 1 : 0; }
 
     void note_connected(const xprt::Transport& transport, std::size_t path) noexcept;
     /// Counts a call that has ended.

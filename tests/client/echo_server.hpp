@@ -49,8 +49,17 @@ inline bool makes(std::uint32_t procedure) {
     return procedure == make || procedure == make_and_hang || procedure == make_and_exit;
 }
 
+/// Forks by `start`. The child ends with its parent, even if that ends before the child has run.
+inline pid_t fork_bound(pid_t (*start)() = fork) {
+    const pid_t parent = getpid();
+    const pid_t child = start();
+    if (child == 0 && (prctl(PR_SET_PDEATHSIG, SIGKILL) != 0 || getppid() != parent)) {
+        _exit(1);
+    }
+    return child;
+}
+
 [[noreturn]] inline void idle_until_parent_ends() {
-    prctl(PR_SET_PDEATHSIG, SIGKILL);
     sleep(300);
     _exit(1);
 }
@@ -201,7 +210,7 @@ private:
             svc_destroy(server);
             _exit(0);
         }
-        if (procedure == fork_and_destroy && _Fork() != 0) {
+        if (procedure == fork_and_destroy && fork_bound(_Fork) != 0) {
             svc_destroy(server);
         }
         if (procedure == make_and_hang || procedure == fork_and_destroy) {

@@ -40,7 +40,7 @@ void run_with_epoll() {
 /// A child process that does nothing but hold what it has inherited.
 class IdleChild {
 public:
-    explicit IdleChild(pid_t (*start)()) : pid_(start()) {
+    explicit IdleChild(pid_t (*start)()) : pid_(fork_bound(start)) {
         if (pid_ == 0) {
             idle_until_parent_ends();
         }
@@ -157,8 +157,7 @@ BOOST_AUTO_TEST_CASE(on_iwarp_parent_and_child_both_accept_clients) {
         return;
     }
     const EchoServer shared(site([] {
-        if (fork() == 0) {
-            prctl(PR_SET_PDEATHSIG, SIGKILL);
+        if (fork_bound() == 0) {
             svc_run();
         }
     }));

@@ -14,6 +14,8 @@ public:
     virtual std::span<Counters> counters() noexcept = 0;
     /// Calls may have been sent, queued or completed, and connections made or lost.
     virtual void refresh(const Transport& transport) noexcept = 0;
+    /// The server has been reported as not responding, or has replied again.
+    virtual void note_silence(bool silent) noexcept = 0;
 
 protected:
     ~Monitor() = default;

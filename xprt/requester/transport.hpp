@@ -68,8 +68,6 @@ public:
     [[nodiscard]] Time oldest_queued() const noexcept {
         return queued() > 0 ? calls_.first_waiting().started() : never;
     }
-    /// Whether the server has been reported as not responding, and has not replied since.
-    [[nodiscard]] bool server_silent() const noexcept { return server_silent_; }
     [[nodiscard]] const char* strategy() const noexcept {
         return memory_.server().strategy().traits().name;
     }
@@ -158,6 +156,7 @@ private:
     Paths paths_;
 
     bool processing_ = false;
+    /// Whether the server has been reported as not responding, and has not replied since.
     bool server_silent_ = false;
     /// Whether submit() has held a call back.
     bool unposted_ = false;

@@ -52,10 +52,16 @@ void Transport::report_silence(const Path& path, const char* why) noexcept {
     if (!std::exchange(server_silent_, true)) {
         log_.say(Level::warning, "server not responding at %s: %s", path.name(), why);
     }
+    if (monitor_ != nullptr) {
+        monitor_->note_silence(true);
+    }
 }
 
 void Transport::report_recovery(const Call& answered) noexcept {
     server_silent_ = false;
+    if (monitor_ != nullptr) {
+        monitor_->note_silence(false);
+    }
     log_.say(Level::warning, "server OK at %s", paths_.carrier_of(answered).name());
 }
 
