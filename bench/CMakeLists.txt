@@ -28,6 +28,7 @@ add_executable(rpcbench
 target_link_libraries(rpcbench PRIVATE
     rpcbench_setup CLI11::CLI11 nlohmann_json::nlohmann_json Threads::Threads)
 xprtrdma_strict(rpcbench)
+xprtrdma_build_as_one(rpcbench rpcbench_setup)
 
 add_executable(bare_verbs bare/connection.cpp bare/main.cpp)
 target_link_libraries(bare_verbs PRIVATE rpcbench_setup PkgConfig::rdma)

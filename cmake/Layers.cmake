@@ -26,6 +26,13 @@ function(xprtrdma_release_only)
     endif()
 endfunction()
 
+# For targets whose files spend their time in the same headers: a release build reads those once.
+function(xprtrdma_build_as_one)
+    if(CMAKE_BUILD_TYPE STREQUAL Release)
+        set_target_properties(${ARGN} PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
+    endif()
+endfunction()
+
 # xprtrdma_layer(NAME SOURCES ... [USES ...] [SMALL_FRAMES] [AS_ONE]) makes the target xprtrdma_NAME.
 # SMALL_FRAMES holds its functions to 1 KiB of stack in release builds.
 # AS_ONE compiles its files together, so that the path of a call can be inlined across them.

@@ -5,6 +5,8 @@ set(XPRTRDMA_LAB ${CMAKE_CURRENT_SOURCE_DIR}/lab/lab)
 # Test code is not optimised: compiling it costs far more than running it.
 add_library(test_main OBJECT support/main.cpp)
 target_compile_options(test_main PUBLIC -O0 -Wall -Wextra $<$<BOOL:${XPRTRDMA_WERROR}>:-Werror>)
+# In a unity build, GCC takes each file for a header, and its fixtures for misplaced.
+target_compile_options(test_main PUBLIC $<$<COMPILE_LANG_AND_ID:CXX,GNU>:-Wno-subobject-linkage>)
 target_compile_definitions(test_main PUBLIC XPRTRDMA_LAB="${XPRTRDMA_LAB}"
     XPRTRDMA_SOURCE_DIR="${PROJECT_SOURCE_DIR}" XPRTRDMA_BINARY_DIR="${PROJECT_BINARY_DIR}")
 target_include_directories(test_main PUBLIC ${PROJECT_SOURCE_DIR})
@@ -22,6 +24,7 @@ function(xprtrdma_suite name)
     add_executable(test_${name} ${arg_SOURCES})
     target_link_libraries(test_${name} PRIVATE test_main ${arg_USES})
     target_precompile_headers(test_${name} REUSE_FROM test_headers)
+    xprtrdma_build_as_one(test_${name})
 endfunction()
 
 # xprtrdma_test(NAME native|guest|host COMMAND ... [TIMEOUT seconds] [ENVIRONMENT K=V ...])

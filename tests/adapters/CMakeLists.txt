@@ -8,6 +8,7 @@ set(model access completions connections device events posting profiles queue_si
     state windows)
 list(TRANSFORM model REPLACE .+ model/\\0.cpp)
 add_library(adapter_model SHARED ${model})
+xprtrdma_build_as_one(adapter_model)
 target_include_directories(adapter_model PUBLIC ${PROJECT_SOURCE_DIR})
 target_link_libraries(adapter_model PUBLIC PkgConfig::rdma PRIVATE ${CMAKE_DL_LIBS})
 xprtrdma_strict(adapter_model)
