@@ -35,8 +35,13 @@ inline std::string lower_case(std::string_view text) {
 
 /// The user's text, short enough to leave an error room for its remedy.
 inline std::string shortened(std::string_view text) {
-    std::size_t length = 60;
-    if (text.size() <= length) {
+    // A control character grows to six when it is escaped. In UTF-8, some begin with 0xc2.
+    std::size_t length = 0;
+    for (std::size_t width = 0; length < text.size() && width < 60; ++length) {
+        const auto byte = static_cast<unsigned char>(text[length]);
+        width += byte < 0x20 || byte == 0x7f || byte == 0xc2 ? 6U : 1U;
+    }
+    if (text.size() == length) {
         return std::string(text);
     }
     while (length > 0 && (text[length] & 0xc0) == 0x80) {  // Not inside a UTF-8 character.

@@ -74,7 +74,8 @@ public:
         /// The local port has lost its link.
         port_down,
         /// The peer refused to connect, because it remembered an earlier queue pair of this number.
-        /// It has now forgotten that.
+        /// It has now forgotten that. Or an old socket held the local port, and the next will
+        /// differ.
         stale_connection,
         /// These two also mean that the protection domain is lost().
         device_removed,

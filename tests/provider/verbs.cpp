@@ -7,6 +7,7 @@
 #include <cerrno>
 #include <cstdio>
 #include <filesystem>
+#include <fstream>
 
 #include "tests/provider/pair.hpp"
 #include "xprt/verbs/protection_domain.hpp"
@@ -159,6 +160,36 @@ BOOST_FIXTURE_TEST_CASE(giving_up_on_an_iwarp_connect_does_not_wait_for_the_driv
         usleep(10'000);
         xprt::verbs::open({}, poller)->connect(route);
     }
+}
+
+BOOST_FIXTURE_TEST_CASE(an_iwarp_port_that_tcp_holds_is_passed_over, Pair) {
+    // The kernel may pick one of eight ports, and TCP has every other one.
+    struct FewPorts {
+        FewPorts() {
+            std::getline(std::ifstream(path), before);
+            std::ofstream(path) << "21000 21007";
+        }
+        ~FewPorts() { std::ofstream(path) << before; }
+        const char* path = "/proc/sys/net/ipv4/ip_local_port_range";
+        std::string before;
+    } const few_ports;
+    std::vector<Descriptor> held;
+    for (std::uint16_t port = 21000; port < 21008; port += 2) {
+        const int tcp = held.emplace_back(socket(AF_INET, SOCK_STREAM, 0)).get();
+        const Address address = resolve("10.0.2.15", port).front();
+        BOOST_REQUIRE(bind(tcp, address.get(), address.size()) == 0 && ::listen(tcp, 1) == 0);
+    }
+    for (int round = 0; round < 24; ++round) {
+        BOOST_TEST(provider->listen(resolve("10.0.2.15", 0).front())->address().port() % 2 == 1);
+    }
+
+    route.server = resolve("10.0.2.15", 20049).front();
+    for (int round = 0; !client || client->qp->fault().code() != EADDRINUSE; ++round) {
+        BOOST_REQUIRE_LT(round, 40);
+        dial();
+        until([&] { return !client->is(State::connecting); });
+    }
+    BOOST_TEST((client->qp->break_kind() == xprt::QueuePair::Break::stale_connection));
 }
 
 BOOST_FIXTURE_TEST_CASE(staging_more_than_the_queue_holds_breaks_it, Pair) {

@@ -164,6 +164,7 @@ BOOST_AUTO_TEST_CASE(an_unknown_option_lists_every_known_one) {
         check_refused(text, names);
     }
     check_refused(std::string(59, 'x') + "éé", "x...'");
+    check_refused(std::string(59, '\x1b'), names);
 }
 
 BOOST_AUTO_TEST_CASE(the_environment_overrides_only_what_tunes) {

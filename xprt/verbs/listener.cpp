@@ -8,6 +8,8 @@ namespace {
 
 constexpr Duration first_retry_delay = std::chrono::milliseconds(2);
 constexpr Duration longest_retry_delay = std::chrono::milliseconds(250);
+/// The connection manager picks a port without asking TCP, which iWARP shares its ports with.
+constexpr int port_tries = 32;
 
 const char* remedy(int code) {
     switch (code) {
@@ -35,13 +37,19 @@ VerbsListener::VerbsListener(Shared& shared, const Address& address, Start start
 
 void VerbsListener::listen() {
     const ForkLock lock;
-    auto id = std::make_unique<CmId>(shared_.poller, shared_.settings);
-    if (rdma_bind_addr(id->get(), const_cast<sockaddr*>(address_.get())) != 0 ||
-        rdma_listen(id->get(), SOMAXCONN) != 0) {
+    std::unique_ptr<CmId> id;
+    for (int tries = 1;; ++tries) {
+        id = std::make_unique<CmId>(shared_.poller, shared_.settings);
+        if (rdma_bind_addr(id->get(), const_cast<sockaddr*>(address_.get())) == 0 &&
+            rdma_listen(id->get(), SOMAXCONN) == 0) {
+            break;
+        }
         const int code = errno;
-        id->suspect_removal();
-        throw Error(code, "cannot listen for RDMA on %s: %s; %s", address_.text().c_str(),
-                    describe(code), remedy(code));
+        if (code != EADDRINUSE || address_.port() != 0 || tries == port_tries) {
+            id->suspect_removal();
+            throw Error(code, "cannot listen for RDMA on %s: %s; %s", address_.text().c_str(),
+                        describe(code), remedy(code));
+        }
     }
     address_ = Address(rdma_get_local_addr(id->get()));
     id_ = std::move(id);

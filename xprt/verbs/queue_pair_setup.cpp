@@ -114,7 +114,9 @@ void VerbsQueuePair::connect(Bytes private_data) noexcept {
 }
 
 void VerbsQueuePair::refused_to_connect(int code) noexcept {
-    if (Fault* fault = broken(Sign::cause)) {
+    // On iWARP, a TCP socket may hold the local port that the connection manager has picked.
+    const Break kind = code == EADDRINUSE ? Break::stale_connection : Break::connection;
+    if (Fault* fault = broken(Sign::cause, kind)) {
         not_connected(*fault, code, peer_text_.c_str(), peer_.port());
     }
 }
