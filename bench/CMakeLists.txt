@@ -17,6 +17,7 @@ add_library(rpcbench_setup OBJECT
 target_include_directories(rpcbench_setup PUBLIC ${PROJECT_SOURCE_DIR})
 target_link_libraries(rpcbench_setup PUBLIC xprtrdma rpcbench_rpcbind nfs3_stubs fmt::fmt)
 xprtrdma_strict(rpcbench_setup)
+xprtrdma_build_as_one(rpcbench_setup)
 
 add_executable(rpcbench
     commands/check.cpp commands/command_line.cpp commands/crossover.cpp commands/main.cpp
@@ -28,7 +29,6 @@ add_executable(rpcbench
 target_link_libraries(rpcbench PRIVATE
     rpcbench_setup CLI11::CLI11 nlohmann_json::nlohmann_json Threads::Threads)
 xprtrdma_strict(rpcbench)
-xprtrdma_build_as_one(rpcbench rpcbench_setup)
 
 add_executable(bare_verbs bare/connection.cpp bare/main.cpp)
 target_link_libraries(bare_verbs PRIVATE rpcbench_setup PkgConfig::rdma)
