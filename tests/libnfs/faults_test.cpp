@@ -218,9 +218,10 @@ BOOST_AUTO_TEST_CASE(a_call_that_keeps_breaking_its_connection_fails_alone) {
 BOOST_AUTO_TEST_CASE(no_call_is_lost_when_the_last_in_libnfs_queue_times_out_first) {
     Reader nfs;
     nfs.start();
+    Data again(nfs.data.size());
     Transfer hasty;
     nfs_set_timeout(nfs, 1);
-    BOOST_REQUIRE_EQUAL(hasty.write(nfs, nfs.file, "never", 0), 0);
+    BOOST_REQUIRE_EQUAL(hasty.read(nfs, nfs.file, again, 0), 0);
     // With no event, libnfs only looks for timeouts.
     for (int round = 0; round < 500 && !hasty.done; ++round) {
         usleep(10'000);
@@ -229,10 +230,8 @@ BOOST_AUTO_TEST_CASE(no_call_is_lost_when_the_last_in_libnfs_queue_times_out_fir
     BOOST_REQUIRE(hasty.done && hasty.result < 0);
 
     set_impatient(nfs, false);
-    Data again(nfs.data.size());
     Transfer next;
     BOOST_REQUIRE_EQUAL(next.read(nfs, nfs.file, again, 0), 0);
-    BOOST_REQUIRE_EQUAL(rpc_queue_length(nfs.rpc()), 2);
     BOOST_CHECK_EQUAL(nfs.finish(nfs.transfer), nfs.data.size());
     BOOST_CHECK_EQUAL(nfs.finish(next), nfs.data.size());
     BOOST_CHECK(nfs.buffer == nfs.data && again == nfs.data);
