@@ -307,15 +307,16 @@ bool Rig::was_refused(const Job& job) const {
     return server.refused.contains(job.xid) || server.lied_about.contains(job.xid);
 }
 
-/// A single segment cannot hold the longest replies. After a false ERR_CHUNK, only a call that gets
-/// no second try is left with one.
+/// A single segment cannot hold the longest replies. After an ERR_CHUNK that was false, or was for
+/// a reply that was too long, only a call that gets no second try is left with one.
 bool Rig::may_lack_segments(const Job& job) const {
     const auto misled = [&](const Job& other) {
         return other.history.segments == xprt::SegmentLimit::single &&
-               server.lied_about.contains(other.xid);
+               (server.lied_about.contains(other.xid) ||
+                other.order.shape.reply > other.order.max_reply);
     };
     return server.habits.most_write_segments == 1 ||
-           (job.order.resend == Resend::nobody && std::ranges::any_of(jobs, misled));
+           ((job.order.resend == Resend::nobody || closed_) && std::ranges::any_of(jobs, misled));
 }
 
 void Rig::check_fence(const Job& job, const xprt::Outcome& outcome) const {

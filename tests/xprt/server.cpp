@@ -141,6 +141,16 @@ Server::Call Server::take(std::size_t index) {
 }
 
 std::optional<Data> Server::assemble(const Call& call) const {
+    // A false reply may have ended this call. prereg then reuses its memory under the same keys, so
+    // running it would be one more attack that prereg does not withstand.
+    const auto stands = [&](const Piece& piece) {
+        const Nic::Entry* entry = call.link->alive() ? call.link->nic->find(piece.handle) : nullptr;
+        return entry != nullptr && entry->standing();
+    };
+    if (call.link->abused && lied_about.contains(call.xid) &&
+        std::ranges::any_of(call.pieces(), stands)) {
+        return std::nullopt;
+    }
     Data pulled;
     for (const Piece& piece : call.reads) {
         MUST(piece.position == call.reads[0].position);

@@ -45,6 +45,14 @@ BOOST_AUTO_TEST_CASE(every_promise_holds_under_random_faults) {
     }
 }
 
+// Each has a turn of events that about one seed in 100,000 has.
+BOOST_AUTO_TEST_CASE(rare_lives_keep_their_promises) {
+    for (const std::uint64_t seed : {1253499, 1412541, 1453745, 1684248}) {
+        BOOST_TEST_CHECKPOINT("replay with XPRTRDMA_SEED=" << seed);
+        BOOST_CHECK_GT(model::simulate(seed).calls, 0U);
+    }
+}
+
 BOOST_AUTO_TEST_CASE(a_seed_gives_the_same_run_again) {
     std::vector<std::vector<char>> ballast;
     const std::uint64_t seeds = 10 + std::min<std::uint64_t>(seeds_to_run() / 20, 500);
