@@ -1,4 +1,4 @@
-xprtrdma_suite(client SOURCES async_test.cpp tcp_choice_test.cpp tirpc_test.cpp)
+xprtrdma_suite(client SOURCES async_test.cpp opening_test.cpp tcp_choice_test.cpp tirpc_test.cpp)
 xprtrdma_test(client native COMMAND test_client)
 
 xprtrdma_suite(fork SOURCES cancel_test.cpp fork_test.cpp reply_test.cpp)

@@ -9,14 +9,13 @@
 #include "base/address.hpp"
 #include "base/cancellation.hpp"
 #include "base/fault.hpp"
+#include "rpc/options/options.hpp"
 #include "tools/run/preload/launch.hpp"
 #include "xprtrdma/tirpc.h"
 
 using namespace xprtrdma;
 
 namespace {
-
-constexpr std::uint16_t usual_nfs_port = 2049;
 
 /// libtirpc is loaded, since something has called one of its functions. RTLD_NEXT would miss it if
 /// it came with a module.
@@ -90,7 +89,7 @@ std::string timeout_option(const timeval* limit) {
 
 /// The address's port is treated as a URL's is: it may be the server's port for TCP.
 CLIENT* create_at(const Address& server, rpcprog_t program, rpcvers_t version) {
-    const bool says_more = server.port() != 0 && server.port() != usual_nfs_port;
+    const bool says_more = server.port() != 0 && server.port() != rpc::nfs_tcp_port;
     return create(server.host().c_str(), program, version,
                   says_more ? ",nfsport=" + std::to_string(server.port()) : "");
 }
