@@ -19,7 +19,7 @@ constexpr std::array<std::string_view, 2> providers{"verbs", "iwarp"};
 
 std::size_t word_index(std::string_view flag, std::string_view text,
                        std::span<const std::string_view> words) {
-    const auto found = std::find(words.begin(), words.end(), lower(trim(text)));
+    const auto found = std::find(words.begin(), words.end(), lower_case(trimmed(text)));
     if (found == words.end()) {
         std::string list;
         for (const std::string_view& word : words) {
@@ -116,11 +116,11 @@ std::string Plan::options_with(std::string_view strategy) const {
 std::string Plan::option(std::string_view name) const {
     const char* overrides = secure_getenv("XPRTRDMA_OPTIONS");
     std::string value;
-    for (const std::string& item :
-         split_list(lower(fmt::format("{},{}", options, overrides == nullptr ? "" : overrides)))) {
+    for (const std::string& item : split_list(
+             lower_case(fmt::format("{},{}", options, overrides == nullptr ? "" : overrides)))) {
         const std::size_t equals = item.find('=');
-        if (equals != item.npos && trim(item.substr(0, equals)) == name) {
-            value = trim(item.substr(equals + 1));
+        if (equals != item.npos && trimmed(item.substr(0, equals)) == name) {
+            value = trimmed(item.substr(equals + 1));
         }
     }
     return value;

@@ -17,7 +17,7 @@ constexpr std::uint16_t nfs_tcp_port = 2049;
 void apply_query(Target& target, std::string_view query) {
     for (const std::string_view item : xprtrdma::list_items(query, '&')) {
         const std::size_t equals = std::min(item.find('='), item.size() - 1);
-        const std::string name = lower(item.substr(0, equals));
+        const std::string name = lower_case(item.substr(0, equals));
         std::uint16_t number = 0;
         const auto [end, error] = std::from_chars(item.begin() + equals + 1, item.end(), number);
         const bool valid = error == std::errc() && end == item.end() && number != 0;
@@ -37,7 +37,7 @@ void apply_query(Target& target, std::string_view query) {
 }  // namespace
 
 Endpoint Endpoint::parse(std::string_view text) {
-    text = trim(text);
+    text = trimmed(text);
     std::string_view host = text;
     std::string_view rest;
     if (const auto bracket = text.find(']'); text.starts_with('[') && bracket != text.npos) {
@@ -68,9 +68,9 @@ std::string Endpoint::text() const {
 }
 
 Target Target::parse(std::string_view text) {
-    text = trim(text);
+    text = trimmed(text);
     const auto* scheme = std::find_if(schemes.begin(), schemes.end(), [&](std::string_view each) {
-        return lower(text).starts_with(each);
+        return lower_case(text).starts_with(each);
     });
     if (scheme == schemes.end()) {
         throw UsageError(

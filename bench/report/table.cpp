@@ -39,8 +39,9 @@ std::string table_row(const DeviceInfo& device) {
     const std::string note = device.fmr && !device.frwr
                                  ? fmt::format("{}; {}", device.note, prereg_advice)
                                  : device.note;
-    return std::string(trim(fmt::format(device_columns, device.name, device.provider, device.link,
-                                        device.active ? "up" : "down", offered, note)));
+    return std::string(
+        trimmed(fmt::format(device_columns, device.name, device.provider, device.link,
+                            device.active ? "up" : "down", offered, note)));
 }
 
 }  // namespace rpcbench

@@ -1,7 +1,6 @@
 #include "bench/support/text.hpp"
 
 #include <algorithm>
-#include <cctype>
 #include <cerrno>
 #include <charconv>
 #include <cstdio>
@@ -41,25 +40,11 @@ void print_line(std::string_view line) {
     }
 }
 
-std::string_view trim(std::string_view text) {
-    constexpr std::string_view blanks = " \t\r\n";
-    text.remove_prefix(std::min(text.find_first_not_of(blanks), text.size()));
-    return text.substr(0, text.find_last_not_of(blanks) + 1);
-}
-
-std::string lower(std::string_view text) {
-    std::string result(text);
-    for (char& each : result) {
-        each = static_cast<char>(std::tolower(static_cast<unsigned char>(each)));
-    }
-    return result;
-}
-
 std::vector<std::string> split_list(std::string_view text) {
     std::vector<std::string> items;
     while (!text.empty()) {
         const std::size_t comma = std::min(text.find(','), text.size());
-        if (const auto item = trim(text.substr(0, comma)); !item.empty()) {
+        if (const auto item = trimmed(text.substr(0, comma)); !item.empty()) {
             items.emplace_back(item);
         }
         text.remove_prefix(std::min(comma + 1, text.size()));
@@ -68,13 +53,13 @@ std::vector<std::string> split_list(std::string_view text) {
 }
 
 std::optional<double> parse_quantity(std::string_view text, std::initializer_list<Unit> units) {
-    text = trim(text);
+    text = trimmed(text);
     double number = 0;
     const auto [end, error] = std::from_chars(text.begin(), text.end(), number);
     if (error != std::errc()) {
         return {};
     }
-    const std::string suffix = lower(trim({end, text.end()}));
+    const std::string suffix = lower_case(trimmed({end, text.end()}));
     for (const Unit& unit : units) {
         if (unit.name == suffix) {
             return number * unit.factor;

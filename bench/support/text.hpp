@@ -10,6 +10,8 @@
 
 #include <fmt/core.h>
 
+#include "base/text.hpp"
+
 namespace rpcbench {
 
 /// One sentence for the user: the operation, the cause and the remedy.
@@ -33,8 +35,8 @@ void print_note(std::string_view sentence);
 /// Prints on standard output at once. Throws Failure if that cannot be written.
 void print_line(std::string_view line);
 
-std::string_view trim(std::string_view text);
-std::string lower(std::string_view text);
+using xprtrdma::lower_case;
+using xprtrdma::trimmed;
 
 /// The trimmed, non-empty items of a comma list.
 std::vector<std::string> split_list(std::string_view text);
