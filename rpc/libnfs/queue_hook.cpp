@@ -13,7 +13,7 @@ namespace {
 
 void (*real_enqueue)(PduQueue* queue, QueuedPdu* pdu);
 
-/// The walk costs no more than libnfs's own search for timeouts, which every rpc_service makes.
+/// This walks the queue for each call. libnfs walks it too, in each rpc_service, to find timeouts.
 void on_enqueue(PduQueue* queue, QueuedPdu* pdu) {
     for (QueuedPdu* each = queue->head; each != nullptr; each = each->next) {
         queue->tail = each;

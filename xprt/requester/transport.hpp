@@ -64,7 +64,8 @@ public:
     [[nodiscard]] const RetryPolicy& policy() const noexcept { return policy_; }
     [[nodiscard]] const mr::ServerMemory& memory() const noexcept { return memory_.server(); }
     [[nodiscard]] std::size_t queued() const noexcept { return calls_.waiting(); }
-    /// When the first of those started; `never` if there is none, or if there is no Monitor.
+    /// When the first queued call started; `never` if there is none, or if it has not yet been
+    /// given its time by CallQueue::date_newcomers().
     [[nodiscard]] Time oldest_queued() const noexcept {
         return queued() > 0 ? calls_.first_waiting().started() : never;
     }
