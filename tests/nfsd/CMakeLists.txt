@@ -32,7 +32,9 @@ nfsd_test(iwarp.fmr.crc_on iwarp fmr strategy=fmr,crc=on ${sizes}:counts/only_fr
 nfsd_test(iwarp.fmr.crc_off iwarp fmr strategy=fmr,crc=off ${sizes})
 # Not on siw: there, stopping Linux 6.12's server under load can leak its resources, with a WARNING.
 foreach(strategy frwr fmr prereg)
-    nfsd_test(faults.${strategy} rxe ${strategy} strategy=${strategy} restarts:faults)
+    xprtrdma_test(nfsd.faults.${strategy} guest COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/with-spare
+        ${CMAKE_CURRENT_SOURCE_DIR}/run rxe ${strategy} strategy=${strategy} $<TARGET_FILE:test_nfsd>
+        --run_test=restarts:faults)
     nfsd_test(unprivileged.${strategy} rxe ${strategy} strategy=${strategy} an_unprivileged_*)
 endforeach()
 xprtrdma_test(nfsd.port_down guest COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/mend-wire

@@ -23,6 +23,7 @@ struct Route {
     bool ends_at_siw;
 };
 inline constexpr Route rxe{"rxe", "192.0.2.1", "verbs", true, false};
+inline constexpr Route spare{"spare", "203.0.113.129", "verbs", true, false};
 inline constexpr Route wire{"wire", "198.51.100.2", "verbs", true, false};
 inline constexpr Route siw{"siw", "10.0.2.15", "verbs", false, true};
 inline constexpr Route iwarp{"iwarp", "10.0.2.15", "iwarp", true, true};
@@ -33,9 +34,10 @@ struct Fault {
     /// A route that it hits.
     const Route* route;
 
-    /// Stopping Linux 6.12's server while siw is under load can leak the kernel's resources.
+    /// Stopping Linux 6.12's server while siw is under load can leak the kernel's resources. It
+    /// can also strand a connection request, on a device that then cannot be removed.
     [[nodiscard]] bool allows(const Route& other) const {
-        return name != "restart" || !other.ends_at_siw;
+        return name != "restart" || !(other.ends_at_siw || &other == &spare);
     }
     /// A child inherits librdmacm's descriptor of each device, and the kernel does not finish
     /// removing a software device until that is closed. So no child may live through such a fault.
@@ -44,11 +46,11 @@ struct Fault {
 constexpr std::array<Fault, 5> faults{{{"restart", &rxe},
                                        {"blackhole", &wire},
                                        {"freeze", &iwarp},
-                                       {"removal", &rxe},
-                                       {"link", &rxe}}};
+                                       {"removal", &spare},
+                                       {"link", &spare}}};
 
 inline const Route& choose_route(Dice& dice, const Fault& fault) {
-    constexpr std::array routes{&rxe, &wire, &siw, &iwarp};
+    constexpr std::array routes{&rxe, &spare, &wire, &siw, &iwarp};
     const Route* route = dice.pick(routes);
     return fault.allows(*route) ? *route : *fault.route;
 }
