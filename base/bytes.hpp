@@ -14,6 +14,7 @@ using MutableBytes = std::span<std::byte>;
 
 constexpr std::size_t kib = 1024;
 constexpr std::size_t mib = 1024 * kib;
+constexpr std::size_t cache_line = 64;
 
 /// `unit` is a power of two.
 constexpr std::size_t round_up(std::size_t length, std::size_t unit) {

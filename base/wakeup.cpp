@@ -7,7 +7,6 @@
 #include "base/fault.hpp"
 
 namespace xprtrdma {
-namespace {
 
 Descriptor open_eventfd() {
     Descriptor event(eventfd(0, EFD_NONBLOCK | EFD_CLOEXEC));
@@ -16,8 +15,6 @@ Descriptor open_eventfd() {
     }
     return event;
 }
-
-}  // namespace
 
 EventFdWakeup::EventFdWakeup(Poller& poller)
     : event_(open_eventfd()), watch_(poller, event_.get()) {}

@@ -5,6 +5,9 @@
 
 namespace xprtrdma {
 
+/// One that does not block. Throws Error.
+Descriptor open_eventfd();
+
 /// How a state machine asks its owner to run it, when it has work that no other descriptor shows.
 /// This class only keeps the request; EventFdWakeup also wakes an owner that sleeps.
 class Wakeup : Immovable {

@@ -4,6 +4,7 @@ xprtrdma_layer(mr AS_ONE SMALL_FRAMES USES xprtrdma_base SOURCES
     fmr.cpp
     frwr.cpp
     header_pool.cpp
+    holder.cpp
     lender.cpp
     locked_memory.cpp
     mw.cpp

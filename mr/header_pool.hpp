@@ -1,6 +1,7 @@
 #pragma once
 
 #include <memory>
+#include <utility>
 #include <vector>
 
 #include "base/list.hpp"
@@ -62,6 +63,12 @@ public:
     bool trim() noexcept;
     /// Frees every slab. No block may be in use. False if there was none.
     bool release() noexcept;
+    /// Frees every slab if their blocks have another size. No block may be in use.
+    void set_block_size(std::size_t size) noexcept {
+        if (std::exchange(block_size_, size) != size) {
+            release();
+        }
+    }
     /// Takes every block back, from a holder that is gone.
     void reset() noexcept;
 

@@ -69,6 +69,10 @@ Failure Lender::lend_dmabuf(Loan& loan, const Scatter& memory, Access access,
         mw.dmabuf = registered != nullptr && registered->dmabuf ? registered : nullptr;
         mw.strategy = &strategy;
     }
+    // Another thread may have deregistered it just as the call was being submitted.
+    if (!failure && std::ranges::none_of(loan.mws_, &Mw::dmabuf)) {
+        failure = {Failure::Cause::not_copyable, EINVAL, memory.length()};
+    }
     if (failure.cause == Failure::Cause::too_scattered || loan.segments() > terms.most_segments) {
         failure = {Failure::Cause::not_copyable, EINVAL, memory.length()};
     }

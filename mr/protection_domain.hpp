@@ -2,6 +2,7 @@
 
 #include <cerrno>
 #include <cstdint>
+#include <memory>
 
 #include "base/bytes.hpp"
 #include "base/immovable.hpp"
@@ -78,6 +79,12 @@ public:
     [[nodiscard]] virtual bool maps_page_lists() const noexcept { return false; }
     /// Whether the memory that an RDMA Read fills needs the right remote_write.
     [[nodiscard]] virtual bool reads_need_remote_write() const noexcept { return false; }
+    /// Whether several threads may register and deregister at once, while others use it.
+    [[nodiscard]] virtual bool any_thread_may_register() const noexcept { return true; }
+    /// If not, this is where they register the application's memory instead, with these rights. Its
+    /// regions work here too. Null for a protection domain that serves by itself. Throws
+    /// std::bad_alloc.
+    virtual std::shared_ptr<ProtectionDomain> shared_part(Access /*access*/) { return nullptr; }
 
     virtual int register_region(MutableBytes memory, Access access, Region& region) noexcept = 0;
     /// The list's array stays unchanged until the region is deregistered.

@@ -116,6 +116,12 @@ void Quota::write_to(Counters& counters) const noexcept {
     counters.pin_failures = failures_;
 }
 
+void Quota::add_to(Counters& counters) const noexcept {
+    counters.pins += pins_;
+    counters.pinned_bytes += pinned_bytes_;
+    counters.pin_failures += failures_;
+}
+
 void Quota::explain(const Failure& failure, const ProtectionDomain& domain,
                     Fault& fault) const noexcept {
     using enum Failure::Cause;

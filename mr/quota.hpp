@@ -50,7 +50,7 @@ private:
     Charge charge_ = Charge::call;
 };
 
-/// Pins memory for one server, or for all the clients of one responder, on any device. It keeps
+/// Pins memory for one transport, or for all the clients of one responder, on any device. It keeps
 /// that within maxpinned, and counts it towards the process's limit. Any thread may call any
 /// member.
 class Quota : Immovable {
@@ -77,6 +77,7 @@ public:
     [[nodiscard]] LockedMemory& process() const noexcept { return process_; }
     /// Sets `pins`, `pinned_bytes` and `pin_failures`, which nothing else counts.
     void write_to(Counters& counters) const noexcept;
+    void add_to(Counters& counters) const noexcept;
     void count_failure() noexcept { ++failures_; }
 
     /// The errno, the cause and the remedy of a failure in this domain.

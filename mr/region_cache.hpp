@@ -1,12 +1,13 @@
 #pragma once
 
 #include "base/log.hpp"
-#include "mr/server_memory.hpp"
+#include "mr/holder.hpp"
 
 namespace xprtrdma::mr {
 
 /// One transport's copy of what ServerMemory has said about addresses, on one device. With it, a
-/// call finds its registered memory without a lock.
+/// call finds its registered memory without a lock. It is as of its Holder's generation, and only
+/// memory that a call holds may be looked up.
 ///
 /// It knows only what the application registered. Nothing is pinned just because a call used it:
 /// such a cache would go stale on munmap.
@@ -14,14 +15,14 @@ class RegionCache : Immovable {
 public:
     using Found = ServerMemory::Found;
 
-    RegionCache(ServerMemory& server, ServerMemory::DomainRegions& device, FaultLog& log) noexcept
-        : server_(server), device_(device), log_(log) {}
+    RegionCache(const Holder& holder, ServerMemory::DomainRegions& device, FaultLog& log) noexcept
+        : holder_(holder), device_(device), log_(log) {}
 
     /// `memory` is the registered range in which `piece` begins. `region` is null unless all of
     /// `piece` lies in that range.
     [[nodiscard]] Found find(Bytes piece) noexcept {
         const std::uint64_t address = address_of(piece.data());
-        if (generation_ != server_.generation()) {
+        if (generation_ != holder_.generation()) {
             clear();
         }
         const auto at = by_end_.upper_bound(address);
@@ -35,14 +36,14 @@ public:
 
     /// Memory that could not be pinned is then tried again.
     void clear() noexcept {
-        generation_ = server_.generation();
+        generation_ = holder_.generation();
         by_end_.clear();
     }
 
 private:
     XPRTRDMA_SLOW_PATH Found ask(std::uint64_t address) noexcept;
 
-    ServerMemory& server_;
+    const Holder& holder_;
     ServerMemory::DomainRegions& device_;
     FaultLog& log_;
     std::uint64_t generation_ = 0;

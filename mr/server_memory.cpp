@@ -2,43 +2,52 @@
 
 #include <cerrno>
 
+#include "mr/holder.hpp"
+
 namespace xprtrdma::mr {
 
 ServerMemory::ServerMemory(const Settings& settings, LockedMemory& process) noexcept
-    : settings_(settings), quota_(settings.max_pinned, process), choice_(settings.strategy) {}
+    : choice_(settings.strategy), settings_(settings), quota_(settings.max_pinned, process) {}
 
 ServerMemory::ServerMemory(const ServerMemory& parents, LockedMemory& process)
-    : settings_(parents.settings_),
-      quota_(settings_.max_pinned, process),
-      choice_(parents.choice_),
+    : generation_(parents.registered_.empty() ? 0 : 1),
       dmabufs_(parents.dmabufs_.load()),
-      registered_(parents.registered_) {}
+      ever_registered_(!parents.registered_.empty()),
+      choice_(parents.choice_),
+      settings_(parents.settings_),
+      quota_(settings_.max_pinned, process) {
+    for (const auto& [start, entry] : parents.registered_) {
+        registered_.emplace(start, Entry{entry.memory});
+    }
+}
 
 std::shared_ptr<ServerMemory::DomainRegions> ServerMemory::attach(
     const std::shared_ptr<ProtectionDomain>& domain) {
-    const std::lock_guard lock(mutex_);
     const Strategy& strategy = choice_.for_device(*domain);
+    const std::shared_ptr<ProtectionDomain> part = domain->shared_part(strategy.traits().backing);
+    const std::shared_ptr<ProtectionDomain>& home = part ? part : domain;
     const auto same = [&](const DomainRegions& known) {
-        return known.domain_ == domain && &known.strategy_ == &strategy;
+        return known.domain_ == home && &known.strategy_ == &strategy;
     };
-    return devices_.share(same, domain, strategy);
+    const std::lock_guard lock(mutex_);
+    return devices_.share(same, home, strategy);
 }
 
 void ServerMemory::add(const RegisteredMemory& memory) {
     const MutableBytes range = memory.range;
     const std::lock_guard lock(mutex_);
     const auto next = registered_.lower_bound(range.data());
-    if ((next != registered_.end() && overlap(next->second.range, range)) ||
-        (next != registered_.begin() && overlap(std::prev(next)->second.range, range))) {
+    if ((next != registered_.end() && overlap(next->second.memory.range, range)) ||
+        (next != registered_.begin() && overlap(std::prev(next)->second.memory.range, range))) {
         throw Error(EEXIST, "cannot register %s at %p: part of it is registered already",
                     SizeText(range.size()).c_str(), static_cast<void*>(range.data()));
     }
     {
         const ForkLock fork_lock;
-        registered_.emplace(range.data(), memory);
+        registered_.emplace(range.data(), Entry{memory, generation_ + 1});
         dmabufs_ += memory.dmabuf ? 1 : 0;
     }
-    ++generation_;
+    ever_registered_ = true;
     Fault fault;
     devices_.each([&](DomainRegions& device) {
         const Region* region = nullptr;
@@ -50,24 +59,36 @@ void ServerMemory::add(const RegisteredMemory& memory) {
         erase(range.data());
         throw Error(fault);
     }
+    // Only now, so that the clones' warm calls need not wait for the pinning.
+    ++generation_;
 }
 
-MutableBytes ServerMemory::range_at(const std::byte* start) const noexcept {
+void ServerMemory::remove(const std::byte* start) {
     const std::lock_guard lock(mutex_);
     const auto found = registered_.find(start);
-    return found != registered_.end() ? found->second.range : MutableBytes{};
-}
-
-void ServerMemory::remove(const std::byte* start) noexcept {
-    const std::lock_guard lock(mutex_);
+    if (found == registered_.end()) {
+        throw Error(ENOENT, "cannot deregister %p: no registered memory starts there",
+                    static_cast<const void*>(start));
+    }
+    const auto refuse_if_held = [&] {
+        for (const auto& [holder, count] : found->second.counts) {
+            if (count->calls > 0) {
+                throw Error(EBUSY, "cannot deregister %p: a call uses it; wait for it or cancel it",
+                            static_cast<const void*>(start));
+            }
+        }
+    };
+    // The second look is the one that counts; see Holder. The first spares the clones their caches.
+    refuse_if_held();
+    ++generation_;
+    refuse_if_held();
     erase(start);
 }
 
 void ServerMemory::erase(const std::byte* start) noexcept {
-    ++generation_;
     devices_.each([&](DomainRegions& device) { device.regions_.erase(start); });
     const ForkLock fork_lock;
-    if (const auto erased = registered_.extract(start); erased && erased.mapped().dmabuf) {
+    if (const auto erased = registered_.extract(start); erased.mapped().memory.dmabuf) {
         --dmabufs_;
     }
 }
@@ -79,30 +100,69 @@ Bytes ServerMemory::dmabuf_under(Bytes piece) const noexcept {
         --at;
     }
     for (; at != registered_.end() && at->first < piece.data() + piece.size(); ++at) {
-        if (at->second.dmabuf && overlap(at->second.range, piece)) {
-            return at->second.range;
+        const RegisteredMemory& memory = at->second.memory;
+        if (memory.dmabuf && overlap(memory.range, piece)) {
+            return memory.range;
         }
     }
     return {};
 }
 
-ServerMemory::Found ServerMemory::look_up(DomainRegions& device, std::uint64_t address) noexcept {
-    const std::lock_guard lock(mutex_);
+/// Gives the bounds of the range or the gap that holds `address`. Returns null for a gap.
+ServerMemory::Entry* ServerMemory::entry_at(std::uint64_t address, std::uint64_t& start,
+                                            std::uint64_t& end) noexcept {
     const auto above = registered_.upper_bound(pointer_to(address));
-    const std::uint64_t gap_end =
-        above != registered_.end() ? address_of(above->first) : UINT64_MAX;
+    start = 0;
+    end = above != registered_.end() ? address_of(above->first) : UINT64_MAX;
     if (above == registered_.begin()) {
-        return {0, gap_end};
+        return nullptr;
     }
-    const RegisteredMemory& below = std::prev(above)->second;
-    const std::uint64_t start = address_of(below.range.data());
-    const std::uint64_t end = start + below.range.size();
-    if (address >= end) {
-        return {end, gap_end};
+    Entry& below = std::prev(above)->second;
+    const std::uint64_t first = address_of(below.memory.range.data());
+    const std::uint64_t beyond = first + below.memory.range.size();
+    if (address >= beyond) {
+        start = beyond;
+        return nullptr;
     }
-    Found found{start, end, &below};
-    found.failure = pin(device, below, found.region);
+    start = first;
+    end = beyond;
+    return &below;
+}
+
+ServerMemory::Found ServerMemory::look_up(DomainRegions& device, std::uint64_t address,
+                                          std::uint64_t generation) noexcept {
+    const std::lock_guard lock(mutex_);
+    Found found;
+    const Entry* const entry = entry_at(address, found.start, found.end);
+    if (entry != nullptr && entry->added <= generation) {
+        found.memory = &entry->memory;
+        found.failure = pin(device, entry->memory, found.region);
+    }
     return found;
+}
+
+ServerMemory::Stretch ServerMemory::stretch_at(std::uint64_t address, const Holder& holder) {
+    Stretch stretch;
+    if (Entry* const entry = entry_at(address, stretch.start, stretch.end)) {
+        auto own = entry->counts.find(&holder);
+        if (own == entry->counts.end()) {
+            own = entry->counts.emplace(&holder, std::make_shared<HoldCount>()).first;
+        }
+        stretch.count = own->second;
+        stretch.is_dmabuf = entry->memory.dmabuf != nullptr;
+    }
+    return stretch;
+}
+
+void ServerMemory::forget(const Holder& holder) noexcept {
+    // With nothing to forget it takes no lock, so a transport may fail to open under a ForkLock.
+    if (holder.generation() == 0) {
+        return;
+    }
+    const std::lock_guard lock(mutex_);
+    for (auto& [start, entry] : registered_) {
+        entry.counts.erase(&holder);
+    }
 }
 
 /// Does nothing more if the memory is pinned on this device already.

@@ -10,12 +10,14 @@
 
 namespace xprtrdma::mr {
 
-/// All that is known and pinned for one server: the quota, the strategy, the application's
-/// registered memory, and each protection domain with the regions for that memory. It outlives
-/// every connection, so a reconnect pins nothing.
+class Holder;
+
+/// What a transport and its clones share: the strategy, the application's registered memory, and
+/// each protection domain with the regions for that memory. It outlives every connection, so a
+/// reconnect pins nothing.
 ///
-/// Its own state is locked. A transport reaches it through a TransportMemory of its own, which
-/// keeps what a call needs, so that a warm call does not come here.
+/// Any thread may use it, and it takes a lock. Each transport keeps what its calls need in a Holder
+/// and a RegionCache of its own, so that a warm call only reads the generation here.
 class ServerMemory : Immovable {
 public:
     /// One protection domain, with the regions for the registered memory. It lasts for as long as
@@ -32,8 +34,15 @@ public:
         friend class ServerMemory;
         std::shared_ptr<ProtectionDomain> domain_;
         const Strategy& strategy_;
+        /// Every clone reads a region, so nothing that is written shares its cache line.
+        struct alignas(cache_line) SharedRegistration : Registration {};
         /// By the start of the registered range.
-        std::map<const std::byte*, Registration> regions_;
+        std::map<const std::byte*, SharedRegistration> regions_;
+    };
+
+    /// How many calls of one transport name one range. Only that transport writes it.
+    struct alignas(cache_line) HoldCount {
+        std::atomic<std::uint32_t> calls = 0;
     };
 
     /// What lies at an address: registered memory, or the gap between two such ranges.
@@ -54,7 +63,7 @@ public:
     ServerMemory(const ServerMemory& parents, LockedMemory& process);
 
     [[nodiscard]] const Settings& settings() const noexcept { return settings_; }
-    [[nodiscard]] Quota& quota() noexcept { return quota_; }
+    /// That of the registered memory. Each transport has another, for its buffers and calls.
     [[nodiscard]] const Quota& quota() const noexcept { return quota_; }
     [[nodiscard]] StrategyChoice& choice() noexcept { return choice_; }
     [[nodiscard]] const Strategy& strategy() const noexcept { return choice_.current(); }
@@ -64,10 +73,8 @@ public:
 
     /// Pins the memory on every device that is attached. Throws Error.
     void add(const RegisteredMemory& memory);
-    /// The range that was added at `start`; empty if none was.
-    [[nodiscard]] MutableBytes range_at(const std::byte* start) const noexcept;
-    /// No call may be using it.
-    void remove(const std::byte* start) noexcept;
+    /// Throws Error if no range starts there, or if a call of any transport holds it.
+    void remove(const std::byte* start);
 
     /// Whether any of the registered memory is a dma-buf. It takes no lock.
     [[nodiscard]] bool has_dmabuf() const noexcept {
@@ -76,30 +83,55 @@ public:
     /// The range of the first dma-buf that `piece` overlaps; empty if there is none.
     [[nodiscard]] XPRTRDMA_SLOW_PATH Bytes dmabuf_under(Bytes piece) const noexcept;
 
-    /// On a device that was attached after the memory was added, this is what pins it.
-    Found look_up(DomainRegions& device, std::uint64_t address) noexcept;
-    /// Changes with every add() and remove(), after which earlier answers of look_up() are void.
-    [[nodiscard]] std::uint64_t generation() const noexcept {
-        return generation_.load(std::memory_order_acquire);
-    }
+    /// Memory that was added after `generation` counts as a gap. On a device that was attached
+    /// after the memory was added, this is what pins it.
+    Found look_up(DomainRegions& device, std::uint64_t address, std::uint64_t generation) noexcept;
+    /// Rises with every add() and remove(). It is 0 until the first.
+    [[nodiscard]] std::uint64_t generation() const noexcept { return generation_; }
+    /// Whether add() has been called, even in vain.
+    [[nodiscard]] bool ever_registered() const noexcept { return ever_registered_; }
 
 private:
+    friend class Holder;
+
+    struct Entry {
+        RegisteredMemory memory;
+        /// The first generation that has it.
+        std::uint64_t added = 0;
+        std::map<const Holder*, std::shared_ptr<HoldCount>> counts{};
+    };
+    /// A registered range or a gap, as one Holder knows it.
+    struct Stretch {
+        std::uint64_t start = 0;
+        std::uint64_t end = 0;
+        /// Null in a gap.
+        std::shared_ptr<HoldCount> count{};
+        bool is_dmabuf = false;
+    };
+
+    /// Needs the lock. Throws std::bad_alloc.
+    Stretch stretch_at(std::uint64_t address, const Holder& holder);
+    void forget(const Holder& holder) noexcept;
+    Entry* entry_at(std::uint64_t address, std::uint64_t& start, std::uint64_t& end) noexcept;
     Failure pin(DomainRegions& device, const RegisteredMemory& memory,
                 const Region*& region) noexcept;
     Failure back(const DomainRegions& device, const RegisteredMemory& memory,
                  Registration& into) noexcept;
     void erase(const std::byte* start) noexcept;
 
-    const Settings settings_;
-    Quota quota_;
-    StrategyChoice choice_;
-    std::atomic<std::uint64_t> generation_ = 0;
+    // Warm calls read these, so they have a cache line of their own.
+    alignas(cache_line) std::atomic<std::uint64_t> generation_ = 0;
     std::atomic<std::size_t> dmabufs_ = 0;
+    std::atomic<bool> ever_registered_ = false;
+    std::atomic<const Holder*> counting_holder_ = nullptr;
+    StrategyChoice choice_;
 
+    alignas(cache_line) const Settings settings_;
+    Quota quota_;
     mutable std::mutex mutex_;
     Roster<DomainRegions> devices_;
     /// By start. It is changed under a ForkLock too, since a child reads it without the mutex.
-    std::map<const std::byte*, RegisteredMemory> registered_;
+    std::map<const std::byte*, Entry> registered_;
 };
 
 }  // namespace xprtrdma::mr

@@ -3,23 +3,24 @@
 #include <cerrno>
 
 namespace xprtrdma::mr {
-namespace {
 
-/// `auto` starts with frwr. It never takes prereg, which lends the server more than it was asked.
-const Strategy& first_choice(StrategyWanted wanted) noexcept {
-    if (wanted == StrategyWanted::prereg) {
+// `auto` starts with frwr. It never takes prereg, which lends the server more than it was asked.
+StrategyChoice::StrategyChoice(StrategyWanted wanted) noexcept
+    : state_(wanted == StrategyWanted::frwr     ? State::frwr
+             : wanted == StrategyWanted::fmr    ? State::fmr
+             : wanted == StrategyWanted::prereg ? State::prereg
+                                                : State::trying_frwr) {}
+
+const Strategy& StrategyChoice::current() const noexcept {
+    const State state = state_;
+    if (state == State::prereg) {
         return prereg();
     }
-    return wanted == StrategyWanted::fmr ? fmr() : frwr();
+    return state == State::fmr || state == State::fallen_back ? fmr() : frwr();
 }
 
-}  // namespace
-
-StrategyChoice::StrategyChoice(StrategyWanted wanted) noexcept
-    : strategy_(&first_choice(wanted)), open_(wanted == StrategyWanted::automatic) {}
-
 const Strategy& StrategyChoice::for_device(ProtectionDomain& device) {
-    if (strategy_ == &frwr()) {
+    if (&current() == &frwr()) {
         Window window;
         if (device.allocate_window(window) == 0) {
             device.free_window(window);
@@ -30,16 +31,13 @@ const Strategy& StrategyChoice::for_device(ProtectionDomain& device) {
                         device.name());
         }
     }
-    return *strategy_;
+    return current();
 }
 
-bool StrategyChoice::fall_back() noexcept {
-    if (!open_) {
-        return false;
-    }
-    open_ = false;
-    strategy_ = &fmr();
-    return true;
+StrategyChoice::State StrategyChoice::decide(State verdict) noexcept {
+    State state = state_;
+    return state == State::trying_frwr && state_.compare_exchange_strong(state, verdict) ? verdict
+                                                                                         : state;
 }
 
 }  // namespace xprtrdma::mr

@@ -13,25 +13,28 @@ constexpr std::size_t first_send_slab = 32 * kib;
 
 }  // namespace
 
-DeviceMemory::HeaderPools::HeaderPools(Domain& domain, std::size_t block_size,
-                                       std::size_t largest_call) noexcept
-    : receives(domain, block_size, first_receive_slab, largest_call),
-      sends(domain, block_size, first_send_slab, largest_call) {}
+DeviceMemory::HeaderPools::HeaderPools(Domain& domain, std::size_t largest_call) noexcept
+    : receives(domain, 0, first_receive_slab, largest_call),
+      sends(domain, 0, first_send_slab, largest_call) {}
 
-DeviceMemory::DeviceMemory(ServerMemory& server,
+DeviceMemory::DeviceMemory(const Holder& holder, Quota& quota,
+                           std::shared_ptr<ProtectionDomain> protection_domain,
                            std::shared_ptr<ServerMemory::DomainRegions> device,
                            FaultLog& log) noexcept
     // A payload that starts inside a page, and a small buffer for its headers or its pad.
-    : largest_call_(server.settings().max_payload + 3 * page_size()),
+    : largest_call_(holder.server().settings().max_payload + 3 * page_size()),
+      protection_domain_(std::move(protection_domain)),
       device_(std::move(device)),
-      domain_(device_->protection_domain(), device_->strategy().traits().backing, server.quota()),
-      regions_(server, *device_, log) {}
+      domain_(*protection_domain_, device_->strategy().traits().backing, quota),
+      regions_(holder, *device_, log) {}
 
-DeviceMemory::HeaderPools& DeviceMemory::borrow_header_pools(std::size_t block_size) {
+DeviceMemory::HeaderPools& DeviceMemory::borrow_header_pools(std::size_t receive_size,
+                                                             std::size_t send_size) {
     const auto idle = std::ranges::find(header_pools_, false, &HeaderPools::borrowed);
-    HeaderPools& pools = idle != header_pools_.end()
-                             ? *idle
-                             : header_pools_.emplace_back(domain_, block_size, largest_call_);
+    HeaderPools& pools =
+        idle != header_pools_.end() ? *idle : header_pools_.emplace_back(domain_, largest_call_);
+    pools.receives.set_block_size(receive_size);
+    pools.sends.set_block_size(send_size);
     pools.borrowed = true;
     return pools;
 }
@@ -40,10 +43,6 @@ void DeviceMemory::give_back(HeaderPools& pools) noexcept {
     pools.receives.reset();
     pools.sends.reset();
     pools.borrowed = false;
-}
-
-bool DeviceMemory::in_use() const noexcept {
-    return std::ranges::any_of(header_pools_, &HeaderPools::borrowed);
 }
 
 bool DeviceMemory::trim(Trim how) noexcept {
@@ -57,21 +56,35 @@ bool DeviceMemory::trim(Trim how) noexcept {
     return freed;
 }
 
+void TransportMemory::add(const RegisteredMemory& memory) {
+    try {
+        server_->add(memory);
+    } catch (const Error& error) {
+        if (error.fault().code() != ENOMEM || !trim()) {
+            throw;
+        }
+        server_->add(memory);
+    }
+    // Calls that are waiting can then use it.
+    holder_.catch_up();
+}
+
 DeviceMemory& TransportMemory::on(const std::shared_ptr<ProtectionDomain>& domain) {
     std::shared_ptr<ServerMemory::DomainRegions> device = server_->attach(domain);
     for (const std::unique_ptr<DeviceMemory>& known : devices_) {
-        if (&known->device() == device.get()) {
+        if (&known->device() == device.get() &&
+            &known->domain().protection_domain() == domain.get()) {
             return *known;
         }
     }
     return *devices_.emplace_back(
-        std::make_unique<DeviceMemory>(*server_, std::move(device), log_));
+        std::make_unique<DeviceMemory>(holder_, quota_, domain, std::move(device), log_));
 }
 
 void TransportMemory::release_obsolete() noexcept {
     std::erase_if(devices_, [&](const std::unique_ptr<DeviceMemory>& memory) {
         const ServerMemory::DomainRegions& device = memory->device();
-        return !memory->in_use() &&
+        return memory->users == 0 &&
                (device.protection_domain().lost() || &device.strategy() != &server_->strategy());
     });
 }
@@ -100,7 +113,7 @@ TransportMemory::Prospect TransportMemory::ask_others(const Failure& failure) no
         !process_.has_room(failure.size, returnable)) {
         return Prospect::none;
     }
-    return process_.claim(server_->quota()) ? Prospect::next_in_line : Prospect::behind_another;
+    return process_.claim(quota_) ? Prospect::next_in_line : Prospect::behind_another;
 }
 
 }  // namespace xprtrdma::mr

@@ -20,51 +20,70 @@ class DeviceMemory : Immovable {
 public:
     /// The send and receive buffers of one connection. They wait here between connections.
     struct HeaderPools {
-        HeaderPools(Domain& domain, std::size_t block_size, std::size_t largest_call) noexcept;
+        HeaderPools(Domain& domain, std::size_t largest_call) noexcept;
 
         HeaderPool receives;
         HeaderPool sends;
         bool borrowed = false;
     };
 
-    DeviceMemory(ServerMemory& server, std::shared_ptr<ServerMemory::DomainRegions> device,
-                 FaultLog& log) noexcept;
+    /// `device` is what the ServerMemory attached for this protection domain.
+    DeviceMemory(const Holder& holder, Quota& quota,
+                 std::shared_ptr<ProtectionDomain> protection_domain,
+                 std::shared_ptr<ServerMemory::DomainRegions> device, FaultLog& log) noexcept;
 
     [[nodiscard]] const ServerMemory::DomainRegions& device() const noexcept { return *device_; }
     [[nodiscard]] Domain& domain() noexcept { return domain_; }
     [[nodiscard]] RegionCache& regions() noexcept { return regions_; }
 
     /// Throws std::bad_alloc.
-    HeaderPools& borrow_header_pools(std::size_t block_size);
+    HeaderPools& borrow_header_pools(std::size_t receive_size, std::size_t send_size);
     /// The queue pair that used them has been destroyed.
     static void give_back(HeaderPools& pools) noexcept;
-    [[nodiscard]] bool in_use() const noexcept;
 
     /// Frees idle slabs and buffers. False if there were none.
     bool trim(Trim how) noexcept;
 
     /// Whether a connection has shown that the strategy works on this device.
     bool probed = false;
+    /// How many connections and Stagings have it. It is not freed before they are gone.
+    unsigned users = 0;
 
 private:
     std::size_t largest_call_;
+    std::shared_ptr<ProtectionDomain> protection_domain_;
     std::shared_ptr<ServerMemory::DomainRegions> device_;
     Domain domain_;
     RegionCache regions_;
     std::deque<HeaderPools> header_pools_;
 };
 
-/// One transport's use of its server's memory: a DeviceMemory for each device that it has connected
-/// through. That stays until the device is lost or the transport is closed.
+/// One transport's memory: its quota, its holds on the registered memory, and a DeviceMemory for
+/// each device that it has connected through. That stays until the device is lost or the transport
+/// is closed.
 class TransportMemory : Immovable {
 public:
     TransportMemory(std::shared_ptr<ServerMemory> server, FaultLog& log) noexcept
         : server_(std::move(server)),
           process_(server_->quota().process()),
-          user_(process_, server_->quota()),
+          quota_(server_->settings().max_pinned, process_),
+          user_(process_, quota_),
+          holder_(*server_),
           log_(log) {}
 
     [[nodiscard]] ServerMemory& server() const noexcept { return *server_; }
+    [[nodiscard]] Holder& holder() noexcept { return holder_; }
+    [[nodiscard]] const Holder& holder() const noexcept { return holder_; }
+    /// As Quota::write_to. Of several clones, only one counts the memory that they share.
+    void write_to(Counters& counters) const noexcept {
+        quota_.write_to(counters);
+        if (server_->ever_registered() && holder_.counts_registered_memory()) {
+            server_->quota().add_to(counters);
+        }
+    }
+
+    /// As ServerMemory::add, but it frees idle buffers if they are in the way.
+    void add(const RegisteredMemory& memory);
 
     /// Throws Error if the device lacks the strategy.
     DeviceMemory& on(const std::shared_ptr<ProtectionDomain>& domain);
@@ -82,7 +101,7 @@ public:
     /// After each round of processing, gives back what the rest of the process may need.
     void end_round(bool calls_in_flight, bool idle) noexcept {
         user_.set_busy(calls_in_flight);
-        if (process_.claimed_by_another(server_->quota())) {
+        if (process_.claimed_by_another(quota_)) {
             trim();
         } else if (idle && process_.crowded()) {
             trim(Trim::spares);
@@ -96,14 +115,16 @@ public:
     /// transports for it. See LockedMemory.
     enum class Prospect : std::uint8_t { none, next_in_line, behind_another };
     Prospect ask_others(const Failure& failure) noexcept;
-    void stop_asking() noexcept { process_.withdraw_claim(server_->quota()); }
+    void stop_asking() noexcept { process_.withdraw_claim(quota_); }
 
 private:
     XPRTRDMA_SLOW_PATH bool trim(Trim how) noexcept;
 
     std::shared_ptr<ServerMemory> server_;
     LockedMemory& process_;
+    Quota quota_;
     LockedMemory::User user_;
+    Holder holder_;
     FaultLog& log_;
     std::vector<std::unique_ptr<DeviceMemory>> devices_;
 };

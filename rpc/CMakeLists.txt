@@ -13,6 +13,7 @@ xprtrdma_layer(rpc AS_ONE USES xprtrdma_xprt SOURCES
     binding/nfs/version4.cpp
     client/callback_programs.cpp
     client/client.cpp
+    client/client_opening.cpp
     client/client_status.cpp
     client/dmabufs.cpp
     client/expectation.cpp

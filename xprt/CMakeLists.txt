@@ -1,6 +1,5 @@
 xprtrdma_layer(xprt AS_ONE SMALL_FRAMES USES xprtrdma_mr SOURCES
     receive_ring.cpp
-    requester/call_memory_index.cpp
     requester/call_queue.cpp
     requester/call_table.cpp
     requester/connection.cpp
@@ -15,7 +14,6 @@ xprtrdma_layer(xprt AS_ONE SMALL_FRAMES USES xprtrdma_mr SOURCES
     requester/transport.cpp
     requester/transport_ping.cpp
     requester/transport_recovery.cpp
-    requester/transport_register.cpp
     requester/transport_reports.cpp
     requester/transport_shortage.cpp
     requester/transport_timeouts.cpp

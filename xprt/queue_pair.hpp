@@ -10,6 +10,10 @@
 #include "base/fault.hpp"
 #include "mr/protection_domain.hpp"
 
+namespace xprtrdma {
+class Poller;
+}
+
 namespace xprtrdma::xprt {
 
 struct QueueSizes {
@@ -197,6 +201,10 @@ struct Route {
 class Provider : Immovable {
 public:
     virtual ~Provider() = default;
+
+    /// Another, for a transport on another thread, whose connections can use the same registered
+    /// memory. Any thread may call this.
+    [[nodiscard]] virtual std::unique_ptr<Provider> clone(Poller& poller) const = 0;
 
     virtual std::unique_ptr<QueuePair> connect(const Route& route) = 0;
     virtual std::unique_ptr<Listener> listen(const Address& address) = 0;

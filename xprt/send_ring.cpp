@@ -5,9 +5,6 @@ namespace {
 
 /// A completion can cost a wake-up, so up to this many held blocks share one.
 constexpr std::uint32_t blocks_per_signal = 24;
-/// Each Send begins on a cache line, so that none shares one with a Send that the device is
-/// reading.
-constexpr std::size_t cache_line = 64;
 
 }  // namespace
 
@@ -16,6 +13,7 @@ void SendRing::send(std::size_t length, std::optional<std::uint32_t> invalidate)
     queue_pair_.send({{unused_.first(length), open_->lkey}, invalidate, inline_data});
     counters_.inline_sends += inline_data ? 1 : 0;
     open_->request = ++staged_;
+    // No Send shares a cache line with one that the device is reading.
     unused_ = unused_.subspan(round_up(length, cache_line));
     // If it stayed open, its slab could not be freed.
     if (open_->extra) {

@@ -1,16 +1,24 @@
 #pragma once
 
+#include <algorithm>
+
 #include "base/log.hpp"
 #include "base/timer.hpp"
 #include "mr/settings.hpp"
 
 namespace xprtrdma::xprt {
 
+/// A smaller buffer would save little, and would be too short for a peer that ignores a small
+/// threshold. It is also what Linux uses.
+constexpr std::size_t usual_buffer_size = 4 * kib;
+
 /// What the options say to a transport or a responder.
 struct Settings {
     mr::Settings memory;
-    /// The size of send and receive buffers; a multiple of 1 KiB.
-    std::size_t inline_size = 4 * kib;
+    /// The inline threshold that is offered, for both directions; a multiple of 1 KiB.
+    std::size_t inline_size = 8 * kib;
+    /// The size of receive buffers for a peer that does not say how much it may send.
+    std::size_t unagreed_receive_size = usual_buffer_size;
     /// Credits: what a requester asks for on each connection, and what a responder grants.
     std::uint32_t slots = 128;
     Duration connect_timeout = std::chrono::seconds(10);
@@ -33,6 +41,11 @@ struct Settings {
     std::uint32_t max_connections = 256;
     /// The longest RPC call or reply.
     std::size_t max_message = 4 * mib + 4 * kib;
+
+    /// The size of the buffers for messages of up to `agreed` bytes.
+    [[nodiscard]] std::size_t buffer_size(std::size_t agreed) const noexcept {
+        return std::min(inline_size, std::max(agreed, usual_buffer_size));
+    }
 };
 
 }  // namespace xprtrdma::xprt

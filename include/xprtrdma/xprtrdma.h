@@ -7,16 +7,17 @@
  * pointer gives NULL and sets errno. xprtrdma_last_error() then has the cause and the remedy.
  *
  * Threads. A transport from xprtrdma_open() belongs to one thread at a time and takes no lock.
- * One from clnt_rdma_transport() may be used by any thread. Functions that take no transport may
- * be called from any thread.
+ * xprtrdma_clone() makes one for each further thread. One from clnt_rdma_transport() may be used
+ * by any thread. Functions that take no transport may be called from any thread.
  *
  * Fork. In a child process, a transport from xprtrdma_open() refuses with EPERM: close it, and open
  * another. The transport of a CLIENT or a libnfs context connects anew on first use. Its counters
  * start again, and registered memory stays registered. Neither disturbs the parent's connections.
  *
- * Cancellation. xprtrdma_open() and xprtrdma_process() are cancellation points. The other functions
- * here are not, and callbacks run with cancellation disabled. Unfinished calls outlive a cancelled
- * thread: if they use its stack, cancel them or close the transport in a cleanup handler.
+ * Cancellation. xprtrdma_open(), xprtrdma_clone() and xprtrdma_process() are cancellation points.
+ * The other functions here are not, and callbacks run with cancellation disabled. Unfinished calls
+ * outlive a cancelled thread: if they use its stack, cancel them or close the transport in a
+ * cleanup handler.
  *
  * Buffers. Unless a function says otherwise, it has finished with its arguments when it returns.
  *
@@ -54,10 +55,21 @@ struct xprtrdma_transport;
 XPRTRDMA_API struct xprtrdma_transport* xprtrdma_open(const char* host, const char* options);
 
 /*
+ * Another transport to the same server, with the same options, for another thread. It has its own
+ * connections and XIDs, and shares registered memory. They may be closed in any order. It connects
+ * as xprtrdma_open() does, and has no callback program and no watcher of connections.
+ *
+ * Any thread may call this while `transport` is in use, so let each thread make its own. Memory is
+ * registered and deregistered through any of them, for all of them. A CLIENT's transport can be
+ * cloned too. EOPNOTSUPP: the transport is libnfs's.
+ */
+XPRTRDMA_API struct xprtrdma_transport* xprtrdma_clone(struct xprtrdma_transport* transport);
+
+/*
  * Ends every unfinished call with ECANCELED, through its callback, and frees the transport. All
- * memory is the caller's again. NULL is ignored. It does nothing but set errno and the last error
- * in one of the transport's callbacks (EDEADLK), or for a transport that xprtrdma_open() did not
- * make (EINVAL).
+ * memory is the caller's again, except that what is registered stays so while a clone is open. NULL
+ * is ignored. It does nothing but set errno and the last error in one of the transport's callbacks
+ * (EDEADLK), or for the transport of a CLIENT or a libnfs context (EINVAL).
  */
 XPRTRDMA_API void xprtrdma_close(struct xprtrdma_transport* transport);
 
@@ -151,9 +163,10 @@ XPRTRDMA_API int xprtrdma_cancel(struct xprtrdma_transport* transport, uint32_t 
 
 /*
  * Payloads inside this writable memory are then used in place, whatever their size. It must stay
- * mapped until it is deregistered or the transport is closed. This gives the server no access:
- * each call lends only its own payload. With strategy=prereg, however, the server can read and
- * write all of it at any time. Ranges must not overlap. It stays registered across reconnects.
+ * mapped until it is deregistered, or the transport and its clones are closed. This gives the
+ * server no access: each call lends only its own payload. With strategy=prereg, however, the server
+ * can read and write all of it at any time. Ranges must not overlap. It stays registered across
+ * reconnects.
  */
 XPRTRDMA_API int xprtrdma_register(struct xprtrdma_transport* transport, void* memory,
                                    size_t length);
@@ -173,7 +186,7 @@ XPRTRDMA_API int xprtrdma_register(struct xprtrdma_transport* transport, void* m
 XPRTRDMA_API int xprtrdma_register_dmabuf(struct xprtrdma_transport* transport, void* address,
                                           size_t length, int fd, uint64_t offset);
 
-/* `memory` is what was registered. -EBUSY: a call is using it. */
+/* `memory` is what was registered. -EBUSY: a call is using it, here or on a clone. */
 XPRTRDMA_API int xprtrdma_deregister(struct xprtrdma_transport* transport, void* memory);
 
 /* ---- Other RPC programs ---- */

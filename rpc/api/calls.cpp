@@ -51,6 +51,12 @@ xprtrdma_transport* xprtrdma_open(const char* host, const char* options) {
     return transport;
 }
 
+xprtrdma_transport* xprtrdma_clone(xprtrdma_transport* transport) {
+    xprtrdma_transport* clone = nullptr;
+    guarded_cancellable([&] { clone = client_of(transport).clone().release(); });
+    return clone;
+}
+
 void xprtrdma_close(xprtrdma_transport* transport) {
     if (transport == nullptr) {
         return;

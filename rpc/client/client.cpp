@@ -1,13 +1,12 @@
+// How a Client makes calls, and waits for them.
+
 #include "rpc/client/client.hpp"
 
 #include <fcntl.h>
 
 #include <climits>
-#include <random>
-#include <tuple>
 
 #include "rpc/client/expectation.hpp"
-#include "rpc/client/routes.hpp"
 
 namespace xprtrdma::rpc {
 namespace {
@@ -17,128 +16,7 @@ using namespace std::chrono_literals;
 /// While spinning finds every reply, timers and connection events are looked at this often.
 constexpr Duration poll_interval = 100ms;
 
-/// Linux's duplicate reply cache does not tell the processes of a host apart, so each starts
-/// elsewhere.
-std::uint32_t random_xid() {
-    return std::random_device()();
-}
-
-/// Whether to fall back is known only when the first attempts have ended, so that outranks `bg`.
-xprt::Transport::State first_state(const Options& options) noexcept {
-    return options.background && options.fallback == Fallback::none
-               ? xprt::Transport::State::background
-               : xprt::Transport::State::opening;
-}
-
 }  // namespace
-
-Client::Engine::Engine(Client& client, const xprt::RoutePlan& routes,
-                       std::shared_ptr<mr::ServerMemory> memory, xprt::Transport::State initial)
-    : threads(client.kind_ == Kind::shared),
-      provider(open_provider(client.options_.provider, client.options_.provider_settings, poller)),
-      publisher(Publisher::open(routes, client.options_)),
-      transport(client.options_.transport, routes, std::move(memory),
-                {*provider, timer, wakeup, client, publisher.get()}, initial) {
-    if (publisher) {
-        timer.be_exact();
-    }
-}
-
-Client::Client(const xprt::RoutePlan& routes, Options options, Kind kind)
-    : options_(std::move(options)),
-      kind_(kind),
-      next_xid_(random_xid()),
-      engine_(
-          std::make_unique<Engine>(*this, routes,
-                                   std::make_shared<mr::ServerMemory>(
-                                       options_.transport.memory, mr::LockedMemory::of_process()),
-                                   first_state(options_))),
-      draw_new_xid_([this] { next_xid_ = random_xid(); }) {}
-
-Client::Owner Client::open(const char* host, const Options& options, Kind kind) {
-    check_outside_log();
-    const xprt::RoutePlan routes = plan_paths(required(host, "the host"), options);
-    const CancelGuard no_cancel;
-    Owner client = [&] {
-        // The first client also sets up what the whole process shares.
-        const ForkLock lock;
-        return Owner(new Client(routes, options, kind));
-    }();
-    xprt::Transport& transport = client->transport();
-    while (transport.state() == xprt::Transport::State::opening) {
-        no_cancel.point().during([&] { client->engine_->poller.poll(-1); });
-        transport.process(false);
-    }
-    if (transport.state() == xprt::Transport::State::closed) {
-        const Fault& fault = transport.last_fault();
-        if (tries_url_port(options) && routes.front().front().server.port() == options.url_port) {
-            throw Error(fault.code(), "the URL's port, %u, did not work, nor did the usual one: %s",
-                        options.url_port, fault.text());
-        }
-        throw Error(fault);
-    }
-    return client;
-}
-
-bool Client::may_close(const char* function, Kind kind) const noexcept {
-    if (kind != kind_) {
-        last_error().set(EINVAL,
-                         "%s did nothing: the transport belongs to a CLIENT or a libnfs context; "
-                         "destroy that instead",
-                         function);
-    } else if (in_callback()) {
-        last_error().set(EDEADLK,
-                         "%s did nothing: a callback cannot close the transport that runs it; "
-                         "close it after the callback has returned",
-                         function);
-    } else {
-        return true;
-    }
-    Log(options_.transport.log).say(Level::error, "%s", last_error().text());
-    failure();
-    return false;
-}
-
-bool Client::in_callback() const noexcept {
-    if (inherited()) {
-        return false;
-    }
-    // A shared client runs XDR routines too, and all of the application's code under its lock.
-    return Log::in_sink() ||
-           (kind_ == Kind::shared ? engine_->threads.held() : engine_->callbacks_running > 0);
-}
-
-void Client::Close::operator()(Client* client) const noexcept {
-    const CancelGuard no_cancel;
-    if (client->inherited()) {
-        std::ignore = client->engine_.release();
-    } else {
-        const LeaderFollower::Guard guard(client->engine_->threads);
-        client->transport().close();
-    }
-    delete client;
-}
-
-/// Does not wait for a connection: calls do, as they would after any other was lost.
-void Client::restart_in_child() {
-    if (kind_ == Kind::plain) {
-        throw Error(EPERM, "a transport cannot be used after fork; open a new one in the child");
-    }
-    xprt::RoutePlan routes;
-    for (const xprt::Path& path : transport().paths()) {
-        routes.push_back(path.routes_to_try());
-    }
-    auto memory =
-        std::make_shared<mr::ServerMemory>(transport().memory(), mr::LockedMemory::of_process());
-    auto engine = std::make_unique<Engine>(
-        *this, routes, std::move(memory),
-        has_connected_ ? xprt::Transport::State::open : xprt::Transport::State::background);
-    std::ignore = engine_.release();
-    engine_ = std::move(engine);
-    if (!callback_programs_.empty()) {
-        transport().accept_callbacks();
-    }
-}
 
 XPRTRDMA_FAST_PATH PendingCall Client::submit(const xprtrdma_call& call, Resend resend,
                                               const History& history) {
@@ -166,6 +44,9 @@ XPRTRDMA_FAST_PATH PendingCall Client::submit(const xprtrdma_call& call, Resend 
     if (code == ESHUTDOWN) {
         throw Error(code, "the transport is being closed");
     }
+    if (code == ENOMEM) {
+        throw std::bad_alloc();
+    }
     return {};
 }
 
@@ -190,6 +71,7 @@ XPRTRDMA_FAST_PATH void Client::complete(xprt::Call& call) noexcept {
         engine_->publisher->count(submission, reply);
     }
 
+    call.holds.release();
     ++engine_->callbacks_running;
     submission.done(submission.context, &reply);
     --engine_->callbacks_running;
@@ -197,7 +79,7 @@ XPRTRDMA_FAST_PATH void Client::complete(xprt::Call& call) noexcept {
 
 /// Under a standing key, the server could change a reply between our checking it and using it.
 void Client::protect_long_reply(xprt::Outcome& outcome) noexcept {
-    if (!transport().memory().strategy().traits().has_standing_keys()) {
+    if (!engine_->memory->strategy().traits().has_standing_keys()) {
         return;
     }
     try {
@@ -211,7 +93,7 @@ void Client::protect_long_reply(xprt::Outcome& outcome) noexcept {
 }
 
 void Client::register_dmabuf(MutableBytes addresses, int fd, std::uint64_t offset) {
-    if (refuses_dmabufs_) {
+    if (serves_libnfs_) {
         throw Error(EOPNOTSUPP,
                     "cannot register a dma-buf for libnfs, which copies payloads; use a CLIENT or "
                     "xprtrdma_submit");

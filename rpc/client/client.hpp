@@ -44,6 +44,9 @@ public:
     /// Returns once one connection is up, or with `bg` at once. It is a cancellation point. Throws
     /// Error.
     static Owner open(const char* host, const Options& options, Kind kind);
+    /// A plain client that shares this one's registered memory, opened in the same way. Any thread
+    /// may call it, with no Use, while another uses this one.
+    Owner clone();
     /// Whether the public `function`, which closes clients of this `kind`, may close this one now.
     /// If not, it logs why and sets this thread's last error. It needs no Use.
     [[nodiscard]] bool may_close(const char* function, Kind kind) const noexcept;
@@ -104,9 +107,11 @@ public:
     void register_memory(MutableBytes memory) { transport().register_memory({memory}); }
     void register_dmabuf(MutableBytes addresses, int fd, std::uint64_t offset);
     void deregister_memory(const std::byte* start) { transport().deregister_memory(start); }
-    [[nodiscard]] Dmabufs dmabufs() const noexcept { return Dmabufs(transport().memory()); }
-    /// For libnfs, which reads and writes payloads itself. Needs no Use, if no other thread has it.
-    void refuse_dmabufs() noexcept { refuses_dmabufs_ = true; }
+    [[nodiscard]] Dmabufs dmabufs() const noexcept {
+        return Dmabufs(transport().memory().holder());
+    }
+    /// It then refuses dma-bufs and clones. Needs no Use, if no other thread has it.
+    void dedicate_to_libnfs() noexcept { serves_libnfs_ = true; }
     /// Counts payload bytes that a front end has copied.
     void count_copied(std::size_t bytes) noexcept {
         transport().own_counters().copied_bytes += bytes;
@@ -133,9 +138,12 @@ public:
 private:
     /// All that belongs to one process. A child leaves its parent's alone, and makes another.
     struct Engine {
+        /// With an `original`, its provider is a clone of that one's.
         Engine(Client& client, const xprt::RoutePlan& routes,
-               std::shared_ptr<mr::ServerMemory> memory, xprt::Transport::State initial);
+               std::shared_ptr<mr::ServerMemory> server_memory, xprt::Transport::State initial,
+               const Engine* original);
 
+        const std::shared_ptr<mr::ServerMemory> memory;
         LeaderFollower threads;
         Bindings bindings;
         std::deque<Submission> submissions;
@@ -155,7 +163,12 @@ private:
         xprt::Transport transport;
     };
 
-    Client(const xprt::RoutePlan& routes, Options options, Kind kind);
+    Client(xprt::RoutePlan routes, Options options, Kind kind, const Engine* original);
+
+    // client_opening.cpp
+    static Owner open(const xprt::RoutePlan& routes, const Options& options, Kind kind,
+                      const Engine* original);
+    [[nodiscard]] xprt::RoutePlan routes_to_try() const;
 
     Engine& own_engine() {
         fork_guard_.renew_if_inherited([this] { restart_in_child(); });
@@ -181,7 +194,9 @@ private:
 
     const Options options_;
     const Kind kind_;
-    bool refuses_dmabufs_ = false;
+    /// What a clone dials. It does not change once the client is open.
+    xprt::RoutePlan routes_;
+    bool serves_libnfs_ = false;
     /// Whether no call has yet shown that the program agrees with a pasted vers= or sec=.
     bool unchecked_ = static_cast<bool>(options_.expected);
     bool has_connected_ = false;

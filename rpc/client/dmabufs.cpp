@@ -8,7 +8,7 @@ Extent Dmabufs::extent_in(const Scatter& memory) const {
     Extent extent;
     std::size_t offset = 0;
     memory.each([&](Bytes piece) {
-        if (const Bytes dmabuf = memory_->dmabuf_under(piece); !dmabuf.empty()) {
+        if (const Bytes dmabuf = under(piece); !dmabuf.empty()) {
             const std::uint64_t start = address_of(piece.data());
             const std::uint64_t first = address_of(dmabuf.data());
             if (start < first || start + piece.size() > first + dmabuf.size()) {

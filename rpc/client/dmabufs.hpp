@@ -3,7 +3,7 @@
 // Calls name a dma-buf by addresses that the processor must not touch. Whatever reads or writes the
 // application's memory asks here first.
 
-#include "mr/server_memory.hpp"
+#include "mr/holder.hpp"
 #include "rpc/binding/binding.hpp"
 
 namespace xprtrdma::rpc {
@@ -12,12 +12,16 @@ namespace xprtrdma::rpc {
 class Dmabufs {
 public:
     Dmabufs() = default;
+    /// For any thread. Each question takes a lock.
     explicit Dmabufs(const mr::ServerMemory& memory) noexcept
         : memory_(&memory), any_(memory.has_dmabuf()) {}
+    /// For the transport's owner.
+    explicit Dmabufs(const mr::Holder& holder) noexcept
+        : memory_(&holder.server()), holder_(&holder), any_(memory_->has_dmabuf()) {}
 
     explicit operator bool() const noexcept { return any_; }
     [[nodiscard]] bool overlap(Bytes piece) const noexcept {
-        return any_ && !piece.empty() && !memory_->dmabuf_under(piece).empty();
+        return any_ && !piece.empty() && !under(piece).empty();
     }
 
     /// From the first to the last byte of `memory` that lies in one; empty if none does. Throws
@@ -28,7 +32,12 @@ public:
     [[nodiscard]] bool hold_item_of(const Scatter& call, Bindings& bindings) const;
 
 private:
+    [[nodiscard]] Bytes under(Bytes piece) const noexcept {
+        return holder_ != nullptr ? holder_->dmabuf_under(piece) : memory_->dmabuf_under(piece);
+    }
+
     const mr::ServerMemory* memory_ = nullptr;
+    const mr::Holder* holder_ = nullptr;
     bool any_ = false;
 };
 

@@ -125,7 +125,7 @@ void Publisher::refresh(const xprt::Transport& transport) noexcept {
     if (figures_.queued > 0) {
         figures_.oldest_queued = nanoseconds_of(transport.oldest_queued());
     }
-    transport.memory().quota().write_to(figures_.counters.front());
+    transport.memory().write_to(figures_.counters.front());
 }
 
 ProcedureFigures& Publisher::row_for(const CallShape& shape) noexcept {

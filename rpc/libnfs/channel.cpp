@@ -54,7 +54,7 @@ void Channel::open(const std::string& server, int socket) {
     if (!client_ || server != server_) {
         close_transport();
         client_ = rpc::Client::open(server.c_str(), options_, rpc::Client::Kind::shared);
-        client_->refuse_dmabufs();
+        client_->dedicate_to_libnfs();
         open_client_ = client_.get();
         server_ = server;
         buffers_.bind(*client_, memlock_limit());

@@ -46,6 +46,13 @@ constexpr Place provider = member<void, &Options::provider_settings, field>;
 constexpr Place soft{[](const Options& options) { return std::uint64_t{!options.transport.hard}; },
                      [](Options& options, std::uint64_t on) { options.transport.hard = on == 0; }};
 
+/// Whoever names a size may know that a peer which says nothing sends that much.
+constexpr Place inline_size{
+    [](const Options& options) { return std::uint64_t{options.transport.inline_size}; },
+    [](Options& options, std::uint64_t size) {
+        options.transport.inline_size = options.transport.unagreed_receive_size = size;
+    }};
+
 constexpr Values flag{Form::flag};
 constexpr Values addresses{Form::addresses, 1, 16};
 
@@ -113,8 +120,8 @@ constexpr Option table[] = {
     {"maxqueue", number(1, 1048576), transport<&Settings::max_queue>,
      "Unfinished calls, sent or not."},
     {"inline", {Form::kibibytes, xprt::min_inline_size, xprt::max_inline_size},
-     transport<&Settings::inline_size>,
-     "The size of send and receive buffers.", true},
+     inline_size,
+     "The longest message to send or receive without chunks, if the peer agrees.", true},
     {"peer_inline", {Form::kibibytes, xprt::min_inline_size, xprt::max_inline_size},
      transport<&Settings::peer_inline_size>,
      "The size of the server's buffers, if it does not say; inline is still the limit."},

@@ -66,7 +66,7 @@ BOOST_AUTO_TEST_CASE(records_each_page_that_an_unaligned_run_touches) {
 BOOST_AUTO_TEST_CASE(adjacent_segments_merge_and_a_hole_starts_the_next_mw) {
     for (const Strategy* strategy : every_strategy) {
         Rig rig(*strategy);
-        rig.server.add({rig.memory.memory()});
+        rig.add({rig.memory.memory()});
         BOOST_REQUIRE(rig.lend({rig.piece(5, 100), rig.piece(105, 9000), rig.piece(0, 0),
                                 rig.piece(9105, 1), rig.piece(9107, 50), rig.piece(0, 5)}));
         BOOST_TEST(rig.segments() == (Sizes{5, 9101, 9107, 50, 0, 5}));
@@ -110,7 +110,7 @@ BOOST_AUTO_TEST_CASE(more_than_16_segments_are_copied) {
 BOOST_AUTO_TEST_CASE(scattered_pages_are_one_segment_where_the_device_maps_page_lists) {
     for (const Strategy* strategy : every_strategy) {
         Rig rig(*strategy, {}, true);
-        rig.server.add({rig.memory.memory()});
+        rig.add({rig.memory.memory()});
         std::vector<iovec> parts{rig.piece(100, page - 100)};
         std::vector<std::uint64_t> expected{address_of(rig.memory.memory().data())};
         for (std::size_t i = 1; i < 16; ++i) {

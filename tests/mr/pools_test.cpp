@@ -58,9 +58,9 @@ BOOST_AUTO_TEST_CASE(a_refused_deregistration_is_no_fence_and_costs_no_quota) {
         device.gone = true;
         BOOST_CHECK(Lender::unmap(loan, queue, counters.local_invalidations) == Unmapped::refused);
         refusing.take_back(loan);
-        BOOST_CHECK_EQUAL(server.quota().used(), mib);
+        BOOST_CHECK_EQUAL(quota.used(), mib);
     }
-    BOOST_CHECK_EQUAL(server.quota().used(), 0U);
+    BOOST_CHECK_EQUAL(quota.used(), 0U);
 }
 
 BOOST_AUTO_TEST_CASE(only_the_first_slab_of_headers_outlasts_a_trim) {
@@ -76,10 +76,10 @@ BOOST_AUTO_TEST_CASE(only_the_first_slab_of_headers_outlasts_a_trim) {
         pool.give_back(*block);
     }
     BOOST_CHECK(pool.trim());
-    BOOST_CHECK_EQUAL(server.quota().used(), (16 + 128) * kib);
+    BOOST_CHECK_EQUAL(quota.used(), (16 + 128) * kib);
     pool.give_back(still_in_use);
     BOOST_CHECK(pool.trim() && !pool.trim());
-    BOOST_CHECK_EQUAL(server.quota().used(), 16 * kib);
+    BOOST_CHECK_EQUAL(quota.used(), 16 * kib);
 }
 
 BOOST_AUTO_TEST_SUITE_END()

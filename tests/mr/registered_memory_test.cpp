@@ -12,7 +12,7 @@ namespace {
 void add_as_dmabuf(Rig& rig, std::uint64_t offset) {
     const MutableBytes range = rig.memory.memory();
     BOOST_REQUIRE_EQUAL(mprotect(range.data(), range.size(), PROT_NONE), 0);
-    rig.server.add({range, std::make_shared<Descriptor>(), offset});
+    rig.add({range, std::make_shared<Descriptor>(), offset});
 }
 
 }  // namespace
@@ -20,17 +20,17 @@ void add_as_dmabuf(Rig& rig, std::uint64_t offset) {
 BOOST_FIXTURE_TEST_SUITE(registered_memory, Rig)
 
 BOOST_AUTO_TEST_CASE(is_pinned_once_for_each_device_and_cannot_overlap) {
-    server.add({memory.memory().subspan(10, 10)});
+    add({memory.memory().subspan(10, 10)});
     for (const std::size_t start : {1, 10, 19}) {
-        BOOST_CHECK_THROW(server.add({memory.memory().subspan(start, 10)}), Error);
+        BOOST_CHECK_THROW(add({memory.memory().subspan(start, 10)}), Error);
     }
-    server.add({memory.memory().first(10)});
+    add({memory.memory().first(10)});
     BOOST_CHECK(server.attach(books).get() == &on_device.device());
     BOOST_CHECK_EQUAL(device.made, 2U);
 
     const auto later = std::make_shared<Books>();
     {
-        DeviceMemory second(server, server.attach(later), log);
+        DeviceMemory second(holder, quota, later, server.attach(later), log);
         BOOST_CHECK_EQUAL(later->made, 0U);
         for (int use = 0; use < 2; ++use) {
             BOOST_CHECK(second.regions().find(memory.memory().first(10)).region != nullptr);
@@ -42,10 +42,10 @@ BOOST_AUTO_TEST_CASE(is_pinned_once_for_each_device_and_cannot_overlap) {
 }
 
 BOOST_AUTO_TEST_CASE(that_a_later_device_refuses_is_reported) {
-    server.add({memory.memory()});
+    add({memory.memory()});
     const auto later = std::make_shared<Books>();
     later->unpinnable = memory.memory().data();
-    DeviceMemory second(server, server.attach(later), log);
+    DeviceMemory second(holder, quota, later, server.attach(later), log);
     BOOST_CHECK(second.regions().find(memory.memory()).region == nullptr);
     BOOST_CHECK_EQUAL(log.latest().code(), EFAULT);
     server.quota().write_to(counters);
@@ -65,7 +65,7 @@ BOOST_AUTO_TEST_CASE(in_a_dmabuf_is_lent_in_place_with_no_window_and_counts_agai
         BOOST_CHECK(pinned.dmabuf_offset == 3 * page + (standing ? 0 : 7));
         BOOST_CHECK_EQUAL(pinned.memory.size(), standing ? 5 * mib : 1);
         BOOST_CHECK_EQUAL(allows(pinned.access, Access::remote_read), standing);
-        BOOST_CHECK_EQUAL(rig.server.quota().used(), 0U);
+        BOOST_CHECK_EQUAL(rig.quota.used(), 0U);
         rig.give_back();
         BOOST_CHECK_EQUAL(rig.device.live_regions, 1);
     }
@@ -90,7 +90,7 @@ BOOST_AUTO_TEST_CASE(in_a_dmabuf_is_refused_by_a_device_that_takes_none) {
     add_as_dmabuf(*this, 0);
     const auto later = std::make_shared<Books>();
     later->has_dmabuf = false;
-    DeviceMemory second(server, server.attach(later), log);
+    DeviceMemory second(holder, quota, later, server.attach(later), log);
     Lender other(second.domain(), second.regions(), frwr(), {}, false, counters);
     const iovec part = piece(0, 100);
     const Failure refusal = other.lend_dmabuf(loan, Scatter({&part, 1}), Access::remote_read);

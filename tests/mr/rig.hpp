@@ -103,7 +103,8 @@ struct Rig {
                  bool page_lists = false)
         : books(std::make_shared<Books>()),
           server(with(strategy, settings), process),
-          on_device(server, attach(page_lists), log),
+          quota(settings.max_pinned, process),
+          on_device(holder, quota, books, attach(page_lists), log),
           lender(domain, on_device.regions(), strategy, settings,
                  strategy.traits().remote_invalidation, counters) {}
     ~Rig() { give_back(); }
@@ -111,6 +112,10 @@ struct Rig {
     std::shared_ptr<ServerMemory::DomainRegions> attach(bool page_lists) {
         device.has_page_lists = page_lists;
         return server.attach(books);
+    }
+    void add(const RegisteredMemory& range) {
+        server.add(range);
+        holder.catch_up();
     }
     bool lend(std::vector<iovec> given, Access access = Access::remote_read) {
         parts = std::move(given);
@@ -148,6 +153,8 @@ struct Rig {
     FaultLog log;
     Unlimited process;
     ServerMemory server;
+    Holder holder{server};
+    Quota quota;
     DeviceMemory on_device;
     Domain& domain = on_device.domain();
     Failure failure;

@@ -10,7 +10,7 @@ BOOST_AUTO_TEST_SUITE(strategies)
 
 BOOST_AUTO_TEST_CASE(fmr_registers_exactly_the_payload_in_one_direction) {
     Rig rig(fmr());
-    rig.server.add({rig.memory.memory()});
+    rig.add({rig.memory.memory()});
     for (const Access access : {Access::remote_read, Access::remote_write}) {
         BOOST_REQUIRE(rig.lend({rig.piece(7, 5000)}, access));
         Lender::post(rig.loan, rig.queue);
@@ -33,7 +33,7 @@ BOOST_AUTO_TEST_CASE(fmr_registers_exactly_the_payload_in_one_direction) {
 
 BOOST_AUTO_TEST_CASE(frwr_binds_a_window_and_invalidates_each_key_once) {
     Rig rig;
-    rig.server.add({rig.memory.memory()});
+    rig.add({rig.memory.memory()});
     BOOST_REQUIRE(rig.lend({rig.piece(7, 5000), rig.piece(6000, 1)}, Access::remote_write));
     Lender::post(rig.loan, rig.queue);
     BOOST_REQUIRE_EQUAL(rig.queue.binds.size(), 2U);
@@ -52,7 +52,7 @@ BOOST_AUTO_TEST_CASE(frwr_binds_a_window_and_invalidates_each_key_once) {
 
 BOOST_AUTO_TEST_CASE(prereg_names_a_standing_key_and_asks_nothing_of_the_device) {
     Rig rig(prereg());
-    rig.server.add({rig.memory.memory().first(mib)});
+    rig.add({rig.memory.memory().first(mib)});
     rig.take_buffer(5000).reset();
     for (const Access access : {Access::remote_read, Access::remote_write}) {
         // Registered memory, and then plain memory, which is copied through the pool.
@@ -116,8 +116,8 @@ BOOST_AUTO_TEST_CASE(plain_memory_is_copied_up_to_the_crossover_and_pinned_beyon
 
 BOOST_AUTO_TEST_CASE(a_window_never_spans_two_regions) {
     Rig rig;
-    rig.server.add({rig.memory.memory().first(page)});
-    rig.server.add({rig.memory.memory().subspan(page, page)});
+    rig.add({rig.memory.memory().first(page)});
+    rig.add({rig.memory.memory().subspan(page, page)});
     BOOST_REQUIRE(rig.lend({rig.piece(0, page), rig.piece(page, page)}));
     BOOST_TEST(rig.segments() == (Sizes{0, page, page, page}));
     rig.give_back();

@@ -216,6 +216,7 @@ public:
         MUST(links.empty() && pinned == 0 && exposed.empty() && standing.empty());
     }
 
+    std::unique_ptr<xprt::Provider> clone(Poller&) const override { return nullptr; }
     std::unique_ptr<xprt::QueuePair> connect(const xprt::Route& route) override;
     std::unique_ptr<xprt::Listener> listen(const Address&) override { return nullptr; }
     std::unique_ptr<xprt::Listener> listen_in_child(const Address&, const Descriptor&) override {

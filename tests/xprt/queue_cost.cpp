@@ -155,6 +155,7 @@ private:
     void complete(xprt::Call& call) noexcept override {
         MUST(call.outcome.fault.code() == expected_);
         ++completed_;
+        call.holds.release();
         if (deregisters_) {
             auto& message = static_cast<Record&>(call).message;
             transport_->register_memory({message});

@@ -370,6 +370,7 @@ void Rig::check_failure(const Job& job) const {
 }
 
 void Rig::complete(xprt::Call& call) noexcept {
+    call.holds.release();
     Job& job = *static_cast<Record&>(call).job;
     const xprt::Outcome& outcome = call.outcome;
     acting_on_.reset();

@@ -5,6 +5,7 @@ xprtrdma_layer(iwarp AS_ONE SMALL_FRAMES USES xprtrdma_base PkgConfig::isal SOUR
     mpa.cpp
     protection_domain.cpp
     receiver.cpp
+    shared_regions.cpp
     socket.cpp
     stream.cpp
     stream_setup.cpp

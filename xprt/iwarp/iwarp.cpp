@@ -3,6 +3,7 @@
 #include <fcntl.h>
 
 #include "xprt/iwarp/listener.hpp"
+#include "xprt/iwarp/shared_regions.hpp"
 #include "xprt/iwarp/stream.hpp"
 
 namespace xprtrdma::xprt::iwarp {
@@ -10,13 +11,18 @@ namespace {
 
 class TcpProvider final : public Provider {
 public:
-    TcpProvider(const ProviderSettings& settings, Poller& poller)
-        : settings_(settings), poller_(poller) {}
+    TcpProvider(const ProviderSettings& settings, Poller& poller,
+                std::shared_ptr<SharedRegions> regions)
+        : settings_(settings), poller_(poller), regions_(std::move(regions)) {}
+
+    std::unique_ptr<Provider> clone(Poller& poller) const override {
+        return std::make_unique<TcpProvider>(settings_, poller, regions_);
+    }
 
     std::unique_ptr<QueuePair> connect(const Route& route) override {
         std::shared_ptr<ProtectionDomain> domain = domain_.lock();
         if (!domain) {
-            domain_ = domain = std::make_shared<ProtectionDomain>();
+            domain_ = domain = std::make_shared<ProtectionDomain>(regions_);
         }
         const ForkLock lock;
         return std::make_unique<Stream>(Role::initiator, open_socket(route, settings_.tos),
@@ -37,13 +43,14 @@ public:
 private:
     ProviderSettings settings_;
     Poller& poller_;
+    std::shared_ptr<SharedRegions> regions_;
     std::weak_ptr<ProtectionDomain> domain_;
 };
 
 }  // namespace
 
 std::unique_ptr<Provider> open(const ProviderSettings& settings, Poller& poller) {
-    return std::make_unique<TcpProvider>(settings, poller);
+    return std::make_unique<TcpProvider>(settings, poller, std::make_shared<SharedRegions>());
 }
 
 std::vector<DeviceInfo> devices() {

@@ -5,17 +5,19 @@
 #include <cerrno>
 #include <new>
 
+#include "xprt/iwarp/shared_regions.hpp"
+
 namespace xprtrdma::xprt::iwarp {
 namespace {
 
 using mr::Access;
 
 constexpr std::size_t first_slots = 64;
-/// Leaves fifteen of every sixteen 24-bit indexes unused.
+/// Leaves seven of every eight 23-bit indexes unused.
 constexpr std::size_t max_keys = std::size_t{1} << 20;
 
 void revoke(TaggedBuffer& tagged) {
-    ++tagged.epoch;
+    tagged.epoch.store(tagged.epoch + 1, std::memory_order_relaxed);
     tagged.bound = false;
     if (tagged.region != nullptr) {
         --std::exchange(tagged.region, nullptr)->windows;
@@ -36,7 +38,21 @@ void cover(TaggedBuffer& tagged, const mr::PageList& pages) {
 
 }  // namespace
 
-ProtectionDomain::ProtectionDomain() : slots_(first_slots), slot_mask_(first_slots - 1) {}
+ProtectionDomain::ProtectionDomain(std::uint32_t key_bit)
+    : slots_(first_slots), slot_mask_(first_slots - 1), key_bit_(key_bit) {}
+
+ProtectionDomain::ProtectionDomain(std::shared_ptr<SharedRegions> shared) : ProtectionDomain() {
+    shared_ = std::move(shared);
+}
+
+ProtectionDomain::~ProtectionDomain() = default;
+
+std::shared_ptr<mr::ProtectionDomain> ProtectionDomain::shared_part(Access access) {
+    if (shared_ && !reader_ && allows(access, Access::remote_read | Access::remote_write)) {
+        reader_ = std::make_unique<KeyReader>(*shared_);
+    }
+    return shared_;
+}
 
 int ProtectionDomain::register_region(MutableBytes memory, Access access,
                                       mr::Region& region) noexcept {
@@ -105,7 +121,9 @@ const char* ProtectionDomain::bind(const mr::Bind& bind, StreamId stream) noexce
     if (bind.pages != nullptr) {
         cover(*window, *bind.pages);
     } else {
-        TaggedBuffer* region = find(bind.region.lkey);
+        const bool shared = shared_ && (bind.region.lkey & shared_key_bit) != 0;
+        TaggedBuffer* region =
+            shared ? static_cast<TaggedBuffer*>(bind.region.handle) : find(bind.region.lkey);
         if (region == nullptr || region->window || !allows(region->access, Access::bind)) {
             return "a bind named no region that allows windows";
         }
@@ -117,8 +135,11 @@ const char* ProtectionDomain::bind(const mr::Bind& bind, StreamId stream) noexce
             return "a bind asked for writing in a read-only region";
         }
         cover(*window, bind.memory);
-        window->region = region;
-        ++region->windows;
+        // The call's hold keeps a shared region, which no warm call may write to.
+        if (!shared) {
+            window->region = region;
+            ++region->windows;
+        }
     }
     window->key = bind.window.key;
     window->access = bind.access;
@@ -142,9 +163,19 @@ bool ProtectionDomain::invalidate_remotely(std::uint32_t key, StreamId stream) n
     return true;
 }
 
+/// It names nothing if no region or window has this key.
+Ticket ProtectionDomain::ticket_for(std::uint32_t key) const noexcept {
+    if (const TaggedBuffer* own = find(key)) {
+        return Ticket(*own);
+    }
+    const Ticket* shared = reader_ ? reader_->find(key) : nullptr;
+    return shared != nullptr ? *shared : Ticket();
+}
+
 Permit ProtectionDomain::permit(const Remote& target, std::uint32_t length, Access access,
                                 StreamId stream) const noexcept {
-    const TaggedBuffer* tagged = find(target.key);
+    const Ticket ticket = ticket_for(target.key);
+    const TaggedBuffer* tagged = ticket.tagged();
     if (tagged == nullptr || (tagged->window && !tagged->bound)) {
         return {Refusal::key};
     }
@@ -161,7 +192,7 @@ Permit ProtectionDomain::permit(const Remote& target, std::uint32_t length, Acce
         return {Refusal::bounds};
     }
     const std::size_t offset = target.offset - tagged->start;
-    Permit permit{.beyond = tagged->length - offset - length, .ticket = Ticket(*tagged)};
+    Permit permit{.beyond = tagged->length - offset - length, .ticket = ticket};
     if (tagged->pages.length == 0 || length == 0) {
         permit.memory = {pointer_to(target.offset), length};
     } else {
@@ -217,7 +248,7 @@ int ProtectionDomain::draw_key(std::uint32_t& key) noexcept {
                 return errno;
             }
         }
-        key = random_[--random_left_];
+        key = (random_[--random_left_] & ~shared_key_bit) | key_bit_;
         // Peers take a key of zero to mean none.
     } while (key >> 8 == 0 || slots_[slot_of(key)] != nullptr);
     return 0;

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <array>
+#include <atomic>
 #include <deque>
 #include <vector>
 
@@ -13,8 +14,14 @@ namespace xprtrdma::xprt::iwarp {
 /// Tells the queue pairs of a device apart; never reused.
 using StreamId = std::uint64_t;
 
-/// What a key stands for: a region or a window.
-struct TaggedBuffer : Linked {
+class KeyReader;
+class SharedRegions;
+
+/// Set in the keys of SharedRegions, and in no others.
+constexpr std::uint32_t shared_key_bit = 1U << 31;
+
+/// What a key stands for: a region or a window. A shared one is read by several threads.
+struct alignas(cache_line) TaggedBuffer : Linked {
     std::uint32_t key = 0;
     mr::Access access = mr::Access::none;
     bool window = false;
@@ -24,9 +31,9 @@ struct TaggedBuffer : Linked {
     /// The memory behind them. If this is empty, they are its real addresses.
     mr::PageList pages;
     /// Counts revocations, through every reuse of this object.
-    std::uint64_t epoch = 0;
+    std::atomic<std::uint64_t> epoch = 0;
     bool bound = false;
-    /// A bound window: the region that it lies in, unless it has a page list, and who bound it.
+    /// A bound window: the region that it lies in, if that is in the same table, and who bound it.
     TaggedBuffer* region = nullptr;
     StreamId stream = 0;
     /// A region: how many windows are bound to it.
@@ -44,6 +51,7 @@ public:
     [[nodiscard]] bool revoked() const noexcept {
         return tagged_ != nullptr && tagged_->epoch != epoch_;
     }
+    [[nodiscard]] const TaggedBuffer* tagged() const noexcept { return tagged_; }
 
 private:
     const TaggedBuffer* tagged_ = nullptr;
@@ -64,15 +72,22 @@ struct Permit {
 };
 
 /// A protection domain: the table of keys. It pins nothing, since only the processor moves data.
+/// It belongs to one thread at a time.
 class ProtectionDomain final : public mr::ProtectionDomain {
 public:
     static constexpr const char* device_name = "tcp";
 
-    ProtectionDomain();
+    /// Each of its keys has `key_bit`, which is 0 or shared_key_bit.
+    explicit ProtectionDomain(std::uint32_t key_bit = 0);
+    /// The application's registered memory goes into `shared`.
+    explicit ProtectionDomain(std::shared_ptr<SharedRegions> shared);
+    ~ProtectionDomain() override;
 
     [[nodiscard]] const char* name() const noexcept override { return device_name; }
     [[nodiscard]] bool locks_memory() const noexcept override { return false; }
     [[nodiscard]] bool maps_page_lists() const noexcept override { return true; }
+    [[nodiscard]] bool any_thread_may_register() const noexcept override { return false; }
+    std::shared_ptr<mr::ProtectionDomain> shared_part(mr::Access access) override;
     int register_region(MutableBytes memory, mr::Access access,
                         mr::Region& region) noexcept override;
     int register_pages(const mr::PageList& pages, mr::Access access,
@@ -80,6 +95,13 @@ public:
     int deregister_region(const mr::Region& region) noexcept override;
     int allocate_window(mr::Window& window) noexcept override;
     void free_window(const mr::Window& window) noexcept override;
+
+    /// Null unless the peer may use the keys of the shared regions.
+    [[nodiscard]] KeyReader* reader() const noexcept { return reader_.get(); }
+    [[nodiscard]] TaggedBuffer* find(std::uint32_t key) const noexcept {
+        TaggedBuffer* tagged = slots_[slot_of(key)];
+        return tagged != nullptr && tagged->key == key ? tagged : nullptr;
+    }
 
     StreamId new_stream() noexcept { return ++streams_; }
 
@@ -122,10 +144,7 @@ private:
     [[nodiscard]] std::size_t slot_of(std::uint32_t key) const noexcept {
         return key >> 8 & slot_mask_;
     }
-    [[nodiscard]] TaggedBuffer* find(std::uint32_t key) const noexcept {
-        TaggedBuffer* tagged = slots_[slot_of(key)];
-        return tagged != nullptr && tagged->key == key ? tagged : nullptr;
-    }
+    [[nodiscard]] Ticket ticket_for(std::uint32_t key) const noexcept;
 
     int allocate(TaggedBuffer*& tagged) noexcept;
     void grow();
@@ -142,6 +161,9 @@ private:
     std::array<std::uint32_t, 64> random_{};
     std::size_t random_left_ = 0;
     StreamId streams_ = 0;
+    std::uint32_t key_bit_;
+    std::shared_ptr<SharedRegions> shared_;
+    std::unique_ptr<KeyReader> reader_;
 };
 
 }  // namespace xprtrdma::xprt::iwarp

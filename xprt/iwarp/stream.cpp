@@ -3,6 +3,7 @@
 #include "xprt/iwarp/stream.hpp"
 
 #include "base/scatter.hpp"
+#include "xprt/iwarp/shared_regions.hpp"
 
 namespace xprtrdma::xprt::iwarp {
 
@@ -131,6 +132,7 @@ bool Stream::pending() const noexcept {
 }
 
 void Stream::read_socket() noexcept {
+    const Touching touching(domain_->reader());
     Receiver& receiver = queues_->receiver;
     for (int turn = 0; turn < reads_per_turn; ++turn) {
         const std::span<iovec> space = receiver.space();
@@ -155,6 +157,7 @@ void Stream::read_socket() noexcept {
 
 /// The transmitter is not idle.
 void Stream::write_socket() noexcept {
+    const Touching touching(domain_->reader());
     Transmitter& transmitter = queues_->transmitter;
     for (int turn = 1;; ++turn) {
         const std::span<iovec> batch = transmitter.batch();

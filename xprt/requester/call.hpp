@@ -85,14 +85,6 @@ struct Call : Linked, Sorted, Immovable {
         done,
     };
 
-    /// Which of the CallQueue's indexes have seen it since it joined its present list.
-    struct Indexed {
-        bool by_deadline = false;
-        bool by_memory = false;
-
-        bool operator==(const Indexed&) const = default;
-    };
-
     Request request;
     History history;
     Outcome outcome;
@@ -101,7 +93,8 @@ struct Call : Linked, Sorted, Immovable {
     /// Nobody waits for it, and it only has its credit and buffers to give up. It was completed
     /// early by a cancel, or it is the transport's ping.
     bool abandoned = false;
-    Indexed indexed;
+    /// Whether the CallQueue's index has seen it since it began to wait.
+    bool indexed = false;
     /// About when it was last sent, if `outcome.sent`.
     Time sent_at;
     /// When the present try times out.
@@ -109,6 +102,7 @@ struct Call : Linked, Sorted, Immovable {
     /// When it stops waiting for `unmapping` to end. It is set only once the call is overdue.
     Time unmap_deadline = never;
     Call* next_in_bucket = nullptr;
+    mr::Holds holds;
 
     // These belong to one connection, and are given up before the call goes to another.
     Connection* connection = nullptr;
@@ -146,12 +140,6 @@ struct Call : Linked, Sorted, Immovable {
                reply_chunk.mws().front().pages().length <
                    request.max_reply + padded(request.max_result);
     }
-    /// Whether it needs any of this memory of the application's.
-    [[nodiscard]] bool uses(Bytes memory) const noexcept {
-        const auto elsewhere = [&](Bytes piece) { return !overlap(piece, memory); };
-        return !abandoned &&
-               !(request.message.each(elsewhere) && request.destination.each(elsewhere));
-    }
     [[nodiscard]] bool lends_in_place() const noexcept {
         return read_chunk.in_place() || write_chunk.in_place();
     }
@@ -162,7 +150,8 @@ class Upper : Immovable {
 public:
     virtual ~Upper() = default;
 
-    /// Runs once per call, after the fence. It may submit and cancel.
+    /// Runs once per call, after the fence. It may submit and cancel. It releases the call's holds,
+    /// once it has finished with that memory itself.
     virtual void complete(Call& call) noexcept = 0;
     /// The transport has finished with the call's storage.
     virtual void recycle(Call& call) noexcept = 0;

@@ -2,7 +2,6 @@
 
 #include <boost/intrusive/set.hpp>
 
-#include "xprt/requester/call_memory_index.hpp"
 #include "xprt/requester/call_table.hpp"
 
 namespace xprtrdma::xprt {
@@ -12,9 +11,8 @@ namespace xprtrdma::xprt {
 ///     waiting (here)  ->  in flight (with a Connection)  ->  done (here)
 ///
 /// Credits limit the calls in flight, but a million may be here, so nothing walks all of those
-/// twice. Two indexes find them by deadline and by memory. A call enters an index only when that is
-/// searched, and leaves it when it leaves its list. Most calls are gone before then, and never pay
-/// for either.
+/// twice. An index finds the waiting ones by deadline. A call enters it only when it is searched,
+/// and leaves it when it stops waiting. Most calls are gone before then, and never pay for it.
 class CallQueue : Immovable {
 public:
     [[nodiscard]] std::size_t size() const noexcept { return table_.size(); }
@@ -27,8 +25,6 @@ public:
     [[nodiscard]] Call* find(std::uint32_t xid) noexcept { return table_.find(xid); }
     /// The waiting call whose deadline comes first; null if none has one.
     [[nodiscard]] Call* most_urgent_waiting() noexcept;
-    /// The XID of a call, waiting or done, that names any of this memory.
-    [[nodiscard]] std::optional<std::uint32_t> user_of(Bytes memory) noexcept;
 
     /// The call waits behind all others.
     void add(Call& call) noexcept {
@@ -85,13 +81,12 @@ private:
     };
 
     Call& take(List<Call>& list, Call& call) noexcept {
-        if (call.indexed != Call::Indexed{}) {
+        if (call.indexed) {
             unindex(call);
         }
         return list.remove(call);
     }
     XPRTRDMA_SLOW_PATH void unindex(Call& call) noexcept;
-    void index_memory();
 
     CallTable table_;
     List<Call> waiting_;
@@ -100,7 +95,6 @@ private:
     boost::intrusive::multiset<Call, boost::intrusive::base_hook<Sorted>,
                                boost::intrusive::key_of_value<DeadlineOf>>
         by_deadline_;
-    CallMemoryIndex by_memory_;
 };
 
 }  // namespace xprtrdma::xprt

@@ -26,6 +26,9 @@ Connection::~Connection() {
     if (header_pools_ != nullptr) {
         mr::DeviceMemory::give_back(*header_pools_);
     }
+    if (device_ != nullptr) {
+        --device_->users;
+    }
     // What it did get must not keep another path from connecting.
     if (cause_.for_want_of_memory()) {
         memory_.trim();
@@ -64,11 +67,11 @@ void Connection::set_up() noexcept {
     try {
         mr::Failure failure;
         if (state_ == State::resolving && queue_pair_->state() == QueuePair::State::resolved) {
-            failure = connect();
+            connect();
         }
         if (state_ == State::connecting && queue_pair_->state() == QueuePair::State::established) {
-            settle_thresholds();
-            failure = start_probe();
+            failure = make_rings(settle_thresholds());
+            failure = failure ? failure : start_probe();
         }
         if (!failure && state_ == State::probing && sends_->retired(probe_fence_)) {
             failure = continue_probe();
@@ -88,19 +91,11 @@ void Connection::set_up() noexcept {
 
 // Makes only what must exist before the request is sent, since most attempts end here while a
 // server is away.
-mr::Failure Connection::connect() {
+void Connection::connect() {
     const Settings& settings = common_.settings;
     device_ = &memory_.on(queue_pair_->share_protection_domain());
-    header_pools_ = &device_->borrow_header_pools(settings.inline_size);
-
-    const QueueSizes sizes = create_queues();
-    receives_.emplace(*queue_pair_, sizes, header_pools_->receives, counters_);
-    sends_.emplace(*queue_pair_, sizes, max_requests_per_call, header_pools_->sends, counters_);
-    if (const mr::Failure failure = receives_->ensure(1 + common_.callback_credits)) {
-        return failure;
-    }
-    receives_->take_staged();
-    queue_pair_->flush();
+    ++device_->users;
+    queue_sizes_ = create_queues();
 
     // The server would pick the key to invalidate, and that of a dma-buf cannot be.
     offers_invalidation_ = settings.memory.remote_invalidation &&
@@ -109,7 +104,6 @@ mr::Failure Connection::connect() {
     const PrivateData ours{offers_invalidation_, settings.inline_size, settings.inline_size};
     queue_pair_->connect(ours.encode());
     state_ = State::connecting;
-    return {};
 }
 
 /// Also settles `slots_`, which is less than the option if the queues are small.
@@ -135,7 +129,8 @@ QueueSizes Connection::create_queues() {
     return sizes;
 }
 
-void Connection::settle_thresholds() noexcept {
+/// Returns the size that receive buffers need.
+std::size_t Connection::settle_thresholds() noexcept {
     const Settings& settings = common_.settings;
     const std::optional<PrivateData> said = PrivateData::find(queue_pair_->peer_private_data());
     const PrivateData theirs =
@@ -143,6 +138,25 @@ void Connection::settle_thresholds() noexcept {
     has_private_data_ = said.has_value();
     thresholds_ = {std::min(settings.inline_size, theirs.receive_size),
                    std::min(settings.inline_size, theirs.send_size)};
+    return settings.buffer_size(said ? thresholds_.reply
+                                     : std::max(thresholds_.reply, settings.unagreed_receive_size));
+}
+
+// Receives can wait until their size is known, because a server sends nothing before the first
+// call. That holds for callbacks too, on every new connection (RFC 8167 §6).
+mr::Failure Connection::make_rings(std::size_t receive_size) {
+    header_pools_ =
+        &device_->borrow_header_pools(receive_size, common_.settings.buffer_size(thresholds_.call));
+    receives_.emplace(*queue_pair_, queue_sizes_, header_pools_->receives, counters_);
+    sends_.emplace(*queue_pair_, queue_sizes_, max_requests_per_call, header_pools_->sends,
+                   counters_);
+    if (const mr::Failure failure = receives_->ensure(1 + common_.callback_credits)) {
+        return failure;
+    }
+    receives_->take_staged();
+    queue_pair_->flush();
+    // This pins the first slab of Sends, which the connection cannot do without.
+    return sends_->provide(thresholds_.call);
 }
 
 void Connection::note_broken_queue_pair() noexcept {

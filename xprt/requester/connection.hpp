@@ -132,9 +132,10 @@ private:
 
     // connection.cpp: set-up and teardown.
     XPRTRDMA_SLOW_PATH void set_up() noexcept;
-    mr::Failure connect();
+    void connect();
     QueueSizes create_queues();
-    void settle_thresholds() noexcept;
+    std::size_t settle_thresholds() noexcept;
+    mr::Failure make_rings(std::size_t receive_size);
     XPRTRDMA_SLOW_PATH void note_broken_queue_pair() noexcept;
     XPRTRDMA_SLOW_PATH void break_for(const mr::Failure& failure) noexcept;
     /// Marks it broken, and returns the fault to set.
@@ -199,10 +200,12 @@ private:
     std::uint32_t credits_ = 1;
     std::uint32_t slots_ = 0;
     Thresholds thresholds_;
+    QueueSizes queue_sizes_;
 
     std::unique_ptr<QueuePair> queue_pair_;
     /// Borrowed from `memory_`, once the device is known.
     mr::DeviceMemory* device_ = nullptr;
+    /// These four exist once the thresholds are settled.
     mr::DeviceMemory::HeaderPools* header_pools_ = nullptr;
     std::optional<ReceiveRing> receives_;
     std::optional<SendRing> sends_;

@@ -16,10 +16,6 @@ constexpr int binds_in_probe = 2;
 mr::Failure Connection::start_probe() {
     lender_.emplace(domain(), device_->regions(), strategy(), common_.settings.memory,
                     offers_invalidation_, counters_);
-    // This pins the first slab of Sends, which the connection cannot do without.
-    if (const mr::Failure failure = sends_->provide(thresholds_.call)) {
-        return failure;
-    }
     // Only windows depend on the queue pair, and the probe could cost a pin.
     if (device_->probed && !strategy().traits().binds_windows()) {
         state_ = State::ready;
@@ -54,7 +50,11 @@ mr::Failure Connection::continue_probe() {
     }
     lender_->take_back(probe_);
     probe_.return_buffer();
-    memory_.server().choice().settle();
+    if (!memory_.server().choice().settle(strategy())) {
+        broken_by(Disconnect::Reason::strategy_changed)
+            .set(ECONNRESET, "a clone has fallen back to strategy fmr");
+        return {};
+    }
     device_->probed = true;
     state_ = State::ready;
     return {};

@@ -46,6 +46,10 @@ int Transport::submit(Call& call, bool more) noexcept {
             return refusal;
         }
     }
+    if (memory_.holder().hold(call.request.message, call.request.destination, call.holds)) {
+        flush();
+        return ENOMEM;
+    }
     XPRTRDMA_PROBE(submit, call.request.xid, call.request.message.length());
 
     call.outcome.fault.clear();
@@ -321,7 +325,7 @@ void Transport::accept_callbacks() noexcept {
 
 Counters Transport::counters() const noexcept {
     Counters total = counters_;
-    memory_.server().quota().write_to(total);
+    memory_.write_to(total);
     for (const Path& path : paths()) {
         total += path.counters;
     }

@@ -35,8 +35,9 @@ public:
 
     [[nodiscard]] State state() const noexcept { return paths_.state(); }
 
-    /// Takes a call, or returns an errno: EAGAIN at maxqueue, EEXIST for an XID in use, ESHUTDOWN.
-    /// With `more`, posting waits for the next submit, even a refused one, flush() or process().
+    /// Takes a call, or returns an errno: EAGAIN at maxqueue, EEXIST for an XID in use, ESHUTDOWN,
+    /// ENOMEM. With `more`, posting waits for the next submit, even a refused one, flush() or
+    /// process().
     int submit(Call& call, bool more) noexcept;
     /// Returns how many calls it completed.
     std::size_t process(bool spinning) noexcept;
@@ -54,15 +55,15 @@ public:
     void close() noexcept;
 
     /// Both throw Error.
-    void register_memory(const mr::RegisteredMemory& memory);
-    void deregister_memory(const std::byte* start);
+    void register_memory(const mr::RegisteredMemory& memory) { memory_.add(memory); }
+    void deregister_memory(const std::byte* start) { memory_.server().remove(start); }
 
     /// Posts receives for calls from the server, on this and every later connection.
     void accept_callbacks() noexcept;
 
     [[nodiscard]] std::span<const Path> paths() const noexcept { return paths_.all(); }
     [[nodiscard]] const RetryPolicy& policy() const noexcept { return policy_; }
-    [[nodiscard]] const mr::ServerMemory& memory() const noexcept { return memory_.server(); }
+    [[nodiscard]] const mr::TransportMemory& memory() const noexcept { return memory_; }
     [[nodiscard]] std::size_t queued() const noexcept { return calls_.waiting(); }
     /// When the first queued call started; `never` if there is none, or if it has not yet been
     /// given its time by CallQueue::date_newcomers().

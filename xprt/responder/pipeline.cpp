@@ -3,7 +3,7 @@
 namespace xprtrdma::xprt::responder {
 
 Pipeline::Pipeline(QueuePair& queue_pair, const QueueSizes& sizes, const PrivateData& peer,
-                   Common& common)
+                   std::size_t receive_size, Common& common)
     : queue_pair_(queue_pair),
       common_(common),
       reply_threshold_(std::min(common.settings.inline_size, peer.receive_size)),
@@ -14,11 +14,10 @@ Pipeline::Pipeline(QueuePair& queue_pair, const QueueSizes& sizes, const Private
       share_(common.buffers,
              queue_pair.protection_domain().reads_need_remote_write() ? writable_domain_ : domain_,
              domain_, common.counters),
-      inbox_(queue_pair, sizes, domain_, common.settings.inline_size, common.settings.slots,
-             common.counters),
+      inbox_(queue_pair, sizes, domain_, receive_size, common.settings.slots, common.counters),
       send_pool_(domain_, reply_threshold_),
       sends_(queue_pair, sizes, 1, send_pool_, common.counters),
-      planner_(common.settings.inline_size),
+      planner_(receive_size),
       slots_(std::min(common.settings.slots, sizes.send)) {
     for (Slot& slot : slots_) {
         idle_.push_back(slot);

@@ -26,7 +26,7 @@ class Pipeline : Immovable {
 public:
     /// Stages the first receives. Throws Error.
     Pipeline(QueuePair& queue_pair, const QueueSizes& sizes, const PrivateData& peer,
-             Common& common);
+             std::size_t receive_size, Common& common);
 
     void complete(const Completion& completion) noexcept;
     /// Stages all that can be done without serving a call.

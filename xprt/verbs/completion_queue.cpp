@@ -1,5 +1,7 @@
 #include "xprt/verbs/completion_queue.hpp"
 
+#include <unistd.h>
+
 #include <cerrno>
 
 #include "base/fault.hpp"
@@ -16,12 +18,18 @@ Owned<ibv_comp_channel> make_channel(const Device& device) {
     return channel;
 }
 
+/// The process's queues take the device's interrupts in turn. Each process begins elsewhere, so
+/// that those with one connection do not all use the same.
+int next_vector(const Device& device) noexcept {
+    static constinit std::atomic<unsigned> queues_made = 0;
+    const auto vectors = static_cast<unsigned>(std::max(device.context()->num_comp_vectors, 1));
+    return static_cast<int>((static_cast<unsigned>(getpid()) + queues_made++) % vectors);
+}
+
 Owned<ibv_cq> make_armed_queue(const Device& device, ibv_comp_channel& channel,
                                std::uint32_t entries) {
-    // Descriptors differ between connections, which spreads them over the device's interrupts.
-    const int vectors = device.context()->num_comp_vectors;
     Owned<ibv_cq> cq(ibv_create_cq(device.context(), static_cast<int>(entries), nullptr, &channel,
-                                   vectors > 1 ? channel.fd / 2 % vectors : 0));
+                                   next_vector(device)));
     if (const int code = cq ? ibv_req_notify_cq(cq.get(), 0) : errno; !cq || code != 0) {
         device.refuse_queue("completion queue", entries, code);
     }

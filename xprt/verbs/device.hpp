@@ -1,6 +1,7 @@
 #pragma once
 
 #include <atomic>
+#include <mutex>
 
 #include "base/fork.hpp"
 #include "base/roster.hpp"
@@ -8,7 +9,9 @@
 
 namespace xprtrdma::xprt::verbs {
 
-/// An RDMA device, opened by this library.
+class DeviceEvents;
+
+/// An RDMA device, opened by this library. A transport and its clones share it.
 ///
 /// librdmacm opens each device too, but only once for the whole process. That will not do, because
 /// the kernel refuses a descriptor to anyone whose credentials differ from its opener's, as they do
@@ -50,15 +53,21 @@ public:
     [[noreturn]] void refuse_queue(const char* queue, std::uint32_t entries, int code) const;
 
 private:
+    friend class DeviceEvents;
+
     Owned<ibv_context> context_;
     ForkRule command_rule_;
     ForkRule event_rule_;
     ibv_device_attr limits_{};
     std::atomic<bool> lost_ = false;
     std::atomic<bool> sends_with_invalidate_ = true;
+    /// Each of its asynchronous events is read by one of these, which tells the others.
+    std::vector<DeviceEvents*> event_readers_;
+    std::mutex event_mutex_;
 };
 
-/// The devices that one provider has open. Each is closed when its last user lets go of it.
+/// The devices that a provider and its clones have open. Each is closed when its last user lets go
+/// of it.
 class Devices {
 public:
     /// Opens it, unless it is open and not lost. Throws Error.

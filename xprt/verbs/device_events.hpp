@@ -12,29 +12,41 @@ namespace xprtrdma::xprt::verbs {
 ///
 /// That is the device's asynchronous events, and the kernel's news of network interfaces. The
 /// second is needed because irdma, cxgb4 and mana raise no event when a cable is pulled.
+///
+/// Clones share a device, and each has one of these. Whichever reads an event leaves news of it
+/// with all that it concerns, and wakes them. Each then tells its own queue pairs, on its own
+/// thread.
 class DeviceEvents : Immovable {
 public:
     class Subscriber : public Linked {
     public:
-        /// The event may be about another queue pair. The objects that it names are still valid.
-        virtual void on_event(const ibv_async_event& event) noexcept = 0;
+        /// Its queue pair, its completion queue or its device has failed.
+        virtual void on_failure(ibv_event_type event) noexcept = 0;
         /// A port, of any device, may have gone down.
         virtual void on_link_change() noexcept = 0;
 
     protected:
         ~Subscriber() = default;
+
+    private:
+        friend class DeviceEvents;
+        const ibv_qp* qp_ = nullptr;
+        /// The most telling failure that it has yet to hear of.
+        std::optional<ibv_event_type> failure_;
     };
 
     /// Throws Error.
     DeviceEvents(std::shared_ptr<Device> device, Poller& poller);
+    ~DeviceEvents();
 
     [[nodiscard]] const Device& device() const noexcept { return *device_; }
-    void subscribe(Subscriber& subscriber) noexcept { subscribers_.push_back(subscriber); }
-    void unsubscribe(Subscriber& subscriber) noexcept { subscribers_.remove(subscriber); }
+    void subscribe(Subscriber& subscriber, const ibv_qp* qp) noexcept;
+    /// It must precede the queue pair's destruction.
+    void unsubscribe(Subscriber& subscriber) noexcept;
 
     /// Passes on whatever the Poller has reported.
     void poll() noexcept {
-        if (event_watch_.take()) {
+        if (event_watch_.take() || news_watch_.take()) {
             read_events();
         }
         if (link_watch_ && link_watch_->take()) {
@@ -46,15 +58,23 @@ public:
 
 private:
     XPRTRDMA_SLOW_PATH void read_link_changes() noexcept;
-    void announce(const ibv_async_event& event) noexcept;
+    void watch_links(Poller& poller);
+    void collect() noexcept;
+    void spread(const ibv_async_event& event) noexcept;
+    bool note(const ibv_async_event& event) noexcept;
     void announce_link_change() noexcept;
 
     std::shared_ptr<Device> device_;
     Watch event_watch_;
+    /// An eventfd, by which a clone says that it has left news.
+    Descriptor news_;
+    Watch news_watch_;
     /// A routing socket. There is none in a sandbox that forbids it.
     Descriptor links_;
     std::optional<Watch> link_watch_;
+    // These two, and what the subscribers have yet to hear, change under the device's event mutex.
     List<Subscriber> subscribers_;
+    bool port_failed_ = false;
 };
 
 }  // namespace xprtrdma::xprt::verbs

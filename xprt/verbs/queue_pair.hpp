@@ -27,13 +27,18 @@ private:
     std::uint8_t reads_ = 0;
 };
 
+/// What a provider and its clones have open. It is used under a ForkLock.
+struct Opened {
+    Devices devices;
+    /// Those of the active queue pairs.
+    Roster<ProtectionDomain> domains;
+};
+
 /// What the queue pairs of one provider share.
 struct Shared {
     Poller& poller;
     ProviderSettings settings;
-    Devices devices{};
-    /// Those of the active queue pairs.
-    Roster<ProtectionDomain> domains{};
+    std::shared_ptr<Opened> opened;
     /// Of each device that has a queue pair.
     Roster<DeviceEvents> events{};
 };
@@ -103,7 +108,7 @@ private:
     void handle(const rdma_cm_event& event) noexcept;
     void unresolved(int code) noexcept;
     void rejected(int status) noexcept;
-    void on_event(const ibv_async_event& event) noexcept override;
+    void on_failure(ibv_event_type event) noexcept override;
     void on_link_change() noexcept override;
     XPRTRDMA_SLOW_PATH void device_removed() noexcept;
     /// Breaks it, and returns the fault to set unless a sign as telling came before.

@@ -93,15 +93,13 @@ void VerbsQueuePair::rejected(int status) noexcept {
     }
 }
 
-void VerbsQueuePair::on_event(const ibv_async_event& event) noexcept {
-    if (event.event_type == IBV_EVENT_DEVICE_FATAL) {
-        device_removed();
-    } else if (is_failure_of(event, queues_->qp())) {
-        // QP_FATAL can also follow a failed request, whose completion says more.
-        const Sign sign = event.event_type == IBV_EVENT_QP_FATAL ? Sign::fatal : Sign::cause;
-        if (Fault* fault = broken(sign)) {
-            queue_failed(*fault, event.event_type, device().name(), peer_text_.c_str());
-        }
+void VerbsQueuePair::on_failure(ibv_event_type event) noexcept {
+    if (event == IBV_EVENT_DEVICE_FATAL) {
+        return device_removed();
+    }
+    // QP_FATAL can also follow a failed request, whose completion says more.
+    if (Fault* fault = broken(event == IBV_EVENT_QP_FATAL ? Sign::fatal : Sign::cause)) {
+        queue_failed(*fault, event, device().name(), peer_text_.c_str());
     }
 }
 

@@ -50,8 +50,9 @@ VerbsQueuePair::VerbsQueuePair(Shared& shared, Owned<rdma_cm_id> request, const 
       peer_text_(peer_.text()),
       offer_(offer),
       id_(std::make_unique<CmId>(shared.poller, shared.settings, std::move(request))),
-      domain_(std::make_shared<ProtectionDomain>(shared.devices.open(id_->get()->verbs->device),
-                                                 shared.settings.relaxed_ordering)),
+      domain_(
+          std::make_shared<ProtectionDomain>(shared.opened->devices.open(id_->get()->verbs->device),
+                                             shared.settings.relaxed_ordering)),
       pending_(true) {
     enter(State::resolved);
 }
@@ -75,7 +76,7 @@ QueueSizes VerbsQueuePair::create(QueueSizes wanted) {
     }
     const auto of_device = [&](const DeviceEvents& known) { return &known.device() == &device(); };
     device_events_ = shared_.events.share(of_device, domain_->share_device(), shared_.poller);
-    device_events_->subscribe(*this);
+    device_events_->subscribe(*this, queues->qp());
     queues_ = std::move(queues);
     invalidation_flags_ = device().invalidation_flags();
     return queues_->sizes();
@@ -145,11 +146,13 @@ void VerbsQueuePair::established() noexcept {
 
 void VerbsQueuePair::take_device() noexcept {
     try {
-        const std::shared_ptr<Device> opened = shared_.devices.open(id_->get()->verbs->device);
+        const ForkLock lock;
+        const std::shared_ptr<Device> opened =
+            shared_.opened->devices.open(id_->get()->verbs->device);
         const auto on_it = [&](const ProtectionDomain& known) {
             return &known.device() == opened.get();
         };
-        domain_ = shared_.domains.share(on_it, opened, shared_.settings.relaxed_ordering);
+        domain_ = shared_.opened->domains.share(on_it, opened, shared_.settings.relaxed_ordering);
         enter(State::resolved);
     } catch (...) {
         if (Fault* fault = broken(Sign::cause)) {

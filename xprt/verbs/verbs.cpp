@@ -12,12 +12,17 @@ namespace {
 
 class VerbsProvider final : public Provider {
 public:
-    VerbsProvider(const ProviderSettings& settings, Poller& poller) : shared_{poller, settings} {}
+    VerbsProvider(const ProviderSettings& settings, Poller& poller, std::shared_ptr<Opened> opened)
+        : shared_{poller, settings, std::move(opened)} {}
+
+    std::unique_ptr<Provider> clone(Poller& poller) const override {
+        return std::make_unique<VerbsProvider>(shared_.settings, poller, shared_.opened);
+    }
 
     std::unique_ptr<QueuePair> connect(const Route& route) override {
         reap_abandoned_attempts();
-        shared_.devices.check_for_removals();
         const ForkLock lock;
+        shared_.opened->devices.check_for_removals();
         return std::make_unique<VerbsQueuePair>(shared_, route);
     }
     std::unique_ptr<Listener> listen(const Address& address) override {
@@ -46,7 +51,7 @@ std::unique_ptr<Provider> open(const ProviderSettings& settings, Poller& poller)
     prepare_for_fork();
     // A lack of permission is reported now, since connecting again would not cure it.
     open_event_channel();
-    return std::make_unique<VerbsProvider>(settings, poller);
+    return std::make_unique<VerbsProvider>(settings, poller, std::make_shared<Opened>());
 }
 
 }  // namespace xprtrdma::xprt::verbs

@@ -1,0 +1,119 @@
+#include "mr/holder.hpp"
+
+#include <cerrno>
+
+namespace xprtrdma::mr {
+
+Holder::Holder(ServerMemory& server) noexcept : server_(server) {
+    std::ignore = counts_registered_memory();
+}
+
+Holder::~Holder() {
+    const Holder* self = this;
+    server_.counting_holder_.compare_exchange_strong(self, nullptr);
+    server_.forget(*this);
+}
+
+// The first transport has that job. Once it is closed, the first to ask takes over.
+bool Holder::counts_registered_memory() const noexcept {
+    const Holder* counting = server_.counting_holder_;
+    return counting == this || (counting == nullptr &&
+                                server_.counting_holder_.compare_exchange_strong(counting, this));
+}
+
+void Holder::catch_up() noexcept {
+    if (const std::uint64_t present = server_.generation(); generation_ != present) {
+        generation_ = present;
+        known_.clear();
+    }
+}
+
+/// Visits the registered ranges that `piece` overlaps. False if it meets memory that is not known.
+template <typename Visit>
+bool Holder::each_known(Bytes piece, Visit visit) const {
+    std::uint64_t address = address_of(piece.data());
+    const std::uint64_t end = address + piece.size();
+    for (auto next = known_.upper_bound(address); next != known_.end(); ++next) {
+        const Stretch& stretch = next->second;
+        if (stretch.start > address) {
+            break;
+        }
+        if (stretch.count) {
+            visit(stretch);
+        }
+        if (stretch.end >= end) {
+            return true;
+        }
+        address = stretch.end;
+    }
+    return false;
+}
+
+/// Throws std::bad_alloc.
+bool Holder::hold_known(const Scatter& memory, Holds& holds) const {
+    return memory.each([&](Bytes piece) {
+        return each_known(piece, [&](const Stretch& range) {
+            ++holds.counts_.emplace_back(range.count.get())->calls;
+        });
+    });
+}
+
+XPRTRDMA_SIDE_PATH Failure Holder::hold_ranges(const Scatter& message, const Scatter& destination,
+                                               Holds& holds) noexcept {
+    try {
+        if (holds.counts_.empty() && hold_known(message, holds) && hold_known(destination, holds) &&
+            generation_ == server_.generation()) {
+            holds.generation_ = generation_;
+            return {};
+        }
+    } catch (const std::bad_alloc&) {
+        // The other way reports it.
+    }
+    return hold_under_lock(message, destination, holds);
+}
+
+Failure Holder::hold_under_lock(const Scatter& message, const Scatter& destination,
+                                Holds& holds) noexcept {
+    // Nobody can deregister between the release and the new holds.
+    const std::lock_guard lock(server_.mutex_);
+    holds.release();
+    catch_up();
+    try {
+        for (const Scatter* memory : {&message, &destination}) {
+            learn(*memory);
+            hold_known(*memory, holds);
+        }
+    } catch (const std::bad_alloc&) {
+        holds.release();
+        return {Failure::Cause::heap, ENOMEM, sizeof(Stretch)};
+    }
+    holds.generation_ = generation_;
+    return {};
+}
+
+/// Needs the ServerMemory's lock. Throws std::bad_alloc.
+void Holder::learn(const Scatter& memory) {
+    memory.each([&](Bytes piece) {
+        std::uint64_t address = address_of(piece.data());
+        const std::uint64_t end = address + piece.size();
+        while (address < end) {
+            const Stretch stretch = server_.stretch_at(address, *this);
+            address = stretch.end;
+            known_.emplace(address, stretch);
+        }
+        return true;
+    });
+}
+
+Bytes Holder::dmabuf_under(Bytes piece) const noexcept {
+    Bytes first;
+    const bool known =
+        generation_ == server_.generation() && each_known(piece, [&](const Stretch& range) {
+            if (range.is_dmabuf && first.empty()) {
+                first = {pointer_to(range.start), range.end - range.start};
+            }
+        });
+    return known ? first : server_.dmabuf_under(piece);
+}
+
+}  // namespace xprtrdma::mr

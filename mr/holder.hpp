@@ -1,0 +1,79 @@
+#pragma once
+
+#include <vector>
+
+#include "base/scatter.hpp"
+#include "mr/server_memory.hpp"
+
+namespace xprtrdma::mr {
+
+/// The registered ranges that one call names. No thread can deregister them until release().
+class Holds : Immovable {
+public:
+    void release() noexcept {
+        for (; !counts_.empty(); counts_.pop_back()) {
+            std::atomic<std::uint32_t>& calls = counts_.back()->calls;
+            calls.store(calls.load(std::memory_order_relaxed) - 1, std::memory_order_release);
+        }
+    }
+
+private:
+    friend class Holder;
+    std::vector<ServerMemory::HoldCount*> counts_;
+    /// The generation of the registered memory in which they were taken.
+    std::uint64_t generation_ = 0;
+};
+
+/// One transport's view of the registered memory, and its calls' holds on that.
+///
+/// A warm call takes no lock, and writes only counts of this transport's own. It raises them, and
+/// then checks that the ServerMemory's generation is still the one that it knows. A thread that
+/// deregisters changes the generation, and then checks the counts. Both sides are sequentially
+/// consistent, so at least one of them sees the other.
+class Holder : Immovable {
+public:
+    explicit Holder(ServerMemory& server) noexcept;
+    /// Every hold has been released.
+    ~Holder();
+
+    [[nodiscard]] ServerMemory& server() const noexcept { return server_; }
+    /// The transport sees the ranges that were registered up to this generation, and no later ones.
+    [[nodiscard]] std::uint64_t generation() const noexcept { return generation_; }
+    /// Moves on to the present generation.
+    void catch_up() noexcept;
+
+    /// Holds every range that a new call's memory overlaps. It fails only if the heap is exhausted.
+    Failure hold(const Scatter& message, const Scatter& destination, Holds& holds) noexcept {
+        return server_.generation() == 0 ? Failure() : hold_ranges(message, destination, holds);
+    }
+    /// The same for a call that has waited. After this it holds all that the transport sees of its
+    /// memory, and so may be lent.
+    Failure renew(const Scatter& message, const Scatter& destination, Holds& holds) noexcept {
+        return holds.generation_ == generation_ ? Failure()
+                                                : hold_under_lock(message, destination, holds);
+    }
+
+    /// As ServerMemory::dmabuf_under, but with no lock if a call has named this memory before.
+    [[nodiscard]] XPRTRDMA_SLOW_PATH Bytes dmabuf_under(Bytes piece) const noexcept;
+
+    /// Whether this is the one of the clones whose counters include the registered memory.
+    [[nodiscard]] bool counts_registered_memory() const noexcept;
+
+private:
+    using Stretch = ServerMemory::Stretch;
+
+    Failure hold_ranges(const Scatter& message, const Scatter& destination, Holds& holds) noexcept;
+    XPRTRDMA_SLOW_PATH Failure hold_under_lock(const Scatter& message, const Scatter& destination,
+                                               Holds& holds) noexcept;
+    bool hold_known(const Scatter& memory, Holds& holds) const;
+    void learn(const Scatter& memory);
+    template <typename Visit>
+    bool each_known(Bytes piece, Visit visit) const;
+
+    ServerMemory& server_;
+    std::uint64_t generation_ = 0;
+    /// What the ServerMemory has said in this generation, by the end of each stretch.
+    std::map<std::uint64_t, Stretch> known_;
+};
+
+}  // namespace xprtrdma::mr
