@@ -24,6 +24,12 @@ public:
     [[nodiscard]] std::size_t length() const { return length_; }
     [[nodiscard]] std::span<const iovec> parts() const { return parts_; }
 
+    /// Whether both are the same run of the same list.
+    [[nodiscard]] bool same_as(const Scatter& other) const {
+        return parts_.data() == other.parts_.data() && offset_ == other.offset_ &&
+               length_ == other.length_;
+    }
+
     /// The caller keeps the slice within this run.
     [[nodiscard]] Scatter slice(std::size_t offset, std::size_t length) const {
         Scatter result = *this;

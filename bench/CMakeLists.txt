@@ -22,8 +22,8 @@ xprtrdma_build_as_one(rpcbench_setup)
 add_executable(rpcbench
     commands/check.cpp commands/command_line.cpp commands/crossover.cpp commands/main.cpp
     commands/plan.cpp commands/sweep.cpp
-    load/async_driver.cpp load/buffers.cpp load/measure.cpp load/meter.cpp load/slot.cpp
-    load/tirpc_driver.cpp
+    load/async_driver.cpp load/buffers.cpp load/lanes.cpp load/measure.cpp load/meter.cpp
+    load/slot.cpp load/tirpc_driver.cpp
     report/devices.cpp report/json.cpp report/table.cpp
     server/server.cpp server/service.cpp)
 target_link_libraries(rpcbench PRIVATE
@@ -33,7 +33,10 @@ xprtrdma_strict(rpcbench)
 add_executable(bare_verbs bare/connection.cpp bare/main.cpp)
 target_link_libraries(bare_verbs PRIVATE rpcbench_setup PkgConfig::rdma)
 xprtrdma_strict(bare_verbs)
-xprtrdma_release_only(bare_verbs)
+add_executable(kernel_getattr bare/kernel_getattr.cpp)
+target_link_libraries(kernel_getattr PRIVATE rpcbench_setup)
+xprtrdma_strict(kernel_getattr)
+xprtrdma_release_only(bare_verbs kernel_getattr)
 
 target_compile_definitions(rpcbench PRIVATE XPRTRDMA_VERSION="${PROJECT_VERSION}")
 

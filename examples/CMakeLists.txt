@@ -17,7 +17,9 @@ example(echo_client echo_client_stubs)
 example(echo_server echo_server_stubs)
 example(epoll_read nfs3_stubs)
 example(nfs_copy nfs3_stubs)
-xprtrdma_release_only(echo_client_stubs echo_server_stubs echo_client echo_server dmabuf_read epoll_read)
+example(threads_read "nfs3_stubs;Threads::Threads")
+xprtrdma_release_only(echo_client_stubs echo_server_stubs echo_client echo_server dmabuf_read epoll_read
+    threads_read)
 
 # Only these examples need libnfs to build.
 pkg_check_modules(libnfs IMPORTED_TARGET GLOBAL libnfs)

@@ -13,6 +13,7 @@ xprtrdma_layer(mr AS_ONE SMALL_FRAMES USES xprtrdma_base SOURCES
     quota.cpp
     region_cache.cpp
     server_memory.cpp
+    staging.cpp
     strategy_choice.cpp
     transport_memory.cpp
 )

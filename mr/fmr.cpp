@@ -24,10 +24,8 @@ public:
     Failure equip(ProtectionDomain& /*domain*/, Mw& /*mw*/) const noexcept override { return {}; }
 
     Failure map(Domain& domain, Mw& mw) const noexcept override {
-        // Verbs allows remote writing only together with local writing.
-        const Access access =
-            mw.access == Access::remote_write ? mw.access | Access::local_write : mw.access;
-        const Failure failure = pin(domain, mw, access);
+        const Failure failure =
+            mw.registration ? Failure() : pin(domain, mw, traits().rights_for_call(mw.access));
         mw.key = mw.registration.region().rkey;
         return failure;
     }

@@ -40,7 +40,8 @@ public:
             return {};
         }
         mw.backing = &mw.registration.region();
-        return domain.back(mw.memory(), Charge::call, mw.registration);
+        return mw.registration ? Failure()
+                               : domain.back(mw.memory(), Charge::call, mw.registration);
     }
 
     bool post(Mw& mw, WindowQueue& queue) const noexcept override {

@@ -61,8 +61,10 @@ bool Holder::hold_known(const Scatter& memory, Holds& holds) const {
 XPRTRDMA_SIDE_PATH Failure Holder::hold_ranges(const Scatter& message, const Scatter& destination,
                                                Holds& holds) noexcept {
     try {
-        if (holds.counts_.empty() && hold_known(message, holds) && hold_known(destination, holds) &&
-            generation_ == server_.generation()) {
+        const bool held = holds.counts_.empty()
+                              ? hold_known(message, holds) && hold_known(destination, holds)
+                              : holds.generation_ == generation_;
+        if (held && generation_ == server_.generation()) {
             holds.generation_ = generation_;
             return {};
         }

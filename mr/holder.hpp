@@ -42,7 +42,8 @@ public:
     /// Moves on to the present generation.
     void catch_up() noexcept;
 
-    /// Holds every range that a new call's memory overlaps. It fails only if the heap is exhausted.
+    /// Holds every range that a new call's memory overlaps, unless it has done so already. It fails
+    /// only if the heap is exhausted.
     Failure hold(const Scatter& message, const Scatter& destination, Holds& holds) noexcept {
         return server_.generation() == 0 ? Failure() : hold_ranges(message, destination, holds);
     }

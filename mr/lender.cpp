@@ -11,8 +11,10 @@ Lender::Lender(Domain& domain, RegionCache& regions, const Strategy& strategy,
       strategy_(strategy),
       counters_(counters),
       copy_limit_(settings.*strategy.traits().copy_limit),
+      mw_room_(Mw::capacity_for(settings.max_payload) * page_size()),
       remote_invalidation_(remote_invalidation),
       page_lists_(domain.protection_domain().maps_page_lists()),
+      any_thread_may_pin_(domain.protection_domain().any_thread_may_register()),
       pool_(domain, strategy, settings.max_payload, counters) {}
 
 XPRTRDMA_FAST_PATH Failure Lender::lend(Loan& loan, const Scatter& memory, Access access,
@@ -42,10 +44,15 @@ XPRTRDMA_FAST_PATH Failure Lender::lend(Loan& loan, const Scatter& memory, Acces
 
 XPRTRDMA_SIDE_PATH Failure Lender::lend_copy(Loan& loan, const Scatter& memory, Access access,
                                              Terms terms) noexcept {
+    const Staging::Part* const staged = loan.staged_;
+    const Buffer* const filled =
+        staged != nullptr && staged->source.same_as(memory) ? staged->buffer.get() : nullptr;
     const Failure failure =
         lend_buffer(loan, terms.pad_room ? padded(memory.length()) : memory.length(), access);
     if (!failure && access == Access::remote_read) {
-        memory.copy_to(loan.buffer().data());
+        if (loan.buffer_.get() != filled) {
+            memory.copy_to(loan.buffer().data());
+        }
         counters_.copied_bytes += memory.length();
     }
     return failure;
@@ -89,7 +96,14 @@ Failure Lender::lend_dmabuf(Loan& loan, const Scatter& memory, Access access,
 XPRTRDMA_SIDE_PATH Failure Lender::lend_buffer(Loan& loan, std::size_t length, Access access,
                                                std::size_t headroom) noexcept {
     loan.in_place_ = false;
-    Failure failure = domain_.buffers().take(headroom + length, loan.buffer_);
+    Failure failure;
+    if (Staging::Part* const staged = loan.staged_;
+        staged != nullptr && staged->buffer &&
+        staged->buffer->memory().size() >= headroom + length) {
+        loan.buffer_ = std::move(staged->buffer);
+    } else {
+        failure = domain_.buffers().take(headroom + length, loan.buffer_);
+    }
     if (!failure) {
         failure = gather(loan, loan.buffer().subspan(headroom, length), &loan.buffer_->region(),
                          access, false);
@@ -145,12 +159,71 @@ Failure Lender::gather(Loan& loan, Bytes piece, const Region* backing, Access ac
 }
 
 Failure Lender::map(Loan& loan) noexcept {
+    if (loan.staged_ != nullptr && !loan.mws_.empty()) {
+        take_staged_region(loan.mws_.front(), *loan.staged_);
+    }
     for (Mw& mw : loan.mws_) {
         if (const Failure failure = mw.strategy->map(domain_, mw)) {
             return failure;
         }
     }
     return {};
+}
+
+bool Lender::plan(Staging::Part& part, const Scatter& memory, Access access, Terms terms) noexcept {
+    MutableBytes piece;
+    memory.each([&](MutableBytes first) {
+        piece = first;
+        return false;
+    });
+    const bool registered = !piece.empty() && regions_.find(piece).region != nullptr;
+    if (registered || memory.length() > copy_limit_) {
+        return piece.size() == memory.length() &&
+               (!registered || strategy_.traits().pins_every_payload()) &&
+               plan_pin(part, piece, access);
+    }
+    const bool pins =
+        plan_buffer(part, terms.pad_room ? padded(memory.length()) : memory.length(), access);
+    if (access == Access::remote_write ||
+        (!pins && domain_.buffers().take(memory.length(), part.buffer))) {
+        return pins;
+    }
+    part.source = memory;
+    return true;
+}
+
+bool Lender::plan_buffer(Staging::Part& part, std::size_t length, Access access,
+                         std::size_t headroom) noexcept {
+    return strategy_.traits().pins_every_payload() && any_thread_may_pin_ &&
+           !domain_.buffers().take(headroom + length, part.buffer) &&
+           plan_pin(part, part.buffer->memory().subspan(headroom, length), access);
+}
+
+bool Lender::plan_pin(Staging::Part& part, MutableBytes memory, Access access) const noexcept {
+    if (any_thread_may_pin_) {
+        // Only the first MW's part.
+        const std::size_t room = mw_room_ - (address_of(memory.data()) & (page_size() - 1));
+        part.to_pin = memory.first(std::min(memory.size(), room));
+        part.rights = strategy_.traits().rights_for_call(access);
+    }
+    return any_thread_may_pin_;
+}
+
+/// The peer may be lent a region's own key, so it has to be just what mapping would have made.
+void Lender::take_staged_region(Mw& mw, Staging::Part& part) noexcept {
+    const Strategy::Traits& strategy = mw.strategy->traits();
+    const bool needs_region = mw.backing == nullptr || strategy.pins_every_payload();
+    if (needs_region && !mw.needs_page_list && mw.dmabuf == nullptr &&
+        mw.memory().data() == part.to_pin.data() && mw.memory().size() == part.to_pin.size() &&
+        part.rights == strategy.rights_for_call(mw.access)) {
+        mw.registration.take_from(part.registration);
+    }
+}
+
+void Lender::hand_back(Loan& loan, Staging::Part& part) const noexcept {
+    if (any_thread_may_pin_ && !loan.mws_.empty()) {
+        part.registration.take_from(loan.mws_.front().registration);
+    }
 }
 
 bool Lender::invalidated(Loan& loan, std::uint32_t key) const noexcept {

@@ -3,6 +3,7 @@
 #include "base/scatter.hpp"
 #include "mr/mw_pool.hpp"
 #include "mr/region_cache.hpp"
+#include "mr/staging.hpp"
 
 namespace xprtrdma::mr {
 
@@ -22,6 +23,9 @@ public:
         return buffer_ && !in_place_ ? buffer_->memory() : MutableBytes();
     }
     void return_buffer() noexcept { buffer_.reset(); }
+    BufferPool::Lease take_buffer() noexcept { return std::move(buffer_); }
+    /// Until this is called with null, lending takes from `part` whatever fits.
+    void offer(Staging::Part* part) noexcept { staged_ = part; }
 
 private:
     friend class Lender;
@@ -29,6 +33,7 @@ private:
     bool in_place_ = false;
     /// It holds the payload or, for a loan in place, at most the pad.
     BufferPool::Lease buffer_;
+    Staging::Part* staged_ = nullptr;
 };
 
 /// What a loan must be like, beyond its bytes.
@@ -64,6 +69,15 @@ public:
     /// Adds a segment into which the peer can write an XDR pad. Nobody reads those bytes.
     Failure lend_pad(Loan& loan) noexcept;
 
+    // These two set aside the slow work of lend() and lend_buffer(), and return whether there is
+    // any.
+    bool plan(Staging::Part& part, const Scatter& memory, Access access, Terms terms = {}) noexcept;
+    bool plan_buffer(Staging::Part& part, std::size_t length, Access access,
+                     std::size_t headroom = 0) noexcept;
+    /// Moves the region that was made for the loan, if there is one, to `part`. If that region has
+    /// a remote key, unmap() no longer revokes it.
+    void hand_back(Loan& loan, Staging::Part& part) const noexcept;
+
     /// Gives a loan new keys, after those that it had have been revoked.
     Failure map(Loan& loan) noexcept;
     /// Returns how many of the loan's keys are now live: all but the standing ones.
@@ -94,14 +108,18 @@ private:
     Failure gather(Loan& loan, Bytes piece, const Region* backing, Access access,
                    bool page_lists) noexcept;
     void retire(Mw& mw) noexcept;
+    bool plan_pin(Staging::Part& part, MutableBytes memory, Access access) const noexcept;
+    XPRTRDMA_SIDE_PATH static void take_staged_region(Mw& mw, Staging::Part& part) noexcept;
 
     Domain& domain_;
     RegionCache& regions_;
     const Strategy& strategy_;
     Counters& counters_;
     std::size_t copy_limit_;
+    std::size_t mw_room_;
     bool remote_invalidation_;
     bool page_lists_;
+    bool any_thread_may_pin_;
     MwPool pool_;
 };
 

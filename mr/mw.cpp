@@ -7,9 +7,13 @@
 namespace xprtrdma::mr {
 
 // A payload that starts inside a page reaches into one page more.
+std::size_t Mw::capacity_for(std::size_t max_payload) noexcept {
+    return round_up(max_payload, page_size()) / page_size() + 1;
+}
+
 Mw::Mw(std::size_t max_payload)
     : page_size_(page_size()),
-      capacity_(round_up(max_payload, page_size_) / page_size_ + 1),
+      capacity_(capacity_for(max_payload)),
       physaddrs_(std::make_unique<std::uint64_t[]>(capacity_)) {}
 
 std::size_t Mw::append(Bytes memory, bool may_scatter) noexcept {

@@ -16,6 +16,8 @@ class Mw : public Linked, Immovable {
 public:
     /// Throws std::bad_alloc.
     explicit Mw(std::size_t max_payload);
+    /// In pages.
+    static std::size_t capacity_for(std::size_t max_payload) noexcept;
 
     /// Records the pages of as much of `memory` as fits, and returns how many bytes that is. It
     /// takes none unless `memory` continues what is there. With `may_scatter`, a jump from the end

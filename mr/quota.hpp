@@ -1,5 +1,7 @@
 #pragma once
 
+#include <utility>
+
 #include "base/counters.hpp"
 #include "base/fault.hpp"
 #include "mr/failure.hpp"
@@ -26,17 +28,29 @@ enum class Charge : std::uint8_t {
 class Registration : Immovable {
 public:
     Registration() = default;
-    ~Registration() {
+    ~Registration() { reset(); }
+
+    /// False if the device refused, and so may still use the memory.
+    bool release() noexcept { return quota_ == nullptr || deregister(); }
+
+    /// Whether it owns a region.
+    explicit operator bool() const noexcept { return quota_ != nullptr; }
+    [[nodiscard]] const Region& region() const noexcept { return region_; }
+    /// Takes over the other's region. This one owns none.
+    void take_from(Registration& other) noexcept {
+        quota_ = std::exchange(other.quota_, nullptr);
+        domain_ = other.domain_;
+        region_ = other.region_;
+        size_ = other.size_;
+        charge_ = other.charge_;
+    }
+    /// As release(), but it gives up a region that the device will not.
+    void reset() noexcept {
         // A device that is gone may refuse for ever, and the quota outlives it.
         if (!release()) {
             refund();
         }
     }
-
-    /// False if the device refused, and so may still use the memory.
-    bool release() noexcept { return quota_ == nullptr || deregister(); }
-
-    [[nodiscard]] const Region& region() const noexcept { return region_; }
 
 private:
     friend class Quota;

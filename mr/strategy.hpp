@@ -34,13 +34,24 @@ public:
         [[nodiscard]] bool has_standing_keys() const noexcept {
             return allows(backing, Access::remote_read);
         }
+        /// Whether even memory that has a backing region is registered for each call.
+        [[nodiscard]] bool pins_every_payload() const noexcept { return backing == Access::none; }
+        /// The rights of a region that is made for one call, which lends the peer `lent`.
+        [[nodiscard]] Access rights_for_call(Access lent) const noexcept {
+            if (binds_windows()) {
+                return backing;
+            }
+            // Verbs allows remote writing only together with local writing.
+            return lent == Access::remote_write ? lent | Access::local_write : lent;
+        }
     };
 
     [[nodiscard]] const Traits& traits() const noexcept { return traits_; }
 
     /// Gives a new MW what it keeps for life.
     virtual Failure equip(ProtectionDomain& domain, Mw& mw) const noexcept = 0;
-    /// Gives the MW its key. Until post(), releasing the MW's registration undoes that.
+    /// Gives the MW its key. Until post(), releasing the MW's registration undoes that. If it
+    /// has a registration already, that came from a Staging, with rights_for_call().
     virtual Failure map(Domain& domain, Mw& mw) const noexcept = 0;
     /// Stages whatever must run ahead of the Send that carries the key. Returns whether the key is
     /// this call's own, and so has to be unmapped.

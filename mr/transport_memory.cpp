@@ -89,6 +89,47 @@ void TransportMemory::release_obsolete() noexcept {
     });
 }
 
+void TransportMemory::bind(Staging& staging, DeviceMemory& device) noexcept {
+    staging.device_ = &device;
+    ++device.users;
+    ++stagings_;
+    set_busy();
+}
+
+void TransportMemory::note_waiting(Staging& staging) noexcept {
+    staging.waiting_ = true;
+    waiting_.push_back(staging);
+}
+
+XPRTRDMA_SIDE_PATH void TransportMemory::unbind(Staging& staging) noexcept {
+    for (Staging::Part* part : {&staging.read, &staging.write, &staging.reply}) {
+        part->registration.reset();
+        part->buffer.reset();
+        part->source = {};
+        part->to_pin = {};
+    }
+    staging.destination = {};
+    staging.replied = false;
+    if (std::exchange(staging.waiting_, false)) {
+        waiting_.remove(staging);
+    }
+    --std::exchange(staging.device_, nullptr)->users;
+    --stagings_;
+}
+
+bool TransportMemory::clear_waiting() noexcept {
+    const bool any = !waiting_.empty();
+    while (!waiting_.empty()) {
+        unbind(waiting_.front());
+    }
+    return any;
+}
+
+bool TransportMemory::trim() noexcept {
+    const bool cleared = clear_waiting();
+    return trim(Trim::everything) || cleared;
+}
+
 bool TransportMemory::trim(Trim how) noexcept {
     bool freed = false;
     for (const std::unique_ptr<DeviceMemory>& memory : devices_) {

@@ -5,6 +5,7 @@
 #include "mr/domain.hpp"
 #include "mr/header_pool.hpp"
 #include "mr/region_cache.hpp"
+#include "mr/staging.hpp"
 
 namespace xprtrdma::mr {
 
@@ -92,9 +93,27 @@ public:
     /// No connection is left.
     void release_all() noexcept { devices_.clear(); }
 
-    /// Frees every idle buffer and slab. False if there were none.
-    bool trim() noexcept { return trim(Trim::everything); }
-    /// The same, except that the one small buffer which most calls need stays.
+    /// The staging, which held nothing, now holds memory of this device.
+    void bind(Staging& staging, DeviceMemory& device) noexcept;
+    [[nodiscard]] static bool is_on(const Staging& staging, const DeviceMemory& device) noexcept {
+        return staging.device_ == &device;
+    }
+    /// Its call has begun to wait, so that no thread is using it.
+    void note_waiting(Staging& staging) noexcept;
+    /// Takes back whatever it holds.
+    void clear(Staging& staging) noexcept {
+        if (staging.holds_memory()) {
+            unbind(staging);
+        }
+    }
+    /// The same for those of all waiting calls. False if there were none.
+    bool clear_waiting() noexcept;
+    /// Whether any staging holds memory.
+    [[nodiscard]] bool staged() const noexcept { return stagings_ > 0; }
+
+    /// Frees every idle buffer and slab, and what waiting calls hold. False if there was nothing.
+    XPRTRDMA_SLOW_PATH bool trim() noexcept;
+    /// Frees idle buffers and slabs, except for the one small buffer which most calls need.
     void trim_for_idling() noexcept;
 
     void set_busy() noexcept { user_.set_busy(true); }
@@ -119,6 +138,7 @@ public:
 
 private:
     XPRTRDMA_SLOW_PATH bool trim(Trim how) noexcept;
+    void unbind(Staging& staging) noexcept;
 
     std::shared_ptr<ServerMemory> server_;
     LockedMemory& process_;
@@ -127,6 +147,8 @@ private:
     Holder holder_;
     FaultLog& log_;
     std::vector<std::unique_ptr<DeviceMemory>> devices_;
+    std::size_t stagings_ = 0;
+    List<Staging> waiting_;
 };
 
 }  // namespace xprtrdma::mr

@@ -7,6 +7,7 @@ xprtrdma_layer(xprt AS_ONE SMALL_FRAMES USES xprtrdma_mr SOURCES
     requester/connection_probe.cpp
     requester/connection_receive.cpp
     requester/connection_send.cpp
+    requester/connection_staging.cpp
     requester/memory_wait.cpp
     requester/path.cpp
     requester/paths.cpp
@@ -16,6 +17,7 @@ xprtrdma_layer(xprt AS_ONE SMALL_FRAMES USES xprtrdma_mr SOURCES
     requester/transport_recovery.cpp
     requester/transport_reports.cpp
     requester/transport_shortage.cpp
+    requester/transport_staging.cpp
     requester/transport_timeouts.cpp
     send_ring.cpp
     wire/header.cpp

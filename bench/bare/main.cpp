@@ -1,5 +1,5 @@
-// bare_verbs: NFSv3 READ or WRITE at depth 1 with no library, as the limit that bench/compare
-// holds the library to. Only the scratch file is made through the library.
+// bare_verbs: NFSv3 READ or stable WRITE at depth 1 with no library, as the limit that
+// bench/compare holds the library to. Only the scratch file is made through the library.
 
 #include <endian.h>
 
@@ -72,7 +72,7 @@ private:
                     AUTH_MARSHALL(auth.get(), &xdr) && xdr_READ3args(&xdr, &extent);
         offset_at_ = header_words + xdr_getpos(&xdr) / 4 - 3;
         if (op == Op::write) {
-            stable_how stable = UNSTABLE;
+            stable_how stable = FILE_SYNC;
             good = good && xdr_stable_how(&xdr, &stable) && xdr_count3(&xdr, &extent.count);
         }
         require(good, "encode the call");

@@ -59,14 +59,16 @@ Arguments read_command_line(int count, char** words) {
     Arguments arguments;
     CLI::App app("Measures NFS and ONC RPC over RDMA.", "rpcbench");
     app.set_version_flag("--version", "rpcbench " XPRTRDMA_VERSION);
-    add_list(app, "--op", arguments.op, "null, read or write");
+    add_list(app, "--op", arguments.op, "null, read, write or getattr");
     add_list(app, "--depth", arguments.depth, "Calls in flight");
+    add_list(app, "--threads", arguments.threads, "Clones, or CLIENTs, each with that depth");
     add_client_options(app, arguments);
     add_list(app, "--api", arguments.api, "async, or tirpc: a thread for each call in flight");
     add_list(app, "--memory", arguments.memory, "registered or plain");
     add_row_options(app, arguments);
     add(app, "--listen", "ADDRESS", arguments.listen, "With no target: where its server listens");
     app.add_flag("--verify", arguments.verify, "Check every byte, and read back every WRITE");
+    app.add_flag("--stable", arguments.stable, "Make WRITEs FILE_SYNC, and not UNSTABLE");
 
     CLI::App* serve = app.add_subcommand("serve", "Serve rdma:// and tcp:// targets");
     add(*serve, "--listen", "ADDRESS:PORT", arguments.listen,

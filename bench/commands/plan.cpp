@@ -130,6 +130,7 @@ Plan make_plan(const Arguments& arguments) {
     Plan plan;
     plan.command = arguments.command;
     plan.verify = arguments.verify;
+    plan.stable = arguments.stable;
     plan.json = arguments.json;
     if (arguments.target) {
         plan.target = Target::parse(*arguments.target);
@@ -137,6 +138,7 @@ Plan make_plan(const Arguments& arguments) {
     plan.ops = parse_list("--op", arguments.op, parse_enum<Op>);
     plan.sizes = parse_list("--size", arguments.size, parse_size);
     plan.depths = parse_list("--depth", arguments.depth, parse_count<std::uint32_t, 4096>);
+    plan.threads = parse_list("--threads", arguments.threads, parse_count<std::uint32_t, 256>);
     plan.strategies = parse_list("--strategy", arguments.strategy, parse_strategy);
     plan.apis = parse_list("--api", arguments.api, parse_enum<Api>);
     plan.memories = parse_list("--memory", arguments.memory, parse_enum<Memory>);

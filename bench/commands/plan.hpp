@@ -18,6 +18,7 @@ struct Plan {
     std::vector<Op> ops;
     std::vector<std::uint32_t> sizes;
     std::vector<std::uint32_t> depths;
+    std::vector<std::uint32_t> threads;
     std::vector<std::string> strategies;
     std::vector<Api> apis;
     std::vector<Memory> memories;
@@ -27,6 +28,7 @@ struct Plan {
     std::optional<std::uint16_t> mount_port;
     Endpoint listen{"127.0.0.1", {}};
     bool verify = false;
+    bool stable = false;
     bool json = false;
 
     /// The options for one connection; an empty `strategy` leaves the choice to `options`.
@@ -41,9 +43,10 @@ struct Arguments {
     using Word = std::optional<std::string>;
 
     Command command = Command::run;
-    Word target, op, size, depth, strategy, api, memory;
+    Word target, op, size, depth, threads, strategy, api, memory;
     Word seconds, count, provider, options, mount_port, listen;
     bool verify = false;
+    bool stable = false;
     bool json = false;
 };
 

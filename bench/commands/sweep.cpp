@@ -76,16 +76,11 @@ public:
             return true;
         }
         for (const Op op : plan_.ops) {
-            for (const std::uint32_t size : op == Op::null ? std::vector{0U} : plan_.sizes) {
+            for (const std::uint32_t size : moves_data(op) ? plan_.sizes : std::vector{0U}) {
                 for (const std::uint32_t depth : plan_.depths) {
-                    const Workload workload{op,         size,          depth,
-                                            Api::tirpc, Memory::plain, plan_.verify};
-                    if (rdma != nullptr) {
-                        run_rdma_rows(*rdma, workload);
-                    }
-                    if (tcp != nullptr) {
-                        run_row(*tcp, "", workload);
-                    }
+                    run_with_each_thread_count(
+                        rdma, tcp,
+                        {op, size, depth, Api::tirpc, Memory::plain, plan_.verify, plan_.stable});
                 }
             }
         }
@@ -93,6 +88,19 @@ public:
     }
 
 private:
+    void run_with_each_thread_count(const Target* rdma, const Target* tcp, Workload workload) {
+        for (const std::uint32_t threads :
+             plan_.threads.empty() ? std::vector{1U} : plan_.threads) {
+            workload.threads = threads;
+            if (rdma != nullptr) {
+                run_rdma_rows(*rdma, workload);
+            }
+            if (tcp != nullptr) {
+                run_row(*tcp, "", workload);
+            }
+        }
+    }
+
     void run_rdma_rows(const Target& target, Workload workload) {
         for (const std::string& strategy : plan_.strategies) {
             const std::string options = plan_.options_with(strategy);
@@ -123,10 +131,11 @@ private:
     void run_row(const Target& target, const std::string& options, const Workload& workload) {
         const Measurement result =
             measure(target, options, file_, workload, plan_.limit.value_or(RunLimit{.time = 3s}));
+        const bool with_threads = !plan_.threads.empty();
         if (!plan_.json && !std::exchange(headed_, true)) {
-            print_line(result_heading());
+            print_line(result_heading(with_threads));
         }
-        print_line(plan_.json ? json_row(result) : table_row(result));
+        print_line(plan_.json ? json_row(result) : table_row(result, with_threads));
         if (result.errors != 0) {
             print_note(result.first_error);
             clean_ = false;

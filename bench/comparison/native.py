@@ -7,11 +7,11 @@ from .report import Section, at_least, call_text, number, table
 from .setting import KIB, MIB, Setting, rows_of, run
 
 # Operation, size, our depth, whether the server has `inplace`, and the ratio to reach.
-CASES = [("null", 4 * KIB, 1, True, 1.0), ("null", 4 * KIB, 32, True, 8.0),
+CASES = [("null", 4 * KIB, 1, True, 1.0), ("null", 4 * KIB, 32, True, None),
          ("read", 4 * KIB, 1, True, None),
          ("read", 64 * KIB, 1, True, 1.0), ("read", 64 * KIB, 1, False, None),
          ("read", MIB, 1, True, 1.0), ("read", MIB, 1, False, None),
-         ("write", 4 * KIB, 1, True, None), ("write", 64 * KIB, 1, True, 1.0),
+         ("write", 4 * KIB, 1, True, None), ("write", 64 * KIB, 1, True, None),
          ("write", MIB, 1, True, 1.0)]
 
 

@@ -1,16 +1,31 @@
-"""NFSv3 on a verbs device, beside the bare verbs loop and the kernel's client."""
+"""NFSv3 on a verbs device: each of our paths, beside the kernel's client."""
 
-from . import kernel, plot
-from .report import Section, at_least, call_text, number, table
-from .setting import KIB, MIB, Setting, rows_of
+from contextlib import nullcontext
+from statistics import median
 
-# The ratios to reach: against the bare loop, and against the kernel over RDMA.
-TARGETS: dict[kernel.Case, tuple[float | None, float]] = {
-    ("read", 4 * KIB, 1): (0.97, 1.15),
-    ("read", 4 * KIB, 16): (None, 1.10),
-    ("read", MIB, 1): (0.97, 1.03),
-    ("write", MIB, 1): (0.97, 1.03),
-}
+from . import plot
+from .paths import BARE, CLIENT, FIO, KERNEL, KERNEL_TCP, LIBNFS4, LIBNFS6, RPCBENCH
+from .paths import Results, all_paths
+from .report import Section, at_least, at_most, call_text, number, table
+from .setting import KIB, MIB, Case, Setting, rows_of
+
+READ, DEEP_READ = ("read", 4 * KIB, 1), ("read", 4 * KIB, 16)
+LARGE_READ, LARGE_WRITE = ("read", MIB, 1), ("write", MIB, 1)
+CASES: list[Case] = [READ, DEEP_READ, ("write", 4 * KIB, 1), ("write", 4 * KIB, 16),
+                     ("getattr", 0, 1), LARGE_READ, LARGE_WRITE]
+
+# A path's rate for a case, over another path's, is to be at least this.
+TARGETS: list[tuple[str, Case, str, float]] = [
+    *((path, case, peer, least) for path, peer, least in [
+        (LIBNFS6, RPCBENCH, 0.93), (LIBNFS6, KERNEL, 1.08), (LIBNFS4, KERNEL, 1.0),
+        (FIO, KERNEL, 1.0)] for case in (READ, DEEP_READ)),
+    (LIBNFS6, LARGE_READ, KERNEL, 0.97), (LIBNFS4, LARGE_READ, KERNEL, 0.97),
+    (CLIENT, DEEP_READ, RPCBENCH, 0.90),
+    (RPCBENCH, READ, KERNEL, 1.15), (RPCBENCH, DEEP_READ, KERNEL, 1.10),
+    (RPCBENCH, LARGE_READ, KERNEL, 1.03), (RPCBENCH, LARGE_WRITE, KERNEL, 1.03),
+    (RPCBENCH, READ, BARE, 0.98), (RPCBENCH, LARGE_READ, BARE, 0.97),
+    (RPCBENCH, LARGE_WRITE, BARE, 0.97)]
+MOST_INSTRUCTIONS_AT_DEPTH = 5000
 
 
 def strategies(setting: Setting) -> list[str]:
@@ -20,36 +35,79 @@ def strategies(setting: Setting) -> list[str]:
     return ["frwr", "fmr"] if rows_of(output)[0]["strategy"] == "frwr" else ["fmr"]
 
 
-def measure(setting: Setting) -> Section:
-    wanted = strategies(setting)
-    kernels = {name: kernel.rates(setting, name.lower(), list(TARGETS)) for name in ("RDMA", "TCP")}
-    rows, bars = [], []
+class Rounds:
+    """In each round, every path runs once. A ratio pairs the runs of one round."""
 
-    def add(call: str, strategy: str, ours: float, peer: str, theirs: float,
-            target: float | None) -> None:
-        rows.append((call, f"`{strategy}`", number(ours), peer, number(theirs),
-                     f"{ours / theirs:.3f}", at_least(ours / theirs, target)))
-        bars.append((f"{call}, {strategy}: {peer}", ours / theirs))
+    def __init__(self, setting: Setting) -> None:
+        paths = all_paths(strategies(setting)[0])
+        # The others need a file, which only a mount could remove.
+        if not setting.in_lab and not setting.mount:
+            paths = {path: paths[path] for path in (CLIENT, RPCBENCH, BARE)}
+        self.runs: dict[str, list[Results]] = {path: [] for path in paths}
+        for _ in range(1 if setting.quick else 3):
+            with setting.scratch_name() if KERNEL in paths else nullcontext("") as name:
+                for path, run in paths.items():
+                    self.runs[path].append(run(setting, name, CASES))
 
-    for case, (of_bare, of_kernel) in TARGETS.items():
-        op, size, depth = case
-        call, count = call_text(*case), setting.calls(size)
-        output = setting.beside_device([
-            setting.tool("rpcbench"), setting.target, "--op", op, "--size", size, "--depth", depth,
-            "--strategy", ",".join(wanted if of_bare else wanted[:1]), "--count", count, "--json"])
-        ours = {row["strategy"]: row["ops_per_s"] for row in rows_of(output)}
-        for strategy in wanted if of_bare else []:
-            (bare,) = rows_of(setting.beside_device(
-                [setting.tool("bare_verbs"), setting.target, strategy, op, size, count]))
-            add(call, strategy, ours[strategy], "bare verbs", bare["ops_per_s"], of_bare)
-        for name, rates in kernels.items():
-            if rates:
-                add(call, wanted[0], ours[wanted[0]], f"kernel, {name}", rates[case],
-                    of_kernel if name == "RDMA" else None)
+    def has(self, path: str, case: Case) -> bool:
+        return path in self.runs and case in self.runs[path][0]
 
-    title = f"Our NFSv3 rate over each peer's{', Soft-RoCE, counted clock' * setting.in_lab}"
-    text = table(["Call", "Strategy", "Ours, calls/s", "Peer", "Its calls/s", "Ratio", "Target"],
+    def rate(self, path: str, case: Case) -> float:
+        return median(run[case].rate for run in self.runs[path])
+
+    def nanoseconds(self, path: str, case: Case) -> float | None:
+        times = [cpu for run in self.runs[path] if (cpu := run[case].cpu) is not None]
+        return 1e9 * median(times) if times else None
+
+    def ratios(self, path: str, case: Case, peer: str = KERNEL) -> list[float]:
+        """Empty if either side was not measured."""
+        if not (self.has(path, case) and self.has(peer, case)):
+            return []
+        return [ours[case].rate / theirs[case].rate
+                for ours, theirs in zip(self.runs[path], self.runs[peer], strict=True)]
+
+
+def _rates(rounds: Rounds, unit: str) -> str:
+    rows = []
+    for case in CASES:
+        for path in (path for path in rounds.runs if rounds.has(path, case)):
+            cost = rounds.nanoseconds(path, case)
+            ratios = rounds.ratios(path, case) if path != KERNEL else []
+            rows.append((call_text(*case), path, number(rounds.rate(path, case)),
+                         number(cost) if cost else "", f"{median(ratios):.3f}" if ratios else "",
+                         f"{min(ratios):.3f} to {max(ratios):.3f}" if ratios else ""))
+    return table(["Call", "Path", "Calls/s", f"Client's {unit} a call", "Over the kernel", "Range"],
                  rows)
-    if not kernels["RDMA"]:
-        text += "\n\nThe kernel's client was not measured; give --mount."
-    return Section(f"{text}\n\n![{title}](nfs.svg)", {"nfs.svg": plot.ratios(title, bars)})
+
+
+def _targets(rounds: Rounds, in_lab: bool) -> str:
+    rows = [(path, call_text(*case), f"Rate over: {peer}", f"{median(ratios):.3f}",
+             at_least(median(ratios), least))
+            for path, case, peer, least in TARGETS if (ratios := rounds.ratios(path, case, peer))]
+    if in_lab and (cost := rounds.nanoseconds(RPCBENCH, DEEP_READ)):
+        rows.append((RPCBENCH, call_text(*DEEP_READ), "Client's instructions", number(cost),
+                     at_most(cost, MOST_INSTRUCTIONS_AT_DEPTH)))
+    return table(["Path", "Call", "Measure", "Figure", "Target"], rows)
+
+
+def _headline(rounds: Rounds) -> str:
+    paths = [path for path in (LIBNFS6, LIBNFS4, FIO, CLIENT, RPCBENCH, KERNEL_TCP)
+             if rounds.ratios(path, READ)]
+    return table(["Rate over the kernel's on RDMA", *paths], [
+        [call_text(*case), *(f"{median(ratios):.2f}" if (ratios := rounds.ratios(path, case)) else ""
+                             for path in paths)] for case in CASES])
+
+
+def measure(setting: Setting) -> Section:
+    rounds = Rounds(setting)
+    text = (f"{_rates(rounds, 'instructions' if setting.in_lab else 'nanoseconds')}\n\n"
+            f"{_targets(rounds, setting.in_lab)}")
+    if not rounds.has(KERNEL, READ):
+        return Section(f"{text}\n\nThe kernel's client and libnfs were not measured; give --mount.")
+    bars = [(f"{call_text(*case)}: {path}", median(ratios)) for case in CASES
+            for path in (LIBNFS6, CLIENT, RPCBENCH) if (ratios := rounds.ratios(path, case))]
+    title = f"Our NFSv3 rate over the kernel's{', Soft-RoCE, counted clock' * setting.in_lab}"
+    return Section(f"{text}\n\n![{title}](nfs.svg)",
+                   {"nfs.svg": plot.ratios(title, [(label.replace("`", ""), ratio)
+                                                   for label, ratio in bars])},
+                   headline=_headline(rounds))

@@ -1,4 +1,4 @@
-"""Markdown tables, and their places in performance.md."""
+"""Markdown tables, and their places in the pages."""
 
 import re
 from collections.abc import Iterable, Sequence
@@ -12,6 +12,9 @@ from .setting import KIB, MIB
 class Section:
     text: str
     plots: dict[str, str] = field(default_factory=dict)
+    # What the README repeats.
+    headline: str = ""
+    page: str = "performance.md"
 
 
 def table(headings: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
@@ -28,7 +31,7 @@ def size_text(size: int) -> str:
 
 
 def call_text(op: str, size: int, depth: int = 1) -> str:
-    text = "NULL" if op == "null" else f"{op.upper()} {size_text(size)}"
+    text = op.upper() if op in ("null", "getattr") else f"{op.upper()} {size_text(size)}"
     return text if depth == 1 else f"{text}, depth {depth}"
 
 
@@ -44,13 +47,18 @@ def _verdict(target: str, met: bool) -> str:
     return f"{target}: {'met' if met else '**missed**'}"
 
 
-def write(directory: Path, name: str, section: Section) -> None:
-    """Replaces what stands between the section's markers, and leaves the prose alone."""
+def write(directory: Path, readme: Path, name: str, section: Section) -> None:
     for file, svg in section.plots.items():
         (directory / file).write_text(svg, encoding="utf-8")
-    path = directory / "performance.md"
+    _replace(directory / section.page, name, section.text)
+    if section.headline:
+        _replace(readme, name, section.headline)
+
+
+def _replace(path: Path, name: str, figures: str) -> None:
+    """Replaces what stands between the section's markers, and leaves the prose alone."""
     text = path.read_text(encoding="utf-8") if path.exists() else "# Performance\n"
     begin, end = f"<!-- bench/compare --only {name} -->", "<!-- end -->"
-    block = f"{begin}\n{section.text}\n{end}"
+    block = f"{begin}\n{figures}\n{end}"
     text, found = re.subn(f"{begin}.*?{end}", lambda _: block, text, flags=re.DOTALL)
     path.write_text(text if found else f"{text}\n## {name}\n\n{block}\n", encoding="utf-8")

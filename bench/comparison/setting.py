@@ -2,10 +2,12 @@
 
 import json
 import os
+import secrets
 import subprocess
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -22,6 +24,21 @@ FRESH_PROCESS = ["setarch", "-R"]
 
 Row = dict[str, Any]
 Command = Sequence[object]
+# Operation, size and depth.
+Case = tuple[str, int, int]
+
+
+@dataclass
+class Result:
+    """Calls a second, and the client's processor seconds for each if those are known."""
+
+    rate: float
+    cpu: float | None
+
+    @staticmethod
+    def of(row: Row) -> "Result":
+        cpu = row["cpu_seconds"] / row["ops"] if "cpu_seconds" in row else None
+        return Result(row["ops_per_s"], cpu)
 
 
 class Failure(Exception):
@@ -76,6 +93,23 @@ class Setting(ExitStack):
             raise Failure(f"cannot find {path}; build the project, or give --build")
         return path
 
+    @cached_property
+    def fio(self) -> str:
+        """In the lab it is Debian 13's, which has the nfs engine."""
+        if not self.in_lab:
+            return "fio"
+        folder = run([CHECKOUT / "tests/tools/with-fio", "printenv", "XPRTRDMA_TEST_FIO"])
+        return f"{folder.strip()}/fio"
+
+    @contextmanager
+    def scratch_name(self) -> Iterator[str]:
+        """For a file in the export, which is then removed. Needs the lab, or --mount."""
+        name = f"compare-{secrets.token_hex(8)}"
+        try:
+            yield name
+        finally:
+            self.beside_device(["rm", "-f", "--", (self.mount or Path("/export")) / name])
+
     def beside_device(self, command: Command) -> str:
         """Runs a command where the RDMA device is."""
         if not self.in_lab:
@@ -91,7 +125,8 @@ class Setting(ExitStack):
 
     def calls(self, size: int) -> int:
         """How many make one measurement beside the device. The counted clock needs few."""
-        count = max(16, 16 * MIB // size) if self.in_lab else min(100_000, 4096 * MIB // size)
+        size = max(size, 4 * KIB)
+        count = max(16, 8 * MIB // size) if self.in_lab else min(100_000, 4096 * MIB // size)
         return count // 8 if self.quick else count
 
     @contextmanager

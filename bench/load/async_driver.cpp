@@ -66,10 +66,11 @@ struct Message {
 
 class AsyncDriver final : public Driver {
 public:
-    AsyncDriver(const Target& target, const std::string& options, TestFile file)
+    /// `transport` is null if it could not be opened.
+    AsyncDriver(Owned<xprtrdma_transport> transport, const Target& target, TestFile file)
         : file_(std::move(file)),
           auth_(credentials_for(target.scheme)),
-          transport_(xprtrdma_open(target.server.text().c_str(), options.c_str())) {
+          transport_(std::move(transport)) {
         if (!transport_) {
             throw Failure("{}", xprtrdma_last_error());
         }
@@ -84,8 +85,8 @@ public:
             entry.driver = this;
             entry.slot = &slots[index];
             entry.buffer = {entry.slot->buffer().data(), entry.slot->buffer().size()};
-            for (const Op op : {Op::null, Op::read, Op::write}) {
-                encode(entry, op, phase == Slot::Phase::fill ? FILE_SYNC : UNSTABLE);
+            for (const Op op : {Op::null, Op::read, Op::write, Op::getattr}) {
+                encode(entry, op, entry.slot->stable(phase) ? FILE_SYNC : UNSTABLE);
             }
         }
         meter.start();
@@ -110,7 +111,8 @@ private:
     };
 
     void encode(SlotMessages& entry, Op op, stable_how stable) {
-        constexpr std::array<rpcproc_t, 3> procedures{NFSPROC3_NULL, NFSPROC3_READ, NFSPROC3_WRITE};
+        constexpr std::array<rpcproc_t, 4> procedures{NFSPROC3_NULL, NFSPROC3_READ, NFSPROC3_WRITE,
+                                                      NFSPROC3_GETATTR};
         Message& message = entry.messages.at(static_cast<std::size_t>(op));
         XDR xdr{};
         xdrmem_create(&xdr, message.head.data(), Message::longest, XDR_ENCODE);
@@ -123,8 +125,10 @@ private:
         auto count = static_cast<count3>(entry.buffer.iov_len);
         if (op != Op::null) {
             nfs_fh3 handle{{static_cast<u_int>(file_.handle.size()), file_.handle.data()}};
-            offset3 offset = 0;
             good = good && xdr_nfs_fh3(&xdr, &handle);
+        }
+        if (moves_data(op)) {
+            offset3 offset = 0;
             message.offset_at = xdr_getpos(&xdr);
             good = good && xdr_offset3(&xdr, &offset) && xdr_count3(&xdr, &count);
         }
@@ -156,7 +160,7 @@ private:
             const Slot::Request& call = entry.slot->request();
             Message& message = entry.messages[static_cast<std::size_t>(call.op)];
             store(message.head.data(), htobe32(xprtrdma_next_xid(transport())));
-            if (call.op != Op::null) {
+            if (moves_data(call.op)) {
                 char* offset = message.head.data() + message.offset_at;
                 store(offset, htobe64(call.offset));
                 if (file_.synthetic) {
@@ -194,6 +198,10 @@ private:
         ResultReader results(reply);
         if (const std::uint32_t status = results.word(); status != NFS3_OK) {
             return slot.replied(status, 0);
+        }
+        if (slot.request().op == Op::getattr) {
+            return results.take(fattr3_size) != nullptr ? slot.replied(NFS3_OK, 0)
+                                                        : slot.failed("the reply is malformed");
         }
         if (slot.request().op == Op::write) {
             results.skip_optional(wcc_attr_size);
@@ -235,7 +243,15 @@ private:
 
 std::unique_ptr<Driver> open_async(const Target& target, const std::string& options,
                                    const TestFile& file) {
-    return std::make_unique<AsyncDriver>(target, options, file);
+    Owned<xprtrdma_transport> transport(
+        xprtrdma_open(target.server.text().c_str(), options.c_str()));
+    return std::make_unique<AsyncDriver>(std::move(transport), target, file);
+}
+
+std::unique_ptr<Driver> clone_async(xprtrdma_transport* original, const Target& target,
+                                    const TestFile& file) {
+    return std::make_unique<AsyncDriver>(Owned<xprtrdma_transport>(xprtrdma_clone(original)),
+                                         target, file);
 }
 
 }  // namespace rpcbench

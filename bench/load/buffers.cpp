@@ -11,7 +11,7 @@ namespace rpcbench {
 Buffers::Buffers(const Workload& workload) : size_(workload.size) {
     const auto page = static_cast<std::size_t>(sysconf(_SC_PAGESIZE));
     stride_ = std::max<std::size_t>((size_ + page - 1) / page, 1) * page;
-    length_ = stride_ * workload.depth;
+    length_ = stride_ * workload.slots();
     if (length_ / page > static_cast<std::size_t>(sysconf(_SC_PHYS_PAGES)) / 2) {
         throw Failure("{} of buffers is over half of all memory; lower --size or --depth",
                       size_text(length_));
@@ -27,8 +27,9 @@ Buffers::~Buffers() {
     munmap(start_, length_);
 }
 
-void Buffers::register_with(xprtrdma_transport* transport) const {
-    const int result = xprtrdma_register(transport, start_, length_);
+void Buffers::register_with(xprtrdma_transport* transport, std::size_t first,
+                            std::size_t count) const {
+    const int result = xprtrdma_register(transport, (*this)[first].data(), count * stride_);
     if (result == -ENOMEM) {
         throw PinFailure("{}", xprtrdma_last_error());
     }

@@ -21,8 +21,8 @@ public:
         return {static_cast<char*>(start_) + index * stride_, size_};
     }
 
-    /// Throws Failure, or PinFailure.
-    void register_with(xprtrdma_transport* transport) const;
+    /// Registers `count` buffers as one range. Throws Failure, or PinFailure.
+    void register_with(xprtrdma_transport* transport, std::size_t first, std::size_t count) const;
 
 private:
     std::size_t size_;

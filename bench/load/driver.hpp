@@ -26,9 +26,11 @@ public:
     virtual void run(std::span<Slot> slots, Meter& meter, Slot::Phase phase) = 0;
 };
 
-/// Both throw Failure.
+/// These throw Failure.
 std::unique_ptr<Driver> open_async(const Target& target, const std::string& options,
                                    const TestFile& file);
+std::unique_ptr<Driver> clone_async(xprtrdma_transport* original, const Target& target,
+                                    const TestFile& file);
 std::unique_ptr<Driver> open_tirpc(const Target& target, const std::string& options,
                                    const TestFile& file);
 

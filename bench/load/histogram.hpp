@@ -5,6 +5,7 @@
 #include <bit>
 #include <cmath>
 #include <cstdint>
+#include <functional>
 
 namespace rpcbench {
 
@@ -16,6 +17,12 @@ public:
         ++buckets_[shift * steps + (value >> shift)];
         ++count_;
         largest_ = std::max(largest_, value);
+    }
+
+    void add(const Histogram& other) noexcept {
+        std::ranges::transform(buckets_, other.buckets_, buckets_.begin(), std::plus());
+        count_ += other.count_;
+        largest_ = std::max(largest_, other.largest_);
     }
 
     [[nodiscard]] std::uint64_t count() const noexcept { return count_; }

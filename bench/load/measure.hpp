@@ -46,7 +46,7 @@ struct PinFailure : Failure {
 /// Throws Failure if `size` is over a transport's limit.
 void require_payload(std::uint32_t size, std::uint32_t max_payload);
 
-/// Runs one workload on a connection of its own: fills the file, warms up, then measures. Calls
+/// Runs one workload on connections of its own: fills the file, warms up, then measures. Calls
 /// that fail are counted; anything that leaves nothing to measure throws Failure.
 Measurement measure(const Target& target, const std::string& options, const TestFile& file,
                     const Workload& workload, RunLimit limit);

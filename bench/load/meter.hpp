@@ -20,8 +20,17 @@ public:
         std::string first_error;
         /// Whether the first error was that memory could not be pinned.
         bool pin_failed = false;
+        std::uint64_t errors = 0;
+        Clock::time_point started;
+        /// When the last call ended.
+        Clock::time_point latest;
+
+        [[nodiscard]] Clock::duration elapsed() const noexcept { return latest - started; }
+        /// For another meter that ran at the same time.
+        void add(const Totals& other);
     };
 
+    /// With no `phase` it shows no progress.
     Meter(const Workload& workload, RunLimit limit, std::string_view phase);
     Meter(const Meter&) = delete;
     Meter& operator=(const Meter&) = delete;
@@ -38,8 +47,8 @@ public:
         }
         const auto now = Clock::now();
         ++totals_.calls;
-        totals_.longest_gap = std::max(totals_.longest_gap, now - latest_);
-        latest_ = now;
+        totals_.longest_gap = std::max(totals_.longest_gap, now - totals_.latest);
+        totals_.latest = now;
         if (began != nullptr) {
             totals_.latency.add(static_cast<std::uint64_t>((now - *began).count()));
         }
@@ -54,16 +63,13 @@ public:
 
     /// Whether another operation may begin.
     [[nodiscard]] bool may_begin(Clock::time_point now) const noexcept {
-        return now - started_ < limit_.time && errors() < max_errors;
+        return now - totals_.started < limit_.time &&
+               errors_.load(std::memory_order_relaxed) < max_errors;
     }
 
     [[nodiscard]] const RunLimit& limit() const noexcept { return limit_; }
-    [[nodiscard]] Clock::time_point started() const noexcept { return started_; }
-    [[nodiscard]] std::uint64_t errors() const noexcept {
-        return errors_.load(std::memory_order_relaxed);
-    }
-    /// elapsed() and totals() take no lock, so use them only when no call is running.
-    [[nodiscard]] Clock::duration elapsed() const noexcept { return latest_ - started_; }
+    [[nodiscard]] Clock::time_point started() const noexcept { return totals_.started; }
+    /// It takes no lock, so use it only when no call is running.
     [[nodiscard]] const Totals& totals() const noexcept { return totals_; }
 
 private:
@@ -74,12 +80,12 @@ private:
 
     RunLimit limit_;
     bool threaded_;
+    std::uint32_t lanes_;
     bool progress_shown_ = false;
     std::string label_;
     std::mutex mutex_;
-    Clock::time_point started_;
-    Clock::time_point latest_;
     Clock::time_point next_progress_ = Clock::time_point::max();
+    /// The same as in the totals, for those who do not take the lock.
     std::atomic<std::uint64_t> errors_ = 0;
     Totals totals_;
 };

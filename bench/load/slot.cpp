@@ -20,7 +20,7 @@ bool Slot::begin(Meter& meter, Phase phase) noexcept {
     meter_ = &meter;
     phase_ = phase;
     const std::uint64_t count = meter.limit().count;
-    remaining_ = count / workload_.depth + (index_ < count % workload_.depth ? 1 : 0);
+    remaining_ = count / workload_.slots() + (index_ < count % workload_.slots() ? 1 : 0);
     request_.op = phase == Phase::fill ? Op::write : workload_.op;
     return next(meter.started());
 }

@@ -45,6 +45,10 @@ public:
     bool failed(std::string_view cause, int code = 0);
 
     [[nodiscard]] const Request& request() const noexcept { return request_; }
+    /// Whether WRITEs in this phase are FILE_SYNC.
+    [[nodiscard]] bool stable(Phase phase) const noexcept {
+        return phase == Phase::fill || workload_.stable;
+    }
     [[nodiscard]] std::span<char> buffer() const noexcept { return buffer_; }
 
 private:

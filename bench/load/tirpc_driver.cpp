@@ -64,16 +64,17 @@ private:
     void work(Slot& slot, Meter& meter, Slot::Phase phase) const {
         std::string bytes = file_.handle;
         const nfs_fh3 handle{{static_cast<u_int>(bytes.size()), bytes.data()}};
-        const stable_how stable = phase == Slot::Phase::fill ? FILE_SYNC : UNSTABLE;
+        const stable_how stable = slot.stable(phase) ? FILE_SYNC : UNSTABLE;
         for (bool has_call = slot.begin(meter, phase); has_call;) {
             if (file_.synthetic) {
                 const std::uint64_t stamp = htobe64(slot.request().stamp);
                 std::memcpy(bytes.data(), &stamp, sizeof stamp);
             }
             const Op op = slot.request().op;
-            has_call = op == Op::null   ? call_null(slot)
-                       : op == Op::read ? call_read(slot, handle)
-                                        : call_write(slot, handle, stable);
+            has_call = op == Op::null    ? call_null(slot)
+                       : op == Op::read  ? call_read(slot, handle)
+                       : op == Op::write ? call_write(slot, handle, stable)
+                                         : call_getattr(slot, handle);
         }
     }
 
@@ -81,6 +82,15 @@ private:
         const clnt_stat status = clnt_call(client_.get(), NFSPROC3_NULL, as_xdrproc(xdr_void),
                                            nullptr, as_xdrproc(xdr_void), nullptr, one_day);
         return status == RPC_SUCCESS ? slot.replied(NFS3_OK, 0) : failed(slot, status);
+    }
+
+    bool call_getattr(Slot& slot, const nfs_fh3& handle) const {
+        GETATTR3args arguments{handle};
+        GETATTR3res result;
+        const clnt_stat status =
+            clnt_call(client_.get(), NFSPROC3_GETATTR, as_xdrproc(xdr_GETATTR3args), &arguments,
+                      as_xdrproc(xdr_GETATTR3res), &result, one_day);
+        return status == RPC_SUCCESS ? slot.replied(result.status, 0) : failed(slot, status);
     }
 
     bool call_read(Slot& slot, const nfs_fh3& handle) const {

@@ -15,7 +15,7 @@ constexpr std::uint32_t mib = 1024 * kib;
 /// The top of the maxpayload option's range.
 constexpr std::uint32_t largest_size = 4 * mib;
 
-enum class Op : std::uint8_t { null, read, write };
+enum class Op : std::uint8_t { null, read, write, getattr };
 enum class Api : std::uint8_t { async, tirpc };
 enum class Memory : std::uint8_t { registered, plain };
 
@@ -23,7 +23,7 @@ enum class Memory : std::uint8_t { registered, plain };
 template <typename Enum>
 inline constexpr std::array<std::string_view, 0> names{};
 template <>
-inline constexpr std::array<std::string_view, 3> names<Op>{"null", "read", "write"};
+inline constexpr std::array<std::string_view, 4> names<Op>{"null", "read", "write", "getattr"};
 template <>
 inline constexpr std::array<std::string_view, 2> names<Api>{"async", "tirpc"};
 template <>
@@ -34,6 +34,10 @@ std::string_view name_of(Enum value) {
     return names<Enum>.at(static_cast<std::size_t>(value));
 }
 
+constexpr bool moves_data(Op op) {
+    return op == Op::read || op == Op::write;
+}
+
 /// One row of a sweep.
 struct Workload {
     Op op = Op::read;
@@ -42,6 +46,12 @@ struct Workload {
     Api api = Api::async;
     Memory memory = Memory::registered;
     bool verify = false;
+    /// Whether WRITEs are FILE_SYNC, and not UNSTABLE.
+    bool stable = false;
+    /// How many transports or CLIENTs there are, each with `depth` calls in flight.
+    std::uint32_t threads = 1;
+
+    [[nodiscard]] std::uint32_t slots() const noexcept { return depth * threads; }
 };
 
 /// A run ends after `count` operations or after `time`, whichever comes first.

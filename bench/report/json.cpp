@@ -31,6 +31,8 @@ std::string json_row(const Measurement& result) {
         {"api", name_of(result.workload.api)},
         {"memory", name_of(result.workload.memory)},
         {"verify", result.workload.verify},
+        {"stable", result.workload.stable},
+        {"threads", result.workload.threads},
         {"ops", result.ops},
         {"seconds", result.seconds},
         {"ops_per_s", result.ops_per_s()},

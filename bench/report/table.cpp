@@ -4,7 +4,7 @@ namespace rpcbench {
 namespace {
 
 constexpr std::string_view result_columns =
-    "{:<5} {:>7} {:>5}  {:<8} {:<8} {:<5} {:<10} {:>8} {:>8} {:>9} {:>9} {:>6}";
+    "{:<7} {:>7} {:>5}  {:<8} {:<8} {:<5} {:<10} {:>8} {:>8} {:>9} {:>9} {:>6}{}";
 constexpr std::string_view device_columns = "{:<16} {:<8} {:<10} {:<6} {:<15} {}";
 
 std::string fixed(double value, int decimals) {
@@ -13,20 +13,22 @@ std::string fixed(double value, int decimals) {
 
 }  // namespace
 
-std::string result_heading() {
+std::string result_heading(bool with_threads) {
     return fmt::format(result_columns, "op", "size", "depth", "provider", "strategy", "api",
-                       "memory", "ops/s", "MiB/s", "p50 us", "p99 us", "errors");
+                       "memory", "ops/s", "MiB/s", "p50 us", "p99 us", "errors",
+                       with_threads ? " threads" : "");
 }
 
-std::string table_row(const Measurement& result) {
+std::string table_row(const Measurement& result, bool with_threads) {
     const Workload& workload = result.workload;
-    const bool moves_data = workload.op != Op::null;
+    const bool has_size = moves_data(workload.op);
     return fmt::format(result_columns, name_of(workload.op),
-                       moves_data ? size_text(workload.size) : "-", workload.depth, result.provider,
+                       has_size ? size_text(workload.size) : "-", workload.depth, result.provider,
                        result.strategy, name_of(workload.api), name_of(workload.memory),
                        fixed(result.ops_per_s(), 0),
-                       moves_data ? fixed(result.bytes_per_s() / mib, 1) : "-",
-                       fixed(result.p50_us, 1), fixed(result.p99_us, 1), result.errors);
+                       has_size ? fixed(result.bytes_per_s() / mib, 1) : "-",
+                       fixed(result.p50_us, 1), fixed(result.p99_us, 1), result.errors,
+                       with_threads ? fmt::format(" {:>7}", workload.threads) : "");
 }
 
 std::string device_heading() {

@@ -67,6 +67,10 @@ void dispatch(svc_req* request, SVCXPRT* transport) {
     Extent extent;
     if (request->rq_proc == NFSPROC3_NULL) {
         svc_sendreply(transport, as_xdrproc(xdr_void), nullptr);
+    } else if (request->rq_proc == NFSPROC3_GETATTR) {
+        GETATTR3res result{};
+        result.GETATTR3res_u.resok.obj_attributes.type = NF3REG;
+        svc_sendreply(transport, as_xdrproc(xdr_GETATTR3res), &result);
     } else if (!reading && request->rq_proc != NFSPROC3_WRITE) {
         svcerr_noproc(transport);
     } else if (!svc_getargs(transport, as_xdrproc(reading ? decode_read : decode_write), &extent)) {

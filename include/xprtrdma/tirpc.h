@@ -21,7 +21,8 @@ extern "C" {
  *
  * Arguments and results are the library's until clnt_call() returns. An eligible argument, such as
  * a WRITE's data, is read from where the XDR routine said that it is, after that routine returns.
- * The routine for the results may run on another thread that is calling on the same CLIENT.
+ * Both routines run on the calling thread, while other threads use the CLIENT. Only with an AUTH
+ * other than AUTH_NONE, AUTH_SYS and RPCSEC_GSS do they hold up those threads.
  *
  * clnt_destroy() in an XDR routine or a callback of the CLIENT does nothing but set the last error.
  *

@@ -15,11 +15,34 @@ using namespace std::chrono_literals;
 
 /// While spinning finds every reply, timers and connection events are looked at this often.
 constexpr Duration poll_interval = 100ms;
+/// While guessing finds replies, they are looked at once in this many rounds.
+constexpr int guesses_in_a_row = 64;
 
 }  // namespace
 
 XPRTRDMA_FAST_PATH PendingCall Client::submit(const xprtrdma_call& call, Resend resend,
                                               const History& history) {
+    Submission& submission = draft(call, resend, history);
+    submission.request.staging = nullptr;
+    const int code = transport().submit(submission, (call.flags & XPRTRDMA_MORE) != 0);
+    return code == 0 ? PendingCall(submission) : refuse(submission, code);
+}
+
+XPRTRDMA_FAST_PATH PendingCall Client::submit(const xprtrdma_call& call, Resend resend,
+                                              const History& history, Staging& staging) {
+    Submission& submission = draft(call, resend, history);
+    submission.request.staging = &staging;
+    const bool staged = transport().plan_staging(submission);
+    if (staged) {
+        engine_->threads.unlocked([&] { staging.prepare(); });
+    }
+    const int code = staged ? transport().submit_prepared(submission, false)
+                            : transport().submit(submission, false);
+    return code == 0 ? PendingCall(submission) : refuse(submission, code);
+}
+
+/// Takes an idle Submission, and fills it in. Throws Error.
+Submission& Client::draft(const xprtrdma_call& call, Resend resend, const History& history) {
     Engine& engine = *engine_;
     if (engine.idle.empty()) {
         engine.idle.push(engine.submissions.emplace_back());
@@ -31,12 +54,12 @@ XPRTRDMA_FAST_PATH PendingCall Client::submit(const xprtrdma_call& call, Resend 
     } else {
         submission.prepare(call, resend, engine.bindings, options_);
     }
-    engine.idle.pop();
-    const int code = engine.transport.submit(submission, (call.flags & XPRTRDMA_MORE) != 0);
-    if (code == 0) {
-        return PendingCall(submission);
-    }
-    engine.idle.push(submission);
+    return engine.idle.pop();
+}
+
+/// `code` is the transport's. Throws Error, unless the queue is merely full.
+PendingCall Client::refuse(Submission& submission, int code) {
+    engine_->idle.push(submission);
     if (code == EEXIST) {
         throw Error(code, "XID %#x belongs to an unfinished call; use xprtrdma_next_xid",
                     submission.request.xid);
@@ -89,6 +112,32 @@ void Client::protect_long_reply(xprt::Outcome& outcome) noexcept {
         outcome.reply = MutableBytes(copy).first(outcome.reply.size());
     } catch (const std::bad_alloc&) {
         outcome.fault.capture();
+    }
+}
+
+void Client::finish(Staging& staging) noexcept {
+    bool fenced = true;
+    if (staging.has_work_left()) {
+        engine_->threads.unlocked([&] {
+            fenced = staging.unpin();
+            if (fenced) {
+                staging.copy_result();
+            }
+        });
+    }
+    if (!fenced) {
+        transport().fence_staging(staging);
+        staging.copy_result();
+    }
+}
+
+void Client::keep(PendingCall call, xprtrdma_reply& reply, std::vector<std::byte>& copy) {
+    const Bytes message(static_cast<const std::byte*>(reply.message), reply.length);
+    if (message.data() == engine_->long_reply.data()) {
+        copy.swap(engine_->long_reply);
+    } else if (!call.in_chunk_buffer(message)) {
+        copy.assign(message.begin(), message.end());
+        reply.message = copy.data();
     }
 }
 
@@ -165,6 +214,30 @@ std::size_t Client::process(int timeout_ms, CancelPoint cancel) {
     transport().flush();
     return engine_->threads.take_one_turn(timeout_ms, cancel,
                                           [&] { return lead(timeout_ms, cancel); });
+}
+
+// With one connection, what woke the owner is nearly always what did the last time: a reply. To
+// assume so saves asking the Poller. A wrong guess costs one system call that finds nothing.
+std::size_t Client::process_readable() {
+    check_may_wait();
+    Engine& engine = *engine_;
+    return engine.threads.take_one_turn(0, {}, [&] {
+        std::size_t completed = 0;
+        if (engine.guesses_left > 0) {
+            --engine.guesses_left;
+            engine.poller.mark(engine.likely_events);
+            completed = transport().process(false);
+        }
+        if (completed == 0) {
+            engine.poller.wait(engine.likely_events, 0);
+            engine.poller.mark(engine.likely_events);
+            completed = transport().process(false);
+            const bool usual =
+                completed > 0 && engine.likely_events.count == 1 && transport().paths().size() == 1;
+            engine.guesses_left = usual ? guesses_in_a_row : 0;
+        }
+        return completed;
+    });
 }
 
 /// One turn of the thread that waits for all.

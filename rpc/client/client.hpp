@@ -56,6 +56,22 @@ public:
     /// Throws Error, except that it returns none when maxqueue calls are unfinished. `resend` and
     /// `history` stand for the call's XPRTRDMA_NO_RESEND and its timeout.
     PendingCall submit(const xprtrdma_call& call, Resend resend, const History& history);
+    /// The same for a thread that does the call's copying and pinning itself, without the lock. If
+    /// the call ends with a reply, finish() has to come before that is read.
+    PendingCall submit(const xprtrdma_call& call, Resend resend, const History& history,
+                       Staging& staging);
+    /// Passes what remains of the fence, and copies the result to its destination, without the
+    /// lock.
+    void finish(Staging& staging) noexcept;
+    /// Once the reply has been read, or if it will not be. This passes the fence too.
+    void give_back(Staging& staging) noexcept {
+        if (staging.holds_memory()) {
+            transport().clear_staging(staging);
+        }
+    }
+    /// In `done`: makes a reply last until finish(), in `copy` unless the staging will hold it.
+    /// Throws std::bad_alloc.
+    void keep(PendingCall call, xprtrdma_reply& reply, std::vector<std::byte>& copy);
     /// Posts the calls that were submitted with XPRTRDMA_MORE.
     void flush() noexcept { transport().flush(); }
     /// Needs no CancelGuard.
@@ -74,6 +90,9 @@ public:
 
     /// As xprtrdma_process. Throws Error inside a callback.
     std::size_t process(int timeout_ms, CancelPoint cancel = {});
+    /// As process(0), when fd() is known to be readable. It may leave some of the work for the next
+    /// call, and fd() readable.
+    std::size_t process_readable();
     /// Processes, or waits for the thread that does, until `done()` or the time is up.
     /// Whoever makes `done()` true wakes `waiter`, unless that watches all.
     template <typename Done>
@@ -83,6 +102,13 @@ public:
             threads.take_turn(waiter, until, cancel, [&] { lead(milliseconds_to(until), cancel); });
         }
         threads.leave();
+    }
+    void wake(LeaderFollower::Waiter& waiter) noexcept { engine_->threads.wake(waiter); }
+    /// Runs the application's XDR routine without the lock. It cannot close this client meanwhile.
+    template <typename Routine>
+    void unlocked(Routine routine) {
+        const InRoutine mark(*this);
+        engine_->threads.unlocked(routine);
     }
     /// Throws Error inside a callback, where waiting would be waiting for oneself.
     void check_may_wait() const;
@@ -110,6 +136,10 @@ public:
     [[nodiscard]] Dmabufs dmabufs() const noexcept {
         return Dmabufs(transport().memory().holder());
     }
+    /// The same, for use without the lock.
+    [[nodiscard]] Dmabufs dmabufs_for_any_thread() const noexcept {
+        return Dmabufs(*engine_->memory);
+    }
     /// It then refuses dma-bufs and clones. Needs no Use, if no other thread has it.
     void dedicate_to_libnfs() noexcept { serves_libnfs_ = true; }
     /// Counts payload bytes that a front end has copied.
@@ -136,6 +166,20 @@ public:
     [[nodiscard]] bool inherited() const noexcept { return fork_guard_.inherited(); }
 
 private:
+    /// Marks this thread as running an XDR routine for a client. That may call on another.
+    class InRoutine : xprtrdma::Immovable {
+    public:
+        explicit InRoutine(const Client& client) noexcept
+            : client_(client), outer_(std::exchange(innermost, this)) {}
+        ~InRoutine() { innermost = outer_; }
+        [[nodiscard]] static bool of(const Client& client) noexcept;
+
+    private:
+        static inline thread_local constinit const InRoutine* innermost = nullptr;
+        const Client& client_;
+        const InRoutine* outer_;
+    };
+
     /// All that belongs to one process. A child leaves its parent's alone, and makes another.
     struct Engine {
         /// With an `original`, its provider is a clone of that one's.
@@ -154,6 +198,9 @@ private:
         int callbacks_running = 0;
         /// While spinning, when the Poller was last asked.
         Time last_poll;
+        /// For process_readable(): what the Poller last reported, and how often to assume it again.
+        Poller::Events likely_events;
+        int guesses_left = 0;
 
         Poller poller;
         SystemTimer timer{poller};
@@ -182,6 +229,8 @@ private:
     void sleep(Poller::Events& events, int timeout_ms, CancelPoint cancel);
     std::size_t spin(int timeout_ms) noexcept;
 
+    Submission& draft(const xprtrdma_call& call, Resend resend, const History& history);
+    XPRTRDMA_SLOW_PATH PendingCall refuse(Submission& submission, int code);
     XPRTRDMA_SLOW_PATH void prepare_with_care(Submission& submission, const xprtrdma_call& call,
                                               Resend resend);
     void complete(xprt::Call& call) noexcept override;

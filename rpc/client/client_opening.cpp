@@ -124,9 +124,17 @@ bool Client::in_callback() const noexcept {
     if (inherited()) {
         return false;
     }
-    // A shared client runs XDR routines too, and all of the application's code under its lock.
-    return Log::in_sink() ||
+    // A shared client runs the application's callbacks under its lock.
+    return Log::in_sink() || InRoutine::of(*this) ||
            (kind_ == Kind::shared ? engine_->threads.held() : engine_->callbacks_running > 0);
+}
+
+bool Client::InRoutine::of(const Client& client) noexcept {
+    const InRoutine* mark = innermost;
+    while (mark != nullptr && &mark->client_ != &client) {
+        mark = mark->outer_;
+    }
+    return mark != nullptr;
 }
 
 void Client::Close::operator()(Client* client) const noexcept {

@@ -1,32 +1,71 @@
 #include "rpc/client/leader_follower.hpp"
 
+#include <array>
+#include <span>
+
 namespace xprtrdma::rpc {
+namespace {
+
+/// False if the time is up or a signal has come.
+bool take(sem_t& semaphore, Time until) {
+    if (until == never) {
+        return sem_wait(&semaphore) == 0;
+    }
+    const auto seconds = std::chrono::floor<std::chrono::seconds>(until.time_since_epoch());
+    const timespec limit{seconds.count(), (until.time_since_epoch() - seconds).count()};
+    return sem_clockwait(&semaphore, CLOCK_MONOTONIC, &limit) == 0;
+}
+
+}  // namespace
+
+void LeaderFollower::unlock_and_wake() noexcept {
+    // Once the lock is free, only a waiter's semaphore may be touched.
+    std::array<sem_t*, 64> later;
+    std::size_t count = 0;
+    while (to_wake_.size() > later.size()) {
+        sem_post(&to_wake_.pop_front().woken_);
+    }
+    while (!to_wake_.empty()) {
+        later[count++] = &to_wake_.pop_front().woken_;
+    }
+    mutex_.unlock();
+    for (sem_t* const semaphore : std::span(later).first(count)) {
+        sem_post(semaphore);
+    }
+}
+
+void LeaderFollower::wake_watchers() noexcept {
+    for (auto next = waiters_.begin(); next != waiters_.end();) {
+        if (Waiter& waiter = *next++; waiter.watches_all) {
+            wake(waiter);
+        }
+    }
+}
 
 void LeaderFollower::follow(Waiter& waiter, Time until, CancelPoint cancel) {
     waiters_.push_back(waiter);
     waiter.asleep_ = true;
-    holder_.store({}, std::memory_order_relaxed);
-    std::unique_lock lock(mutex_, std::adopt_lock);
-    const auto sleep = [&] {
-        if (until == never) {
-            waiter.woken_.wait(
-                lock);  // NOLINT(bugprone-spuriously-wake-up-functions): callers loop
-        } else {
-            waiter.woken_.wait_until(lock, until);  // NOLINT(bugprone-spuriously-wake-up-functions)
+    watchers_ += waiter.watches_all ? 1 : 0;
+    bool posted = false;
+    const auto get_up = [&] {
+        watchers_ -= waiter.watches_all ? 1 : 0;
+        if (std::exchange(waiter.asleep_, false)) {
+            waiters_.remove(waiter);
+            return;
+        }
+        --rising_;
+        // It woke by itself just as it was being woken. The semaphore must outlast that post.
+        while (!posted) {
+            const CancelGuard no_cancel;
+            posted = take(waiter.woken_, never);
         }
     };
-    // The wait takes the mutex again however it ends.
-    const auto get_up = [&] {
-        lock.release();
-        holder_.store(std::this_thread::get_id(), std::memory_order_relaxed);
-        waiter.asleep_ = false;
-        waiters_.remove(waiter);
-    };
-    const auto get_up_and_leave = [&] {
-        get_up();
-        leave();
-    };
-    undo_if_unwound([&] { cancel.during(sleep); }, get_up_and_leave);
+    const auto sleep = [&] { cancel.during([&] { posted = take(waiter.woken_, until); }); };
+    undo_if_unwound([&] { unlocked(sleep); },
+                    [&] {
+                        get_up();
+                        leave();
+                    });
     get_up();
 }
 

@@ -1,11 +1,13 @@
 #pragma once
 
+#include <semaphore.h>
+
 #include <atomic>
-#include <condition_variable>
 #include <mutex>
 #include <thread>
 
 #include "base/cancellation.hpp"
+#include "base/inlining.hpp"
 #include "base/list.hpp"
 #include "base/timer.hpp"
 
@@ -15,6 +17,7 @@ namespace xprtrdma::rpc {
 ///
 /// Of the threads that wait, one leads. It sleeps on the transport's descriptor, without the lock,
 /// and processes for all. Each of the others sleeps until its own call ends or the lead is free.
+/// They are woken only once the lock has been let go, so that none wakes just to wait for it.
 /// Unless it is enabled, none of this takes a lock.
 ///
 /// A thread that is cancelled in its sleep takes the lock again, and passes on the lead.
@@ -22,19 +25,16 @@ class LeaderFollower : Immovable {
 public:
     class Waiter : public Linked, Immovable {
     public:
-        /// With the lock held, once what it waits for has happened.
-        void wake() noexcept {
-            if (asleep_) {
-                woken_.notify_one();
-            }
-        }
+        Waiter() noexcept { sem_init(&woken_, 0, 0); }
+        ~Waiter() { sem_destroy(&woken_); }
+
         /// Whether to wake it after each round of processing, since nobody else will.
         bool watches_all = false;
 
     private:
         friend class LeaderFollower;
         bool asleep_ = false;
-        std::condition_variable woken_;
+        sem_t woken_;
     };
 
     /// Holds the lock, unless this thread has it already: callbacks run with it.
@@ -83,14 +83,25 @@ public:
         return result;
     }
 
-    /// If nobody leads now, wakes a follower to take over.
+    /// With the lock held, once what the waiter waits for has happened.
+    void wake(Waiter& waiter) noexcept {
+        if (std::exchange(waiter.asleep_, false)) {
+            to_wake_.push_back(waiters_.remove(waiter));
+            ++rising_;
+        }
+    }
+    /// Whether a thread has been woken, and is yet to take the lock.
+    [[nodiscard]] bool any_rising() const noexcept { return rising_ > 0; }
+
+    /// If nobody leads now, wakes a follower to take over. A thread that is rising does as well: it
+    /// will lead, or else come here.
     void leave() noexcept {
-        if (!has_leader_ && !waiters_.empty()) {
-            waiters_.front().wake();
+        if (!has_leader_ && !any_rising() && !waiters_.empty()) {
+            wake(waiters_.front());
         }
     }
 
-    /// For the leader: runs `sleep` without the lock.
+    /// Runs `sleep`, or any other work that leaves the transport alone, without the lock.
     template <typename Sleep>
     void unlocked(Sleep sleep) {
         if (enabled_) {
@@ -117,8 +128,13 @@ private:
     }
     void unlock() noexcept {
         holder_.store({}, std::memory_order_relaxed);
-        mutex_.unlock();
+        if (to_wake_.empty()) {
+            mutex_.unlock();
+        } else {
+            unlock_and_wake();
+        }
     }
+    XPRTRDMA_SIDE_PATH void unlock_and_wake() noexcept;
     template <typename Lead>
     void as_leader(Lead lead) {
         has_leader_ = true;
@@ -127,12 +143,11 @@ private:
             leave();
         });
         has_leader_ = false;
-        for (Waiter& other : waiters_) {
-            if (other.watches_all) {
-                other.wake();
-            }
+        if (watchers_ > 0) {
+            wake_watchers();
         }
     }
+    XPRTRDMA_SLOW_PATH void wake_watchers() noexcept;
     void follow(Waiter& waiter, Time until, CancelPoint cancel);
     void watch_one_round(int timeout_ms, CancelPoint cancel);
 
@@ -140,7 +155,11 @@ private:
     bool has_leader_ = false;
     std::mutex mutex_;
     std::atomic<std::thread::id> holder_;
+    /// Those that are asleep, and how many of them watch all.
     List<Waiter> waiters_;
+    std::size_t watchers_ = 0;
+    List<Waiter> to_wake_;
+    std::size_t rising_ = 0;
 };
 
 }  // namespace xprtrdma::rpc

@@ -40,6 +40,7 @@ private:
     std::vector<iovec> destination_;
 };
 
+using mr::Staging;
 using xprt::History;
 using xprt::Resend;
 
@@ -59,6 +60,11 @@ public:
     [[nodiscard]] bool sent() const noexcept { return submission_->outcome.sent; }
     /// In `done`: whether only this try has ended, and the next may be submitted with history().
     [[nodiscard]] bool handed_back() const noexcept { return submission_->handed_back(); }
+    /// In `done`: whether these bytes lie in the pool buffer of its Write chunk or Reply chunk.
+    [[nodiscard]] bool in_chunk_buffer(Bytes bytes) const noexcept {
+        return overlap(bytes, submission_->write_chunk.buffer()) ||
+               overlap(bytes, submission_->reply_chunk.buffer());
+    }
     [[nodiscard]] const History& history() const noexcept { return submission_->history; }
 
 private:

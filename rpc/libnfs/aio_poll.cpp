@@ -4,11 +4,13 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include <atomic>
 #include <cerrno>
 #include <cstdint>
 #include <utility>
 #include <vector>
 
+#include "base/bytes.hpp"
 #include "base/fork.hpp"
 
 namespace xprtrdma::libnfs {
@@ -52,6 +54,32 @@ bool keep_context(aio_context_t context) noexcept try {
 
 }  // namespace
 
+/// A context is the address of a ring of completions, which begins with this. The kernel adds at
+/// the tail, and lets a process take from the head.
+struct AioPoll::Ring {
+    std::uint32_t id;
+    std::uint32_t entries;
+    std::atomic<std::uint32_t> head;
+    std::atomic<std::uint32_t> tail;
+    std::uint32_t magic;
+    std::uint32_t compatible_features;
+    std::uint32_t incompatible_features;
+};
+
+/// Null if the ring has another layout, as in a sandbox that only imitates Linux.
+AioPoll::Ring* AioPoll::ring() const noexcept {
+    constexpr std::uint32_t ring_magic = 0xa10a10a1;
+    auto* const ring = reinterpret_cast<Ring*>(pointer_to(context_));
+    return ring != nullptr && ring->magic == ring_magic && ring->incompatible_features == 0
+               ? ring
+               : nullptr;
+}
+
+bool AioPoll::fired() const noexcept {
+    const Ring* const completions = ring();
+    return completions != nullptr && completions->head != completions->tail;
+}
+
 AioPoll::AioPoll(int watched, int eventfd) noexcept : context_(take_context()) {
     request_.aio_lio_opcode = IOCB_CMD_POLL;
     request_.aio_fildes = static_cast<std::uint32_t>(watched);
@@ -77,6 +105,14 @@ bool AioPoll::arm() noexcept {
 
 /// Takes the poll's completion. False if it is still to come.
 bool AioPoll::collect(long seconds) noexcept {
+    Ring* const completions = ring();
+    if (fired()) {
+        completions->head.store(completions->tail, std::memory_order_release);
+        return true;
+    }
+    if (completions != nullptr && seconds == 0) {
+        return false;
+    }
     io_event event{};
     timespec limit{seconds, 0};
     const long count = syscall(SYS_io_getevents, context_, 1L, 1L, &event, &limit);

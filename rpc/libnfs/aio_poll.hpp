@@ -17,8 +17,16 @@ public:
 
     /// Starts a poll, unless the last is unfinished. False if the kernel refuses, now or earlier.
     bool arm() noexcept;
+    /// Whether the last poll is known to have finished. It makes no system call.
+    [[nodiscard]] bool fired() const noexcept;
+    /// Whether it is known not to have. This makes none either.
+    [[nodiscard]] bool waiting() const noexcept {
+        return polling_ && ring() != nullptr && !fired();
+    }
 
 private:
+    struct Ring;
+    [[nodiscard]] Ring* ring() const noexcept;
     bool collect(long seconds) noexcept;
     void stop() noexcept;
 

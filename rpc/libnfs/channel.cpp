@@ -197,15 +197,32 @@ ssize_t Channel::report_no_reply() noexcept {
     if (waker_) {
         waker_->arm();
     }
+    ran_transport_ = false;
     errno = EAGAIN;
     return -1;
+}
+
+void Channel::make_readable() noexcept {
+    if (!waker_ || !waker_->fired()) {
+        readable_->signal();
+    }
+}
+
+// Each look at the transport's descriptor is a system call. None is needed while the Waker is
+// waiting, nor a second after it has fired: armed again, it fires at once if work is left.
+void Channel::run_transport() noexcept {
+    const bool fired = waker_ && waker_->fired();
+    if ((waker_ && waker_->waiting()) || (fired && std::exchange(ran_transport_, true))) {
+        return;
+    }
+    withdraw_stale(rpc::Client::now());
+    rpc::guarded_cancellable([&] { fired ? client_->process_readable() : client_->process(0); });
 }
 
 bool Channel::start_replay() noexcept {
     if (!end_of_file_due_ && client_) {
         if (ready_.empty()) {
-            withdraw_stale(rpc::Client::now());
-            rpc::guarded_cancellable([&] { client_->process(0); });
+            run_transport();
         }
         submit_queued();
     }

@@ -87,6 +87,8 @@ private:
     void close_transport() noexcept;
     std::size_t send_piecemeal(const Scatter& bytes, Duration timeout);
     ssize_t report_no_reply() noexcept;
+    void make_readable() noexcept;
+    void run_transport() noexcept;
     bool start_replay() noexcept;
     void end_replay() noexcept;
     void deliver_end_of_file() noexcept;
@@ -143,6 +145,8 @@ private:
     /// A call has been lost, so libnfs will read an end of file once it has read every reply.
     bool end_of_file_due_ = false;
     bool shut_ = false;
+    /// Whether the transport has been run since the Waker was last armed.
+    bool ran_transport_ = false;
     /// The earliest stale_at of the calls that the transport has not sent yet, or an earlier time.
     Time first_stale_ = never;
 

@@ -39,6 +39,10 @@ public:
     /// Call it after each EventFd::clear(). The kernel queues an AIO completion before it signals
     /// the eventfd, so if this finds the last poll unfinished, its signal is still to come.
     void arm() noexcept;
+    /// Whether the descriptor has been readable since arm(), so that the EventFd is or is about to
+    /// be. If neither this nor waiting() is true, nothing is known.
+    [[nodiscard]] bool fired() const noexcept { return aio_.fired(); }
+    [[nodiscard]] bool waiting() const noexcept { return aio_.waiting(); }
 
 private:
     void start_thread();

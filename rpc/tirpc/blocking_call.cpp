@@ -10,7 +10,24 @@ xdrproc_t or_nothing(xdrproc_t routine) {
     return routine != nullptr ? routine : no_data;
 }
 
+/// Any other kind of AUTH may keep state between its steps, and so runs all of them under the lock.
+/// RPCSEC_GSS keeps state too, but has only one call at a time.
+bool wraps_without_lock(const AUTH* auth) {
+    const enum_t flavor = auth->ah_cred.oa_flavor;
+    return flavor == AUTH_NONE || flavor == AUTH_SYS || flavor == AUTH_SHORT ||
+           flavor == RPCSEC_GSS;
+}
+
 }  // namespace
+
+template <typename Routine>
+void BlockingCall::run_routine(Routine routine) noexcept {
+    if (wraps_without_lock(invocation_.auth)) {
+        client_.unlocked(routine);
+    } else {
+        routine();
+    }
+}
 
 void BlockingCall::start(const Invocation& invocation, std::uint32_t xid, Time deadline,
                          bool detached) {
@@ -45,10 +62,12 @@ void BlockingCall::cancel() noexcept {
     if (pending()) {
         client_.cancel(xid_);
     }
+    reply_.reset();
+    client_.give_back(staging_);
 }
 
 bool BlockingCall::encode() noexcept {
-    XDR* xdr = encoder_.begin(detached_ ? nullptr : &client_.bindings(), client_.dmabufs());
+    XDR* xdr = encoder_.begin(detached_ ? nullptr : &bindings_, client_.dmabufs_for_any_thread());
     const std::array<std::uint32_t, 6> header{xid_,
                                               CALL,
                                               RPC_MSG_VERSION,
@@ -62,8 +81,15 @@ bool BlockingCall::encode() noexcept {
     for (const std::uint32_t word : header) {
         *words++ = static_cast<std::int32_t>(htobe32(word));
     }
-    return encode_auth(xdr) && AUTH_WRAP(invocation_.auth, xdr, or_nothing(invocation_.encode),
-                                         static_cast<caddr_t>(invocation_.arguments)) != 0;
+    if (!encode_auth(xdr)) {
+        return false;
+    }
+    bool encoded = false;
+    run_routine([&] {
+        encoded = AUTH_WRAP(invocation_.auth, xdr, or_nothing(invocation_.encode),
+                            static_cast<caddr_t>(invocation_.arguments)) != 0;
+    });
+    return encoded;
 }
 
 bool BlockingCall::encode_auth(XDR* xdr) const noexcept {
@@ -96,7 +122,8 @@ void BlockingCall::submit() {
                         : detached_               ? Resend::nobody
                                                   : Resend::upper;
     for (;;) {
-        pending_ = client_.submit(call, resend, history_);
+        pending_ = detached_ ? client_.submit(call, resend, history_)
+                             : client_.submit(call, resend, history_, staging_);
         if (pending()) {
             return;
         }
@@ -117,10 +144,23 @@ void BlockingCall::end(const xprtrdma_reply& reply) noexcept {
         fault_.set(reply.error, "%s", reply.error_text);
         fail(reply.may_have_run != 0);
     } else if (!detached_) {
-        decode(reply);
+        keep(reply);
     }
     pending_ = {};
-    wake();
+    client_.wake(*this);
+}
+
+void BlockingCall::keep(const xprtrdma_reply& reply) noexcept {
+    try {
+        client_.keep(pending_, reply_.emplace(reply), reply_copy_);
+    } catch (const std::bad_alloc&) {
+        reply_.reset();
+        fault_.capture();
+        return fail(true);
+    }
+    if (invocation_.destination.iov_len == 0) {
+        count_copied_result(reply);
+    }
 }
 
 void BlockingCall::fail(bool may_have_run) noexcept {
@@ -130,7 +170,8 @@ void BlockingCall::fail(bool may_have_run) noexcept {
                                                     : RPC_CANTRECV;
 }
 
-bool BlockingCall::decode_header(const xprtrdma_reply& reply, XDR* xdr) noexcept {
+bool BlockingCall::decode_header(XDR* xdr) noexcept {
+    const xprtrdma_reply& reply = *reply_;
     // Given a buffer, the verifier is decoded with no allocation.
     opaque_auth& verifier = header_.acpted_rply.ar_verf = {AUTH_NONE, verifier_.data(), 0};
     if (reply.results > 0) {
@@ -151,24 +192,38 @@ bool BlockingCall::decode_header(const xprtrdma_reply& reply, XDR* xdr) noexcept
     return true;
 }
 
-void BlockingCall::decode(const xprtrdma_reply& reply) noexcept {
-    ReplyDecoder decoder(reply, static_cast<const std::byte*>(invocation_.destination.iov_base),
-                         client_.dmabufs());
-    XDR* xdr = decoder.stream();
-    if (!decode_header(reply, xdr)) {
+/// Whether the server ran the call, and its verifier is good. If not, it sets the error.
+bool BlockingCall::accepted(XDR* xdr) noexcept {
+    if (!decode_header(xdr)) {
         error_.re_status = RPC_CANTDECODERES;
-        return;
-    }
-    AUTH* auth = invocation_.auth;
-    if (error_.re_status != RPC_SUCCESS) {
+    } else if (error_.re_status != RPC_SUCCESS) {
         refused_ = true;
-    } else if (AUTH_VALIDATE(auth, &header_.acpted_rply.ar_verf) == 0) {
+    } else if (AUTH_VALIDATE(invocation_.auth, &header_.acpted_rply.ar_verf) == 0) {
         error_.re_status = RPC_AUTHERROR;
         error_.re_why = AUTH_INVALIDRESP;
-    } else if (AUTH_UNWRAP(auth, xdr, or_nothing(invocation_.decode),
-                           static_cast<caddr_t>(invocation_.results)) == 0) {
-        error_.re_status = RPC_CANTDECODERES;
     }
+    return error_.re_status == RPC_SUCCESS;
+}
+
+void BlockingCall::finish() noexcept {
+    if (!reply_) {
+        return client_.give_back(staging_);
+    }
+    client_.finish(staging_);
+    ReplyDecoder decoder(*reply_, static_cast<const std::byte*>(invocation_.destination.iov_base),
+                         client_.dmabufs_for_any_thread());
+    XDR* xdr = decoder.stream();
+    const auto unwrap = [&] {
+        if (AUTH_UNWRAP(invocation_.auth, xdr, or_nothing(invocation_.decode),
+                        static_cast<caddr_t>(invocation_.results)) == 0) {
+            error_.re_status = RPC_CANTDECODERES;
+        }
+    };
+    if (accepted(xdr)) {
+        run_routine(unwrap);
+    }
+    client_.give_back(staging_);
+    reply_.reset();
     if (decoder.met_dmabuf()) {
         fault_.set(EINVAL,
                    "cannot decode the reply without a copy: %s; name it with "
@@ -176,9 +231,6 @@ void BlockingCall::decode(const xprtrdma_reply& reply) noexcept {
                    dmabuf_result_rule);
     }
     client_.count_copied(decoder.copied());
-    if (invocation_.destination.iov_len == 0) {
-        count_copied_result(reply);
-    }
 }
 
 /// With no destination, an eligible result is copied out of the reply as it is decoded.

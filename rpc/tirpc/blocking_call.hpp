@@ -19,7 +19,8 @@ struct Invocation {
     iovec destination;
 };
 
-/// One call and its reply, in libtirpc's terms. The client's lock is held throughout.
+/// One call and its reply, in libtirpc's terms. Its members are called with the client's lock,
+/// which they let go of to encode the arguments, copy and pin the payloads, and decode the results.
 class BlockingCall : public LeaderFollower::Waiter {
 public:
     /// `no_auth` is what authnone_create() gives.
@@ -32,6 +33,8 @@ public:
     void start(const Invocation& invocation, std::uint32_t xid, Time deadline, bool detached);
     /// Encodes and submits the next try, under the same XID. Needs handed_back().
     void restart();
+    /// Once the call has ended, decodes its reply if it has one.
+    void finish() noexcept;
     /// Ends the call now, if it is pending. This passes the fence.
     void cancel() noexcept;
 
@@ -47,12 +50,15 @@ public:
     [[nodiscard]] bool handed_back() const noexcept { return handed_back_; }
 
 private:
+    template <typename Routine>
+    void run_routine(Routine routine) noexcept;
     bool encode() noexcept;
     bool encode_auth(XDR* xdr) const noexcept;
     void submit();
     void end(const xprtrdma_reply& reply) noexcept;
-    bool decode_header(const xprtrdma_reply& reply, XDR* xdr) noexcept;
-    void decode(const xprtrdma_reply& reply) noexcept;
+    void keep(const xprtrdma_reply& reply) noexcept;
+    bool decode_header(XDR* xdr) noexcept;
+    bool accepted(XDR* xdr) noexcept;
     void count_copied_result(const xprtrdma_reply& reply) noexcept;
     void fail(bool may_have_run) noexcept;
 
@@ -61,8 +67,14 @@ private:
     Invocation invocation_{};
     std::uint32_t xid_ = 0;
     History history_;
+    /// The client's own may be used only with the lock.
+    Bindings bindings_;
     CallEncoder encoder_;
+    Staging staging_;
     PendingCall pending_;
+    /// From the call's end until finish(). Its message lies in `reply_copy_`, or in the staging.
+    std::optional<xprtrdma_reply> reply_;
+    std::vector<std::byte> reply_copy_;
     bool detached_ = false;
     bool handed_back_ = false;
     bool refused_ = false;

@@ -1,6 +1,7 @@
 // The public interface against nfsd, where a real adapter differs from the software devices.
 
 #include <infiniband/verbs.h>
+#include <poll.h>
 #include <sys/resource.h>
 
 #include "tests/adapters/regions.hpp"
@@ -98,6 +99,40 @@ BOOST_AUTO_TEST_CASE(small_sends_stay_intact_where_inline_is_ignored) {
     verify(transport, 9, 1, 1);
     verify(transport, 9, 32, 100);
     BOOST_CHECK_EQUAL(counter(transport.get(), "reconnects"), 0U);
+}
+
+BOOST_AUTO_TEST_CASE(clones_take_the_completion_vectors_in_turn) {
+    std::vector<Transport> all;
+    all.push_back(open_transport());
+    while (all.size() < 2UL * ADAPTER_VECTORS) {
+        BOOST_REQUIRE(all.emplace_back(xprtrdma_clone(all.front().get())));
+    }
+    for (const adapter_counts counts = adapter_get_counts();
+         const auto queues : counts.queues_on_vector) {
+        BOOST_CHECK_EQUAL(queues, 2U);
+    }
+}
+
+BOOST_AUTO_TEST_CASE(an_event_that_one_clone_reads_wakes_the_others_that_it_concerns) {
+    const Transport first = open_transport();
+    const Transport second(xprtrdma_clone(first.get()));
+    BOOST_REQUIRE(second);
+    xprtrdma_process(second.get(), 0);
+    pollfd wait{xprtrdma_fd(second.get()), POLLIN, 0};
+    BOOST_REQUIRE_EQUAL(poll(&wait, 1, 0), 0);
+    // Nothing but the event tells a connection that its port is down.
+    adapter_set_port("rxe0", false);
+    process_until(first, [&] { return status_of(first.get()).connected == 0; });
+    BOOST_CHECK_EQUAL(poll(&wait, 1, 0), 1);
+    xprtrdma_process(second.get(), 0);
+    BOOST_CHECK_EQUAL(status_of(second.get()).connected, 0U);
+    adapter_set_port("rxe0", true);
+    verify(first);
+    verify(second);
+
+    break_and_reconnect(first, IBV_EVENT_QP_ACCESS_ERR);
+    process_until(second, [&] { return counter(second.get(), "connections_lost") == 2; });
+    BOOST_CHECK(contains(status_of(second.get()).last_error, "access violation"));
 }
 
 BOOST_AUTO_TEST_CASE(an_adapter_with_no_inline_data_works) {

@@ -6,6 +6,7 @@
 //   full       has no room beyond 4 KiB                broken     cannot read beyond 4 KiB
 //   flip       flips the last bit of each READ         shifted    reads from offset 0, always
 //   stale      ignores WRITEs that would overwrite     readonly   refuses CREATE
+//   strict     refuses a WRITE that is not FILE_SYNC
 //
 // It prints its RDMA port and its MOUNT port. A file handle is a relative path.
 
@@ -114,8 +115,10 @@ void serve(WRITE3args& call, WRITE3res& result) {
     const bool ignored = has(call.file, "stale") &&
                          pread(file.get(), data, count, offset) == count &&
                          std::string_view(data, count).find_first_not_of('\0') != std::string::npos;
-    if ((has(call.file, "full") && offset + count > 4096) ||
-        (!ignored && pwrite(file.get(), call.data.data_val, count, offset) != count)) {
+    if (has(call.file, "strict") && call.stable != FILE_SYNC) {
+        result.status = NFS3ERR_ACCES;
+    } else if ((has(call.file, "full") && offset + count > 4096) ||
+               (!ignored && pwrite(file.get(), call.data.data_val, count, offset) != count)) {
         result.status = NFS3ERR_NOSPC;
     } else {
         result.WRITE3res_u.resok = {{}, count, call.stable, {boots}};

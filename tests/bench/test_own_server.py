@@ -60,6 +60,23 @@ class Bare(ToolTest):
         for row in rows:
             self.assertEqual(row["counters"]["calls"], 12 if row["op"] == "write" else 6)
 
+    def test_threads_each_have_the_depth_and_clones_pin_their_buffers_once(self) -> None:
+        rows = self.measure("--op write --size 1m --depth 2 --threads '1, 3,' --strategy frwr "
+                            "--api async,tirpc --count 13 --verify --stable")
+        self.assertEqual(columns(rows, "threads", "api", "stable", "ops"),
+                         list(product([1, 3], ["async", "tirpc"], [True], [13])))
+        for row in rows:
+            self.assertEqual(row["counters"]["calls"], 26)
+            self.assertEqual(row["counters"]["pinned_bytes"] // 2**20, 2 * row["threads"])
+        heading, line = self.succeeds(run("--op null --threads 2 --strategy fmr --count 1")
+                                      ).stdout.splitlines()
+        self.assertEqual((heading.split()[-1], line.split()[-1]), ("threads", "2"))
+        self.refuses(run("--threads 0"), "--threads.*from 1 to 256", status=2)
+
+    def test_getattr_moves_no_data(self) -> None:
+        rows = self.measure("--op GETATTR --size 4k,1m --api async,tirpc --count 5")
+        self.assertEqual(columns(rows, "op", "size", "ops"), [("getattr", 0, 5)] * 5)
+
     def test_largest_size_needs_no_option(self) -> None:
         self.assertEqual(len(self.measure("--op write --size 4m --count 1 --verify")), 3)
 
@@ -80,7 +97,7 @@ class Bare(ToolTest):
     def test_mistakes_exit_with_2_and_say_what_is_wanted(self) -> None:
         here = f"127.0.0.1:{self.closed_port()}"
         for line, pattern in (
-                ("--op reed", "null, read or write"), ("--op ,", "at least one"),
+                ("--op reed", "null, read, write or getattr"), ("--op ,", "at least one"),
                 ("--size 4q", "such as 512, 4k"), ("--size=-1", "such as"),
                 ("--size 1.5", "such as"), ("--size nan", "such as"),
                 ("--depth 0", "from 1 to 4096"), ("--count 0", "from 1"),

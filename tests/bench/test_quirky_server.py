@@ -35,6 +35,11 @@ class Measuring(QuirkyTest):
                             "--api async,tirpc --count 20 --verify")
         self.assertEqual(columns(rows, "ops"), [(20,)] * 8)
 
+    def test_writes_are_stable_only_if_that_is_asked_for(self) -> None:
+        line = f"{self.target('strict')} --op write --api async,tirpc --count 4"
+        self.assertEqual(columns(self.measure(f"{line} --stable"), "ops"), [(4,)] * 2)
+        self.assertEqual(columns(rows_of(run(f"{line} --json").stdout), "ops"), [(0,)] * 2)
+
     def test_verify_catches_flipped_misplaced_and_stale_data(self) -> None:
         for quirk, op, byte in (("flip", "read", 2 * 9001 - 1), ("flip", "write", 2 * 9001 - 1),
                                 ("shifted", "read", r"900\d"), ("stale", "write", r"900\d")):

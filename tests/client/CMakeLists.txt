@@ -1,4 +1,5 @@
-xprtrdma_suite(client SOURCES async_test.cpp opening_test.cpp tcp_choice_test.cpp tirpc_test.cpp)
+xprtrdma_suite(client SOURCES async_test.cpp inline_test.cpp opening_test.cpp tcp_choice_test.cpp
+    tirpc_test.cpp)
 xprtrdma_test(client native COMMAND test_client)
 
 xprtrdma_suite(fork SOURCES cancel_test.cpp fork_test.cpp reply_test.cpp)
@@ -9,3 +10,7 @@ else()
 endif()
 xprtrdma_test(fork.rxe guest COMMAND test_fork -- 192.0.2.1 provider=verbs)
 xprtrdma_test(fork.siw guest COMMAND test_fork -- 10.0.2.15 provider=verbs)
+
+xprtrdma_suite(threads SOURCES clone_test.cpp unlocked_test.cpp USES ${CMAKE_DL_LIBS})
+xprtrdma_test(threads.iwarp native COMMAND test_threads --run_test=!driver_calls)
+xprtrdma_test(threads.rxe guest COMMAND test_threads -- 192.0.2.1 provider=verbs)

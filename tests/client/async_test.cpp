@@ -18,7 +18,7 @@ BOOST_FIXTURE_TEST_SUITE(async, Async)
 BOOST_AUTO_TEST_CASE(a_result_reaches_its_destination_inline_or_by_chunk) {
     for (const char* options : {"", "strategy=fmr", "strategy=prereg", "pad", "busy_poll=50"}) {
         open(options);
-        for (const std::size_t size : {1, 2, 3, 4, 3001, 5001, 300002}) {
+        for (const std::size_t size : {1, 2, 3, 4, 3001, 9001, 300002}) {
             start(size);
         }
         BOOST_CHECK(all_good());
@@ -185,8 +185,8 @@ BOOST_AUTO_TEST_CASE(bad_arguments_are_refused_in_words) {
 }
 
 BOOST_AUTO_TEST_CASE(mountstats_has_the_kernels_27_fields) {
-    finish(start(5001));
-    finish(start(5002));
+    finish(start(9001));
+    finish(start(9002));
     std::string line(400, '\0');
     const int length = xprtrdma_format_mountstats(transport, 0, line.data(), line.size());
     BOOST_CHECK_EQUAL(xprtrdma_format_mountstats(transport, 0, nullptr, 0), length);
@@ -198,7 +198,7 @@ BOOST_AUTO_TEST_CASE(mountstats_has_the_kernels_27_fields) {
     // Connects; sends, receives, bad XIDs; the three kinds of chunk; bytes read and written.
     const std::vector<std::uint64_t> seen{fields[2],  fields[5],  fields[6],  fields[7], fields[10],
                                           fields[11], fields[12], fields[13], fields[14]};
-    BOOST_TEST(seen == (std::vector<std::uint64_t>{1, 2, 2, 0, 2, 2, 0, 10003, 10003}),
+    BOOST_TEST(seen == (std::vector<std::uint64_t>{1, 2, 2, 0, 2, 2, 0, 18003, 18003}),
                boost::test_tools::per_element());
 }
 

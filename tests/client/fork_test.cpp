@@ -86,7 +86,7 @@ BOOST_AUTO_TEST_CASE(a_child_makes_a_client_of_its_own_and_destroys_the_inherite
 }
 
 BOOST_AUTO_TEST_CASE(registered_memory_stays_registered_and_is_the_childs_own) {
-    const Data before = pattern(8 * kib, 1);
+    const Data before = pattern(16 * kib, 1);
     Data memory = before;
     BOOST_REQUIRE_EQUAL(xprtrdma_register(transport, memory.data(), memory.size()), 0);
     const auto fill = [&](std::uint32_t length) {
@@ -102,9 +102,9 @@ BOOST_AUTO_TEST_CASE(registered_memory_stays_registered_and_is_the_childs_own) {
         return status == RPC_SUCCESS && memory == pattern(length, length) &&
                change["copied_bytes"] == 0;
     };
-    BOOST_CHECK(in_child([&] { return fill(8000); }));
+    BOOST_CHECK(in_child([&] { return fill(16'000); }));
     BOOST_CHECK(memory == before);
-    BOOST_CHECK(fill(7000));
+    BOOST_CHECK(fill(15'000));
     BOOST_CHECK_EQUAL(xprtrdma_deregister(transport, memory.data()), 0);
 }
 

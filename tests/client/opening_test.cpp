@@ -47,7 +47,7 @@ BOOST_AUTO_TEST_CASE(the_watcher_hears_of_each_connection_and_its_call_goes_firs
         heard.at(connection) += up != 0 ? '+' : '-';
         BOOST_CHECK_EQUAL(status_of(transport, connection).connected, up);
         if (up != 0) {
-            binds.push_back(&start(6000));
+            binds.push_back(&start(9000));
         }
     };
     const auto forward = [](void* context, int connection, int up) {

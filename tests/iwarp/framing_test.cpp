@@ -482,7 +482,8 @@ BOOST_AUTO_TEST_CASE(keys_are_scattered_and_survive_the_table_growing) {
         keys.push_back(engine.lend(i, 1).key);
         top_bytes.insert(keys.back() >> 24);
     }
-    BOOST_CHECK_GT(top_bytes.size(), 200U);
+    // The top bit tells shared regions apart.
+    BOOST_CHECK_GT(top_bytes.size(), 120U);
     for (std::size_t i = 0; i < keys.size(); ++i) {
         engine.feed(tagged(0xc140, keys[i], engine.at(i), "x"));
     }

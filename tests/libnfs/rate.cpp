@@ -1,10 +1,11 @@
-// Moves 1 MiB blocks through libnfs, and prints the rate and what it cost as one line of JSON.
+// Makes calls through libnfs, and prints the rate and what it cost as one line of JSON.
 
 #include <fcntl.h>
 
 #include <chrono>
 #include <cstdio>
 #include <filesystem>
+#include <map>
 #include <memory>
 #include <stdexcept>
 #include <string>
@@ -16,13 +17,13 @@
 
 namespace {
 
-constexpr std::size_t block = 1 << 20;
-/// A longer run goes round again.
-constexpr std::size_t written_blocks = 16;
+constexpr std::size_t mib = 1 << 20;
 
 constexpr const char* usage =
-    "usage: libnfs_rate read|write URL BLOCKS DEPTH OPTIONS|tcp\n"
-    "  write makes a file of up to 16 MiB; read goes round a file of at least 1 MiB\n";
+    "usage: libnfs_rate read|write|getattr URL CALLS DEPTH OPTIONS|tcp [BYTES]\n"
+    "  write makes a file of up to 16 MiB; read goes round a file of at least 1 MiB.\n"
+    "  With BYTES, it does what rpcbench --stable does: calls of that size on a file of its own\n"
+    "  making, with two blocks for each call in flight.\n";
 
 void check(bool ok, const char* why) {
     if (!ok) {
@@ -40,30 +41,53 @@ std::uint64_t copied_bytes(nfs_context* nfs) {
     return count;
 }
 
+double cpu_seconds() {
+    timespec used{};
+    clock_gettime(CLOCK_PROCESS_CPUTIME_ID, &used);
+    return static_cast<double>(used.tv_sec) + static_cast<double>(used.tv_nsec) / 1e9;
+}
+
+enum class Op : std::uint8_t { read, write, getattr };
+
 struct Load {
-    bool writes;
+    Op op;
     std::size_t depth;
-    std::size_t file_blocks = written_blocks;
+    bool like_rpcbench;
+    std::size_t block;
+    /// A longer run goes round again.
+    std::size_t file_blocks = like_rpcbench ? 2 * depth : 16;
     std::vector<char> memory = std::vector<char>(depth * block, 'x');
     std::vector<test::Transfer> transfers{depth};
 
-    void run(nfs_context* nfs, nfsfh* file, std::size_t blocks) {
-        for (std::size_t i = 0; i < blocks + depth; ++i) {
+    void run(Op what, nfs_context* nfs, nfsfh* file, std::size_t calls) {
+        const int expected = what == Op::getattr ? 0 : static_cast<int>(block);
+        for (std::size_t i = 0; i < calls + depth; ++i) {
             test::Transfer& transfer = transfers[i % depth];
             while (!transfer.done) {
                 check(test::turn(nfs, 1000) == 0, "the connection failed");
             }
-            check(i < depth || transfer.result == block, "a transfer failed or was short");
-            const std::span<char> buffer(&memory[i % depth * block], block);
-            const std::uint64_t offset = i % file_blocks * block;
-            if (i < blocks) {
-                const int result = writes ? transfer.write(nfs, file, buffer, offset)
-                                          : transfer.read(nfs, file, buffer, offset);
-                check(result == 0, nfs_get_error(nfs));
-                // libnfs 4 hands over a pointer to the data, which is as good as having it.
-                transfer.copy_to = nullptr;
+            check(i < depth || transfer.result == expected, "a call failed or was short");
+            if (i < calls && start(what, nfs, file, i) != 0) {
+                check(false, nfs_get_error(nfs));
             }
         }
+    }
+
+    int start(Op what, nfs_context* nfs, nfsfh* file, std::size_t number) {
+        test::Transfer& transfer = transfers[number % depth];
+        const std::span<char> buffer(&memory[number % depth * block], block);
+        const std::uint64_t offset = number % file_blocks * block;
+        if (what == Op::getattr) {
+            transfer = {false};
+            return nfs_fstat64_async(nfs, file, test::Transfer::finish, &transfer);
+        }
+        const int result = what == Op::write ? transfer.write(nfs, file, buffer, offset)
+                                             : transfer.read(nfs, file, buffer, offset);
+        if (!like_rpcbench) {
+            // libnfs 4 hands over a pointer to the data, which is as good as having it.
+            transfer.copy_to = nullptr;
+        }
+        return result;
     }
 };
 
@@ -79,36 +103,42 @@ void measure(Load& load, const char* address, std::size_t blocks, const std::str
           xprtrdma_last_error());
     call(nfs_mount(nfs, url->server, url->path) == 0);
     nfsfh* file = nullptr;
-    call(nfs_open(nfs, url->file, load.writes ? O_WRONLY : O_RDONLY, &file) == 0 ||
-         (load.writes && nfs_open2(nfs, url->file, O_WRONLY | O_CREAT, 0644, &file) == 0));
-    if (nfs_stat_64 status{}; !load.writes) {
+    const bool writes = load.op == Op::write || load.like_rpcbench;
+    const int flags = load.like_rpcbench ? O_RDWR | O_SYNC : writes ? O_WRONLY : O_RDONLY;
+    call(nfs_open(nfs, url->file, flags, &file) == 0 ||
+         (writes && nfs_open2(nfs, url->file, flags | O_CREAT, 0644, &file) == 0));
+    if (load.like_rpcbench) {
+        load.run(Op::write, nfs, file, load.file_blocks);
+    } else if (nfs_stat_64 status{}; load.op == Op::read) {
         call(nfs_fstat64(nfs, file, &status) == 0);
-        load.file_blocks = status.nfs_size / block;
+        load.file_blocks = status.nfs_size / load.block;
         check(load.file_blocks > 0, "the file is shorter than 1 MiB");
     }
-    if (test::libnfs6) {
+    if (test::libnfs6 && options != "tcp") {
         // Where the limit on locked memory refuses this, each call pins its own block.
         xprtrdma_register(xprtrdma_nfs_transport(nfs), load.memory.data(), load.memory.size());
     }
 
-    load.run(nfs, file, 2 * load.depth);
+    load.run(load.op, nfs, file, std::max<std::size_t>(2 * load.depth, load.block < mib ? 32 : 0));
     // On TCP there is no transport, and so nothing that it could have copied.
     const auto copied = [&] { return options == "tcp" ? 0 : copied_bytes(nfs); };
     const std::uint64_t copied_before = copied();
+    const double cpu_before = cpu_seconds();
     const auto start = std::chrono::steady_clock::now();
-    load.run(nfs, file, blocks);
+    load.run(load.op, nfs, file, blocks);
     const std::chrono::duration<double> time = std::chrono::steady_clock::now() - start;
+    const double cpu = cpu_seconds() - cpu_before;
 
     const std::uint64_t peak_kib = rpcbench::peak_kib();
     check(peak_kib > 0, "cannot read the peak of memory; mount /proc");
 
     std::printf(
         "{\"bytes\": %zu, \"bytes_per_s\": %.0f, \"copied_bytes\": %ju, \"threads\": %td, "
-        "\"peak_kib\": %ju}\n",
-        blocks * block, static_cast<double>(blocks * block) / time.count(),
+        "\"peak_kib\": %ju, \"ops\": %zu, \"ops_per_s\": %.2f, \"cpu_seconds\": %.6f}\n",
+        blocks * load.block, static_cast<double>(blocks * load.block) / time.count(),
         std::uintmax_t{copied() - copied_before},
         std::distance(std::filesystem::directory_iterator("/proc/self/task"), {}),
-        std::uintmax_t{peak_kib});
+        std::uintmax_t{peak_kib}, blocks, static_cast<double>(blocks) / time.count(), cpu);
     call(nfs_close(nfs, file) == 0);
 }
 
@@ -116,12 +146,16 @@ void measure(Load& load, const char* address, std::size_t blocks, const std::str
 
 int main(int argc, char** argv) try {
     const std::vector<std::string> words(argv, argv + argc);
-    if (argc != 6 || (words[1] != "read" && words[1] != "write") || std::atoi(argv[3]) < 1 ||
-        std::atoi(argv[4]) < 1 || std::atoi(argv[4]) > 1024) {
+    const std::map<std::string, Op> ops{
+        {"read", Op::read}, {"write", Op::write}, {"getattr", Op::getattr}};
+    if (argc < 6 || argc > 7 || !ops.contains(words[1]) || std::atoi(argv[3]) < 1 ||
+        std::atoi(argv[4]) < 1 || std::atoi(argv[4]) > 1024 ||
+        (argc == 7 && std::atoi(argv[6]) < 1)) {
         (void)std::fputs(usage, stderr);
         return 2;
     }
-    Load load{words[1] == "write", std::stoul(words[4])};
+    Load load{ops.at(words[1]), std::stoul(words[4]), argc == 7,
+              argc == 7 ? std::stoul(words[6]) : mib};
     measure(load, argv[2], std::stoul(words[3]), words[5]);
     return 0;
 } catch (const std::exception& error) {

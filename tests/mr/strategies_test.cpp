@@ -130,7 +130,7 @@ BOOST_AUTO_TEST_CASE(auto_falls_back_once_and_a_named_strategy_never) {
     BOOST_CHECK(&StrategyChoice(StrategyWanted::automatic).for_device(device) == &frwr());
     BOOST_CHECK(&StrategyChoice(StrategyWanted::fmr).for_device(device) == &fmr());
     StrategyChoice settled(StrategyWanted::automatic);
-    settled.settle();
+    settled.settle(frwr());
 
     device.has_windows = false;
     BOOST_CHECK(&StrategyChoice(StrategyWanted::automatic).for_device(device) == &fmr());

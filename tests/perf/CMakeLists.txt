@@ -9,7 +9,17 @@ function(perf_test name place)
         PYTHONPATH=${CMAKE_CURRENT_SOURCE_DIR}:${PROJECT_SOURCE_DIR}/bench:${PROJECT_SOURCE_DIR}/tests/bench)
 endfunction()
 
+add_executable(warm_clones warm_clones.cpp)
+target_link_libraries(warm_clones PRIVATE xprtrdma Threads::Threads ${CMAKE_DL_LIBS})
+set_target_properties(warm_clones PROPERTIES ENABLE_EXPORTS ON)
+xprtrdma_strict(warm_clones)
+
+add_library(lock_toggle MODULE lock_toggle.c)
+target_compile_definitions(lock_toggle PRIVATE _GNU_SOURCE)
+xprtrdma_strict(lock_toggle)
+
 perf_test(compare native)
 perf_test(growth native)
 perf_test(queue native)
+perf_test(threads native)
 perf_test(verbs guest)

@@ -24,6 +24,19 @@ class Verbs(ToolTest):
         # Timers and connection events are looked at ten times a second, however many the calls.
         self.assertLessEqual(names.total(), 4 + 12 * row["seconds"], names)
 
+    def test_a_call_through_libnfs_takes_at_most_seven_system_calls(self) -> None:
+        file = self.enterContext(tempfile.NamedTemporaryFile(dir="/export"))
+        for op in "read", "write":
+            trace = self.enterContext(tempfile.NamedTemporaryFile("r"))
+            self.succeeds(run(f"{op} nfs://192.0.2.1{file.name} {CALLS} 1 strategy=frwr 4096",
+                              "libnfs4_rate", under=["strace", "-o", trace.name]))
+            _, measured, _ = trace.read().split("CLOCK_PROCESS_CPUTIME_ID")
+            names = Counter(re.findall(r"^(\w+)\(", measured, re.MULTILINE))
+            del names["clock_gettime"]
+            self.assertGreaterEqual(names["write"], CALLS)
+            # Now and then a Send is signalled, or the timers are looked at.
+            self.assertLessEqual(names.total(), 7.2 * CALLS, names)
+
     def test_the_bare_loop_moves_the_right_bytes_with_both_strategies(self) -> None:
         for line in ("frwr read 4096 70", "fmr write 5001 2"):
             done = self.succeeds(run(f"{TARGET} {line}", tool="bare_verbs"))

@@ -43,11 +43,21 @@ BOOST_AUTO_TEST_CASE(grant_is_what_was_asked_within_one_and_slots) {
     }
 }
 
+BOOST_AUTO_TEST_CASE(buffers_are_as_large_as_the_client_needs_and_no_larger) {
+    const auto pinned = [](const char* options) {
+        Rig rig(options);
+        rig.ask(rig.connect({false, 4 * kib, 4 * kib}), plain(1, 100));
+        return rig.responder.counters().pinned_bytes;
+    };
+    BOOST_CHECK_GT(pinned("inline=4k"), 400 * kib);
+    BOOST_CHECK_EQUAL(pinned("inline=64k"), pinned("inline=4k"));
+}
+
 BOOST_AUTO_TEST_CASE(every_credit_has_a_receive_and_a_round_has_one_flush) {
     // The second budget cannot pin a receive for every slot.
     for (const bool tight : {false, true}) {
         Rig rig(tight ? "slots=100,inline=16k,maxpinned=1m" : "slots=100");
-        Requester& client = rig.connect();
+        Requester& client = rig.connect({false, 16 * kib, 16 * kib});
         const std::uint32_t grant = load32(&rig.ask(client, plain(0, 100))[8]);
         BOOST_CHECK_EQUAL(grant < 100, tight);
         for (int burst = 0; burst < 3; ++burst) {

@@ -119,7 +119,7 @@ BOOST_AUTO_TEST_CASE(a_dmabuf_call_waits_for_a_connection_that_offers_no_invalid
     BOOST_CHECK_EQUAL(job.sends, 0U);
     serve();
     BOOST_CHECK(earlier.code == 0 && job.code == 0 && job.sends == 1);
-    BOOST_CHECK(link().our_data == Server::private_data(4, 4, false));
+    BOOST_CHECK(link().our_data == Server::private_data(8, 8, false));
     BOOST_CHECK_EQUAL(counters().connections_lost + counters().copied_bytes, 0U);
 }
 

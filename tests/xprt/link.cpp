@@ -59,7 +59,7 @@ xprt::QueueSizes Link::create(xprt::QueueSizes wanted) {
 
 void Link::connect(Bytes private_data) noexcept {
     if (state() != State::broken) {
-        MUST(state() == State::resolved && !receives_.empty());
+        MUST(state() == State::resolved);
         our_data.assign(private_data.begin(), private_data.end());
         enter(State::connecting);
         far_state_ = far_state_ == State::broken ? far_state_ : State::connecting;

@@ -124,7 +124,7 @@ public:
         submission.prepare_with_dmabufs(
             {sizeof(xprtrdma_call), message.data(), message.size(), pieces.data(), pieces.size(), 0,
              0, [](void*, const xprtrdma_reply*) {}, nullptr},
-            resend, bindings_, options_, rpc::Dmabufs(transport->memory()));
+            resend, bindings_, options_, rpc::Dmabufs(transport->memory().holder()));
         error_.reset();
         BOOST_REQUIRE_EQUAL(transport->submit(submission, false), 0);
         for (int turn = 0; !error_; ++turn) {
@@ -180,7 +180,8 @@ private:
         }
         settle();
     }
-    void complete(xprt::Call& /*call*/) noexcept override {
+    void complete(xprt::Call& call) noexcept override {
+        call.holds.release();
         const xprtrdma_reply reply = submission.conclude(transport->own_counters().copied_bytes);
         const auto* start = static_cast<const std::byte*>(reply.message);
         reply_.assign(start, start + reply.length);

@@ -204,12 +204,12 @@ BOOST_AUTO_TEST_CASE(auto_retreats_when_the_trial_bind_fails_and_stays_there) {
     link().cut();
     settle();
     BOOST_CHECK_EQUAL(transport->strategy(), "fmr");
-    BOOST_CHECK(link().our_data == Server::private_data(4, 4, false));
+    BOOST_CHECK(link().our_data == Server::private_data(8, 8, false));
 }
 
 BOOST_AUTO_TEST_CASE(auto_keeps_frwr_once_it_has_worked) {
     open();
-    BOOST_CHECK(link().our_data == Server::private_data(4, 4, true));
+    BOOST_CHECK(link().our_data == Server::private_data(8, 8, true));
     fail_at(*this, Step::bind, EOPNOTSUPP);
     link().cut();
     const Job& job = submit({.timeout = 5s});

@@ -143,7 +143,8 @@ Job& Rig::submit(const Order& order) {
                       order.resend,
                       order.times_out_at_timeo,
                       job.order.dmabuf && order.shape.item > 0,
-                      job.order.dmabuf && job.order.destination > 0};
+                      job.order.dmabuf && job.order.destination > 0,
+                      order.staged ? &job.staging : nullptr};
     record.history = order.history;
     if (order.timeout > 0s) {
         record.history.deadline = clock.time + order.timeout;
@@ -157,7 +158,12 @@ Job& Rig::submit(const Order& order) {
     unfinished.push_back(&job);
     held_.push_back(&job);
     acting_on_ = job.xid;
-    const int code = transport->submit(record, order.more);
+    const bool prepared = order.staged && transport->plan_staging(record);
+    if (prepared) {
+        job.staging.prepare();
+    }
+    const int code = prepared ? transport->submit_prepared(record, order.more)
+                              : transport->submit(record, order.more);
     acting_on_.reset();
     if (code != 0) {
         job.code = code;
@@ -382,6 +388,10 @@ void Rig::complete(xprt::Call& call) noexcept {
     job.handed_back = call.handed_back();
     job.refused = was_refused(job);
     MUST(outcome.sent == (job.sends > 0));
+    if (job.staging.replied) {
+        MUST(job.staging.unpin());
+        job.staging.copy_result();
+    }
     check_fence(job, outcome);
     // Only a cancel leaves a call on a connection, from which the server could yet receive it.
     MUST(job.cancelled || server.links_awaiting(job.xid) == 0);
@@ -409,7 +419,10 @@ void Rig::give_up_memory(Job& job) {
 
 void Rig::recycle(xprt::Call& call) noexcept {
     auto& record = static_cast<Record&>(call);
-    const Job& job = *record.job;
+    Job& job = *record.job;
+    if (job.staging.holds_memory()) {
+        transport->clear_staging(job.staging);
+    }
     MUST(job.code != Job::unfinished && std::erase(held_, record.job) == 1);
     for (const std::uint32_t key : job.keys) {
         MUST(!fabric.exposed.contains(key));
@@ -474,7 +487,12 @@ void Rig::pass(Duration time, const std::function<void()>& each) {
 void Rig::check() const {
     for (const auto& [key, entry] : fabric.exposed) {
         const auto owns = [wanted = key](const Job* job) {
-            return std::ranges::find(job->keys, wanted) != job->keys.end();
+            const auto stages = [&](const mr::Staging::Part& part) {
+                return part.registration && part.registration.region().rkey == wanted;
+            };
+            return std::ranges::find(job->keys, wanted) != job->keys.end() ||
+                   stages(job->staging.read) || stages(job->staging.write) ||
+                   stages(job->staging.reply);
         };
         // A connection's probe lends one byte, under a key that it tells nobody.
         MUST(entry->memory.size() == 1 || std::ranges::any_of(held_, owns));

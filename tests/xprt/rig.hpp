@@ -30,6 +30,8 @@ struct Order {
     xprt::History history{};
     /// Its memory is registered as a dma-buf.
     bool dmabuf = false;
+    /// The upper layer copies, pins and unpins for it. Needs one piece.
+    bool staged = false;
 };
 
 struct Job {
@@ -66,6 +68,7 @@ struct Job {
     MutableBytes memory;
     std::vector<iovec> message;
     std::vector<iovec> destination;
+    mr::Staging staging;
 
     [[nodiscard]] bool says(const char* words) const { return text.find(words) != text.npos; }
 };

@@ -170,6 +170,7 @@ void Simulation::submit() {
     order.resend = !one_in(4) ? Resend::transport : one_in(2) ? Resend::nobody : Resend::upper;
     order.times_out_at_timeo = order.timeout == 0s || one_in(2);
     order.more = one_in(3);
+    order.staged = order.pieces == 1 && one_in(2);
     order.xid =
         one_in(12) && !rig_.jobs.empty() ? (one_in(2) ? rig_.jobs.back() : any(rig_.jobs)).xid : 0;
     rig_.submit(order);

@@ -32,6 +32,9 @@ struct Request {
     /// chunk whatever its size, and is never copied.
     bool item_in_dmabuf = false;
     bool destination_in_dmabuf = false;
+    /// If not null, the upper layer does the slow parts of lending. It then has a destination in
+    /// one piece, if any, and passes the last of the fence before it reads a reply.
+    mr::Staging* staging = nullptr;
 
     [[nodiscard]] bool uses_dmabuf() const noexcept {
         return item_in_dmabuf || destination_in_dmabuf;

@@ -143,7 +143,7 @@ std::size_t Connection::settle_thresholds() noexcept {
 }
 
 // Receives can wait until their size is known, because a server sends nothing before the first
-// call. That holds for callbacks too, on every new connection (RFC 8167 §6).
+// call. It may send callbacks only once a call has told it that they are taken (RFC 8167 §6).
 mr::Failure Connection::make_rings(std::size_t receive_size) {
     header_pools_ =
         &device_->borrow_header_pools(receive_size, common_.settings.buffer_size(thresholds_.call));

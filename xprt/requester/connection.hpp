@@ -85,6 +85,12 @@ public:
     /// Takes back the buffers of a call that is done.
     void release(Call& call) noexcept;
 
+    /// Sets aside in the request's staging what sending it here would have to copy or pin.
+    void plan_staging(const Request& request) noexcept;
+    [[nodiscard]] bool is_device_of(const mr::Staging& staging) const noexcept {
+        return mr::TransportMemory::is_on(staging, *device_);
+    }
+
     /// Marks it broken. If it was trying the device's first window, that is taken for the cause.
     void fail(const Fault& fault) noexcept;
 
@@ -163,11 +169,20 @@ private:
     [[nodiscard]] ReplySegments reply_segments(const Call& call) const noexcept {
         return {call.reply_chunk, longest_segment(common_.settings.memory)};
     }
+    [[nodiscard]] Scatter item_to_lend(const Request& request) const noexcept;
+    [[nodiscard]] std::size_t reply_chunk_length(const Request& request,
+                                                 std::size_t segments) const noexcept;
     void post_loans(Call& call, Form form) noexcept;
     void encode(const Call& call, Form form, std::byte* start) noexcept;
     void encode_chunks(const Call& call, Form form, HeaderWriter& out) noexcept;
     void encode_reply_chunk(const Call& call, HeaderWriter& out) const noexcept;
     void take_back(Call& call) noexcept;
+
+    // connection_staging.cpp
+    void offer_staging(Call& call) noexcept;
+    void end_offer(Call& call) noexcept;
+    void hand_back_regions(Call& call) noexcept;
+    static void hand_back_buffers(Call& call) noexcept;
 
     // connection_receive.cpp
     void take_completions(bool spinning) noexcept;

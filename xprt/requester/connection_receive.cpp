@@ -81,6 +81,9 @@ void Connection::receive(const Completion& completion) noexcept {
     if (call != nullptr && state_ != State::broken) {
         call->received = &block;
         accept_reply(sent_.remove(*call), parsed, header, message);
+        if (call->has_chunks && call->request.staging != nullptr && !call->outcome.fault) {
+            hand_back_regions(*call);
+        }
         if (call->live_keys == 0) {
             // It has no key of its own, or the reply itself invalidated the only one.
             finish(*call);
@@ -230,7 +233,13 @@ void Connection::collect(Call& call) noexcept {
     if (destination.length() == 0) {
         outcome.result_buffer = buffer;
     } else if (!buffer.empty()) {
-        destination.slice(0, placed).fill_from(buffer.data());
+        if (mr::Staging* const staging = call.request.staging) {
+            staging->result = buffer.data();
+            staging->destination = {static_cast<std::byte*>(destination.parts()[0].iov_base),
+                                    placed};
+        } else {
+            destination.slice(0, placed).fill_from(buffer.data());
+        }
         counters_.copied_bytes += placed;
     }
     if (call.long_reply > 0) {

@@ -12,11 +12,6 @@ namespace {
 static_assert(header_size(mr::max_segments, mr::max_segments, mr::max_segments) <= min_inline_size,
               "a long call must fit whatever the peer's threshold");
 
-Scatter item_to_lend(const Request& request, const Settings& settings) noexcept {
-    const Extent& item = request.item;
-    return request.message.slice(item.offset, settings.pad ? padded(item.length) : item.length);
-}
-
 /// The length of the transport header and of what follows it inline.
 std::size_t send_length(const Call& call, Form form) noexcept {
     const std::size_t whole = call.request.message.length();
@@ -72,7 +67,14 @@ mr::Failure Connection::send() noexcept {
     // A call that is behind others can wait for their buffers.
     const auto need = sent_.empty() ? mr::HeaderPool::Need::urgent : mr::HeaderPool::Need::can_wait;
     Form form = Form::whole;
+    const bool staged = request.staging != nullptr && request.staging->holds_memory();
+    if (staged) {
+        offer_staging(call);
+    }
     mr::Failure failure = call.has_chunks ? lend(call, form) : mr::Failure();
+    if (staged) {
+        end_offer(call);
+    }
     const std::size_t length = send_length(call, form);
     if (!failure) {
         failure = sends_->provide(length, need);
@@ -166,15 +168,25 @@ mr::Failure Connection::lend_write_chunk(Call& call) noexcept {
 }
 
 // It has room for the eligible result too. NFS-Ganesha puts that here even if it has a Write chunk.
-XPRTRDMA_SIDE_PATH mr::Failure Connection::lend_reply_chunk(Call& call) noexcept {
+std::size_t Connection::reply_chunk_length(const Request& request,
+                                           std::size_t segments) const noexcept {
     const mr::Settings& memory = common_.settings.memory;
     const std::size_t longest = std::min(longest_segment(memory), memory.max_payload + 4 * kib);
-    const std::size_t length = std::min(call.request.max_reply + padded(call.request.max_result),
-                                        most_segments(call) * longest);
+    return std::min(request.max_reply + padded(request.max_result), segments * longest);
+}
+
+XPRTRDMA_SIDE_PATH mr::Failure Connection::lend_reply_chunk(Call& call) noexcept {
+    const std::size_t length = reply_chunk_length(call.request, most_segments(call));
     const mr::Failure failure =
         lender_->lend_buffer(call.reply_chunk, length, mr::Access::remote_write);
     call.reply_segments = static_cast<std::uint8_t>(reply_segments(call).size());
     return failure;
+}
+
+Scatter Connection::item_to_lend(const Request& request) const noexcept {
+    const Extent& item = request.item;
+    return request.message.slice(item.offset,
+                                 common_.settings.pad ? padded(item.length) : item.length);
 }
 
 mr::Failure Connection::lend_for_call(Call& call, Form& form) noexcept {
@@ -190,9 +202,8 @@ mr::Failure Connection::lend_for_call(Call& call, Form& form) noexcept {
         return {};
     }
     if (form == Form::reduced) {
-        const mr::Failure failure =
-            lender_->lend(call.read_chunk, item_to_lend(request, common_.settings),
-                          mr::Access::remote_read, {most_segments(call)});
+        const mr::Failure failure = lender_->lend(call.read_chunk, item_to_lend(request),
+                                                  mr::Access::remote_read, {most_segments(call)});
         // The header must still fit, now that the real number of segments is known.
         segments.read = call.read_chunk.segments();
         if (failure || choose_form(thresholds_, request.message.length(), item, segments) == form) {
@@ -209,8 +220,8 @@ mr::Failure Connection::lend_for_call(Call& call, Form& form) noexcept {
 /// The rest of the call has to be inline: a long call is one segment, which would take a copy.
 mr::Failure Connection::lend_dmabuf_item(Call& call) noexcept {
     const mr::Failure failure =
-        lender_->lend_dmabuf(call.read_chunk, item_to_lend(call.request, common_.settings),
-                             mr::Access::remote_read, {most_segments(call)});
+        lender_->lend_dmabuf(call.read_chunk, item_to_lend(call.request), mr::Access::remote_read,
+                             {most_segments(call)});
     if (!failure && send_length(call, Form::reduced) > thresholds_.call) {
         return {mr::Failure::Cause::not_copyable, EINVAL, call.request.item.length};
     }
@@ -291,6 +302,9 @@ void Connection::take_back(Call& call) noexcept {
 
 void Connection::release(Call& call) noexcept {
     if (call.has_chunks) {
+        if (call.request.staging != nullptr && call.request.staging->replied) {
+            hand_back_buffers(call);
+        }
         call.read_chunk.return_buffer();
         call.write_chunk.return_buffer();
         call.reply_chunk.return_buffer();

@@ -70,6 +70,17 @@ Path* Paths::roomiest() noexcept {
     return best;
 }
 
+const Path* Paths::likeliest() noexcept {
+    const std::size_t turn = turn_;
+    const Path* const chosen = choose();
+    turn_ = turn;
+    if (chosen != nullptr) {
+        return chosen;
+    }
+    const auto up = std::ranges::find_if(paths_, &Path::up);
+    return up != paths_.end() ? &*up : nullptr;
+}
+
 void Paths::favour(Path& path) noexcept {
     path.last_resort = false;
     turn_ = (index_of(path) + paths_.size() - 1) % paths_.size();

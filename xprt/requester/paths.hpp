@@ -43,6 +43,8 @@ public:
         Path& only = paths_.front();
         return only.up() && only.connection()->room() > 0 ? &only : nullptr;
     }
+    /// The path that choose() would give, or else any that is up; null if none is.
+    [[nodiscard]] const Path* likeliest() noexcept;
     /// Makes choose() take this path next, if its connection is new.
     void favour(Path& path) noexcept;
     [[nodiscard]] std::size_t index_of(const Path& path) const noexcept {

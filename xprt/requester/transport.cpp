@@ -41,6 +41,7 @@ int Transport::submit(Call& call, bool more) noexcept {
     if (state() == State::closed || calls_.find(call.request.xid) != nullptr ||
         calls_.size() >= common_.settings.max_queue) {
         if (const int refusal = make_way_for(call)) {
+            call.holds.release();
             // Earlier calls may have been held back for this one.
             flush();
             return refusal;
@@ -120,9 +121,13 @@ std::size_t Transport::process(bool spinning) noexcept {
             break;
         }
     }
-    memory_.end_round(calls_.in_flight() > 0, calls_.size() == 0);
+    end_round();
     processing_ = false;
     return completed;
+}
+
+void Transport::end_round() noexcept {
+    memory_.end_round(calls_.in_flight() > 0 || memory_.staged(), calls_.size() == 0);
 }
 
 void Transport::process_connections(bool spinning) noexcept {
@@ -248,7 +253,15 @@ void Transport::finish_waiting(Call& call) noexcept {
     if (&call == &calls_.first_waiting()) {
         memory_wait_.end();
     }
+    drop_staging(call);
     calls_.finish_waiting(call);
+}
+
+/// For a call that is to end without a reply. Its thread may use the staging for another at once.
+void Transport::drop_staging(Call& call) noexcept {
+    if (mr::Staging* const staging = std::exchange(call.request.staging, nullptr)) {
+        memory_.clear(*staging);
+    }
 }
 
 void Transport::report_failure(const Call& call) noexcept {
@@ -270,6 +283,7 @@ bool Transport::cancel(std::uint32_t xid) noexcept {
         disconnect_by_choice(paths_.carrier_of(*call), "it was dropped to cancel a call");
     }
     set_cancelled(*call, "the call was cancelled");
+    drop_staging(*call);
     if (call->state == Call::State::queued) {
         finish_waiting(*call);
     }

@@ -54,6 +54,16 @@ public:
     /// unfinished.
     void close() noexcept;
 
+    // For a call with a staging: transport_staging.cpp.
+    /// Returns whether the staging is to be prepared before the call is submitted. If so, or if the
+    /// call then ends with a reply, the staging holds memory until clear_staging().
+    bool plan_staging(Call& call) noexcept;
+    /// As submit(), once that has been done.
+    int submit_prepared(Call& call, bool more) noexcept;
+    void clear_staging(mr::Staging& staging) noexcept;
+    /// The fence for a staging that could not finish.
+    XPRTRDMA_SLOW_PATH void fence_staging(const mr::Staging& staging) noexcept;
+
     /// Both throw Error.
     void register_memory(const mr::RegisteredMemory& memory) { memory_.add(memory); }
     void deregister_memory(const std::byte* start) { memory_.server().remove(start); }
@@ -98,6 +108,7 @@ private:
     // transport.cpp: the flow of calls that go well.
     XPRTRDMA_SLOW_PATH int make_way_for(const Call& call) noexcept;
     void process_connections(bool spinning) noexcept;
+    void end_round() noexcept;
     bool post() noexcept;
     void dispatch() noexcept;
     std::size_t complete_done() noexcept;
@@ -105,6 +116,7 @@ private:
     XPRTRDMA_SLOW_PATH void discard(Call& call) noexcept;
     void abandon(Call& call) noexcept;
     void finish_waiting(Call& call) noexcept;
+    void drop_staging(Call& call) noexcept;
 
     // transport_reports.cpp: what the upper layer, the Monitor and the log are told.
     XPRTRDMA_SLOW_PATH void announce_connection(Path& path) noexcept;

@@ -23,6 +23,8 @@ void Transport::on_broken(Path& path) noexcept {
 /// Ends a path's connection, and decides the fate of its calls. It completes none of them.
 void Transport::disconnect(Path& path, const Disconnect& cause, const Call* timed_out) noexcept {
     const bool answered = path.connection()->answered();
+    // Waiting calls must not keep a device that is being removed.
+    memory_.clear_waiting();
     List<Call> lost;
     paths_.disconnect(path, cause, lost);
     if (cause.may_blame_a_call() && !lost.empty() && !lost.front().abandoned &&

@@ -36,8 +36,10 @@ bool Transport::wait_for_memory(const mr::Domain& domain, const mr::Failure& fai
             domain.explain(failure, fault);
             log_.say(Level::debug, "calls are waiting: %s", fault.text());
         }
-        // A closed connection holds its buffers until Paths::maintain().
-        if (calls_.in_flight() > 0 || paths_.changed()) {
+        // A closed connection holds its buffers until Paths::maintain(), and another thread's
+        // staging until that thread clears it.
+        memory_.clear_waiting();
+        if (calls_.in_flight() > 0 || paths_.changed() || memory_.staged()) {
             memory_wait_.restart();
             return true;
         }

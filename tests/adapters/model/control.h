@@ -97,6 +97,9 @@ ADAPTER_API void adapter_reset(const char* name);
 
 /* ---- What has happened ---- */
 
+/* How many completion vectors every adapter has. */
+#define ADAPTER_VECTORS 4
+
 struct adapter_counts {
     /* Regions that were made, and of those, the two kinds. */
     uint64_t registrations;
@@ -120,6 +123,8 @@ struct adapter_counts {
     uint64_t queue_bytes;
     /* The ACK timeout that a queue pair was last given. */
     uint64_t ack_timeout;
+    /* The completion queues that were made on each vector. */
+    uint64_t queues_on_vector[ADAPTER_VECTORS];
 };
 
 ADAPTER_API struct adapter_counts adapter_get_counts(void);

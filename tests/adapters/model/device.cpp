@@ -54,6 +54,7 @@ EXPORTED ibv_context* ibv_open_device(ibv_device* device) {
         REAL(ibv_close_device, "IBVERBS_1.1")(context);
         return fail_with(code);
     }
+    context->num_comp_vectors = ADAPTER_VECTORS;
     context->ops.alloc_mw = alloc_mw;
     context->ops.dealloc_mw = dealloc_mw;
     context->ops.post_send = post_send;

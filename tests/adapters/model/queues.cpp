@@ -90,13 +90,17 @@ QueuePair forget_queue_pair(ibv_qp* qp) {
 EXPORTED ibv_cq* ibv_create_cq(ibv_context* context, int entries, void* cq_context,
                                ibv_comp_channel* channel, int vector) {
     const Lock lock;
+    if (vector < 0 || vector >= ADAPTER_VECTORS) {
+        return fail_with(EINVAL);
+    }
+    ++state().counts.queues_on_vector[vector];
     const CompletionLayout layout = lay_out_completion_queue(entries);
     CompletionQueue known;
     if (!lock_queue(context, layout.locked_bytes, known.locked)) {
         return nullptr;
     }
     ibv_cq* cq =
-        REAL(ibv_create_cq, "IBVERBS_1.1")(context, layout.entries, cq_context, channel, vector);
+        REAL(ibv_create_cq, "IBVERBS_1.1")(context, layout.entries, cq_context, channel, 0);
     if (cq == nullptr) {
         unlock_queue(known.locked);
         return nullptr;

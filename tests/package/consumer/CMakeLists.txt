@@ -19,7 +19,8 @@ set_target_properties(stubs PROPERTIES UNITY_BUILD OFF)
 target_include_directories(stubs PRIVATE $<TARGET_PROPERTY:xprtrdma::xprtrdma,INTERFACE_INCLUDE_DIRECTORIES>)
 
 foreach(library xprtrdma static)
-    foreach(example dmabuf_read echo_client echo_server epoll_read nfs_copy libnfs_cat libnfs_many)
+    foreach(example dmabuf_read echo_client echo_server epoll_read nfs_copy threads_read
+            libnfs_cat libnfs_many)
         add_executable(${library}_${example} ${example}.c)
         target_link_libraries(${library}_${example} PRIVATE stubs xprtrdma::${library})
         set_target_properties(${library}_${example} PROPERTIES
