@@ -17,6 +17,8 @@
 #ifndef XPRTRDMA_LIBNFS_H
 #define XPRTRDMA_LIBNFS_H
 
+#include <poll.h>
+
 #include <xprtrdma/xprtrdma.h>
 
 #ifdef __cplusplus
@@ -53,6 +55,13 @@ XPRTRDMA_API void xprtrdma_nfs_detach(struct nfs_context* nfs);
  * EPROTONOSUPPORT: it was left on TCP, and the last error says why.
  */
 XPRTRDMA_API struct xprtrdma_transport* xprtrdma_nfs_transport(struct nfs_context* nfs);
+
+/*
+ * In place of poll(), with the same results, errors included. If it is given only the descriptor of
+ * an attached context, from nfs_get_fd(), it waits more cheaply. Any other way of waiting works
+ * too, and they can be mixed. The launcher sends a program's poll() here.
+ */
+XPRTRDMA_API int xprtrdma_nfs_poll(struct pollfd* waits, nfds_t count, int timeout_ms);
 
 #ifdef __cplusplus
 }

@@ -36,8 +36,10 @@ XPRTRDMA_FAST_PATH PendingCall Client::submit(const xprtrdma_call& call, Resend 
     if (staged) {
         engine_->threads.unlocked([&] { staging.prepare(); });
     }
-    const int code = staged ? transport().submit_prepared(submission, false)
-                            : transport().submit(submission, false);
+    // Threads that were woken together post together: the last to get up flushes for all.
+    const bool more = engine_->threads.any_rising();
+    const int code = staged ? transport().submit_prepared(submission, more)
+                            : transport().submit(submission, more);
     return code == 0 ? PendingCall(submission) : refuse(submission, code);
 }
 

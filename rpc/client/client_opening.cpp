@@ -28,7 +28,7 @@ Client::Engine::Engine(Client& client, const xprt::RoutePlan& routes,
                        std::shared_ptr<mr::ServerMemory> server_memory,
                        xprt::Transport::State initial, const Engine* original)
     : memory(std::move(server_memory)),
-      threads(client.kind_ == Kind::shared),
+      threads(client.kind_ == Kind::shared, [this] { transport.flush(); }),
       provider(original != nullptr ? original->provider->clone(poller)
                                    : open_provider(client.options_.provider,
                                                    client.options_.provider_settings, poller)),

@@ -53,11 +53,13 @@ void LeaderFollower::follow(Waiter& waiter, Time until, CancelPoint cancel) {
             waiters_.remove(waiter);
             return;
         }
-        --rising_;
         // It woke by itself just as it was being woken. The semaphore must outlast that post.
         while (!posted) {
             const CancelGuard no_cancel;
             posted = take(waiter.woken_, never);
+        }
+        if (--rising_ == 0) {
+            all_risen_();
         }
     };
     const auto sleep = [&] { cancel.during([&] { posted = take(waiter.woken_, until); }); };

@@ -3,6 +3,7 @@
 #include <semaphore.h>
 
 #include <atomic>
+#include <functional>
 #include <mutex>
 #include <thread>
 
@@ -57,7 +58,9 @@ public:
         bool taken_;
     };
 
-    explicit LeaderFollower(bool enabled) noexcept : enabled_(enabled) {}
+    /// `all_risen` runs, with the lock, whenever the last of the threads that were woken takes it.
+    LeaderFollower(bool enabled, std::function<void()> all_risen) noexcept
+        : enabled_(enabled), all_risen_(std::move(all_risen)) {}
 
     /// With the lock held: runs `lead` if no thread leads, or else sleeps once, at most `until`.
     /// The caller repeats this as it needs, and then calls leave().
@@ -152,6 +155,7 @@ private:
     void watch_one_round(int timeout_ms, CancelPoint cancel);
 
     bool enabled_;
+    std::function<void()> all_risen_;
     bool has_leader_ = false;
     std::mutex mutex_;
     std::atomic<std::thread::id> holder_;

@@ -8,6 +8,8 @@ xprtrdma_layer(libnfs AS_ONE USES xprtrdma_rpc SOURCES
     channel_fork.cpp
     channel_hints.cpp
     channel_states.cpp
+    direct_wait.cpp
+    doorbell.cpp
     gss_hooks.cpp
     gss_session.cpp
     hint_hooks.cpp

@@ -115,6 +115,7 @@ Attachment* Attachment::of_peer(const sockaddr* peer) noexcept {
 }
 
 bool Attachment::connect(int fd, Address& peer) {
+    channel_.leave_socket();
     // A reconnect keeps the descriptor's number, without closing it.
     if (fd != fd_) {
         by_socket.take(key_of(std::exchange(fd_, -1)));

@@ -2,8 +2,6 @@
 
 #include "rpc/libnfs/channel.hpp"
 
-#include <fcntl.h>
-
 #include "base/memlock.hpp"
 
 namespace xprtrdma::libnfs {
@@ -60,28 +58,25 @@ void Channel::open(const std::string& server, int socket) {
         buffers_.bind(*client_, memlock_limit());
     }
     const CancelGuard no_cancel;
-    if (!readable_) {
-        readable_.emplace();
+    if (!doorbell_) {
+        doorbell_.emplace();
     }
-    if (!waker_) {
-        waker_ = std::make_unique<Waker>(client_->fd(), *readable_);
-    }
-    replace_socket(socket);
+    doorbell_->watch(client_->fd());
+    doorbell_->replace_socket(socket);
     // A new connection starts at the edge of a record, in both directions.
     const rpc::Client::Use use(*client_);
     unfinished_.clear();
     end_replay();
 }
 
-void Channel::replace_socket(int socket) {
-    if (dup3(readable_->fd(), socket, O_CLOEXEC) < 0) {
-        throw Error(errno, "cannot replace libnfs's socket: %s", describe(errno));
+void Channel::leave_socket() noexcept {
+    if (doorbell_) {
+        doorbell_->leave_socket();
     }
-    socket_ = socket;
 }
 
 void Channel::hang_up() noexcept {
-    socket_ = -1;
+    leave_socket();
     if (inherited()) {
         return;
     }
@@ -111,7 +106,9 @@ void Channel::shut() noexcept {
 void Channel::close_transport() noexcept {
     const CancelGuard no_cancel;
     open_client_ = nullptr;
-    waker_.reset();
+    if (doorbell_) {
+        doorbell_->unwatch();
+    }
     client_.reset();
     buffers_.unbind();
     for (Pdu& pdu : pdus_) {
@@ -193,30 +190,19 @@ ssize_t Channel::report_no_reply() noexcept {
         deliver_end_of_file();
         return 0;
     }
-    readable_->clear();
-    if (waker_) {
-        waker_->arm();
-    }
-    ran_transport_ = false;
+    doorbell_->rest();
     errno = EAGAIN;
     return -1;
 }
 
-void Channel::make_readable() noexcept {
-    if (!waker_ || !waker_->fired()) {
-        readable_->signal();
-    }
-}
-
-// Each look at the transport's descriptor is a system call. None is needed while the Waker is
-// waiting, nor a second after it has fired: armed again, it fires at once if work is left.
 void Channel::run_transport() noexcept {
-    const bool fired = waker_ && waker_->fired();
-    if ((waker_ && waker_->waiting()) || (fired && std::exchange(ran_transport_, true))) {
+    const Doorbell::Work work = doorbell_->take_work();
+    if (work == Doorbell::Work::none) {
         return;
     }
     withdraw_stale(rpc::Client::now());
-    rpc::guarded_cancellable([&] { fired ? client_->process_readable() : client_->process(0); });
+    rpc::guarded_cancellable(
+        [&] { work == Doorbell::Work::ready ? client_->process_readable() : client_->process(0); });
 }
 
 bool Channel::start_replay() noexcept {

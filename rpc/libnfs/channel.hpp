@@ -5,8 +5,8 @@
 #include <mutex>
 #include <unordered_map>
 
+#include "rpc/libnfs/doorbell.hpp"
 #include "rpc/libnfs/pdu.hpp"
-#include "rpc/libnfs/waker.hpp"
 
 namespace xprtrdma::libnfs {
 
@@ -40,6 +40,8 @@ public:
     void open(const std::string& server, int socket);
     /// Null unless it is open.
     [[nodiscard]] rpc::Client* client() const noexcept { return open_client_; }
+    /// libnfs has put another socket in the place of ours, and is about to connect that.
+    void leave_socket() noexcept;
     /// libnfs has closed its socket, and wants none of its calls.
     void hang_up() noexcept;
     /// Closes the transport for good. Unfinished and later calls fail.
@@ -83,11 +85,9 @@ private:
     };
 
     // channel.cpp: the byte stream.
-    void replace_socket(int socket);
     void close_transport() noexcept;
     std::size_t send_piecemeal(const Scatter& bytes, Duration timeout);
     ssize_t report_no_reply() noexcept;
-    void make_readable() noexcept;
     void run_transport() noexcept;
     bool start_replay() noexcept;
     void end_replay() noexcept;
@@ -145,19 +145,15 @@ private:
     /// A call has been lost, so libnfs will read an end of file once it has read every reply.
     bool end_of_file_due_ = false;
     bool shut_ = false;
-    /// Whether the transport has been run since the Waker was last armed.
-    bool ran_transport_ = false;
     /// The earliest stale_at of the calls that the transport has not sent yet, or an earlier time.
     Time first_stale_ = never;
 
     std::string server_;
-    /// What libnfs polls, and the number by which it knows it.
-    std::optional<EventFd> readable_;
-    int socket_ = -1;
+    /// None until it is first opened.
+    std::optional<Doorbell> doorbell_;
     rpc::Client::Owner client_;
     /// The same, for those who cannot take the mutex, as a callback of the transport cannot.
     std::atomic<rpc::Client*> open_client_ = nullptr;
-    std::unique_ptr<Waker> waker_;
 };
 
 }  // namespace xprtrdma::libnfs

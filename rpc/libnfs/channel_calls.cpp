@@ -184,7 +184,7 @@ void Channel::conclude(Pdu& pdu, const xprtrdma_reply& reply) {
 void Channel::lose(Pdu& pdu) noexcept {
     apply(pdu, PduEvent::lose);
     end_of_file_due_ = true;
-    make_readable();
+    doorbell_->ring();
 }
 
 void Channel::fail(Pdu& pdu) noexcept {

@@ -29,7 +29,7 @@ void Channel::apply(Pdu& pdu, PduEvent event) noexcept {
     if (to == &parked_) {
         pdu.parked_at = rpc::Client::now();
     } else if (to == &ready_) {
-        make_readable();
+        doorbell_->ring();
     }
     // These states are past the fence and have no reply, so they need no READ buffer.
     if (next == PduState::free || next == PduState::queued || next == PduState::lost) {
@@ -94,7 +94,7 @@ void Channel::retire(Pdu& pdu) noexcept {
     }
     if (!pdu.buffer.empty() && !queued_.empty()) {
         // A READ may be waiting for this buffer. It is submitted when libnfs next reads.
-        make_readable();
+        doorbell_->ring();
     }
     pdu.clear();
     apply(pdu, PduEvent::release);

@@ -90,7 +90,12 @@ int on_poll(pollfd* waits, nfds_t count, int timeout_ms) {
             }
         }
     };
-    return undo_if_unwound([&] { return ::poll(waits, count, timeout_ms); }, fence);
+    const auto sleep = [&] {
+        DirectWait* const direct = DirectWait::for_poll(waits, count);
+        return direct != nullptr ? direct->poll(*waits, timeout_ms)
+                                 : ::poll(waits, count, timeout_ms);
+    };
+    return undo_if_unwound(sleep, fence);
 }
 
 int on_connect(int fd, const sockaddr* peer, socklen_t size) {

@@ -4,21 +4,12 @@
 #include <sys/eventfd.h>
 
 #include <array>
-#include <cerrno>
 #include <csignal>
 
-#include "base/fault.hpp"
+#include "base/wakeup.hpp"
 
 namespace xprtrdma::libnfs {
 namespace {
-
-Descriptor make_event() {
-    Descriptor event(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK));
-    if (!event) {
-        throw Error(errno, "cannot make an eventfd: %s", describe(errno));
-    }
-    return event;
-}
 
 void drain(int event) noexcept {
     eventfd_t count = 0;
@@ -41,7 +32,7 @@ private:
 
 }  // namespace
 
-EventFd::EventFd() : event_(make_event()) {}
+EventFd::EventFd() : event_(open_eventfd()) {}
 
 void EventFd::signal() noexcept {
     if (!std::exchange(signalled_, true)) {
@@ -58,7 +49,7 @@ void EventFd::clear() noexcept {
 void EventFd::renew() {
     event_ = Descriptor();
     signalled_ = false;
-    event_ = make_event();
+    event_ = open_eventfd();
 }
 
 Waker::Waker(int watched, EventFd& target) noexcept
@@ -92,7 +83,7 @@ void Waker::arm() noexcept {
 }
 
 void Waker::start_thread() {
-    wake_thread_ = make_event();
+    wake_thread_ = open_eventfd();
     const SignalsBlocked blocked;
     thread_ = std::thread([this] { relay(); });
 }

@@ -19,6 +19,7 @@ public:
     [[nodiscard]] int fd() const noexcept { return event_.get(); }
     /// Makes it readable. It costs a system call only once between clears.
     void signal() noexcept;
+    [[nodiscard]] bool signalled() const noexcept { return signalled_; }
     void clear() noexcept;
     /// Stops sharing it with the parent process. Throws Error.
     void renew();

@@ -2,7 +2,8 @@
 file(RELATIVE_PATH preload_folder ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR}/xprtrdma)
 
 add_library(xprtrdma-preload MODULE preload/launch.cpp preload/libnfs_hooks.cpp
-    preload/tirpc_hooks.cpp plan.cpp ${PROJECT_SOURCE_DIR}/rpc/libnfs/loaded.cpp
+    preload/poll_hook.cpp preload/tirpc_hooks.cpp plan.cpp
+    ${PROJECT_SOURCE_DIR}/rpc/libnfs/loaded.cpp
     ${PROJECT_SOURCE_DIR}/base/address.cpp ${PROJECT_SOURCE_DIR}/base/fault.cpp)
 set_target_properties(xprtrdma-preload PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0
     LIBRARY_OUTPUT_DIRECTORY ${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/${preload_folder})

@@ -10,6 +10,7 @@
 #include "base/fault.hpp"
 #include "rpc/libnfs/loaded.hpp"
 #include "tools/run/preload/launch.hpp"
+#include "tools/run/preload/poll_hook.hpp"
 #include "xprtrdma/libnfs.h"
 
 using namespace xprtrdma;
@@ -73,6 +74,7 @@ void attach(nfs_context* nfs, const ServerName& name) {
     } else if (result < 0 && result != -EALREADY) {
         throw Error(-result, "%s", XPRTRDMA_LIBRARY(xprtrdma_last_error)());
     }
+    run::redirect_poll();
     if (note_mount(nfs, name.host)) {
         run::note_use(name.host);
     }
