@@ -20,7 +20,7 @@ function(page name section)
 endfunction()
 
 page(clnt_rdma_create 3 clnt_rdma_set_destination clnt_rdma_transport svc_rdma_create)
-page(xprtrdma_nfs_attach 3 xprtrdma_nfs_detach xprtrdma_nfs_transport)
+page(xprtrdma_nfs_attach 3 xprtrdma_nfs_detach xprtrdma_nfs_transport xprtrdma_nfs_poll)
 page(xprtrdma 7)
 if(XPRTRDMA_BUILD_TOOLS)
     page(rpcbench 1)

@@ -74,6 +74,8 @@ public:
     void keep(PendingCall call, xprtrdma_reply& reply, std::vector<std::byte>& copy);
     /// Posts the calls that were submitted with XPRTRDMA_MORE.
     void flush() noexcept { transport().flush(); }
+    /// Whether any call is waiting for a credit, a connection or memory.
+    [[nodiscard]] bool any_queued() const noexcept { return transport().queued() > 0; }
     /// Needs no CancelGuard.
     bool cancel(std::uint32_t xid) noexcept {
         const CancelGuard no_cancel;

@@ -200,7 +200,9 @@ void Channel::run_transport() noexcept {
     if (work == Doorbell::Work::none) {
         return;
     }
-    withdraw_stale(rpc::Client::now());
+    if (first_stale_ != never) {
+        withdraw_stale(rpc::Client::now());
+    }
     rpc::guarded_cancellable(
         [&] { work == Doorbell::Work::ready ? client_->process_readable() : client_->process(0); });
 }

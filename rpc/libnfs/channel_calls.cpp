@@ -69,6 +69,7 @@ void Channel::submit_queued() noexcept {
     }
     if (client_) {
         client_->flush();
+        first_stale_ = client_->any_queued() ? first_stale_ : never;
     }
 }
 

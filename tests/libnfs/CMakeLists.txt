@@ -34,7 +34,7 @@ xprtrdma_test(libnfs.kerberos guest COMMAND test_libnfs_stand_in --run_test=kerb
 # The rest needs the lab, whose tests run in the release build.
 foreach(version 4 5 6)
     xprtrdma_suite(libnfs${version} SOURCES interop_test.cpp faults_test.cpp memory_test.cpp
-        options_test.cpp process_test.cpp threads_test.cpp)
+        options_test.cpp poll_test.cpp process_test.cpp threads_test.cpp)
     add_executable(libnfs${version}_rate rate.cpp)
     target_include_directories(libnfs${version}_rate PRIVATE ${PROJECT_SOURCE_DIR})
     target_link_libraries(libnfs${version}_rate PRIVATE xprtrdma)
@@ -97,13 +97,16 @@ function(libnfs_test name version device strategy)
 endfunction()
 
 set(python env ${python_settings} ${python})
+# With this, the tests' event loop waits in xprtrdma_nfs_poll, and not in poll.
+set(direct env XPRTRDMA_TEST_WAIT=direct)
+set(waiting_5 ${direct})
 foreach(version 4 5 6)
     set(suite $<TARGET_FILE:test_libnfs${version}>)
-    libnfs_test(all ${version} iwarp frwr ${suite} --run_test=!service_thread)
+    libnfs_test(all ${version} iwarp frwr ${waiting_${version}} ${suite} --run_test=!service_thread)
     libnfs_test(cost ${version} iwarp frwr ${python} test_cost.Libnfs${version})
 endforeach()
 libnfs_test(linked 4 rxe fmr $<TARGET_FILE:test_libnfs4> --run_test=interop:faults)
-libnfs_test(linked 6 rxe frwr $<TARGET_FILE:test_libnfs6> --run_test=interop:faults)
+libnfs_test(linked 6 rxe frwr ${direct} $<TARGET_FILE:test_libnfs6> --run_test=interop:faults)
 libnfs_test(linked 6 rxe prereg $<TARGET_FILE:test_libnfs6> --run_test=interop:faults)
 libnfs_test(process 4 rxe frwr $<TARGET_FILE:test_libnfs4> --run_test=forking:cancelling:as_root)
 libnfs_test(process 6 siw fmr $<TARGET_FILE:test_libnfs6> --run_test=forking:as_root)

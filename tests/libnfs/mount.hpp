@@ -140,9 +140,10 @@ public:
     template <typename Done>
     int run_at_most(std::chrono::milliseconds limit, Done done) {
         const auto end = std::chrono::steady_clock::now() + limit;
+        const auto wait_for = setting("WAIT") == "direct" ? xprtrdma_nfs_poll : poll;
         int turns = 0;
         for (; !done() && std::chrono::steady_clock::now() < end; ++turns) {
-            BOOST_REQUIRE_MESSAGE(turn(nfs_, 100) == 0, "nfs_service failed");
+            BOOST_REQUIRE_MESSAGE(turn(nfs_, 100, wait_for) == 0, "nfs_service failed");
         }
         return turns;
     }

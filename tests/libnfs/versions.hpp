@@ -80,9 +80,9 @@ inline int write_at(nfs_context* nfs, nfsfh* file, std::span<const char> from,
 }
 
 /// One turn of an application's own event loop. Returns what nfs_service does.
-inline int turn(nfs_context* nfs, int timeout_ms) {
+inline int turn(nfs_context* nfs, int timeout_ms, decltype(&poll) wait_for = poll) {
     pollfd wait{nfs_get_fd(nfs), static_cast<short>(nfs_which_events(nfs)), 0};
-    poll(&wait, 1, timeout_ms);
+    wait_for(&wait, 1, timeout_ms);
     return nfs_service(nfs, wait.revents);
 }
 

@@ -6,6 +6,7 @@
 
 #include <map>
 #include <sstream>
+#include <thread>
 
 #include "tests/nfsd/load.hpp"
 
@@ -143,6 +144,34 @@ BOOST_AUTO_TEST_CASE(io_rides_through_deleting_and_adding_the_device) {
         load.run_during("spare-delete");
         run_until_more(load, transport, "connect_failures");
         load.run_during("spare-add");
+    });
+}
+
+BOOST_AUTO_TEST_CASE(a_clone_on_another_thread_rides_through_that_too) {
+    Scratch scratch;
+    const Handle file = scratch.create("file");
+    ride_through(spare, "", "/export", [&](Load& load, xprtrdma_transport* transport) {
+        const Transport clone(xprtrdma_clone(transport));
+        BOOST_REQUIRE(clone);
+        Load other(clone.get(), file, 4, 16 * kib + 1);
+        other.register_memory();
+        other.run(8);
+        // Boost.Test's macros are for one thread, so the clone's does nothing but process.
+        std::jthread thread([&](const std::stop_token& stop) {
+            while (!stop.stop_requested()) {
+                xprtrdma_process(clone.get(), 20);
+            }
+        });
+        load.run_during("spare-delete");
+        run_until_more(load, transport, "connect_failures");
+        load.run_during("spare-add");
+        load.run(32);
+        thread = {};
+        other.run(8);
+        const Data expected = other.finish();
+        BOOST_CHECK(expected == scratch.own_copy("file", file));
+        BOOST_CHECK_GT(counter(clone.get(), "reconnects"), 0U);
+        BOOST_CHECK_EQUAL(counter(clone.get(), "copied_bytes"), 0U);
     });
 }
 

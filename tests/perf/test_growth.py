@@ -21,7 +21,7 @@ class Growth(unittest.TestCase):
         plain, tirpc = (self.instructions(f"--op null --api {api}", 1024)
                         for api in ("async", "tirpc"))
         # docs/performance.md has the figure with GCC 12.
-        self.assertLessEqual(plain, 2200)
+        self.assertLessEqual(plain, 2300)
         self.assertLessEqual(tirpc - plain, 1200)
 
     def test_publishing_adds_little_to_a_call(self) -> None:

@@ -41,8 +41,8 @@ class Guide(FleetTest):
         return int(Path("/proc/sys/sunrpc/svc_rdma/rdma_stat_recv").read_text())
 
     def test_each_section_with_commands_has_a_test(self):
-        self.assertEqual(list(SECTIONS), ["Containers", "Locked memory", "QEMU", "fio",
-                                          "Prometheus", "A data loader"])
+        self.assertEqual(list(SECTIONS), ["Containers", "Locked memory", "Small WRITEs", "QEMU",
+                                          "fio", "Prometheus", "A data loader"])
 
     def test_containers(self):
         (self.export / "marker").touch()
@@ -55,6 +55,11 @@ class Guide(FleetTest):
         wrapper.chmod(0o755)
         os.environ["PATH"] = f"{self.folder}:{os.environ['PATH']}"
         self.assertRegex(self.follow("Locked memory"), r'"memory_waits": ?0\b')
+
+    def test_small_writes_need_no_chunk_once_the_server_agrees(self):
+        setting = Path("/proc/sys/sunrpc/svc_rdma/max_req_size")
+        self.addCleanup(setting.write_text, setting.read_text())
+        self.assertRegex(self.follow("Small WRITEs"), r'"calls":100,.*"read_chunks":0\b')
 
     def test_qemu(self):
         self.assertRegex(self.follow("QEMU"), r"virtio0 .*nfs://.*\(qcow2\)")
