@@ -7,7 +7,6 @@
 #include <cerrno>
 #include <cstring>
 
-#include "base/descriptor.hpp"
 #include "bench/load/workload.hpp"
 #include "bench/support/text.hpp"
 
@@ -28,13 +27,13 @@ void measure(int word_count, char** words) {
     if (count < 1 || count > 1e9) {
         throw UsageError("usage: kernel_getattr PATH CALLS");
     }
-    const xprtrdma::Descriptor file(open(words[1], O_PATH | O_CLOEXEC));
-    if (!file) {
+    const int file = open(words[1], O_PATH | O_CLOEXEC);
+    if (file < 0) {
         throw Failure("cannot open {}: {}", words[1], std::strerror(errno));
     }
-    ask(file.get(), 32);
+    ask(file, 32);
     const auto start = Clock::now();
-    ask(file.get(), static_cast<std::uint64_t>(count));
+    ask(file, static_cast<std::uint64_t>(count));
     const std::chrono::duration<double> elapsed = Clock::now() - start;
     print_line(fmt::format(R"({{"ops_per_s":{}}})", count / elapsed.count()));
 }

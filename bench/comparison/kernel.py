@@ -14,9 +14,9 @@ def fio_job(setting: Setting, under: Command, engine: Command, name: str,
         # The ramp leaves out opening the file, which for libnfs includes the mount.
         jobs += ["--name=measured", "--stonewall", f"--rw={op}", f"--bs={size}",
                  f"--iodepth={depth}", f"--size={2 * size * depth}", "--time_based",
-                 "--ramp_time=300ms", f"--runtime={milliseconds}ms"]
+                 "--ramp_time=200ms", f"--runtime={milliseconds}ms"]
     output = setting.beside_device([
-        *under, setting.fio, "--output-format=json", "--thread", f"--filename={name}", *engine,
+        *under, setting.fio, "--output-format=json", "--thread", *engine, f"--filename={name}",
         "--invalidate=0", "--fallocate=none", "--gtod_reduce=1", "--disk_util=0", *jobs])
     results = {}
     for case, job in zip(cases, json.loads(output[output.index("{"):])["jobs"][1:], strict=True):

@@ -22,7 +22,7 @@ Lanes::Lanes(const Target& target, const std::string& options, const TestFile& f
         }
         lane.slots.reserve(workload.depth);
         for (std::uint32_t slot = 0; slot < workload.depth; ++slot) {
-            const auto number = static_cast<std::uint32_t>(slot * workload.threads + index);
+            const auto number = slot * workload.threads + static_cast<std::uint32_t>(index);
             lane.slots.emplace_back(workload, file, number, buffers[index * workload.depth + slot],
                                     seed);
         }

@@ -220,25 +220,26 @@ std::size_t Client::process(int timeout_ms, CancelPoint cancel) {
 
 // With one connection, what woke the owner is nearly always what did the last time: a reply. To
 // assume so saves asking the Poller. A wrong guess costs one system call that finds nothing.
-std::size_t Client::process_readable() {
+XPRTRDMA_SIDE_PATH std::size_t Client::process_readable() {
     check_may_wait();
     Engine& engine = *engine_;
     return engine.threads.take_one_turn(0, {}, [&] {
-        std::size_t completed = 0;
-        if (engine.guesses_left > 0) {
-            --engine.guesses_left;
+        for (;;) {
+            const bool guessing = engine.guesses_left > 0;
+            if (!guessing) {
+                engine.poller.wait(engine.likely_events, 0);
+            }
             engine.poller.mark(engine.likely_events);
-            completed = transport().process(false);
-        }
-        if (completed == 0) {
-            engine.poller.wait(engine.likely_events, 0);
-            engine.poller.mark(engine.likely_events);
-            completed = transport().process(false);
+            const std::size_t completed = transport().process(false);
             const bool usual =
                 completed > 0 && engine.likely_events.count == 1 && transport().paths().size() == 1;
-            engine.guesses_left = usual ? guesses_in_a_row : 0;
+            engine.guesses_left = !usual     ? 0
+                                  : guessing ? engine.guesses_left - 1
+                                             : guesses_in_a_row;
+            if (usual || !guessing) {
+                return completed;
+            }
         }
-        return completed;
     });
 }
 

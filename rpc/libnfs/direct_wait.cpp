@@ -58,8 +58,10 @@ int DirectWait::sleep(int timeout_ms) {
     // Whoever makes news or closes the channel from now on sees this, and kicks.
     ++sleepers_;
     const int limit = news_ || waits[0].fd < 0 ? 0 : timeout_ms;
-    const int count = undo_if_unwound([&] { return ::poll(waits.data(), waits.size(), limit); },
-                                      [&] { --sleepers_; });
+    // A process's only thread has nobody to kick it.
+    const nfds_t watched = __libc_single_threaded != 0 ? 1 : waits.size();
+    const int count =
+        undo_if_unwound([&] { return ::poll(waits.data(), watched, limit); }, [&] { --sleepers_; });
     --sleepers_;
     if (waits[0].revents != 0) {
         woken_.store(true, std::memory_order_relaxed);

@@ -30,7 +30,7 @@ BOOST_AUTO_TEST_CASE(costs_no_memory_if_the_server_offers_less) {
         return pinned;
     };
     const std::uint64_t least = pinned_at_depth_32("inline=4k");
-    BOOST_CHECK_GT(least, 32 * 8 * kib);
+    BOOST_CHECK_GT(least, 256 * kib);
     BOOST_CHECK_EQUAL(pinned_at_depth_32(""), least);
     BOOST_CHECK_EQUAL(pinned_at_depth_32("inline=256k"), least);
 }
