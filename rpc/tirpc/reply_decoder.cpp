@@ -73,7 +73,9 @@ bool ReplyDecoder::get(MutableBytes out) noexcept {
             if (dmabufs_.overlap(out.first(size)) || dmabufs_.overlap(rest_)) {
                 return refuse_dmabuf();
             }
-            std::memmove(out.data(), rest_.data(), size);
+            if (!holds_pad_already(out.first(size))) {
+                std::memmove(out.data(), rest_.data(), size);
+            }
             copied_ += part_ == item_part ? size : 0;
         }
         out = out.subspan(size);
@@ -81,6 +83,13 @@ bool ReplyDecoder::get(MutableBytes out) noexcept {
     }
     // Words are read straight from `rest_`, so that is never left inside a dma-buf.
     return !dmabufs_.overlap(rest_) || refuse_dmabuf();
+}
+
+/// libtirpc decodes every pad into one static array, whatever the thread. Pads are zeros, so if we
+/// write only what differs, threads that decode at once do no more than read it.
+bool ReplyDecoder::holds_pad_already(Bytes out) const noexcept {
+    return out.size() < 4 && position() % 4 != 0 &&
+           std::ranges::equal(out, rest_.first(out.size()));
 }
 
 /// Returns false, and makes everything after it fail.

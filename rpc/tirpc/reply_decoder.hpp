@@ -30,6 +30,7 @@ private:
     static ReplyDecoder& of(XDR* xdr) { return *static_cast<ReplyDecoder*>(xdr->x_private); }
 
     bool get(MutableBytes out) noexcept;
+    [[nodiscard]] bool holds_pad_already(Bytes out) const noexcept;
     [[nodiscard]] std::size_t position() const noexcept;
     bool seek(std::size_t position) noexcept;
     bool refuse_dmabuf() noexcept;
