@@ -74,8 +74,11 @@ void ride_through(const std::string& host, const std::string& options, const std
         Load load(transport.get(), file, 32, 16 * kib + 1);
         load.register_memory();
         load.run(200);
-        fault(load, transport.get());
-        load.run(200);
+        // A fault can come just as every call has its reply, and then leaves none to resend.
+        for (int tries = 0; tries < 4 && counter(transport.get(), "resends") == 0; ++tries) {
+            fault(load, transport.get());
+            load.run(200);
+        }
         const Data expected = load.finish();
         BOOST_CHECK(expected == scratch.own_copy("file", file));
         BOOST_CHECK_EQUAL(counter(transport.get(), "failed_calls"), 0U);
@@ -123,7 +126,7 @@ BOOST_AUTO_TEST_CASE(io_rides_through_a_frozen_export) {
                  [](Load& load, xprtrdma_transport* transport) {
                      const Mend mend{"thaw"};
                      load.run_during("freeze");
-                     load.run_until([&] { return counter(transport, "timeouts") > 0; });
+                     run_until_more(load, transport, "timeouts");
                      load.run_during("thaw");
                  });
 }
@@ -172,6 +175,7 @@ BOOST_AUTO_TEST_CASE(a_clone_on_another_thread_rides_through_that_too) {
         BOOST_CHECK(expected == scratch.own_copy("file", file));
         BOOST_CHECK_GT(counter(clone.get(), "reconnects"), 0U);
         BOOST_CHECK_EQUAL(counter(clone.get(), "copied_bytes"), 0U);
+        other.deregister_memory();
     });
 }
 

@@ -79,11 +79,16 @@ BOOST_AUTO_TEST_CASE(a_call_in_flight_is_wrapped_again_for_the_next_connection) 
     for (const auto service :
          {rpcsec_gss_svc_none, rpcsec_gss_svc_integrity, rpcsec_gss_svc_privacy}) {
         secure(service, "timeo=5,connect_timeout=1,addr=198.51.100.2");
+        // With so short a timeo, a slow server may have caused a timeout and ended the connection.
+        for (int tries = 0; tries < 10 && status_of(transport).connected == 0; ++tries) {
+            round_trip(1);
+        }
+        const std::uint64_t earlier_timeouts = counter(transport, "timeouts");
         labctl("blackhole-on");
         const Change change(transport);
         auto mended = std::async(std::launch::async, [&] {
-            std::uint64_t timeouts = 0;
-            for (int i = 0; i < 600 && timeouts == 0; ++i) {
+            std::uint64_t timeouts = earlier_timeouts;
+            for (int i = 0; i < 600 && timeouts == earlier_timeouts; ++i) {
                 std::this_thread::sleep_for(std::chrono::milliseconds(50));
                 xprtrdma_get_counter(transport, XPRTRDMA_ALL, "timeouts", &timeouts);
             }

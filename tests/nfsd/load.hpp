@@ -32,6 +32,12 @@ public:
             BOOST_REQUIRE_EQUAL(xprtrdma_register(transport_, slot.in.data(), slot.in.size()), 0);
         }
     }
+    void deregister_memory() {
+        for (Slot& slot : slots_) {
+            BOOST_CHECK_EQUAL(xprtrdma_deregister(transport_, slot.out.data()), 0);
+            BOOST_CHECK_EQUAL(xprtrdma_deregister(transport_, slot.in.data()), 0);
+        }
+    }
 
     /// The limit only keeps a broken build from hanging.
     void run_until(const std::function<bool()>& enough) {
