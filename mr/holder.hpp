@@ -16,6 +16,8 @@ public:
             calls.store(calls.load(std::memory_order_relaxed) - 1, std::memory_order_release);
         }
     }
+    /// This one must hold nothing.
+    void take_from(Holds& other) noexcept { counts_.swap(other.counts_); }
 
 private:
     friend class Holder;

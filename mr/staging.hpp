@@ -2,6 +2,7 @@
 
 #include "base/scatter.hpp"
 #include "mr/buffer_pool.hpp"
+#include "mr/holder.hpp"
 
 namespace xprtrdma::mr {
 
@@ -58,6 +59,8 @@ public:
     /// Whether the call has its reply, so that its loans' buffers come here when they are done
     /// with.
     bool replied = false;
+    /// The call's holds, from its reply until its thread has passed the fence and read the result.
+    Holds holds;
 
 private:
     friend class TransportMemory;

@@ -186,7 +186,10 @@ XPRTRDMA_API int xprtrdma_register(struct xprtrdma_transport* transport, void* m
 XPRTRDMA_API int xprtrdma_register_dmabuf(struct xprtrdma_transport* transport, void* address,
                                           size_t length, int fd, uint64_t offset);
 
-/* `memory` is what was registered. -EBUSY: a call is using it, here or on a clone. */
+/*
+ * `memory` is what was registered. -EBUSY: a call is using the registration, here or on a clone. A
+ * call that was submitted before the memory was registered may be doing without it.
+ */
 XPRTRDMA_API int xprtrdma_deregister(struct xprtrdma_transport* transport, void* memory);
 
 /* ---- Other RPC programs ---- */

@@ -96,7 +96,11 @@ XPRTRDMA_FAST_PATH void Client::complete(xprt::Call& call) noexcept {
         engine_->publisher->count(submission, reply);
     }
 
-    call.holds.release();
+    if (call.request.staging != nullptr && reply.error == 0) {
+        call.request.staging->holds.take_from(call.holds);
+    } else {
+        call.holds.release();
+    }
     ++engine_->callbacks_running;
     submission.done(submission.context, &reply);
     --engine_->callbacks_running;

@@ -68,6 +68,7 @@ public:
         if (staging.holds_memory()) {
             transport().clear_staging(staging);
         }
+        staging.holds.release();
     }
     /// In `done`: makes a reply last until finish(), in `copy` unless the staging will hold it.
     /// Throws std::bad_alloc.

@@ -77,7 +77,5 @@ int xprtrdma_nfs_poll(pollfd* waits, nfds_t count, int timeout_ms) {
     if (DirectWait* const direct = DirectWait::for_poll(waits, count)) {
         return direct->poll(*waits, timeout_ms);
     }
-    // Not poll(), which the launcher sends here.
-    const timespec limit{timeout_ms / 1000, timeout_ms % 1000 * 1'000'000L};
-    return ppoll(waits, count, timeout_ms < 0 ? nullptr : &limit, nullptr);
+    return poll(waits, count, timeout_ms);
 }

@@ -102,6 +102,31 @@ BOOST_AUTO_TEST_CASE(a_reply_outlasts_its_connection_while_it_is_decoded) {
     BOOST_CHECK_EQUAL(counter(transport, "reconnects"), 1U);
 }
 
+BOOST_AUTO_TEST_CASE(a_destination_stays_busy_until_its_reply_has_been_decoded) {
+    for (const char* strategy : {"strategy=auto", "strategy=fmr", "strategy=prereg"}) {
+        const Clnt own = connect_to(server, strategy);
+        xprtrdma_transport* const its = clnt_rdma_transport(own.get());
+        // Inline, and in a Write chunk.
+        for (const std::uint32_t size : {100, 90'001}) {
+            BOOST_TEST_INFO_SCOPE(strategy << ", size " << size);
+            Data into(size);
+            const auto deregister = [&] { return xprtrdma_deregister(its, into.data()); };
+            BOOST_REQUIRE_EQUAL(xprtrdma_register(its, into.data(), size), 0);
+            BOOST_REQUIRE_EQUAL(clnt_rdma_set_destination(own.get(), into.data(), size), 0);
+            int meanwhile = 0;
+            const Routine encode = [&](XDR* xdr) { return put(xdr, {size, 0}); };
+            const Routine decode = [&](XDR* xdr) {
+                meanwhile = std::async(std::launch::async, deregister).get();
+                return expect(xdr, {size}) && get_opaque(xdr, into);
+            };
+            BOOST_CHECK_EQUAL(call(own.get(), make, encode, decode), RPC_SUCCESS);
+            BOOST_CHECK(into == pattern(size, size));
+            BOOST_CHECK_EQUAL(meanwhile, -EBUSY);
+            BOOST_CHECK_EQUAL(deregister(), 0);
+        }
+    }
+}
+
 BOOST_AUTO_TEST_CASE(threads_share_memory_that_is_enough_for_only_two) {
     for (const char* strategy : {"strategy=auto", "strategy=fmr", "strategy=prereg"}) {
         const Clnt own =

@@ -8,6 +8,11 @@ xprtrdma_test(libnfs.launcher native COMMAND ${python} test_launcher ENVIRONMENT
 xprtrdma_suite(libnfs_parts SOURCES pdu_state_test.cpp read_buffers_test.cpp)
 xprtrdma_test(libnfs.parts native COMMAND test_libnfs_parts)
 
+add_library(later_poll MODULE later_poll.c)
+target_compile_definitions(later_poll PRIVATE _GNU_SOURCE)
+target_link_libraries(later_poll PRIVATE ${CMAKE_DL_LIBS})
+xprtrdma_strict(later_poll)
+
 pkg_check_modules(gssapi REQUIRED IMPORTED_TARGET krb5-gssapi)
 
 # stand_in(VARIANT SONAME_NUMBER [DEFINITION...]) builds VARIANT/libnfs.so for test_libnfs_stand_in.

@@ -80,6 +80,12 @@ class Users(NfsdTest):
         launched = self.succeeds(self.launch(f"{path_of('libnfs_cat')} {line}"))
         self.assertTrue(launched.stdout == self.text)
 
+    def test_a_library_that_is_preloaded_later_still_sees_other_polls(self) -> None:
+        library = Path(os.environ["TOOLS_DIR"]).parent / "lib/liblater_poll.so"
+        script = f'LD_PRELOAD=$LD_PRELOAD:{library} exec nfs-ls "{self.url}"'
+        done = self.succeeds(self.launch(f"sh -c '{script}'"))
+        self.assertEqual(done.stdout.splitlines()[-1], "later poll: reached")
+
     def test_a_static_libnfs_is_refused_with_the_reason(self) -> None:
         self.refuses(run(f"{self.file} {options()}", "libnfs_cat_static"), "no shared libnfs")
 

@@ -16,6 +16,8 @@ using Poll = int(pollfd*, nfds_t, int);
 
 std::atomic<Poll*> library_poll = nullptr;
 std::atomic<Poll*> next_poll = nullptr;
+/// The library calls poll() in its turn, and that call has to go on to the next definition.
+[[gnu::tls_model("initial-exec")]] thread_local bool in_library = false;
 
 // It runs early because a signal handler may call poll(), and may not call dlsym().
 [[gnu::constructor]] void find_next_poll() {
@@ -32,8 +34,11 @@ void xprtrdma::run::redirect_poll() {
 extern "C" XPRTRDMA_API int poll_hook(pollfd* waits, nfds_t count, int timeout_ms) __asm__("poll");
 
 int poll_hook(pollfd* waits, nfds_t count, int timeout_ms) {
-    if (Poll* const ours = library_poll; ours != nullptr && count == 1) {
-        return ours(waits, count, timeout_ms);
+    if (Poll* const ours = library_poll; ours != nullptr && count == 1 && !in_library) {
+        in_library = true;
+        const int result = ours(waits, count, timeout_ms);
+        in_library = false;
+        return result;
     }
     // Another library's constructor may come first.
     if (next_poll == nullptr) {
