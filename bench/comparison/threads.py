@@ -4,6 +4,7 @@ import os
 import re
 from collections.abc import Callable
 from statistics import median
+from urllib.parse import urlsplit
 
 from .counts import per_call
 from .report import Section, at_most, number, table
@@ -25,16 +26,19 @@ def under_lock(setting: Setting, target: str, line: str, count: int,
     return measured("instructions under the lock", total(3 * count) - total(count)) / (2 * count)
 
 
-def _scaling(setting: Setting, server: Server) -> str:
+def _scaling(setting: Setting, servers: list[Server]) -> str:
     """The sides take turns, so that each meets the same load from the rest of the machine."""
     cores = sorted(os.sched_getaffinity(0))[-2:]
     rounds, seconds = (1, 0.02) if setting.quick else (21, 0.1)
 
     def burst(core_count: int, threads: int) -> Result:
         chosen = cores[-core_count:]
-        os.sched_setaffinity(server.process.pid, chosen)
-        client = setting.client(server.rdma, f"--size 16k --depth 16 --threads {threads} "
-                                             f"--seconds {seconds}")
+        # A server has one thread, so each core needs its own.
+        for server, core in zip(servers, chosen):
+            os.sched_setaffinity(server.process.pid, [core])
+        addresses = "+".join(urlsplit(server.rdma).netloc for server in servers[:core_count])
+        client = setting.client(servers[0].rdma, f"-o addr={addresses} --size 16k --depth 16 "
+                                                 f"--threads {threads} --seconds {seconds}")
         return Result.of(rows_of(run(["taskset", "-c", ",".join(map(str, chosen)), *client]))[0])
 
     sides = [(1, 1), *((len(cores), threads) for threads in (1, 2, 8))]
@@ -65,7 +69,7 @@ def _locked(setting: Setting, server: Server) -> str:
 
 
 def measure(setting: Setting) -> Section:
-    with setting.server() as server:
+    with setting.server() as server, setting.server() as second:
         tables = [_counts(setting, server), _locked(setting, server)]
         # Last, because it moves the server to other cores.
-        return Section("\n\n".join([_scaling(setting, server), *tables]))
+        return Section("\n\n".join([_scaling(setting, [server, second]), *tables]))
