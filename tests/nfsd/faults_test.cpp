@@ -74,16 +74,17 @@ void ride_through(const std::string& host, const std::string& options, const std
         Load load(transport.get(), file, 32, 16 * kib + 1);
         load.register_memory();
         load.run(200);
+        const Change change(transport.get());
         // A fault can come just as every call has its reply, and then leaves none to resend.
-        for (int tries = 0; tries < 4 && counter(transport.get(), "resends") == 0; ++tries) {
+        for (int tries = 0; tries < 4 && change["resends"] == 0; ++tries) {
             fault(load, transport.get());
             load.run(200);
         }
         const Data expected = load.finish();
         BOOST_CHECK(expected == scratch.own_copy("file", file));
         BOOST_CHECK_EQUAL(counter(transport.get(), "failed_calls"), 0U);
-        BOOST_CHECK_GT(counter(transport.get(), "reconnects"), 0U);
-        BOOST_CHECK_GT(counter(transport.get(), "resends"), 0U);
+        BOOST_CHECK_GT(change["reconnects"], 0U);
+        BOOST_CHECK_GT(change["resends"], 0U);
         BOOST_CHECK(contains(own_resources(), "lqpn"));
     }
     BOOST_CHECK_EQUAL(own_resources(), "");
