@@ -16,7 +16,7 @@ public:
             calls.store(calls.load(std::memory_order_relaxed) - 1, std::memory_order_release);
         }
     }
-    /// This one must hold nothing.
+    /// Takes over the holds of `other`, which is left with none. This one must hold nothing yet.
     void take_from(Holds& other) noexcept { counts_.swap(other.counts_); }
 
 private:

@@ -71,5 +71,5 @@ def _locked(setting: Setting, server: Server) -> str:
 def measure(setting: Setting) -> Section:
     with setting.server() as server, setting.server() as second:
         tables = [_counts(setting, server), _locked(setting, server)]
-        # Last, because it moves the server to other cores.
+        # Last, because it moves the servers to other cores.
         return Section("\n\n".join([_scaling(setting, [server, second]), *tables]))

@@ -96,6 +96,7 @@ XPRTRDMA_FAST_PATH void Client::complete(xprt::Call& call) noexcept {
         engine_->publisher->count(submission, reply);
     }
 
+    // A staged call's thread reads its reply later, so its memory stays held until give_back().
     if (call.request.staging != nullptr && reply.error == 0) {
         call.request.staging->holds.take_from(call.holds);
     } else {

@@ -63,7 +63,8 @@ public:
     /// Passes what remains of the fence, and copies the result to its destination, without the
     /// lock.
     void finish(Staging& staging) noexcept;
-    /// Once the reply has been read, or if it will not be. This passes the fence too.
+    /// Passes the fence, and releases the call's staging and its holds on registered memory. Call
+    /// it once the reply has been read, or if it will not be.
     void give_back(Staging& staging) noexcept {
         if (staging.holds_memory()) {
             transport().clear_staging(staging);
