@@ -1,9 +1,16 @@
 #include "base/fork.hpp"
 
+#include <fcntl.h>
 #include <pthread.h>
+#include <sys/random.h>
 #include <unistd.h>
 
+#include <cerrno>
+#include <csignal>
 #include <mutex>
+#include <tuple>
+
+#include "base/fault.hpp"
 
 namespace xprtrdma {
 namespace {
@@ -74,6 +81,24 @@ void ForkRule::apply() const noexcept {
     if (rule_ == InChild::closed) {
         close(fd_);
     }
+}
+
+// The mark is the signal that the file would send. No program chooses one that it cannot handle.
+void mark_as_ours(int fd) {
+    if (fcntl(fd, F_SETSIG, SIGSTOP) != 0) {
+        throw Error(errno, "cannot mark a descriptor with F_SETSIG: %s", describe(errno));
+    }
+}
+
+bool is_ours(int fd) noexcept {
+    return fcntl(fd, F_GETSIG) == SIGSTOP;
+}
+
+std::uint32_t random_word() noexcept {
+    // Only a machine that has just booted has no random bytes, and the pid has to do there.
+    auto word = static_cast<std::uint32_t>(getpid()) << 16;
+    std::ignore = getrandom(&word, sizeof word, GRND_NONBLOCK);
+    return word;
 }
 
 AfterFork::AfterFork(std::function<void()> run) noexcept : run_(std::move(run)) {

@@ -11,6 +11,7 @@
 // the first use of a function's static variable, for which the compiler takes a lock of its own.
 
 #include <atomic>
+#include <cstdint>
 #include <functional>
 
 #include "base/cancellation.hpp"
@@ -83,8 +84,20 @@ private:
     ForkGuard guard_;
 };
 
+/// Marks the open file behind a descriptor, which must be one that sends no signal for I/O, such as
+/// an eventfd. Throws Error.
+void mark_as_ours(int fd);
+/// Whether a descriptor is still a marked file. A child may have closed all that it inherited, and
+/// have opened files of its own under the same numbers.
+bool is_ours(int fd) noexcept;
+
+/// A number that another process is unlikely to draw. It may be called as fork() returns.
+std::uint32_t random_word() noexcept;
+
 /// Runs a function in every descendant process as fork() returns there, after the ForkRules, for as
-/// long as this object lives. The child has only one thread then.
+/// long as this object lives. The child has only one thread then, and other libraries' locks may be
+/// held for good. So the function calls only the C library, and uses a descriptor only if that
+/// is_ours().
 class AfterFork : public Linked, Immovable {
 public:
     explicit AfterFork(std::function<void()> run) noexcept;

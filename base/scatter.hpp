@@ -3,6 +3,7 @@
 #include <sys/uio.h>
 
 #include <algorithm>
+#include <vector>
 
 #include "base/bytes.hpp"
 
@@ -70,6 +71,14 @@ public:
             return true;
         });
         return target;
+    }
+
+    /// Adds its pieces to a list of them. Throws std::bad_alloc.
+    void append_to(std::vector<iovec>& list) const {
+        each([&](MutableBytes piece) {
+            list.push_back({piece.data(), piece.size()});
+            return true;
+        });
     }
 
     void fill_from(const std::byte* source) const {

@@ -6,6 +6,7 @@ the sum of its bytes, its size and its name. It needs only the shared libnfs and
 """
 
 import argparse
+import errno
 import multiprocessing
 import os
 import sys
@@ -18,6 +19,7 @@ BLOCK_SIZE = 1 << 20
 
 libnfs = CDLL(find_library("nfs"))
 libnfs.nfs_init_context.restype = c_void_p
+libnfs.nfs_parse_url_dir.restype = c_void_p
 libnfs.nfs_get_error.restype = c_char_p
 xprtrdma = CDLL("libxprtrdma.so.0")
 xprtrdma.xprtrdma_last_error.restype = c_char_p
@@ -30,7 +32,13 @@ class Mount:
         parts = urlsplit(url)
         self.nfs = c_void_p(libnfs.nfs_init_context())
         self.block = create_string_buffer(BLOCK_SIZE)
-        options += f",nfsport={parts.port or 0}"
+        # libnfs applies the query, such as uid=, to the context. libnfs 4 knows no other part.
+        query = f"nfs://server/path?{parts.query}".rstrip("?")
+        parsed = c_void_p(libnfs.nfs_parse_url_dir(self.nfs, os.fsencode(query)))
+        self.check(0 if parsed else -errno.EINVAL)
+        libnfs.nfs_destroy_url(parsed)
+        if parts.port:
+            options += f",nfsport={parts.port}"
         if xprtrdma.xprtrdma_nfs_attach(self.nfs, options.encode()) < 0:
             raise OSError(os.fsdecode(xprtrdma.xprtrdma_last_error()))
         server, path = os.fsencode(parts.hostname or ""), os.fsencode(unquote(parts.path))
@@ -68,7 +76,7 @@ def load(url: str, options: str, name: bytes) -> bytes:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("url", help="nfs://SERVER/EXPORT/DIRECTORY")
+    parser.add_argument("url", help="nfs://SERVER/EXPORT/DIRECTORY[?uid=N&...]")
     parser.add_argument("options", nargs="?", default="", help="as in xprtrdma(7)")
     parser.add_argument("--workers", type=int, default=4)
     given = parser.parse_args()

@@ -201,6 +201,9 @@ int main(int argc, char** argv) {
         (sscanf(server, "[%255[^]]", host) != 1 && sscanf(server, "%255[^:]", host) != 1)) {
         usage();
     }
+    if (strchr(url, '?') != NULL) {
+        errx(2, "a URL takes no query here: give options with -o, and run as the user you mean");
+    }
     *name++ = '\0';
     snprintf(directory, sizeof directory, "%s", url[6 + length] == '/' ? url + 6 + length : "/");
 

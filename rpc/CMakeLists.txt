@@ -8,7 +8,9 @@ xprtrdma_layer(rpc AS_ONE USES xprtrdma_xprt SOURCES
     binding/cursor.cpp
     binding/declared.cpp
     binding/nfs/fields.cpp
+    binding/nfs/limits.cpp
     binding/nfs/operations.cpp
+    binding/nfs/outline.cpp
     binding/nfs/version3.cpp
     binding/nfs/version4.cpp
     client/callback_programs.cpp

@@ -29,6 +29,8 @@ struct CallShape {
     bool result_requested = false;
     /// RPCSEC_GSS integrity, privacy or control: neither the arguments nor the results are plain.
     bool gss_wrapped = false;
+    /// Whether the reply can say how much the server takes in one call, as NFSv3's FSINFO does.
+    bool reports_limits = false;
     /// The longest RPC reply, header included, without the bytes and pad of that item.
     /// None if there is no known bound.
     std::optional<std::size_t> max_reply;

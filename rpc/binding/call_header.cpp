@@ -1,7 +1,6 @@
 #include "rpc/binding/call_header.hpp"
 
 #include "base/rpc_message.hpp"
-#include "rpc/binding/cursor.hpp"
 
 namespace xprtrdma::rpc {
 namespace {
@@ -31,6 +30,20 @@ CallHeader::CallHeader(const Scatter& message) noexcept {
         protection = protection_of(gss_procedure, service);
         sequence = number;
     }
+}
+
+Cursor arguments_of(const CallHeader& header, const Scatter& message) noexcept {
+    Cursor cursor(message);
+    cursor.skip(28);  // To the credential's body.
+    cursor.skip_opaque();
+    cursor.skip(4);  // To the verifier's.
+    cursor.skip_opaque();
+    if (header.protection == Protection::integrity) {
+        cursor.skip(8);  // The length of what is signed, and the sequence number.
+    } else if (!header.plain()) {
+        cursor.fail();
+    }
+    return cursor;
 }
 
 }  // namespace xprtrdma::rpc

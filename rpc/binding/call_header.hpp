@@ -1,6 +1,6 @@
 #pragma once
 
-#include "base/scatter.hpp"
+#include "rpc/binding/cursor.hpp"
 
 namespace xprtrdma::rpc {
 
@@ -39,5 +39,8 @@ struct CallHeader {
     /// The RPCSEC_GSS sequence number that libnfs gave the call.
     std::uint32_t sequence = 0;
 };
+
+/// A cursor at the start of a call's bare arguments. It has failed if they are encrypted.
+Cursor arguments_of(const CallHeader& header, const Scatter& message) noexcept;
 
 }  // namespace xprtrdma::rpc

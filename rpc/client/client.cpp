@@ -77,7 +77,14 @@ PendingCall Client::refuse(Submission& submission, int code) {
 
 void Client::prepare_with_care(Submission& submission, const xprtrdma_call& call, Resend resend) {
     submission.prepare_with_dmabufs(call, resend, bindings(), options_, dmabufs());
-    unchecked_ = unchecked_ && !check_call(options_.expected, submission.request.message);
+    const Scatter& message = submission.request.message;
+    // The libnfs front end does this itself, and can also see into its encrypted calls.
+    const bool read_only = options_.read_only && !serves_libnfs_;
+    if (read_only) {
+        const CallHeader header(message);
+        check_read_only(header, nfs::outline(header, arguments_of(header, message)));
+    }
+    unchecked_ = unchecked_ && (!check_call(options_.expected, message) || read_only);
 }
 
 XPRTRDMA_FAST_PATH void Client::complete(xprt::Call& call) noexcept {
@@ -91,6 +98,12 @@ XPRTRDMA_FAST_PATH void Client::complete(xprt::Call& call) noexcept {
     if (reply.error != 0) {
         counters.bad_replies += failed_below ? 0 : 1;
         transport().report_failure(call);
+    }
+    // The libnfs front end divides what is too long, so libnfs may use the server's own limits.
+    if (const CallShape& shape = submission.shape;
+        shape.reports_limits && reply.results > 0 && !serves_libnfs_) {
+        nfs::lower_limits(shape.version, shape.procedure, call.outcome.reply.subspan(reply.results),
+                          options_.nfs_limits());
     }
     if (engine_->publisher) {
         engine_->publisher->count(submission, reply);

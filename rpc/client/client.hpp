@@ -97,6 +97,10 @@ public:
     /// As process(0), when fd() is known to be readable. It may leave some of the work for the next
     /// call, and fd() readable.
     std::size_t process_readable();
+    /// Processes without sleeping, until a call completes or busy_poll or the timeout has passed.
+    std::size_t spin(int timeout_ms) noexcept;
+    /// Makes fd() readable until the client is next processed.
+    void wake_owner() noexcept { engine_->wakeup.request(); }
     /// Processes, or waits for the thread that does, until `done()` or the time is up.
     /// Whoever makes `done()` true wakes `waiter`, unless that watches all.
     template <typename Done>
@@ -231,7 +235,6 @@ private:
     [[nodiscard]] bool in_callback() const noexcept;
     std::size_t lead(int timeout_ms, CancelPoint cancel);
     void sleep(Poller::Events& events, int timeout_ms, CancelPoint cancel);
-    std::size_t spin(int timeout_ms) noexcept;
 
     Submission& draft(const xprtrdma_call& call, Resend resend, const History& history);
     XPRTRDMA_SLOW_PATH PendingCall refuse(Submission& submission, int code);
@@ -250,8 +253,8 @@ private:
     /// What a clone dials. It does not change once the client is open.
     xprt::RoutePlan routes_;
     bool serves_libnfs_ = false;
-    /// Whether no call has yet shown that the program agrees with a pasted vers= or sec=.
-    bool unchecked_ = static_cast<bool>(options_.expected);
+    /// Whether the next call has to be checked against ro, or against a pasted vers= or sec=.
+    bool unchecked_ = options_.read_only || options_.expected;
     bool has_connected_ = false;
     ForkGuard fork_guard_;
     // These are changed under a ForkLock, since a child goes on using them.
@@ -259,6 +262,8 @@ private:
     xprtrdma_connection_fn connection_watcher_ = nullptr;
     void* watcher_context_ = nullptr;
 
+    /// Linux's duplicate reply cache does not tell the processes of a host apart, so each starts
+    /// elsewhere.
     std::atomic<std::uint32_t> next_xid_;
     std::unique_ptr<Engine> engine_;
     AfterFork draw_new_xid_;

@@ -1,6 +1,5 @@
 // How a Client is opened, cloned and closed, and how it goes on in a child process.
 
-#include <random>
 #include <tuple>
 
 #include "rpc/client/client.hpp"
@@ -8,12 +7,6 @@
 
 namespace xprtrdma::rpc {
 namespace {
-
-/// Linux's duplicate reply cache does not tell the processes of a host apart, so each starts
-/// elsewhere.
-std::uint32_t random_xid() {
-    return std::random_device()();
-}
 
 /// Whether to fall back is known only when the first attempts have ended, so that outranks `bg`.
 xprt::Transport::State first_state(const Options& options) noexcept {
@@ -44,14 +37,14 @@ Client::Client(xprt::RoutePlan routes, Options options, Kind kind, const Engine*
     : options_(std::move(options)),
       kind_(kind),
       routes_(std::move(routes)),
-      next_xid_(random_xid()),
+      next_xid_(random_word()),
       engine_(std::make_unique<Engine>(
           *this, routes_,
           original != nullptr ? original->memory
                               : std::make_shared<mr::ServerMemory>(options_.transport.memory,
                                                                    mr::LockedMemory::of_process()),
           first_state(options_), original)),
-      draw_new_xid_([this] { next_xid_ = random_xid(); }) {}
+      draw_new_xid_([this] { next_xid_ = random_word(); }) {}
 
 Client::Owner Client::open(const char* host, const Options& options, Kind kind) {
     check_outside_log();
@@ -82,9 +75,12 @@ Client::Owner Client::open(const xprt::RoutePlan& routes, const Options& options
     }
     if (transport.state() == xprt::Transport::State::closed) {
         const Fault& fault = transport.last_fault();
-        if (tries_url_port(options) && routes.front().front().server.port() == options.url_port) {
-            throw Error(fault.code(), "the URL's port, %u, did not work, nor did the usual one: %s",
-                        options.url_port, fault.text());
+        const std::uint16_t port = routes.front().front().server.port();
+        if (options.port == 0 && port == options.url_port && port != nfs_rdma_port) {
+            throw Error(fault.code(),
+                        "%s; if the URL's port, %u, is the server's port for TCP, give the one for "
+                        "RDMA as port=, which is usually %u",
+                        fault.text(), port, nfs_rdma_port);
         }
         throw Error(fault);
     }

@@ -3,7 +3,6 @@
 #include <cerrno>
 
 #include "base/rpc_message.hpp"
-#include "rpc/binding/call_header.hpp"
 #include "rpc/binding/nfs/nfs.hpp"
 
 namespace xprtrdma::rpc {
@@ -13,11 +12,7 @@ namespace {
 std::string version_of(const CallHeader& header, const Scatter& call) {
     std::string version = std::to_string(header.version);
     if (header.version == 4 && header.procedure != 0 && header.plain()) {
-        Cursor cursor(call);
-        cursor.skip(28);  // To the credential's body.
-        cursor.skip_opaque();
-        cursor.skip(4);  // To the verifier's.
-        cursor.skip_opaque();
+        Cursor cursor = arguments_of(header, call);
         cursor.skip_opaque();  // The COMPOUND's tag.
         const std::uint32_t minor = cursor.word();
         version += cursor.ok() ? '.' + std::to_string(minor) : "";
@@ -79,6 +74,21 @@ bool check_call(const Expected& expected, const Scatter& call) {
         refuse_security(expected, used);
     }
     return true;
+}
+
+void check_read_only(const CallHeader& header, const nfs::Outline& outline) {
+    if (outline.effect != nfs::Effect::files) {
+        return;
+    }
+    if (header.version == 4 && header.protection == Protection::privacy) {
+        throw Error(EINVAL,
+                    "ro cannot hold: krb5p hides what an NFSv4 call would change; use krb5i or "
+                    "NFSv3, or leave out ro and have the server export read-only");
+    }
+    throw Error(EROFS,
+                "did not send a call that would change the export (version %u, procedure %u), "
+                "because the options say ro",
+                header.version, header.procedure);
 }
 
 }  // namespace xprtrdma::rpc

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "base/scatter.hpp"
+#include "rpc/binding/nfs/outline.hpp"
 #include "rpc/options/options.hpp"
 
 namespace xprtrdma::rpc {
@@ -14,5 +14,8 @@ bool check_call(const Expected& expected, const Scatter& call);
 /// The same for what a CLIENT shows without its message. Both throw Error.
 void check_version(const Expected& expected, const std::string& version);
 void check_flavor(const Expected& expected, std::uint32_t flavor);
+
+/// Holds a program to ro. Throws Error if this call would change the export, or might.
+void check_read_only(const CallHeader& header, const nfs::Outline& outline);
 
 }  // namespace xprtrdma::rpc

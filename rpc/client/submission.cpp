@@ -8,9 +8,6 @@
 namespace xprtrdma::rpc {
 namespace {
 
-/// What a message may hold beside the largest payload.
-constexpr std::size_t header_allowance = 4 * kib;
-
 Scatter keep(const iovec* parts, std::size_t count, std::vector<iovec>& copy, const char* what) {
     if (count > UIO_MAXIOV) {
         throw Error(EINVAL, "%s has %zu parts, and the limit is %d", what, count, UIO_MAXIOV);

@@ -16,26 +16,48 @@ namespace {
 constexpr std::size_t most_addresses = 16;
 constexpr std::uint32_t longest_range = 1024;
 
-/// The options of mount(8), nfs(5) and VAST's client that say nothing about the transport. Each may
-/// also begin with "no".
-constexpr std::string_view for_the_file_system =
-    "rw ro defaults auto user users owner group fail _netdev comment suid dev exec sync async "
-    "dirsync atime diratime relatime strictatime lazytime mand iversion silent loud symfollow "
-    "seclabel context fscontext defcontext rootcontext "
-    "rsize wsize bsize namlen ac acregmin acregmax acdirmin acdirmax actimeo cto lookupcache "
-    "rdirplus acl lock local_lock posix intr fsc sharecache resvport sloppy retry softreval write "
-    "alignwrite migration clientaddr max_connect trunkdiscovery fatal_neterrors "
-    "mountaddr mounthost mountproto mountvers mountprog nfsprog "
-    "spread_reads spread_writes mdconnect pconnect localports_failover remoteports_offset idlexprt "
-    "forcerdirplus sharetransport optlockflush relmtime extend";
+// The options of mount(8), nfs(5) and VAST's client that are not in our own table. An option is
+// ignored only if it can change neither data nor timing here.
+
+/// These concern mount itself, or a part of the kernel that a program with its own NFS client does
+/// not use, such as the page cache. They may have any value, and may begin with "no".
+constexpr std::string_view without_effect =
+    "defaults auto user users owner group fail _netdev comment suid dev exec dirsync atime "
+    "diratime relatime strictatime lazytime mand iversion silent loud seclabel context fscontext "
+    "defcontext rootcontext bsize namlen acl lock local_lock posix intr sharecache resvport sloppy "
+    "write alignwrite clientaddr max_connect sharetransport optlockflush relmtime extend";
+
+/// These say what happens in any case.
+constexpr std::string_view already_so =
+    "ac nocto lookupcache=all rdirplus rdirplus=force forcerdirplus symfollow nofsc nomigration "
+    "notrunkdiscovery nosoftreval fatal_neterrors=none retry=0 mountvers=3 mountprog=100005 "
+    "nfsprog=100003 xprtsec=none remoteports=dns spread_reads spread_writes localports_failover";
+
+/// These limit what a client may cache.
+constexpr std::string_view cache_limits =
+    "noac actimeo acregmin acregmax acdirmin acdirmax cto lookupcache";
+
+/// The names of options that cannot hold, unless they are already so, and why.
+constexpr std::pair<std::string_view, const char*> impossible[] = {
+    {"xprtsec", "this transport has no TLS; it belongs to a kernel mount over TCP"},
+    {"fsc softreval", "there is no cache here to use; leave it out"},
+    {"nosymfollow nordirplus rdirplus noforcerdirplus mountvers mountprog nfsprog",
+     "the program and its NFS client choose their own calls; leave it out"},
+    {"migration trunkdiscovery", "only the given addresses are used; name them all in addr="},
+    {"retry", "opening tries each address once; to keep trying, use bg"},
+    {"fatal_neterrors", "a network that is down fails no call by itself; to end calls, use soft"},
+    {"mdconnect pconnect idlexprt remoteports_offset nospread_reads nospread_writes",
+     "every call may take any connection, and all are kept; use only nconnect and remoteports"},
+};
 
 bool is_among(std::string_view word, std::string_view words) {
     return std::ranges::count(list_items(words, ' '), word) > 0;
 }
 
-bool belongs_to_file_system(std::string_view name) {
-    return name.starts_with("x-") || is_among(name, for_the_file_system) ||
-           (name.starts_with("no") && is_among(name.substr(2), for_the_file_system));
+bool has_no_effect(const std::string& name, const std::string& value) {
+    return name.starts_with("x-") || is_among(name, without_effect) ||
+           (name.starts_with("no") && is_among(name.substr(2), without_effect)) ||
+           is_among(value.empty() ? name : name + '=' + value, already_so);
 }
 
 [[noreturn]] void refuse(std::string_view item, const char* why) {
@@ -126,7 +148,7 @@ std::vector<std::string_view> MountOptions::items_of(std::string_view line) {
 std::string_view MountOptions::in_our_words(std::string_view item) {
     constexpr std::pair<std::string_view, std::string_view> synonyms[] = {
         {"rdma", "proto=rdma"}, {"tcp", "proto=tcp"}, {"udp", "proto=udp"},
-        {"fg", "nobg"},         {"softerr", "soft"},
+        {"fg", "nobg"},         {"softerr", "soft"},  {"rw", "noro"},
     };
     const std::string word = lower_case(item);
     for (const auto& [theirs, ours] : synonyms) {
@@ -137,13 +159,16 @@ std::string_view MountOptions::in_our_words(std::string_view item) {
     return item;
 }
 
-bool MountOptions::take(std::string_view item, Expected& expected) {
+bool MountOptions::take(std::string_view item, Options& options) {
     const std::size_t equals = item.find('=');
     const std::string name = lower_case(trimmed(item.substr(0, equals)));
     const std::string_view typed = equals == item.npos ? "" : trimmed(item.substr(equals + 1));
     const std::string value = lower_case(typed);
+    Expected& expected = options.expected;
 
-    if (name == "vers" || name == "nfsvers" || is_among(name, "v2 v3 v4 v4.0 v4.1 v4.2")) {
+    if (has_no_effect(name, value)) {
+        unused_.append(unused_.empty() ? "" : ",").append(item);
+    } else if (name == "vers" || name == "nfsvers" || is_among(name, "v2 v3 v4 v4.0 v4.1 v4.2")) {
         expected.nfs_version = name.ends_with("vers") ? value : name.substr(1);
         if (!is_among(expected.nfs_version, "2 3 4 4.0 4.1 4.2")) {
             refuse(item, "vers takes 2, 3, 4, 4.0, 4.1 or 4.2");
@@ -155,15 +180,23 @@ bool MountOptions::take(std::string_view item, Expected& expected) {
         }
     } else if (name == "sec") {
         expected.securities = parse_securities(item, value);
-    } else if (name == "remoteports" && value != "dns") {
+    } else if (name == "remoteports") {
         remote_ports_ = parse_ports(item, typed);
     } else if (name == "localports") {
         local_ports_ = parse_ports(item, typed);
-    } else if (name == "xprtsec" && value != "none") {
-        refuse(item, "this transport has no TLS; it belongs to a kernel mount over TCP");
-    } else if (belongs_to_file_system(name) || name == "xprtsec" || name == "remoteports") {
-        unused_.append(unused_.empty() ? "" : ",").append(item);
+    } else if (name == "mountaddr" || name == "mounthost") {
+        options.mount_address = typed;
+    } else if (name == "mountproto") {
+        mounts_by_udp_ = value.starts_with("udp");
+    } else if (is_among(name, cache_limits)) {
+        options.may_cache = false;
+        uncached_ = uncached_ || name == "noac";
     } else {
+        for (const auto& [names, why] : impossible) {
+            if (is_among(name, names)) {
+                refuse(item, why);
+            }
+        }
         return false;
     }
     return true;
@@ -181,6 +214,11 @@ void MountOptions::finish(Options& options) const {
     if (!minor_version_.empty() && (version.empty() || version == "4")) {
         version = "4." + minor_version_;
     }
+    // MOUNT is reached over TCP, and its port for UDP may be another program's there.
+    if (mounts_by_udp_) {
+        options.mount_port = 0;
+    }
+    options.sync = options.sync || uncached_;
     if (!unused_.empty()) {
         Log(options.transport.log)
             .say(Level::info,

@@ -15,7 +15,7 @@ public:
     static std::string_view in_our_words(std::string_view item);
 
     /// False if mount does not know the item either. Throws Error if it asks for what cannot be.
-    bool take(std::string_view item, Expected& expected);
+    bool take(std::string_view item, Options& options);
     /// Applies what does not depend on the order of the items, and logs those that had no effect.
     void finish(Options& options) const;
 
@@ -23,6 +23,9 @@ private:
     std::vector<std::string> remote_ports_;
     std::vector<std::string> local_ports_;
     std::string minor_version_;
+    bool mounts_by_udp_ = false;
+    /// Whether noac was given, which implies sync.
+    bool uncached_ = false;
     std::string unused_;
 };
 

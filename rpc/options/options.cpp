@@ -142,7 +142,7 @@ Options parse_options(const char* text) {
     MountOptions mount;
     for (const std::string_view item : MountOptions::items_of(text == nullptr ? "" : text)) {
         if (!apply_item(options, MountOptions::in_our_words(item), false) &&
-            !mount.take(item, options.expected)) {
+            !mount.take(item, options)) {
             throw Error(EINVAL, "unknown option '%s'; commas join any of %s",
                         shortened(item).c_str(), known_names(false).c_str());
         }

@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "rpc/binding/nfs/limits.hpp"
 #include "xprt/provider/providers.hpp"
 #include "xprt/settings.hpp"
 
@@ -21,6 +22,9 @@ constexpr const char* launcher_folder_variable = "XPRTRDMA_RUN_FIGURES";
 
 constexpr std::uint16_t nfs_rdma_port = 20049;
 constexpr std::uint16_t nfs_tcp_port = 2049;
+
+/// What a message may hold beside the largest payload.
+constexpr std::size_t header_allowance = 4 * kib;
 
 /// What pasted mount options say about the file system. The program decides these and the transport
 /// does not, so calls that contradict them are refused.
@@ -51,7 +55,18 @@ struct Options {
     std::uint16_t url_port = 0;
     /// MOUNT's TCP port, for libnfs; 0 asks portmap.
     std::uint16_t mount_port = 0;
+    /// Where libnfs is to find portmap and MOUNT, if not at the host.
+    std::string mount_address;
     Expected expected;
+    /// Whether calls that would change the export are refused.
+    bool read_only = false;
+    /// Whether libnfs's WRITEs are made stable.
+    bool sync = true;
+    /// False if a mount option limits caching, which libnfs can obey only by caching nothing.
+    bool may_cache = true;
+    /// The most bytes in one READ, and in one WRITE; 0 leaves that to maxpayload.
+    std::size_t read_size = 0;
+    std::size_t write_size = 0;
     std::uint32_t nconnect = 1;
     /// Dialled instead of the host, one path each.
     std::vector<std::string> addresses;
@@ -67,8 +82,22 @@ struct Options {
     /// Whether a server may hold its replies until the end of a round.
     bool batch = false;
 
+    [[nodiscard]] nfs::Limits nfs_limits() const noexcept {
+        const std::size_t most = transport.memory.max_payload;
+        const auto within = [&](std::size_t size) {
+            return static_cast<std::uint32_t>(size != 0 ? std::clamp(size, kib, most) : most);
+        };
+        return {within(read_size), within(write_size),
+                static_cast<std::uint32_t>(most + header_allowance)};
+    }
+    /// How long `soft` gives a call.
+    [[nodiscard]] Duration soft_limit() const noexcept {
+        return transport.timeo * (transport.retrans + 1);
+    }
+    /// A URL that names NFS's usual port means the usual one for RDMA.
     [[nodiscard]] std::uint16_t rdma_port() const noexcept {
-        return port != 0 ? port : nfs_rdma_port;
+        const std::uint16_t named = port != 0 ? port : url_port != nfs_tcp_port ? url_port : 0;
+        return named != 0 ? named : nfs_rdma_port;
     }
     /// 0 if none is known. After a fallback, `port` was meant for RDMA.
     [[nodiscard]] std::uint16_t tcp_port() const noexcept {

@@ -46,6 +46,9 @@ constexpr Place provider = member<void, &Options::provider_settings, field>;
 constexpr Place soft{[](const Options& options) { return std::uint64_t{!options.transport.hard}; },
                      [](Options& options, std::uint64_t on) { options.transport.hard = on == 0; }};
 
+constexpr Place async{[](const Options& options) { return std::uint64_t{!options.sync}; },
+                      [](Options& options, std::uint64_t on) { options.sync = on == 0; }};
+
 /// Whoever names a size may know that a peer which says nothing sends that much.
 constexpr Place inline_size{
     [](const Options& options) { return std::uint64_t{options.transport.inline_size}; },
@@ -87,7 +90,7 @@ constexpr Option table[] = {
     {"port", number(0, 65535), top<&Options::port>,
      "The port of an address that names none; 0 means 20049, or with proto=tcp the usual one."},
     {"nfsport", number(0, 65535), top<&Options::url_port>,
-     "A URL's port. It is tried before 20049 unless port is given, and is used over TCP."},
+     "A URL's port. It is the port for TCP, and for RDMA too unless it is 2049 or port is given."},
     {"mountport", number(0, 65535), top<&Options::mount_port>,
      "libnfs only: MOUNT's TCP port; 0 asks portmap."},
     {"addr", addresses, {.list = &Options::addresses},
@@ -106,6 +109,12 @@ constexpr Option table[] = {
      "Resend an unanswered call until its own deadline, waiting longer each time."},
     {"soft", flag, soft,
      "Fail a call timeo * (retrans + 1) after it was submitted; the opposite of hard."},
+    {"ro", flag, top<&Options::read_only>,
+     "Calls that would change the export fail with EROFS, unsent."},
+    {"sync", flag, top<&Options::sync>,
+     "libnfs only: every WRITE is on stable storage before it succeeds."},
+    {"async", flag, async,
+     "libnfs only: WRITEs may stay unstable, and a flush or close fails if some may have been lost."},
     {"timeo", number(1, 864000, "tenths of a second"), transport<&Settings::timeo, Deciseconds>,
      "How long to wait for a reply, or as a server for a stalled client, before disconnecting.", true},
     {"retrans", number(0, 1000), transport<&Settings::retrans>,
@@ -127,6 +136,10 @@ constexpr Option table[] = {
      "The size of the server's buffers, if it does not say; inline is still the limit."},
     {"maxpayload", size(4 * kib, 4 * mib), memory<&mr::Settings::max_payload>,
      "The largest payload of one call."},
+    {"rsize", size(0, gib), top<&Options::read_size>,
+     "The size to which NFS READs over RDMA are kept, from 1k to maxpayload; 0 means maxpayload."},
+    {"wsize", size(0, gib), top<&Options::write_size>,
+     "The size to which NFS WRITEs over RDMA are kept, from 1k to maxpayload; 0 means maxpayload."},
     {"maxreply", size(0, longest_message), top<&Options::max_reply>,
      "Room for a reply that has no known bound; 0 means inline only."},
     {"maxpinned", size(mib, 1024 * gib), memory<&mr::Settings::max_pinned>,

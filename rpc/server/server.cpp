@@ -37,6 +37,7 @@ Server::Server(const Address& address, Options options)
     if (!fd_) {
         throw Error(errno, "cannot duplicate a descriptor: %s; check ulimit -n", describe(errno));
     }
+    mark_as_ours(fd());
     after_fork_.emplace([this] { after_fork(); });
 }
 
@@ -140,9 +141,20 @@ void Server::leave_parents_engine() noexcept {
 // The child may put fd() in an epoll set of its own at any time, so this is the last moment at
 // which that number can be given to another file.
 void Server::after_fork() noexcept {
+    if (!is_ours(reminder_.get())) {
+        reminder_.release();
+    }
+    reminder_.reset();
+    if (!is_ours(fd())) {
+        return fd_.release();
+    }
     const Descriptor own_set(epoll_create1(EPOLL_CLOEXEC));
     dup3(own_set.get(), fd(), O_CLOEXEC);
     reminder_ = Descriptor(timerfd_create(CLOCK_MONOTONIC, TFD_NONBLOCK | TFD_CLOEXEC));
+    guarded([this] {
+        mark_as_ours(fd());
+        mark_as_ours(reminder_.get());
+    });
     const itimerspec now_and_every_250_ms{.it_interval = {0, 250'000'000}, .it_value = {0, 1}};
     timerfd_settime(reminder_.get(), 0, &now_and_every_250_ms, nullptr);
     std::ignore = announce(reminder_.get());

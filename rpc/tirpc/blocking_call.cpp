@@ -1,5 +1,8 @@
 #include "rpc/tirpc/blocking_call.hpp"
 
+#include <cstdarg>
+
+#include "rpc/binding/nfs/nfs.hpp"
 #include "rpc/tirpc/conventions.hpp"
 #include "rpc/tirpc/reply_decoder.hpp"
 
@@ -158,6 +161,7 @@ void BlockingCall::keep(const xprtrdma_reply& reply) noexcept {
         fault_.capture();
         return fail(true);
     }
+    wrapped_ = pending_.shape().gss_wrapped;
     if (invocation_.destination.iov_len == 0) {
         count_copied_result(reply);
     }
@@ -205,6 +209,20 @@ bool BlockingCall::accepted(XDR* xdr) noexcept {
     return error_.re_status == RPC_SUCCESS;
 }
 
+/// The client lowers the limits in a plain NFS reply, but cannot change one that RPCSEC_GSS has
+/// wrapped. libtirpc unwraps that into memory of its own, and gives this routine a stream on it.
+bool_t BlockingCall::decode_within_limits(XDR* xdr, ...) {
+    std::va_list rest;
+    va_start(rest, xdr);
+    const BlockingCall& self = *va_arg(rest, BlockingCall*);
+    va_end(rest);
+    const Invocation& invocation = self.invocation_;
+    nfs::lower_limits(invocation.version, invocation.procedure,
+                      {static_cast<std::byte*>(xdr->x_private), xdr->x_handy},
+                      self.client_.options().nfs_limits());
+    return or_nothing(invocation.decode)(xdr, invocation.results);
+}
+
 void BlockingCall::finish() noexcept {
     if (!reply_) {
         return client_.give_back(staging_);
@@ -214,8 +232,11 @@ void BlockingCall::finish() noexcept {
                          client_.dmabufs_for_any_thread());
     XDR* xdr = decoder.stream();
     const auto unwrap = [&] {
-        if (AUTH_UNWRAP(invocation_.auth, xdr, or_nothing(invocation_.decode),
-                        static_cast<caddr_t>(invocation_.results)) == 0) {
+        const bool lowers =
+            wrapped_ && invocation_.program == nfs::program && invocation_.procedure != NULLPROC;
+        if (AUTH_UNWRAP(invocation_.auth, xdr,
+                        lowers ? decode_within_limits : or_nothing(invocation_.decode),
+                        static_cast<caddr_t>(lowers ? this : invocation_.results)) == 0) {
             error_.re_status = RPC_CANTDECODERES;
         }
     };

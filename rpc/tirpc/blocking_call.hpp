@@ -59,6 +59,7 @@ private:
     void keep(const xprtrdma_reply& reply) noexcept;
     bool decode_header(XDR* xdr) noexcept;
     bool accepted(XDR* xdr) noexcept;
+    static bool_t decode_within_limits(XDR* xdr, ...);
     void count_copied_result(const xprtrdma_reply& reply) noexcept;
     void fail(bool may_have_run) noexcept;
 
@@ -78,6 +79,8 @@ private:
     bool detached_ = false;
     bool handed_back_ = false;
     bool refused_ = false;
+    /// Whether RPCSEC_GSS has signed or encrypted the reply.
+    bool wrapped_ = false;
     rpc_err error_{};
     rpc_msg header_{};
     std::array<char, MAX_AUTH_BYTES> verifier_{};

@@ -11,7 +11,8 @@ bool_t ResultTap::run(XDR* stream, ResultTap* tap) {
     operations.x_getlong = [](XDR* tapped, long* value) -> bool_t {
         std::array<char, 4> word{};
         const bool got = of(tapped).get_bytes(word.data(), word.size());
-        *value = static_cast<std::int32_t>(load32(reinterpret_cast<std::byte*>(word.data())));
+        // Without its sign, as libtirpc's own streams give it.
+        *value = load32(reinterpret_cast<std::byte*>(word.data()));
         return got;
     };
     operations.x_getbytes = [](XDR* tapped, char* into, u_int length) -> bool_t {

@@ -1,6 +1,7 @@
 #include "rpc/tirpc/tcp_client.hpp"
 
 #include <netinet/tcp.h>
+#include <sys/time.h>
 
 #include "rpc/api/boundary.hpp"
 #include "rpc/binding/declared.hpp"
@@ -15,6 +16,22 @@ namespace {
 
 /// The destination that this thread has named, and the serial of the client that it is for.
 thread_local constinit std::pair<std::uint64_t, iovec> named_destination{};
+
+/// The errno with which this thread's last call was refused, and the serial of its client.
+thread_local constinit std::pair<std::uint64_t, int> last_refusal{};
+
+/// What the call would do. Its arguments are encoded once more for that, if they decide it.
+nfs::Outline outline_of(const CallHeader& header, xdrproc_t encode, void* arguments) {
+    std::vector<std::byte> bytes;
+    if (header.program == nfs::program && header.version == 4 && encode != nullptr) {
+        bytes.resize(xdr_sizeof(encode, arguments));
+        XDR stream{};
+        xdrmem_create(&stream, reinterpret_cast<char*>(bytes.data()),
+                      static_cast<u_int>(bytes.size()), XDR_ENCODE);
+        bytes.resize(encode(&stream, arguments) != 0 ? XDR_GETPOS(&stream) : 0);
+    }
+    return nfs::outline(header, Cursor(Bytes(bytes)));
+}
 
 const char* tcp_netid(const Address& address) noexcept {
     return address.family() == AF_INET6 ? "tcp6" : "tcp";
@@ -36,27 +53,36 @@ std::uint16_t ask_rpcbind(const Address& server, rpcprog_t program, rpcvers_t ve
     return Address(reinterpret_cast<const sockaddr*>(&found)).port();
 }
 
+timeval as_timeval(Duration time) noexcept {
+    const long micros = std::chrono::ceil<std::chrono::microseconds>(time).count();
+    return {micros / 1'000'000, micros % 1'000'000};
+}
+
 /// Throws Error.
-Descriptor connect_over_tcp(const Address& server, Duration limit) {
+Descriptor connect_over_tcp(const Address& server, const Options& options) {
     Descriptor stream(socket(server.family(), SOCK_STREAM | SOCK_CLOEXEC, 0));
+    if (!stream) {
+        throw Error(errno, "cannot make a socket for %s: %s", server.text().c_str(),
+                    describe(errno));
+    }
     // As clnt_create does. Only root gets a reserved port, and only some servers ask for one.
     bindresvport(stream.get(), nullptr);
     const int on = 1;
     setsockopt(stream.get(), IPPROTO_TCP, TCP_NODELAY, &on, sizeof on);
     const auto limit_sends = [&](Duration time) {
-        const long micros = std::chrono::ceil<std::chrono::microseconds>(time).count();
-        const timeval value{micros / 1'000'000, micros % 1'000'000};
+        const timeval value = as_timeval(time);
         setsockopt(stream.get(), SOL_SOCKET, SO_SNDTIMEO, &value, sizeof value);
     };
-    limit_sends(limit);
-    if (!stream || connect(stream.get(), server.get(), server.size()) != 0) {
-        const int code = !stream ? EMFILE : errno == EINPROGRESS ? ETIMEDOUT : errno;
+    limit_sends(options.transport.connect_timeout);
+    if (connect(stream.get(), server.get(), server.size()) != 0) {
+        const int code = errno == EINPROGRESS ? ETIMEDOUT : errno;
         throw Error(code,
                     "cannot connect to %s over TCP: %s; start the server, or give its TCP port as "
                     "nfsport=",
                     server.text().c_str(), describe(code));
     }
-    limit_sends(Duration::zero());
+    // A call's timeout covers only the wait for its reply, not the wait for room in the socket.
+    limit_sends(options.transport.hard ? Duration::zero() : options.soft_limit());
     return stream;
 }
 
@@ -68,7 +94,7 @@ CLIENT* create_stock(Address server, rpcprog_t program, rpcvers_t version, const
                         : program == nfs::program ? nfs_tcp_port
                                                   : ask_rpcbind(server, program, version));
     }
-    Descriptor stream = connect_over_tcp(server, options.transport.connect_timeout);
+    Descriptor stream = connect_over_tcp(server, options);
     const CancelGuard no_cancel;
     const netbuf peer{server.size(), server.size(), const_cast<sockaddr*>(server.get())};
     CLIENT* const client = clnt_vc_create(stream.get(), &peer, program, version, 0, 0);
@@ -83,12 +109,14 @@ CLIENT* create_stock(Address server, rpcprog_t program, rpcvers_t version, const
 
 }  // namespace
 
-TcpClient::TcpClient(CLIENT::clnt_ops& stock, Expected expected, const Fault& explanation)
+TcpClient::TcpClient(CLIENT::clnt_ops& stock, Options options, const Fault& explanation)
     : CLIENT::clnt_ops(stock),
       stock_(stock),
-      expected_(std::move(expected)),
+      options_(std::move(options)),
       explanation_(explanation) {
     cl_call = call;
+    cl_geterr = get_error;
+    cl_control = control;
     cl_destroy = destroy;
 }
 
@@ -98,9 +126,9 @@ CLIENT* TcpClient::create(const char* host, rpcprog_t program, rpcvers_t version
     for (const Address& server : resolve(host, 0)) {
         try {
             CLIENT* const client = create_stock(server, program, version, options);
-            client->cl_ops = new TcpClient(*client->cl_ops,
-                                           program == nfs::program ? options.expected : Expected(),
-                                           tcp_explanation(cause));
+            client->cl_ops = undo_if_unwound(
+                [&] { return new TcpClient(*client->cl_ops, options, tcp_explanation(cause)); },
+                [&] { clnt_destroy(client); });
             note_tcp(options, server.host(), cause);
             return client;
         } catch (const Error& error) {
@@ -130,27 +158,58 @@ clnt_stat TcpClient::call(CLIENT* client, rpcproc_t procedure, xdrproc_t encode,
     }
     const Binding* binding = nullptr;
     const int refusal = guarded([&] {
-        if (procedure != 0) {
-            check_flavor(self.expected_,
+        CallHeader header;
+        header.procedure = procedure;
+        const bool has_destination = destination.iov_len > 0 && decode != nullptr;
+        if (has_destination || self.options_.read_only || self.options_.expected) {
+            clnt_control(client, CLGET_PROG, &header.program);
+            clnt_control(client, CLGET_VERS, &header.version);
+        }
+        if (header.program == nfs::program && procedure != 0) {
+            check_flavor(self.options_.expected,
                          static_cast<std::uint32_t>(client->cl_auth->ah_cred.oa_flavor));
         }
-        if (destination.iov_len > 0 && decode != nullptr) {
-            std::uint32_t program = 0;
-            std::uint32_t version = 0;
-            clnt_control(client, CLGET_PROG, &program);
-            clnt_control(client, CLGET_VERS, &version);
-            binding = find_binding(program, version);
+        if (self.options_.read_only) {
+            check_read_only(header, outline_of(header, encode, arguments));
         }
+        binding = has_destination ? find_binding(header.program, header.version) : nullptr;
     });
+    last_refusal = {self.serial_, -refusal};
     if (refusal != 0) {
         return RPC_CANTSEND;
     }
+    timeout = self.within_soft_limit(timeout);
     if (binding == nullptr || !binding->lists(procedure)) {
         return self.stock_.cl_call(client, procedure, encode, arguments, decode, results, timeout);
     }
     ResultTap tap(*binding, procedure, destination, decode, results);
     return self.stock_.cl_call(client, procedure, encode, arguments, ResultTap::routine(), &tap,
                                timeout);
+}
+
+void TcpClient::get_error(CLIENT* client, rpc_err* error) {
+    const TcpClient& self = *of(client);
+    self.stock_.cl_geterr(client, error);
+    if (const auto [serial, code] = last_refusal; serial == self.serial_ && code != 0) {
+        error->re_status = RPC_CANTSEND;
+        error->re_errno = code;
+    }
+}
+
+bool_t TcpClient::control(CLIENT* client, u_int request, void* info) {
+    const TcpClient& self = *of(client);
+    timeval limited{};
+    if (request == CLSET_TIMEOUT && info != nullptr) {
+        limited = self.within_soft_limit(*static_cast<const timeval*>(info));
+        info = &limited;
+    }
+    return self.stock_.cl_control(client, request, info);
+}
+
+timeval TcpClient::within_soft_limit(const timeval& timeout) const noexcept {
+    const timeval limit = as_timeval(options_.soft_limit());
+    return !options_.transport.hard && valid(timeout) && timercmp(&timeout, &limit, >) ? limit
+                                                                                       : timeout;
 }
 
 void TcpClient::destroy(CLIENT* client) {

@@ -25,14 +25,17 @@ public:
     [[nodiscard]] const Fault& explanation() const noexcept { return explanation_; }
 
 private:
-    TcpClient(CLIENT::clnt_ops& stock, Expected expected, const Fault& explanation);
+    TcpClient(CLIENT::clnt_ops& stock, Options options, const Fault& explanation);
 
     static clnt_stat call(CLIENT* client, rpcproc_t procedure, xdrproc_t encode, void* arguments,
                           xdrproc_t decode, void* results, timeval timeout);
+    static void get_error(CLIENT* client, rpc_err* error);
+    static bool_t control(CLIENT* client, u_int request, void* info);
     static void destroy(CLIENT* client);
+    [[nodiscard]] timeval within_soft_limit(const timeval& timeout) const noexcept;
 
     CLIENT::clnt_ops& stock_;
-    const Expected expected_;
+    const Options options_;
     const Fault explanation_;
     /// Unlike its address, this is never another's.
     const std::uint64_t serial_ = ++serials;

@@ -137,6 +137,13 @@ BOOST_AUTO_TEST_CASE(a_server_goes_on_in_a_daemon) {
     }
 }
 
+BOOST_AUTO_TEST_CASE(a_helper_that_closes_every_descriptor_keeps_its_own_files_across_a_fork) {
+    SVCXPRT* const service = svc_rdma_create((site().host + ":0").c_str(), site().options.c_str());
+    BOOST_REQUIRE(service != nullptr);
+    BOOST_CHECK(in_child(keeps_its_files_across_a_fork));
+    svc_destroy(service);
+}
+
 BOOST_AUTO_TEST_CASE(a_childs_xids_are_not_its_parents) {
     const std::uint32_t last = xprtrdma_next_xid(transport);
     BOOST_CHECK(in_child([&] { return xprtrdma_next_xid(transport) != last + 1; }));

@@ -123,18 +123,63 @@ BOOST_AUTO_TEST_CASE(a_pasted_version_or_security_that_the_program_contradicts_i
         BOOST_CHECK(contains(xprtrdma_last_error(), "the version belongs to the program"));
 
         // This server has no NFS, so a call that is let through is answered with PROG_UNAVAIL.
-        const Clnt agreed = create(way + ",vers=3,sec=none,rsize=65536", nfs, 3);
+        const Clnt agreed = create(way + ",vers=3,sec=none,noatime", nfs, 3);
         BOOST_CHECK_EQUAL(call(agreed.get(), 19, [](XDR* xdr) { return put(xdr, {0}); }, {}),
                           RPC_PROGUNAVAIL);
-        BOOST_CHECK(
-            contains(log, "belong to the file system, and have no effect here: rsize=65536"));
+        BOOST_CHECK(contains(log, "belong to the file system, and have no effect here: noatime"));
 
         const Clnt weaker = create(way + ",sec=krb5", nfs, 3);
         for (int tries = 0; tries < 2; ++tries) {
             BOOST_CHECK_EQUAL(call(weaker.get(), 19, [](XDR* xdr) { return put(xdr, {0}); }, {}),
                               RPC_CANTSEND);
             BOOST_CHECK(contains(xprtrdma_last_error(), "security belongs to the program"));
+            BOOST_CHECK(contains(clnt_sperror(weaker.get(), ""), "errno = Invalid argument"));
         }
+    }
+}
+
+BOOST_AUTO_TEST_CASE(ro_refuses_a_change_with_erofs_alike_on_rdma_and_on_tcp) {
+    constexpr std::uint32_t nfs = 100003;
+    // An empty tag, minor version 0, and PUTROOTFH before LOOKUP or REMOVE of an empty name.
+    const auto compound = [](std::uint32_t last) -> Routine {
+        return [=](XDR* xdr) { return put(xdr, {0, 0, 2, 24, last, 0}); };
+    };
+    const Routine no_handle = [](XDR* xdr) { return put(xdr, {0, 0}); };
+    for (const std::string& way : {rdma_port, "proto=tcp,port=" + tcp.number}) {
+        const Clnt three = create(way + ",ro", nfs, 3);
+        const Clnt four = create(way + ",ro", nfs, 4);
+        // This server has no NFS, so a call that is let through is answered with PROG_UNAVAIL.
+        for (int round = 0; round < 2; ++round) {
+            BOOST_CHECK_EQUAL(call(three.get(), 3, no_handle, {}), RPC_PROGUNAVAIL);
+            BOOST_CHECK_EQUAL(call(four.get(), 1, compound(15), {}), RPC_PROGUNAVAIL);
+            BOOST_CHECK(contains(clnt_sperror(four.get(), ""), "Program unavailable"));
+            BOOST_CHECK_EQUAL(call(three.get(), 12, no_handle, {}), RPC_CANTSEND);
+            BOOST_CHECK_EQUAL(call(four.get(), 1, compound(28), {}), RPC_CANTSEND);
+            BOOST_CHECK(contains(clnt_sperror(four.get(), ""), "Read-only file system"));
+        }
+    }
+}
+
+BOOST_AUTO_TEST_CASE(soft_limits_any_timeout_over_tcp) {
+    const HeldPort silent;
+    BOOST_REQUIRE_EQUAL(listen(silent.socket.get(), 8), 0);
+    const Clnt client = create("proto=tcp,soft,timeo=1,retrans=1,port=" + silent.number);
+    timeval long_time{100'000, 0};
+    BOOST_CHECK_EQUAL(ask(client, echo, 1, {}, 0, long_time).status, RPC_TIMEDOUT);
+    BOOST_REQUIRE(clnt_control(client.get(), CLSET_TIMEOUT, &long_time));
+    BOOST_CHECK_EQUAL(ask(client, echo, 1, {}, 0, long_time).status, RPC_TIMEDOUT);
+}
+
+BOOST_AUTO_TEST_CASE(an_unsigned_long_keeps_its_value_when_a_destination_is_set) {
+    for (const std::string& options : {rdma_port, "proto=tcp,port=" + tcp.number}) {
+        const Clnt client = create(options);
+        Data destination(8);
+        BOOST_REQUIRE_EQUAL(clnt_rdma_set_destination(client.get(), destination.data(), 8), 0);
+        unsigned long word = 0;
+        const Routine arguments = [](XDR* xdr) { return put(xdr, {0xfffffffe, 0}); };
+        const Routine results = [&](XDR* xdr) { return xdr_u_long(xdr, &word) && skip(xdr, 4); };
+        BOOST_CHECK_EQUAL(call(client.get(), echo, arguments, results), RPC_SUCCESS);
+        BOOST_CHECK_EQUAL(word, 4294967294);
     }
 }
 

@@ -6,6 +6,8 @@
 #include <vector>
 
 #include "rpc/binding/binding.hpp"
+#include "rpc/binding/nfs/limits.hpp"
+#include "rpc/binding/nfs/outline.hpp"
 #include "tests/fuzz/fuzz.hpp"
 
 using namespace xprtrdma;
@@ -31,12 +33,35 @@ void check_item(Bytes message, const Extent& item) {
     HOLDS(load32(&message[item.offset - 4]) == item.length);
 }
 
+/// What is found lies within the message, and so does what is changed.
+void check_outline(Bytes call, Bytes reply) {
+    std::vector<std::byte> copy(call.begin(), call.end());
+    const iovec part = as_iovec(copy);
+    const Scatter message({&part, 1});
+    const CallHeader header(message);
+    const nfs::Outline outline = nfs::outline(header, arguments_of(header, message));
+    const nfs::Io& io = outline.io;
+    if (io.kind != nfs::Io::Kind::none) {
+        HOLDS(io.handle.offset + io.handle.length <= io.offset_at && io.offset_at < io.count_at);
+        HOLDS(io.count_at + 4 + (io.kind == nfs::Io::Kind::write ? io.count : 0) <= call.size());
+        const auto result = nfs::find_io_result(header.version, io.kind, reply);
+        HOLDS(!result || result->count_at + 4 <= reply.size());
+    }
+    if (outline.unstable) {
+        nfs::make_stable(header, arguments_of(header, message), message);
+        HOLDS(!nfs::outline(header, arguments_of(header, message)).unstable);
+    }
+    std::vector<std::byte> results(reply.data() + find_results(reply), reply.data() + reply.size());
+    nfs::lower_limits(header.version, header.procedure, results, {1, 2, 3});
+}
+
 }  // namespace
 
 void fuzz(Bytes input) {
     const std::string_view text(reinterpret_cast<const char*>(input.data()), input.size());
     const Bytes call = input.first(std::min(text.find("REPLY"), input.size()));
     const Bytes reply = input.subspan(std::min(call.size() + 5, input.size()));
+    check_outline(call, reply);
     CallShape whole;
     if (!describe_in_two(call, 0, whole)) {
         return;

@@ -172,6 +172,20 @@ BOOST_AUTO_TEST_SUITE_END()
 // These COMPOUNDs are valid, but Linux's client sends none like them, and each crashes NFS-Ganesha.
 BOOST_AUTO_TEST_SUITE(linux_only)
 
+BOOST_FIXTURE_TEST_CASE(v4_maxread_and_maxwrite_are_what_can_be_carried, Nfs4) {
+    constexpr std::uint32_t wanted = size_attribute | 3U << 30;
+    client = connect("maxpayload=256k,wsize=65536", 4);
+    compound(
+        1,
+        [&](XDR* xdr) {
+            return put(xdr, {op_getattr, 1, wanted});
+        },
+        [&](XDR* xdr) {
+            return expect(xdr, {op_getattr, 0, 1, wanted, 24, 0, 0, 0, 262144, 0, 65536});
+        },
+        0);
+}
+
 // Not two WRITEs: Linux 6.12's server stores the second one wrongly, over TCP too.
 BOOST_FIXTURE_TEST_CASE(v4_call_that_is_too_long_even_without_its_data_is_a_long_call, Nfs4) {
     client = connect("inline=1k", 4);

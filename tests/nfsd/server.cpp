@@ -188,8 +188,7 @@ std::size_t largest_transfer(CLIENT* client, const Handle& directory) {
                           clnt_sperror(client, xprtrdma_last_error()));
     BOOST_REQUIRE_EQUAL(result.status, NFS3_OK);
     const FSINFO3resok& limits = result.FSINFO3res_u.resok;
-    return std::min<std::size_t>(
-        {limits.rtmax, limits.wtmax, status_of(clnt_rdma_transport(client)).max_payload, mib});
+    return std::min<std::size_t>({limits.rtmax, limits.wtmax, mib});
 }
 
 void write(CLIENT* client, const Handle& file, std::uint64_t offset, std::span<const char> data) {

@@ -65,8 +65,7 @@ private:
     std::vector<std::string> files_;
 };
 
-/// The most that one READ or WRITE can move, by FSINFO and by the client's maxpayload; at most 1
-/// MiB.
+/// The most that one READ or WRITE can move, by FSINFO; at most 1 MiB.
 std::size_t largest_transfer(CLIENT* client, const Handle& directory);
 
 void write(CLIENT* client, const Handle& file, std::uint64_t offset, std::span<const char> data);

@@ -130,7 +130,7 @@ BOOST_AUTO_TEST_CASE(each_range_holds_its_edges_and_no_more) {
         check_refused(typed(most + step), option.range());
         ++ranges;
     }
-    BOOST_CHECK_EQUAL(ranges, 25);
+    BOOST_CHECK_EQUAL(ranges, 27);
 }
 
 BOOST_AUTO_TEST_CASE(junk_is_refused_with_the_range) {
@@ -190,7 +190,9 @@ BOOST_AUTO_TEST_CASE(a_line_of_mount_options_comes_to_ours) {
         {"rw,relatime,vers=3,rsize=1048576,wsize=1048576,namlen=255,hard,proto=rdma,nconnect=4,"
          "port=20049,timeo=600,retrans=2,sec=sys,mountaddr=192.0.2.1,mountvers=3,mountport=20048,"
          "mountproto=tcp,local_lock=none,addr=192.0.2.1",
-         "nconnect=4,port=20049,mountport=20048,addr=192.0.2.1"},
+         "rsize=1m,wsize=1m,nconnect=4,port=20049,mountport=20048,addr=192.0.2.1"},
+        {"ro,async,mountport=635,mountproto=udp,nolock,noacl,nocto,retry=0", "ro,nosync"},
+        {"ro,rw,async,noac", ""},
         {R"(TCP,softerr,context="system_u:object_r:nfs_t:s0:c1,c2",bg)", "proto=tcp,soft,bg"},
         {"remoteports=192.0.2.254-192.0.3.1~filer-b,localports=10.0.0.1~10.0.0.2,addr=192.0.2.254",
          "addr=192.0.2.254+192.0.2.255+192.0.3.0+192.0.3.1+filer-b,srcaddr=10.0.0.1+10.0.0.2"},
@@ -212,6 +214,11 @@ BOOST_AUTO_TEST_CASE(a_pool_of_addresses_gives_sixteen_different_ones) {
 BOOST_AUTO_TEST_CASE(mount_options_that_cannot_hold_are_refused) {
     check_refused("udp", "rdma, rdma6, tcp or tcp6");
     check_refused("xprtsec=tls", "has no TLS");
+    for (const char* option : {"fsc", "softreval", "nosymfollow", "nordirplus", "rdirplus=none",
+                               "mountvers=1", "nfsprog=7", "migration", "trunkdiscovery", "retry=5",
+                               "fatal_neterrors=ENETDOWN:ENETUNREACH", "mdconnect=2"}) {
+        check_refused(option, std::string("bad option '") + option + "': ");
+    }
     check_refused("vers=5", "vers takes");
     check_refused("sec=lkey", "sec takes");
     check_refused("remoteports=192.0.2.9-192.0.2.1", "a range runs upwards");

@@ -2,6 +2,8 @@
 
 // Running part of a test in another process.
 
+#include <sys/mman.h>
+#include <sys/stat.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -21,20 +23,69 @@ bool passes(Body& body) {
     return body() && failed == before;
 }
 
+template <typename Body>
+[[noreturn]] void run_and_exit(Body& body) {
+    alarm(300);
+    try {
+        _exit(passes(body) ? 0 : 1);
+    } catch (...) {
+        _exit(2);
+    }
+}
+
 /// What `body` returns in a child process; false if it fails a check, throws or dies.
 template <typename Body>
 bool in_child(Body body) {
     const pid_t child = fork();
     if (child == 0) {
-        alarm(300);
-        try {
-            _exit(passes(body) ? 0 : 1);
-        } catch (...) {
-            _exit(2);
-        }
+        run_and_exit(body);
     }
     int status = -1;
     return child > 0 && waitpid(child, &status, 0) == child && status == 0;
+}
+
+/// A child that is forked now, and runs `body` only when it is told to.
+class Later {
+public:
+    template <typename Body>
+    explicit Later(Body body) : child_(fork()) {
+        if (child_ == 0) {
+            (void)raise(SIGSTOP);
+            run_and_exit(body);
+        }
+        waitpid(child_, nullptr, WUNTRACED);
+    }
+
+    /// As in_child().
+    [[nodiscard]] bool run() const {
+        int status = -1;
+        return child_ > 0 && kill(child_, SIGCONT) == 0 && waitpid(child_, &status, 0) == child_ &&
+               status == 0;
+    }
+
+private:
+    pid_t child_;
+};
+
+/// For a child. Closes every descriptor, opens a file under each low number, and returns whether a
+/// child of its own still has those.
+inline bool keeps_its_files_across_a_fork() {
+    constexpr int numbers = 64;
+    closefrom(3);
+    std::array<struct stat, numbers> before{};
+    for (int fd = 3; fd < numbers; ++fd) {
+        if (memfd_create("own", 0) != fd || fstat(fd, &before[fd]) != 0) {
+            return false;
+        }
+    }
+    return in_child([&] {
+        bool kept = true;
+        for (int fd = 3; fd < numbers; ++fd) {
+            struct stat after {};
+            kept = kept && fstat(fd, &after) == 0 && after.st_ino == before[fd].st_ino;
+        }
+        return kept;
+    });
 }
 
 /// The calling process exits, and its child goes on. The alarm ends it if the test does not.

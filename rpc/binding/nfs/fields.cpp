@@ -69,9 +69,14 @@ void skip_locations(Cursor& cursor) noexcept {
     }
 }
 
-void skip_opaques(Cursor& cursor) noexcept {
-    for (std::uint32_t left = cursor.word(); left > 0 && cursor.ok(); --left) {
+void skip_create_type(Cursor& cursor) noexcept {
+    constexpr std::uint32_t block_device = 3;
+    constexpr std::uint32_t character_device = 4;
+    const std::uint32_t type = cursor.word();
+    if (type == type_link) {
         cursor.skip_opaque();
+    } else if (type == block_device || type == character_device) {
+        cursor.skip(8);
     }
 }
 
@@ -103,6 +108,12 @@ void skip_callback_security(Cursor& cursor) noexcept {
 
 }  // namespace
 
+void skip_opaques(Cursor& cursor) noexcept {
+    for (std::uint32_t left = cursor.word(); left > 0 && cursor.ok(); --left) {
+        cursor.skip_opaque();
+    }
+}
+
 std::uint32_t skip_state_protection(Cursor& cursor) noexcept {
     enum : std::uint32_t { none, machine_credential, secret_state_verifier };
     const std::uint32_t how = cursor.word();
@@ -128,7 +139,24 @@ void skip_field(Cursor& cursor, Field field) noexcept {
         cursor.skip(field.size);
         break;
     case Kind::opaque:
+    case Kind::write_data:
         cursor.skip_opaque();
+        break;
+    case Kind::read_count:
+    case Kind::max_count:
+        cursor.skip(4);
+        break;
+    case Kind::attribute_request:
+        cursor.skip_array(4);
+        break;
+    case Kind::stateids:
+        cursor.skip_array(16);
+        break;
+    case Kind::create_type:
+        skip_create_type(cursor);
+        break;
+    case Kind::state_protection:
+        skip_state_protection(cursor);
         break;
     case Kind::array:
         cursor.skip_array(field.size);
@@ -169,6 +197,15 @@ void skip_field(Cursor& cursor, Field field) noexcept {
         break;
     default:
         cursor.fail();
+    }
+}
+
+void skip_fields(Cursor& cursor, std::span<const Field> fields) noexcept {
+    for (const Field field : fields) {
+        if (field.kind == Kind::end) {
+            return;
+        }
+        skip_field(cursor, field);
     }
 }
 

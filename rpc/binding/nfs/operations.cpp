@@ -138,6 +138,15 @@ constexpr auto operations = [] {
         operation.max_results = static_cast<std::uint16_t>(size);
         table.at(operation.number) = operation;
     }
+    const auto set = [&](Effect effect, std::initializer_list<std::size_t> numbers) {
+        for (const std::size_t number : numbers) {
+            table.at(number).effect = effect;
+        }
+    };
+    set(Effect::none,
+        {3, 5, 9, 10, 13, 15, 16, 17, 19, 22, 23, 24, 25, 26, 27, 30, 31, 32, 33, 37});
+    set(Effect::none, {47, 48, 52, 55, 63, 67, 68, 69, 72, 74});
+    set(Effect::files, {6, 11, 28, 29, 34, 38, 49, 59, 60, 62, 70, 71, 73, 75});
     return table;
 }();
 

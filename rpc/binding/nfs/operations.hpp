@@ -5,7 +5,32 @@
 #include <array>
 #include <cstdint>
 
+#include "rpc/binding/nfs/outline.hpp"
+
 namespace xprtrdma::rpc::nfs {
+
+/// The operations that are told apart by name.
+enum : std::uint32_t {
+    op_access = 3,
+    op_commit = 5,
+    op_getattr = 9,
+    op_open = 18,
+    op_openattr = 19,
+    op_putfh = 22,
+    op_read = 25,
+    op_readlink = 27,
+    op_write = 38,
+    op_create_session = 43,
+    op_layoutget = 50,
+    op_sequence = 53,
+};
+
+/// The last two attributes of a bitmap's first word.
+constexpr std::uint32_t attribute_maxread = 30;
+constexpr std::uint32_t attribute_maxwrite = 31;
+
+/// NF4LNK, the type of a symbolic link.
+constexpr std::uint32_t type_link = 5;
 
 enum class Kind : std::uint8_t {
     end,
@@ -54,6 +79,9 @@ struct Operation {
     std::array<Field, 6> arguments{};
     /// What follows the status.
     std::array<Field, 3> results{};
+
+    /// Whatever its arguments are. Those of OPEN, OPENATTR and LAYOUTGET can make it more.
+    Effect effect = Effect::state;
 
     // Derived from `results`.
     /// With the operation's number and status, but without what its arguments ask for.

@@ -5,18 +5,9 @@
 namespace xprtrdma::rpc::nfs {
 namespace {
 
-enum : std::uint32_t {
-    proc_readlink = 5,
-    proc_read = 6,
-    proc_write = 7,
-    proc_symlink = 10,
-    proc_readdir = 16,
-    proc_readdirplus = 17,
-};
-
 constexpr std::uint16_t status = 4;
 constexpr std::uint16_t handle = 4 + 64;
-constexpr std::uint16_t attributes = 84;
+constexpr std::uint16_t attributes = attributes3_size;
 constexpr std::uint16_t post_op = 4 + attributes;
 constexpr std::uint16_t wcc = 4 + 24 + post_op;
 constexpr std::uint16_t created = status + 4 + handle + post_op + wcc;
@@ -110,7 +101,7 @@ public:
             results += word_after_handle(arguments, 20);
             break;
         default:
-            break;
+            shape.reports_limits = shape.procedure == proc_fsinfo;
         }
         if (arguments.ok()) {
             shape.max_reply = reply_bound(results);

@@ -8,10 +8,6 @@
 namespace xprtrdma::rpc::nfs {
 namespace {
 
-constexpr std::uint32_t proc_compound = 1;
-constexpr std::uint32_t last_minor_version = 2;
-constexpr std::uint32_t op_readlink = 27;
-
 /// One walk through a COMPOUND's arguments.
 class Compound {
 public:
@@ -57,6 +53,7 @@ private:
         }
         results_ += operation->max_results;
         bounded_ = bounded_ && operation->bounded;
+        shape_.reports_limits = shape_.reports_limits || operation->number == op_create_session;
         if (operation->number == op_readlink || (reads_ == 0 && !operation->walkable)) {
             placeable_ = false;
         }
@@ -68,7 +65,12 @@ private:
             take_item();
             break;
         case Kind::create_type:
-            take_create_type();
+            if (Cursor(arguments_).word() == type_link) {
+                arguments_.skip(4);
+                take_item();
+            } else {
+                skip_field(arguments_, field);
+            }
             break;
         case Kind::read_count:
             add_padded(read_count_);
@@ -103,23 +105,15 @@ private:
         arguments_.skip_padded(static_cast<std::uint32_t>(item.length));
     }
 
-    void take_create_type() noexcept {
-        constexpr std::uint32_t block_device = 3;
-        constexpr std::uint32_t character_device = 4;
-        constexpr std::uint32_t link = 5;
-        const std::uint32_t type = arguments_.word();
-        if (type == link) {
-            take_item();
-        } else if (type == block_device || type == character_device) {
-            arguments_.skip(8);
-        }
-    }
-
     void take_attribute_request() noexcept {
         const std::uint32_t words = arguments_.word();
         for (std::uint64_t word = 0; word < words && arguments_.ok(); ++word) {
             results_ += 4;  // A server may echo a bitmap of any length.
-            for (std::uint32_t bits = arguments_.word(); bits != 0 && bounded_; bits &= bits - 1) {
+            const std::uint32_t wanted = arguments_.word();
+            if (word == 0 && wanted >> attribute_maxread != 0) {
+                shape_.reports_limits = true;
+            }
+            for (std::uint32_t bits = wanted; bits != 0 && bounded_; bits &= bits - 1) {
                 const auto bit = static_cast<unsigned>(std::countr_zero(bits));
                 const std::uint32_t size = max_attribute(32 * word + bit);
                 results_ += size;
@@ -156,29 +150,10 @@ public:
     }
 
     bool seek_result(std::uint32_t procedure, Cursor& results) const noexcept override {
-        if (procedure != proc_compound) {
-            return false;
-        }
-        // The COMPOUND's status is that of its last operation, which may fail after a good READ.
-        results.skip(4);
-        results.skip_opaque();
-        for (std::uint32_t left = results.word(); left > 0; --left) {
-            const auto [number, code] = results.words<2>();
-            const Operation* operation = find_operation(number);
-            if (!results.ok() || operation == nullptr || code != status_ok) {
-                return false;
-            }
-            for (const Field field : operation->results) {
-                if (field.kind == Kind::end) {
-                    break;
-                }
-                if (field.kind == Kind::read_data || field.kind == Kind::link_text) {
-                    return true;
-                }
-                skip_field(results, field);
-            }
-        }
-        return false;
+        return procedure == proc_compound && each_result(results, [&](std::uint32_t number) {
+                   results.skip(number == op_read ? 4 : 0);  // eof
+                   return number == op_read || number == op_readlink;
+               });
     }
 };
 
