@@ -1,24 +1,28 @@
 xprtrdma_layer(libnfs AS_ONE USES xprtrdma_rpc SOURCES
     abi.cpp
-    aio_poll.cpp
     api.cpp
     attachment.cpp
+    call_filter.cpp
     channel.cpp
     channel_calls.cpp
     channel_fork.cpp
     channel_hints.cpp
     channel_states.cpp
-    direct_wait.cpp
-    doorbell.cpp
     gss_hooks.cpp
     gss_session.cpp
     hint_hooks.cpp
     import_table.cpp
     loaded.cpp
+    notifier.cpp
+    one_shot_poll.cpp
     pdu.cpp
+    pieces.cpp
     queue_hook.cpp
     read_buffers.cpp
+    record.cpp
     reply_record.cpp
     socket_hooks.cpp
-    waker.cpp
+    tcp_socket.cpp
+    tcp_socket_soft.cpp
+    unstable_writes.cpp
 )

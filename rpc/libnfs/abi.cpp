@@ -2,10 +2,13 @@
 
 #include <malloc.h>
 
+#include <algorithm>
 #include <charconv>
 #include <span>
 #include <vector>
 
+#include "base/bytes.hpp"
+#include "base/fork.hpp"
 #include "rpc/libnfs/import_table.hpp"
 #include "rpc/libnfs/loaded.hpp"
 
@@ -36,30 +39,81 @@ Abi loaded_abi() {
     return abi;
 }
 
-// libnfs has no getter for the port, and the field's place differs between builds. But it is the
-// one int that setting the port changes: in the context itself or, from libnfs 5 on, in the block
-// that the context's second pointer leads to. In libnfs 4 that pointer is null or an allocated
-// string.
-std::uint16_t replace_nfs_port(nfs_context* nfs, std::uint16_t port) {
-    const Loaded& libnfs = Loaded::get();
-    const auto snapshot = [&] {
-        std::vector<int> words;
-        for (void* const block : {static_cast<void*>(nfs), reinterpret_cast<void**>(nfs)[1]}) {
-            const auto* const first = static_cast<const int*>(block);
-            words.insert(words.end(), first, first + malloc_usable_size(block) / sizeof(int));
-        }
-        return words;
-    };
-    const bool known = loaded_abi() != Abi::unknown && libnfs.find<void()>("nfs_parse_url_dir");
-    const std::vector<int> before = known ? snapshot() : std::vector<int>();
-    libnfs.set_port(nfs, "nfsport", port);
-    const std::vector<int> after = known ? snapshot() : std::vector<int>();
-    for (std::size_t i = 0; i < std::min(before.size(), after.size()); ++i) {
-        if (after[i] == port && before[i] != port) {
-            return static_cast<std::uint16_t>(before[i]);
+namespace {
+
+/// Where a setting is, and what it was.
+struct Field {
+    std::uint32_t* place = nullptr;
+    std::uint32_t before = 0;
+};
+
+// libnfs has no getters for these settings, and their places differ between builds. But each is the
+// one word of its block of memory that takes the new value when it is set.
+template <typename Set>
+Field set_and_find(std::initializer_list<void*> blocks, std::uint32_t value, Set set) {
+    std::vector<Field> fields;
+    for (void* const block : blocks) {
+        for (std::uint32_t& word :
+             std::span(static_cast<std::uint32_t*>(block), malloc_usable_size(block) / 4)) {
+            fields.push_back({&word, word});
         }
     }
-    return 0;
+    set();
+    const auto found = std::ranges::find_if(
+        fields, [&](const Field& field) { return *field.place == value && field.before != value; });
+    return found != fields.end() ? *found : Field{};
+}
+
+/// Whether it is known where a context keeps its settings: in itself or, from libnfs 5 on, in the
+/// block that its second pointer leads to. In libnfs 4 that pointer is null or an allocated string.
+bool has_known_settings() {
+    return loaded_abi() != Abi::unknown && Loaded::get().find<void()>("nfs_parse_url_dir");
+}
+
+void* second_pointer(nfs_context* nfs) noexcept {
+    return reinterpret_cast<void**>(nfs)[1];
+}
+
+}  // namespace
+
+std::uint16_t replace_nfs_port(nfs_context* nfs, std::uint16_t port) {
+    const auto set = [&] { Loaded::get().set_port(nfs, "nfsport", port); };
+    if (!has_known_settings()) {
+        set();
+        return 0;
+    }
+    return static_cast<std::uint16_t>(set_and_find({nfs, second_pointer(nfs)}, port, set).before);
+}
+
+int autoreconnect_of(nfs_context* nfs) {
+    if (!has_known_settings()) {
+        return -1;
+    }
+    constexpr int probe = 0x7a7a7a7a;
+    const auto set = Loaded::get().need<void(nfs_context*, int)>("nfs_set_autoreconnect");
+    const Field field = set_and_find({nfs, second_pointer(nfs)}, probe, [&] { set(nfs, probe); });
+    const int count = field.place != nullptr ? static_cast<int>(field.before) : -1;
+    set(nfs, count);
+    return count;
+}
+
+std::uint32_t* next_xid_of(rpc_context* rpc) {
+    const auto set = Loaded::get().find<void(rpc_context*, std::uint32_t)>("rpc_set_next_xid");
+    if (set == nullptr) {
+        return nullptr;
+    }
+    const std::uint32_t probe = random_word();
+    const Field field = set_and_find({rpc}, probe, [&] { set(rpc, probe); });
+    if (field.place != nullptr) {
+        set(rpc, field.before);
+    }
+    return field.place;
+}
+
+std::size_t longest_read() {
+    // libnfs 6 brought that function, and raised its limit on a record from 1 MiB and 4 KiB.
+    static const bool is_recent = Loaded::get().find<void()>("rpc_nfs3_readv_task") != nullptr;
+    return is_recent ? 8 * mib - 4 * kib : mib;
 }
 
 Opaque* read_data_of(void* result, std::uint32_t nfs_version) noexcept {

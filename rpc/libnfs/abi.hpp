@@ -8,6 +8,7 @@
 #include <string_view>
 
 struct nfs_context;
+struct rpc_context;
 
 namespace xprtrdma::libnfs {
 
@@ -29,6 +30,14 @@ Abi loaded_abi();
 /// Sets a context's NFS port, and returns the other one that its URL had named; 0 if there was
 /// none, or if the release is unknown. Throws Error.
 std::uint16_t replace_nfs_port(nfs_context* nfs, std::uint16_t port);
+
+/// How often a context that has lost its connection tries for another; negative if for ever, or if
+/// the release is unknown. Throws Error.
+int autoreconnect_of(nfs_context* nfs);
+/// Where a context keeps the XID of its next call; null if that cannot be found. Throws Error.
+std::uint32_t* next_xid_of(rpc_context* rpc);
+/// The most data that libnfs reads from its socket in one reply. Throws Error.
+std::size_t longest_read();
 
 /// The start of an rpc_pdu, and an rpc_queue, of Abi::async.
 struct QueuedPdu {

@@ -74,8 +74,5 @@ xprtrdma_transport* xprtrdma_nfs_transport(nfs_context* nfs) {
 }
 
 int xprtrdma_nfs_poll(pollfd* waits, nfds_t count, int timeout_ms) {
-    if (DirectWait* const direct = DirectWait::for_poll(waits, count)) {
-        return direct->poll(*waits, timeout_ms);
-    }
-    return poll(waits, count, timeout_ms);
+    return Notifier::poll(waits, count, timeout_ms, Notifier::Waiter::program);
 }

@@ -2,8 +2,6 @@
 
 #include <malloc.h>
 
-#include <random>
-
 #include "rpc/binding/nfs/nfs.hpp"
 #include "rpc/client/expectation.hpp"
 #include "rpc/client/tcp_choice.hpp"
@@ -32,26 +30,38 @@ std::uint64_t key_of(int fd) noexcept {
     return static_cast<std::uint64_t>(fd);
 }
 
-/// The call in a write that begins with its record mark.
-Scatter call_in(const Scatter& bytes) noexcept {
-    const std::size_t start = std::min(mark_size, bytes.length());
-    return bytes.slice(start, bytes.length() - start);
-}
-
-/// Tells libnfs where to connect, and notes the URL's port in the options.
-void set_ports(nfs_context* nfs, rpc::Options& options) {
+/// Tells libnfs where to connect, and notes the URL's port in the options. Returns the port that
+/// libnfs will dial for NFS, or 0 if that is to stay on TCP.
+std::uint16_t set_ports(nfs_context* nfs, rpc::Options& options) {
     const Loaded& libnfs = Loaded::get();
     if (options.mount_port != 0) {
         libnfs.set_port(nfs, "mountport", options.mount_port);
     }
-    if (!options.asks_for_tcp()) {
-        // libnfs then asks portmap for no NFS port, and the port tells its NFS connection from
-        // others.
-        const std::uint16_t url_port = replace_nfs_port(nfs, options.rdma_port());
-        options.url_port = options.url_port != 0 ? options.url_port : url_port;
-    } else if (options.tcp_port() != 0) {
-        libnfs.set_port(nfs, "nfsport", options.tcp_port());
+    if (options.asks_for_tcp()) {
+        if (options.tcp_port() != 0) {
+            libnfs.set_port(nfs, "nfsport", options.tcp_port());
+        }
+        return 0;
     }
+    // libnfs then asks portmap for no NFS port, and the port tells its NFS connection from others.
+    // The URL's port will not do for that, since MOUNT may have it too.
+    const std::uint16_t dialled = options.port != 0 ? options.port : rpc::nfs_rdma_port;
+    const std::uint16_t url_port = replace_nfs_port(nfs, dialled);
+    options.url_port = options.url_port != 0 ? options.url_port : url_port;
+    return dialled;
+}
+
+/// `peer` with the address that mountaddr= gives. Throws Error.
+Address with_mount_address(const Address& peer, const std::string& name) {
+    for (const Address& address : resolve(name, peer.port())) {
+        if (address.family() == peer.family()) {
+            return address;
+        }
+    }
+    throw Error(
+        EAFNOSUPPORT,
+        "cannot use mountaddr=%s: libnfs has a socket for the IP version of %s; leave it out",
+        name.c_str(), peer.host().c_str());
 }
 
 }  // namespace
@@ -59,16 +69,18 @@ void set_ports(nfs_context* nfs, rpc::Options& options) {
 Attachment::Attachment(nfs_context* nfs, rpc::Options options)
     : nfs_(nfs),
       get_timeout_(Loaded::get().need<int(nfs_context*)>("nfs_get_timeout")),
-      channel_(std::move(options)) {
-    rpc_context* const rpc = Loaded::get().context_of(nfs);
-    const auto set_next_xid =
-        Loaded::get().find<void(rpc_context*, std::uint32_t)>("rpc_set_next_xid");
-    after_fork_.emplace([this, rpc, set_next_xid] {
-        channel_.after_fork();
-        // A server would take the child's calls for resends of the parent's, with the same XIDs.
-        if (set_next_xid != nullptr && !channel_.torn()) {
-            set_next_xid(rpc, std::random_device()());
-        }
+      options_(std::move(options)),
+      nfs_port_(set_ports(nfs, options_)),
+      xids_(next_xid_of(Loaded::get().context_of(nfs))) {
+    // Every lost call is handed back, whatever its program, and libnfs decides whether to resend
+    // it.
+    options_.resend = true;
+    if (!options_.may_cache) {
+        Loaded::get().need<void(nfs_context*, int)>("nfs_set_dircache")(nfs, 0);
+    }
+    after_fork_.emplace([this] {
+        const bool idle = channel_.after_fork() && !tcp_.in_use();
+        unusable_in_child_ = !xids_.after_fork() || !idle || unusable_in_child_;
     });
 }
 
@@ -81,9 +93,7 @@ void Attachment::create(nfs_context* nfs, const char* options) {
     if (libnfs.need<int(nfs_context*)>("nfs_get_fd")(nfs) >= 0) {
         throw Error(EISCONN, "cannot attach a context that has connected; attach before the mount");
     }
-    rpc::Options parsed = rpc::parse_options(options);
-    set_ports(nfs, parsed);
-    std::unique_ptr<Attachment> attachment(new Attachment(nfs, std::move(parsed)));
+    std::unique_ptr<Attachment> attachment(new Attachment(nfs, rpc::parse_options(options)));
     note_size(rpc);
     by_context.insert(address_of(rpc), *attachment);
     std::ignore = attachment.release();
@@ -97,7 +107,7 @@ void Attachment::on_free(const void* memory) noexcept {
     const CancelGuard no_cancel;
     attachment->on_close();
     attachment->after_fork_.reset();
-    if (!attachment->channel_.inherited()) {
+    if (!attachment->channel_.inherited() && !attachment->unusable_in_child_) {
         delete attachment;
     }
 }
@@ -114,68 +124,78 @@ Attachment* Attachment::of_peer(const sockaddr* peer) noexcept {
     return by_context.find_below(address_of(peer), context_size);
 }
 
+void Attachment::forget_socket(int fd) noexcept {
+    if (Attachment* const stale = by_socket.take(key_of(fd))) {
+        stale->channel_.leave_socket();
+        stale->fd_ = -1;
+    }
+}
+
 bool Attachment::connect(int fd, Address& peer) {
     channel_.leave_socket();
     // A reconnect keeps the descriptor's number, without closing it.
     if (fd != fd_) {
         by_socket.take(key_of(std::exchange(fd_, -1)));
+        forget_socket(fd);
         by_socket.insert(key_of(fd), *this);
         fd_ = fd;
+        reconnects_ = autoreconnect_of(nfs_);
     }
     if (refusal_) {
         throw Error(refusal_);
     }
-    const rpc::Options& options = channel_.options();
+    check_process();
     host_ = peer.host();
-    unconnected_ = peer.port() == options.rdma_port() && !options.asks_for_tcp();
-    if (!unconnected_) {
-        on_channel_ = false;
-        return false;
-    }
-    const bool opened = !fell_back_ && open_channel(fd);
-    if (!opened) {
-        peer.set_port(options.tcp_port() != 0 ? options.tcp_port() : rpc::nfs_tcp_port);
-    }
+    const bool for_nfs = peer.port() == nfs_port_;
+    unconnected_ = for_nfs;
+    const bool opened = for_nfs && !fell_back_ && open_channel(fd);
     unconnected_ = false;
     on_channel_ = opened;
-    return opened;
+    if (opened) {
+        return true;
+    }
+    if (for_nfs) {
+        peer.set_port(options_.tcp_port() != 0 ? options_.tcp_port() : rpc::nfs_tcp_port);
+    } else if (!options_.mount_address.empty() && nfs_port_ != 0) {
+        peer = with_mount_address(peer, options_.mount_address);
+    }
+    return on_tcp() && tcp_.connect(fd, reconnects_ < 0);
 }
 
 /// False if it has fallen back to TCP instead. Only the first connection can.
 bool Attachment::open_channel(int fd) {
-    check_process();
     try {
-        channel_.open(host_, fd);
+        channel_.open(host_, fd, reconnects_);
     } catch (const Error& error) {
         if (was_on_channel_) {
             throw;
         }
-        if (!rpc::may_fall_back(channel_.options(), error.fault())) {
+        if (!rpc::may_fall_back(options_, error.fault())) {
             throw rpc::without_fallback(error.fault());
         }
         fallback_cause_ = error.fault();
         fell_back_ = true;
-        rpc::note_tcp(channel_.options(), host_, fallback_cause_);
+        rpc::note_tcp(options_, host_, fallback_cause_);
         return false;
     }
     was_on_channel_ = true;
-    limit_transfers();
     return true;
 }
 
-/// The channel lowers the sizes in FSINFO's reply to maxpayload, but it cannot once Kerberos has
-/// signed or encrypted them. The releases that have Kerberos can be told the limit instead.
+/// A call that Kerberos has signed or encrypted whole cannot be divided, so libnfs has to keep to
+/// the transport's limits itself. The releases that have Kerberos can be told them.
 void Attachment::limit_transfers() const {
     if (loaded_abi() != Abi::task) {
         return;
     }
-    const std::size_t max_payload = channel_.options().transport.memory.max_payload;
-    for (const auto& [getter, setter] : {std::pair{"nfs_get_readmax", "nfs_set_readmax"},
-                                         std::pair{"nfs_get_writemax", "nfs_set_writemax"}}) {
+    const rpc::nfs::Limits limits = options_.nfs_limits();
+    for (const auto& [getter, setter, limit] :
+         {std::tuple{"nfs_get_readmax", "nfs_set_readmax", limits.read},
+          std::tuple{"nfs_get_writemax", "nfs_set_writemax", limits.write}}) {
         const auto get = Loaded::get().find<std::size_t(nfs_context*)>(getter);
         const auto set = Loaded::get().find<void(nfs_context*, std::size_t)>(setter);
-        if (get != nullptr && set != nullptr && get(nfs_) > max_payload) {
-            set(nfs_, max_payload);
+        if (get != nullptr && set != nullptr && get(nfs_) > limit) {
+            set(nfs_, limit);
         }
     }
 }
@@ -184,11 +204,13 @@ void Attachment::on_close() noexcept {
     by_socket.take(key_of(std::exchange(fd_, -1)));
     if (on_channel_.exchange(false)) {
         channel_.hang_up();
+    } else if (!unusable_in_child_) {
+        tcp_.on_close();
     }
 }
 
 void Attachment::on_failure() noexcept {
-    channel_.report();
+    report_failure(options_);
     // Unless a version is set, libnfs 6 follows a failed NFSv3 mount with an NFSv4 one. That would
     // fail for the same reason, and 6.0.2 would then free the root file handle twice.
     const auto get = Loaded::get().find<int(nfs_context*)>("nfs_get_version");
@@ -206,23 +228,36 @@ void Attachment::explain_failed_connect() const noexcept {
     }
 }
 
-std::size_t Attachment::send(const Scatter& bytes) {
+ssize_t Attachment::send(const Scatter& bytes) {
     check_process();
-    check_expected(bytes);
-    return channel_.send(bytes, std::chrono::milliseconds(get_timeout_(nfs_)));
+    if (!checked_) {
+        check_first_calls(call_in(bytes));
+    }
+    if (!on_channel_) {
+        return tcp_.send(fd_, bytes);
+    }
+    const std::chrono::milliseconds timeout(get_timeout_(nfs_));
+    return static_cast<ssize_t>(channel_.send(bytes, timeout));
 }
 
 ssize_t Attachment::receive(const Scatter& room) {
     check_process();
-    return channel_.receive(room);
+    if (on_channel_) {
+        return channel_.receive(room);
+    }
+    try {
+        return tcp_.receive(fd_, room);
+    } catch (const Error& error) {
+        // The server would answer in the same way after a reconnect.
+        refusal_ = error.fault().code() == EPROTO ? error.fault() : refusal_;
+        throw;
+    }
 }
 
 // Only the first write on a socket is sure to begin with a call's header. That is enough: if it is
 // an NFS call it is refused, and so is every later connect.
-void Attachment::check_tcp(const Scatter& bytes) {
-    if (on_tcp()) {
-        check_expected(bytes);
-    } else if (CallHeader(call_in(bytes)).program == rpc::nfs::program) {
+void Attachment::refuse_nfs(const Scatter& bytes) {
+    if (CallHeader(call_in(bytes)).program == rpc::nfs::program) {
         refusal_.set(EPROTONOSUPPORT,
                      "refusing NFS over TCP on an attached context: its NFS port was changed after "
                      "xprtrdma_nfs_attach; parse the URL first, and give the RDMA port as port=");
@@ -231,19 +266,29 @@ void Attachment::check_tcp(const Scatter& bytes) {
 }
 
 /// A mount's first calls are short and go one at a time, so each write then is one whole call.
-void Attachment::check_expected(const Scatter& bytes) {
-    if (checked_) {
-        return;
-    }
-    const rpc::Options& options = channel_.options();
+void Attachment::check_first_calls(const Scatter& call) {
     try {
-        checked_ = rpc::check_call(options.expected, call_in(bytes));
+        checked_ = rpc::check_call(options_.expected, call);
     } catch (const Error& error) {
         refusal_ = error.fault();
         throw;
     }
-    if (checked_ && options.asks_for_tcp()) {
-        rpc::note_tcp(options, host_, {});
+    if (checked_ && options_.asks_for_tcp()) {
+        rpc::note_tcp(options_, host_, {});
+    }
+    if (!checked_ || !on_channel_) {
+        return;
+    }
+    const CallHeader header(call);
+    if (!header.plain()) {
+        limit_transfers();
+    }
+    // libnfs 4 and 5 apply autoreconnect only to NFSv3, and would fail every call at the first
+    // loss.
+    if (header.version == 4 && loaded_abi() == Abi::async) {
+        const Loaded& libnfs = Loaded::get();
+        libnfs.need<void(rpc_context*, int)>("rpc_set_autoreconnect")(libnfs.context_of(nfs_),
+                                                                      reconnects_);
     }
 }
 
@@ -254,8 +299,10 @@ void Attachment::require_rdma() const {
 }
 
 void Attachment::check_process() const {
-    if (channel_.torn()) {
-        throw Error(EPERM, "another thread was using this context during fork; mount anew");
+    if (unusable_in_child_) {
+        throw Error(EPERM,
+                    "another thread was using this context during fork, or this libnfs cannot "
+                    "renumber its calls in a child; mount anew");
     }
 }
 

@@ -5,49 +5,21 @@
 #include "base/memlock.hpp"
 
 namespace xprtrdma::libnfs {
-namespace {
 
-/// libnfs refuses to mount a server whose largest READ or WRITE is shorter than this.
-constexpr std::size_t least_payload = 8 * kib;
-
-/// The size of the record that `bytes` begins, with its mark; SIZE_MAX if that is incomplete.
-/// libnfs never divides a call into fragments.
-std::size_t record_size(const Scatter& bytes) noexcept {
-    std::array<std::byte, mark_size> mark{};
-    if (bytes.length() < mark.size()) {
-        return SIZE_MAX;
-    }
-    bytes.slice(0, mark.size()).copy_to(mark.data());
-    return mark.size() + (load32(mark.data()) & ~last_fragment);
-}
-
-rpc::Options suited_to_libnfs(rpc::Options options) {
-    // Every lost call is handed back, whatever its program, and libnfs decides whether to resend
-    // it.
-    options.resend = true;
-    std::size_t& max_payload = options.transport.memory.max_payload;
-    if (max_payload < least_payload) {
-        max_payload = least_payload;
-        Log(options.transport.log)
-            .say(Level::warning, "using maxpayload=8k, the least that libnfs can mount with");
-    }
-    return options;
-}
-
-}  // namespace
-
-Channel::Channel(rpc::Options options) : options_(suited_to_libnfs(std::move(options))) {}
-
-void Channel::report() const noexcept {
-    rpc::last_error().capture();
-    Log(options_.transport.log).say(Level::error, "%s", rpc::last_error().text());
-}
-
-void Channel::open(const std::string& server, int socket) {
+void Channel::open(const std::string& server, int socket, int reconnects) {
     const std::lock_guard lock(mutex_);
     restart_if_inherited();
     if (shut_) {
         throw Error(ESHUTDOWN, "cannot connect: the context has been detached; make a new one");
+    }
+    if (std::exchange(out_of_reconnects_, false)) {
+        throw Error(ECONNRESET,
+                    "cannot reconnect: autoreconnect=%d attempts have failed; leave it out to keep "
+                    "trying",
+                    reconnects);
+    }
+    if (!notifier_) {
+        notifier_.emplace();
     }
     if (!client_ || server != server_) {
         close_transport();
@@ -58,20 +30,19 @@ void Channel::open(const std::string& server, int socket) {
         buffers_.bind(*client_, memlock_limit());
     }
     const CancelGuard no_cancel;
-    if (!doorbell_) {
-        doorbell_.emplace();
-    }
-    doorbell_->watch(client_->fd());
-    doorbell_->replace_socket(socket);
-    // A new connection starts at the edge of a record, in both directions.
     const rpc::Client::Use use(*client_);
+    notifier_->watch(*client_);
+    notifier_->replace_socket(socket);
+    // A new connection starts at the edge of a record, in both directions.
     unfinished_.clear();
     end_replay();
+    reconnects_ = reconnects;
+    count_failures_from_now();
 }
 
 void Channel::leave_socket() noexcept {
-    if (doorbell_) {
-        doorbell_->leave_socket();
+    if (notifier_) {
+        notifier_->leave_socket();
     }
 }
 
@@ -88,7 +59,7 @@ void Channel::hang_up() noexcept {
             retire(list->front());
         }
     }
-    end_of_file_due_ = false;
+    end_of_file_due_ = out_of_reconnects_ = false;
 }
 
 void Channel::shut() noexcept {
@@ -106,8 +77,9 @@ void Channel::shut() noexcept {
 void Channel::close_transport() noexcept {
     const CancelGuard no_cancel;
     open_client_ = nullptr;
-    if (doorbell_) {
-        doorbell_->unwatch();
+    if (notifier_ && notifier_->watching()) {
+        const rpc::Client::Use use(*client_);
+        notifier_->unwatch();
     }
     client_.reset();
     buffers_.unbind();
@@ -119,6 +91,10 @@ void Channel::close_transport() noexcept {
 std::size_t Channel::send(const Scatter& bytes, Duration timeout) {
     const CancelGuard no_cancel;
     const Lock lock(*this);
+    if (out_of_reconnects_) {
+        throw Error(EPIPE, "the connection was lost, and autoreconnect=%d allows no other",
+                    reconnects_);
+    }
     std::size_t taken = 0;
     while (unfinished_.empty()) {
         const Scatter rest = bytes.slice(taken, bytes.length() - taken);
@@ -135,6 +111,7 @@ std::size_t Channel::send(const Scatter& bytes, Duration timeout) {
         taken = send_piecemeal(bytes, timeout);
     }
     submit_queued();
+    notifier_->on_written();
     return taken;
 }
 
@@ -180,35 +157,60 @@ ssize_t Channel::receive(const Scatter& room) noexcept {
     replayed_ += length;
     if (replayed_ == replaying_->record.size()) {
         end_replay();
+        if (ready_.empty() && !end_of_file_due_) {
+            const CancelGuard no_cancel;
+            notifier_->on_replies_read();
+        }
     }
     return static_cast<ssize_t>(length);
 }
 
 /// What receive() returns when there is no reply to read.
 ssize_t Channel::report_no_reply() noexcept {
-    if (end_of_file_due_) {
+    if (end_of_file_due_ || out_of_reconnects_) {
         deliver_end_of_file();
         return 0;
     }
-    doorbell_->rest();
+    notifier_->on_nothing_read(!in_transport_.empty());
     errno = EAGAIN;
     return -1;
 }
 
 void Channel::run_transport() noexcept {
-    const Doorbell::Work work = doorbell_->take_work();
-    if (work == Doorbell::Work::none) {
-        return;
-    }
     if (first_stale_ != never) {
         withdraw_stale(rpc::Client::now());
     }
-    rpc::guarded_cancellable(
-        [&] { work == Doorbell::Work::ready ? client_->process_readable() : client_->process(0); });
+    rpc::guarded_cancellable([this] { notifier_->run_transport(); });
+    if (reconnects_ >= 0) {
+        check_reconnects();
+    }
+}
+
+void Channel::count_failures_from_now() noexcept {
+    const Counters counters = client_->counters(XPRTRDMA_ALL);
+    earlier_failures_ = reconnects_ == 0 ? counters.connections_lost : counters.connect_failures;
+}
+
+// The transport reconnects for ever. A program that has set a limit is told when that is reached,
+// as it would be over TCP, whether or not it has a call to lose.
+void Channel::check_reconnects() noexcept {
+    const Counters counters = client_->counters(XPRTRDMA_ALL);
+    if (reconnects_ > 0 && client_->status(XPRTRDMA_ALL).connected > 0) {
+        return count_failures_from_now();
+    }
+    const std::uint64_t failures =
+        reconnects_ == 0 ? counters.connections_lost : counters.connect_failures;
+    if (failures - earlier_failures_ >= static_cast<unsigned>(std::max(reconnects_, 1))) {
+        out_of_reconnects_ = true;
+        while (!in_transport_.empty()) {
+            recall(in_transport_.front());
+        }
+        notifier_->notify();
+    }
 }
 
 bool Channel::start_replay() noexcept {
-    if (!end_of_file_due_ && client_) {
+    if (!end_of_file_due_ && !out_of_reconnects_ && client_) {
         if (ready_.empty()) {
             run_transport();
         }

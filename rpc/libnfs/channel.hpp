@@ -5,7 +5,7 @@
 #include <mutex>
 #include <unordered_map>
 
-#include "rpc/libnfs/doorbell.hpp"
+#include "rpc/libnfs/notifier.hpp"
 #include "rpc/libnfs/pdu.hpp"
 
 namespace xprtrdma::libnfs {
@@ -22,22 +22,21 @@ namespace xprtrdma::libnfs {
 /// point.
 class Channel : Immovable {
 public:
-    explicit Channel(rpc::Options options);
+    /// Both outlive it.
+    Channel(const rpc::Options& options, CallFilter& filter) : options_(options), filter_(filter) {}
     ~Channel() { shut(); }
 
-    [[nodiscard]] const rpc::Options& options() const noexcept { return options_; }
     /// Call it in a child, as fork() returns. The child's first use makes a connection of its own.
-    void after_fork() noexcept;
+    /// Returns false if another thread was using it. Only hang_up() and shut() work then.
+    bool after_fork() noexcept;
     /// Whether this is a child process that has not yet used it.
     [[nodiscard]] bool inherited() const noexcept { return fork_guard_.inherited(); }
-    /// Whether another thread was using it during a fork. Only hang_up() and shut() work then.
+    /// Whether after_fork() has returned false.
     [[nodiscard]] bool torn() const noexcept { return torn_; }
-    /// Makes the exception being handled this thread's last error, and logs it.
-    void report() const noexcept;
 
     /// Connects, unless it has a transport to this server. Puts a descriptor for libnfs to
-    /// poll in place of `socket`. Throws Error.
-    void open(const std::string& server, int socket);
+    /// poll in place of `socket`. `reconnects` is libnfs's autoreconnect. Throws Error.
+    void open(const std::string& server, int socket, int reconnects);
     /// Null unless it is open.
     [[nodiscard]] rpc::Client* client() const noexcept { return open_client_; }
     /// libnfs has put another socket in the place of ours, and is about to connect that.
@@ -89,6 +88,8 @@ private:
     std::size_t send_piecemeal(const Scatter& bytes, Duration timeout);
     ssize_t report_no_reply() noexcept;
     void run_transport() noexcept;
+    void count_failures_from_now() noexcept;
+    void check_reconnects() noexcept;
     bool start_replay() noexcept;
     void end_replay() noexcept;
     void deliver_end_of_file() noexcept;
@@ -103,6 +104,7 @@ private:
     void complete(Pdu& pdu, const xprtrdma_reply& reply) noexcept;
     void conclude(Pdu& pdu, const xprtrdma_reply& reply);
     void lose(Pdu& pdu) noexcept;
+    void recall(Pdu& pdu) noexcept;
     void fail(Pdu& pdu) noexcept;
 
     // channel_states.cpp: the lists, and the life of a Pdu object.
@@ -118,7 +120,8 @@ private:
     }
     void restart_in_child() noexcept;
 
-    const rpc::Options options_;
+    const rpc::Options& options_;
+    CallFilter& filter_;
     ForkGuard fork_guard_;
     bool torn_ = false;
     std::mutex mutex_;
@@ -145,12 +148,18 @@ private:
     /// A call has been lost, so libnfs will read an end of file once it has read every reply.
     bool end_of_file_due_ = false;
     bool shut_ = false;
+    /// How many attempts to reconnect may fail, or negative for any number. With 0, it is losses
+    /// that count. Those before `earlier_failures_` do not.
+    int reconnects_ = -1;
+    std::uint64_t earlier_failures_ = 0;
+    /// Then libnfs reads only ends of file, and its next connect fails.
+    bool out_of_reconnects_ = false;
     /// The earliest stale_at of the calls that the transport has not sent yet, or an earlier time.
     Time first_stale_ = never;
 
     std::string server_;
     /// None until it is first opened.
-    std::optional<Doorbell> doorbell_;
+    std::optional<Notifier> notifier_;
     rpc::Client::Owner client_;
     /// The same, for those who cannot take the mutex, as a callback of the transport cannot.
     std::atomic<rpc::Client*> open_client_ = nullptr;

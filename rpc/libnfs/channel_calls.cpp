@@ -39,13 +39,18 @@ void Channel::accept(const Scatter& message, Duration timeout) {
     pdu.stale_at = after(now, timeout);
     apply(pdu, PduEvent::write);
     try {
+        if (!client_ && !shut_) {
+            // A child could not make a transport. libnfs writes the call again once it has one.
+            lose(pdu);
+            return retire(pdu);
+        }
         gss_.start(header, message, pdu.gss);
         if (client_) {
             pdu.history = {.deadline = client_->soft_deadline()};
-            pdu.take_call(message, *client_);
+            pdu.take_call(message, filter_, header.numbered() && gss_.can_sign(), *client_);
         }
     } catch (...) {
-        report();
+        report_failure(options_);
         fail(pdu);
     }
 }
@@ -95,16 +100,15 @@ bool Channel::submit(Pdu& pdu, Time now) noexcept {
         if (!client_) {
             throw Error(ESHUTDOWN, "cannot make a call: the context has been detached");
         }
+        // The call may have been admitted before a fork.
+        filter_.check_owner(pdu.header.xid, pdu.admitted);
         if (must_wait(pdu)) {
             return false;
         }
         if (const std::size_t length = pdu.buffer_needed(); length > 0) {
             buffers_.take(pdu.buffer, length);
         }
-        if (pdu.header.numbered()) {
-            pdu.renumber(gss_, *client_);
-        }
-        xprtrdma_call call = pdu.call();
+        xprtrdma_call call = pdu.call(gss_, *client_);
         call.flags = XPRTRDMA_MORE;
         call.context = &pdu;
         call.done = [](void* context, const xprtrdma_reply* reply) {
@@ -121,7 +125,7 @@ bool Channel::submit(Pdu& pdu, Time now) noexcept {
         apply(pdu, PduEvent::submit);
         first_stale_ = std::min(first_stale_, pdu.stale_at);
     } catch (...) {
-        report();
+        report_failure(options_);
         fail(pdu);
     }
     return true;
@@ -143,9 +147,7 @@ void Channel::withdraw_stale(Time now) noexcept {
         if (now < pdu.stale_at) {
             first_stale_ = std::min(first_stale_, pdu.stale_at);
         } else {
-            // The state changes first, so that complete() ignores the cancellation.
-            lose(pdu);
-            client_->cancel(pdu.header.xid);
+            recall(pdu);
         }
     }
 }
@@ -158,7 +160,7 @@ void Channel::complete(Pdu& pdu, const xprtrdma_reply& reply) noexcept {
     try {
         conclude(pdu, reply);
     } catch (...) {
-        report();
+        report_failure(options_);
         fail(pdu);
     }
 }
@@ -169,8 +171,11 @@ void Channel::conclude(Pdu& pdu, const xprtrdma_reply& reply) {
             const Bytes message(static_cast<const std::byte*>(reply.message), reply.length);
             gss_.note_window(message.subspan(reply.results));
         }
-        pdu.take_reply(reply, *client_);
-        apply(pdu, PduEvent::reply);
+        if (pdu.take_reply(reply, filter_, *client_)) {
+            return apply(pdu, PduEvent::reply);
+        }
+        pdu.history = {.deadline = client_->soft_deadline()};
+        apply(pdu, PduEvent::advance);
         return;
     }
     if (pdu.pending.handed_back() && client_) {
@@ -185,11 +190,20 @@ void Channel::conclude(Pdu& pdu, const xprtrdma_reply& reply) {
 void Channel::lose(Pdu& pdu) noexcept {
     apply(pdu, PduEvent::lose);
     end_of_file_due_ = true;
-    doorbell_->ring();
+    notifier_->notify();
 }
 
+/// Takes a call back from the transport, which passes the fence, and counts it as lost.
+void Channel::recall(Pdu& pdu) noexcept {
+    const std::uint32_t xid = pdu.sent_xid();
+    // The state changes first, so that complete() ignores the cancellation.
+    lose(pdu);
+    client_->cancel(xid);
+}
+
+/// Fails the call with this thread's last error.
 void Channel::fail(Pdu& pdu) noexcept {
-    pdu.take_failure();
+    pdu.take_failure(rpc::last_error().code());
     apply(pdu, PduEvent::reply);
 }
 

@@ -4,30 +4,32 @@
 
 namespace xprtrdma::libnfs {
 
-void Channel::after_fork() noexcept {
+bool Channel::after_fork() noexcept {
     torn_ = torn_ || !std::unique_lock(mutex_, std::try_to_lock).owns_lock();
-    if (doorbell_) {
-        rpc::guarded([this] { doorbell_->after_fork(torn_); });
+    if (notifier_) {
+        notifier_->after_fork();
     }
+    return !torn_;
 }
 
 void Channel::restart_in_child() noexcept {
-    if (!doorbell_) {
+    if (!notifier_) {
         return;  // It has never been open.
     }
     try {
         if (client_ && !shut_) {
             client_->connect_anew_if_inherited();
-            doorbell_->watch(client_->fd());
+            notifier_->watch(*client_);
         }
     } catch (...) {
-        report();
+        report_failure(options_);
     }
+    earlier_failures_ = 0;
     // The replies to these go to the parent.
     while (!in_transport_.empty()) {
         lose(in_transport_.front());
     }
-    if (doorbell_->watching()) {
+    if (notifier_->watching()) {
         buffers_.abandon_spares();
     } else {
         // The application may still have a pointer to the client. libnfs's next connect makes

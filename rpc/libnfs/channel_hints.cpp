@@ -53,9 +53,7 @@ void Channel::recall_loans() noexcept {
     for (auto next = in_transport_.begin(); next != in_transport_.end();) {
         Pdu& pdu = *next++;
         if (pdu.hint.state == Hint::State::lending) {
-            // The state changes first, so that complete() ignores the cancellation.
-            lose(pdu);
-            client_->cancel(pdu.header.xid);
+            recall(pdu);
         }
     }
 }

@@ -29,11 +29,14 @@ void Channel::apply(Pdu& pdu, PduEvent event) noexcept {
     if (to == &parked_) {
         pdu.parked_at = rpc::Client::now();
     } else if (to == &ready_) {
-        doorbell_->ring();
+        notifier_->notify();
     }
-    // These states are past the fence and have no reply, so they need no READ buffer.
-    if (next == PduState::free || next == PduState::queued || next == PduState::lost) {
+    // These states are past the fence and have no reply, so they need no READ buffer, except
+    // between the pieces of a call.
+    if (next == PduState::free || next == PduState::lost ||
+        (next == PduState::queued && event != PduEvent::advance)) {
         buffers_.give_back(pdu.buffer);
+        pdu.start_again();
     }
 }
 
@@ -78,7 +81,7 @@ void Channel::withdraw(Pdu& pdu) noexcept {
     // The state changes first, so that complete() ignores the cancellation.
     apply(pdu, PduEvent::withdraw);
     if (cancel) {
-        client_->cancel(pdu.header.xid);
+        client_->cancel(pdu.sent_xid());
     }
 }
 
@@ -94,7 +97,7 @@ void Channel::retire(Pdu& pdu) noexcept {
     }
     if (!pdu.buffer.empty() && !queued_.empty()) {
         // A READ may be waiting for this buffer. It is submitted when libnfs next reads.
-        doorbell_->ring();
+        notifier_->notify();
     }
     pdu.clear();
     apply(pdu, PduEvent::release);

@@ -169,7 +169,7 @@ void GssSession::spend(const GssCall& call) noexcept {
 }
 
 std::size_t GssSession::renumber(const CallHeader& header, const Scatter& message, GssCall& call) {
-    if (acceptable(call.sequence)) {
+    if (acceptable(call.sequence) && !call.outdated) {
         return 0;
     }
     const std::lock_guard guard(mutex_);
@@ -213,10 +213,7 @@ void GssSession::sign(const CallHeader& header, const Scatter& message, GssCall&
     call.message.assign(1, as_iovec(out));
     if (header.plain()) {
         const std::size_t at = layout.arguments_at;
-        message.slice(at, message.length() - at).each([&](Bytes piece) {
-            call.message.push_back(as_iovec(piece));
-            return true;
-        });
+        message.slice(at, message.length() - at).append_to(call.message);
     }
 }
 

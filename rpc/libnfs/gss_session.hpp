@@ -5,18 +5,17 @@
 #include <vector>
 
 #include "base/immovable.hpp"
-#include "rpc/binding/call_header.hpp"
 #include "rpc/libnfs/gss_api.hpp"
+#include "rpc/libnfs/record.hpp"
 
 namespace xprtrdma::libnfs {
-
-using rpc::CallHeader;
-using rpc::Protection;
 
 /// What a GssSession keeps for one call.
 struct GssCall {
     /// The sequence number of the latest try.
     std::uint32_t sequence = 0;
+    /// Whether the arguments have been changed since libnfs signed them.
+    bool outdated = false;
     /// Under privacy, the sequence number and arguments as they were before libnfs encrypted them.
     std::vector<std::byte> plaintext;
     /// The call, signed with `sequence`; empty while libnfs's own message is the one to send.
@@ -42,6 +41,11 @@ public:
     void start(const CallHeader& header, const Scatter& message, GssCall& call);
     /// Whether the next call's arguments and results will be bare XDR.
     [[nodiscard]] bool plain() const noexcept { return plain_; }
+    /// Whether renumber() can sign a call.
+    [[nodiscard]] bool can_sign() {
+        const std::lock_guard guard(mutex_);
+        return context_ != nullptr;
+    }
     /// Takes the server's window from the results of a control call.
     void note_window(Bytes results) noexcept;
     /// Whether one more call could make the server drop the unanswered call `oldest`, by

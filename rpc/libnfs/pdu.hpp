@@ -4,9 +4,10 @@
 #include <vector>
 
 #include "base/list.hpp"
-#include "rpc/client/client.hpp"
+#include "rpc/libnfs/call_filter.hpp"
 #include "rpc/libnfs/gss_session.hpp"
 #include "rpc/libnfs/pdu_state.hpp"
+#include "rpc/libnfs/pieces.hpp"
 #include "rpc/libnfs/read_buffers.hpp"
 #include "rpc/libnfs/reply_record.hpp"
 
@@ -49,20 +50,24 @@ class Pdu : public Linked, Immovable {
 public:
     explicit Pdu(Channel& owner) noexcept : channel(owner) {}
 
-    /// Takes the message, and chooses where a READ's data goes. Throws Error.
-    void take_call(const Scatter& message, rpc::Client& client);
+    /// Takes the message if the filter admits it, and chooses where a READ's data goes. `can_sign`
+    /// says whether a Kerberos call could be signed again. Throws Error.
+    void take_call(const Scatter& message, CallFilter& filter, bool can_sign, rpc::Client& client);
     /// How long a READ buffer the call still needs before it can be submitted; 0 for none.
     [[nodiscard]] std::size_t buffer_needed() const noexcept {
         return buffer.empty() ? buffer_length_ : 0;
     }
-    /// Gives the next try a sequence number that the server will accept. Throws Error.
-    void renumber(GssSession& session, rpc::Client& client);
-    /// The message and the destination, for the transport.
-    [[nodiscard]] xprtrdma_call call() noexcept;
+    /// The next try's message and destination, for the transport, with a Kerberos sequence number
+    /// that the server will accept. Throws Error.
+    [[nodiscard]] xprtrdma_call call(GssSession& session, rpc::Client& client);
+    /// The XID by which the transport knows that try.
+    [[nodiscard]] std::uint32_t sent_xid() const noexcept { return pieces_.xid(header.xid); }
+    /// What the pieces so far have read is no longer kept.
+    void start_again() noexcept { pieces_.rewind(); }
 
-    /// Throws std::bad_alloc.
-    void take_reply(const xprtrdma_reply& reply, rpc::Client& client);
-    void take_failure() noexcept;
+    /// Returns false if the reply was to one piece, and the next is to be submitted. Throws Error.
+    bool take_reply(const xprtrdma_reply& reply, CallFilter& filter, rpc::Client& client);
+    void take_failure(int code) noexcept;
     /// The data that was left out of the record, for Hint::Delivery::pointer.
     [[nodiscard]] MutableBytes withheld() const noexcept { return withheld_; }
 
@@ -75,6 +80,7 @@ public:
     CallHeader header;
     Hint hint;
     GssCall gss;
+    AdmittedCall admitted;
     ReadBuffers::Lease buffer;
     ReplyRecord record;
 
@@ -91,6 +97,8 @@ public:
     Time parked_at;
 
 private:
+    void admit(const Scatter& message, CallFilter& filter, bool can_sign);
+    [[nodiscard]] bool in_pieces() const noexcept { return divisible_ && pieces_.partial(); }
     void copy_call(const Scatter& message, rpc::Client& client);
 
     std::vector<iovec> message_;
@@ -100,6 +108,10 @@ private:
     std::size_t buffer_length_ = 0;
     iovec buffer_part_{};
     MutableBytes withheld_;
+
+    bool divisible_ = false;
+    Pieces pieces_;
+    std::vector<iovec> rest_of_destination_;
 };
 
 }  // namespace xprtrdma::libnfs

@@ -11,7 +11,7 @@ enum class PduState : std::uint8_t {
     free,
     /// libnfs has the call, and the channel has nothing to do for it.
     idle,
-    /// It waits for room in the transport, or for a READ buffer.
+    /// It, or its next piece, waits for room in the transport or for a READ buffer.
     queued,
     /// The transport has it.
     submitted,
@@ -38,6 +38,8 @@ enum class PduEvent : std::uint8_t {
     submit,
     /// The server's reply has come, or the channel has made one that reports a failure.
     reply,
+    /// The server has answered one piece of it, and there is another.
+    advance,
     /// The transport hands it back, or it is still unsent when libnfs's timeout passes.
     lose,
     /// libnfs reads an end of file, and will resend the calls that it still wants.
@@ -73,11 +75,13 @@ inline constexpr auto pdu_transitions = [] {
         {queued,    end_of_file, lost},
         {queued,    withdraw,    idle},
         {submitted, reply,       ready},
+        {submitted, advance,     queued},
         {submitted, lose,        lost},
         {submitted, end_of_file, orphaned},
         {submitted, withdraw,    idle},
         {orphaned,  write,       submitted},
         {orphaned,  reply,       held},
+        {orphaned,  advance,     lost},
         {orphaned,  lose,        lost},
         {orphaned,  withdraw,    idle},
         {lost,      write,       queued},

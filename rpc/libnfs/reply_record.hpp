@@ -1,19 +1,11 @@
 #pragma once
 
-#include <array>
 #include <vector>
 
-#include "rpc/binding/call_header.hpp"
+#include "rpc/libnfs/record.hpp"
 #include "xprtrdma/xprtrdma.h"
 
 namespace xprtrdma::libnfs {
-
-using rpc::CallHeader;
-using rpc::Protection;
-
-/// The record mark of RPC over a byte stream (RFC 5531 §11).
-constexpr std::size_t mark_size = 4;
-constexpr std::uint32_t last_fragment = 0x80000000;
 
 /// An array is reused for the next call only up to this size, so that a burst of large calls does
 /// not leave its memory behind.
@@ -29,12 +21,15 @@ inline void free_if_large(std::vector<std::byte>& bytes) noexcept {
 /// the server placed it, and is joined to the rest only as libnfs reads.
 class ReplyRecord {
 public:
-    /// `data` is what was placed. If it is empty although the reply says that bytes were, the
-    /// record shows a READ of no bytes. Throws std::bad_alloc.
-    void assign(const CallHeader& call, const xprtrdma_reply& reply, const Scatter& data,
-                std::size_t max_payload);
-    /// Makes up the reply of a server that had an I/O error.
-    void assign_failure(const CallHeader& call) noexcept;
+    /// The record shows `data` as what a READ has read, however much the reply says was placed.
+    /// Throws std::bad_alloc.
+    void assign(const CallHeader& call, const xprtrdma_reply& reply, const Scatter& data);
+    /// Changes a word that comes before any data. `at` counts from the start of the reply.
+    void set_word(std::size_t at, std::uint32_t word) noexcept {
+        store32(&bytes_[mark_size + at], word);
+    }
+    /// Makes it the failure_record() of this errno.
+    void assign_failure(const CallHeader& call, int code) noexcept;
     /// The data's memory is the application's again. From now on read() skips those bytes.
     void drop_data() noexcept { data_ = {}; }
     void clear() noexcept;
@@ -45,10 +40,6 @@ public:
     std::size_t read(std::size_t offset, const Scatter& room) const noexcept;
 
 private:
-    static constexpr std::uint32_t failure_size = 60;
-
-    void limit_transfers(std::size_t results, std::size_t max_payload) noexcept;
-
     /// The record is bytes_, with data_length_ bytes of data put in at data_at_.
     MutableBytes bytes_;
     std::size_t data_at_ = 0;
@@ -57,7 +48,7 @@ private:
 
     /// bytes_ is one of these two. Reporting a failure must not need memory.
     std::vector<std::byte> reply_;
-    std::array<std::byte, failure_size> failure_{};
+    FailureRecord failure_{};
 };
 
 }  // namespace xprtrdma::libnfs

@@ -37,10 +37,10 @@ ssize_t transmit(int fd, const iovec* parts, int count, Real original) {
         return original();
     }
     return as_system_call(*attachment, [&] {
-        if (attachment->on_channel()) {
-            return static_cast<ssize_t>(attachment->send(scatter(parts, count)));
+        if (attachment->on_channel() || attachment->on_tcp()) {
+            return attachment->send(scatter(parts, count));
         }
-        attachment->check_tcp(scatter(parts, count));
+        attachment->refuse_nfs(scatter(parts, count));
         return original();
     });
 }
@@ -52,7 +52,7 @@ ssize_t receive(int fd, const iovec* parts, int count, Real original) {
     if (attachment == nullptr) {
         return original();
     }
-    if (!attachment->on_channel()) {
+    if (!attachment->on_channel() && !attachment->on_tcp()) {
         // libnfs 6 reads on after a failed connect, and an error here would replace the real one.
         errno = EAGAIN;
         return attachment->unconnected() ? -1 : original();
@@ -91,9 +91,7 @@ int on_poll(pollfd* waits, nfds_t count, int timeout_ms) {
         }
     };
     const auto sleep = [&] {
-        DirectWait* const direct = DirectWait::for_poll(waits, count);
-        return direct != nullptr ? direct->poll(*waits, timeout_ms)
-                                 : ::poll(waits, count, timeout_ms);
+        return Notifier::poll(waits, count, timeout_ms, Notifier::Waiter::libnfs);
     };
     return undo_if_unwound(sleep, fence);
 }
@@ -101,6 +99,7 @@ int on_poll(pollfd* waits, nfds_t count, int timeout_ms) {
 int on_connect(int fd, const sockaddr* peer, socklen_t size) {
     Attachment* const attachment = Attachment::of_peer(peer);
     if (attachment == nullptr) {
+        Attachment::forget_socket(fd);
         return ::connect(fd, peer, size);
     }
     Address address(peer);
@@ -123,7 +122,7 @@ const char* on_strerror(int code) {
 
 int on_getsockopt(int fd, int level, int name, void* value, socklen_t* size) {
     const Attachment* attachment = Attachment::of_socket(fd);
-    if (attachment == nullptr || !attachment->on_channel() || level != SOL_SOCKET ||
+    if (attachment == nullptr || !attachment->replaced() || level != SOL_SOCKET ||
         (name != SO_ERROR && name != SO_TYPE)) {
         return ::getsockopt(fd, level, name, value, size);
     }

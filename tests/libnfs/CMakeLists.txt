@@ -5,7 +5,8 @@ set(python_settings TOOLS_DIR=${CMAKE_RUNTIME_OUTPUT_DIRECTORY} LAB=${XPRTRDMA_L
 
 xprtrdma_test(libnfs.launcher native COMMAND ${python} test_launcher ENVIRONMENT ${python_settings})
 
-xprtrdma_suite(libnfs_parts SOURCES pdu_state_test.cpp read_buffers_test.cpp)
+xprtrdma_suite(libnfs_parts SOURCES pdu_state_test.cpp read_buffers_test.cpp
+    unstable_writes_test.cpp)
 xprtrdma_test(libnfs.parts native COMMAND test_libnfs_parts)
 
 add_library(later_poll MODULE later_poll.c)
@@ -38,8 +39,9 @@ xprtrdma_test(libnfs.kerberos guest COMMAND test_libnfs_stand_in --run_test=kerb
 
 # The rest needs the lab, whose tests run in the release build.
 foreach(version 4 5 6)
-    xprtrdma_suite(libnfs${version} SOURCES interop_test.cpp faults_test.cpp memory_test.cpp
-        options_test.cpp poll_test.cpp process_test.cpp threads_test.cpp)
+    xprtrdma_suite(libnfs${version} SOURCES interop_test.cpp durability_test.cpp
+        faults_test.cpp lengths_test.cpp loops_test.cpp memory_test.cpp options_test.cpp tcp_test.cpp
+        poll_test.cpp process_test.cpp threads_test.cpp)
     add_executable(libnfs${version}_rate rate.cpp)
     target_include_directories(libnfs${version}_rate PRIVATE ${PROJECT_SOURCE_DIR})
     target_link_libraries(libnfs${version}_rate PRIVATE xprtrdma)
@@ -111,9 +113,11 @@ foreach(version 4 5 6)
     libnfs_test(cost ${version} iwarp frwr ${python} test_cost.Libnfs${version})
 endforeach()
 libnfs_test(linked 4 rxe fmr $<TARGET_FILE:test_libnfs4> --run_test=interop:faults)
-libnfs_test(linked 6 rxe frwr ${direct} $<TARGET_FILE:test_libnfs6> --run_test=interop:faults)
+libnfs_test(linked 6 rxe frwr ${direct} $<TARGET_FILE:test_libnfs6>
+    --run_test=interop:faults:lengths/a_call_*)
 libnfs_test(linked 6 rxe prereg $<TARGET_FILE:test_libnfs6> --run_test=interop:faults)
-libnfs_test(process 4 rxe frwr $<TARGET_FILE:test_libnfs4> --run_test=forking:cancelling:as_root)
+libnfs_test(process 4 rxe frwr $<TARGET_FILE:test_libnfs4> 
+    --run_test=forking:cancelling:as_root:loops/each_*)
 libnfs_test(process 6 siw fmr $<TARGET_FILE:test_libnfs6> --run_test=forking:as_root)
 # Only libnfs 6 lends the application's own buffer to a READ, or cancels one.
 libnfs_test(linked 6 rxe fmr $<TARGET_FILE:test_libnfs6> --run_test=faults/a_late_*)
@@ -124,7 +128,7 @@ set(suite $<TARGET_FILE:test_libnfs5>)
 libnfs_test(threads 5 iwarp frwr ${suite} --run_test=service_thread)
 libnfs_test(linked 5 rxe frwr ${suite} --run_test=interop/odd_*,large_*)
 libnfs_test(symbolic 5 iwarp frwr env LD_LIBRARY_PATH=${prefix_5}/symbolic XPRTRDMA_TEST_HINTS=no
-    ${suite} --run_test=interop/odd_*,large_*:service_thread)
+    ${suite} --run_test=interop/odd_*,large_*:lengths:service_thread)
 libnfs_test(unknown 5 iwarp frwr env LD_LIBRARY_PATH=${prefix_5}/unknown XPRTRDMA_TEST_HINTS=no
     ${suite} --run_test=interop/large_*)
 libnfs_test(programs 4 iwarp frwr ${python} test_programs)

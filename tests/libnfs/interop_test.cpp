@@ -279,23 +279,6 @@ BOOST_AUTO_TEST_CASE(a_thread_stands_in_where_aio_is_refused) {
     }
 }
 
-BOOST_AUTO_TEST_CASE(a_maxpayload_that_libnfs_cannot_mount_with_is_raised) {
-    OverRdma nfs("maxpayload=4k");
-    BOOST_CHECK_EQUAL(nfs.status().max_payload, 8192U);
-    BOOST_CHECK(round_trip(nfs, 20001));
-}
-
-BOOST_AUTO_TEST_CASE(libnfs_keeps_to_a_small_maxpayload) {
-    OverRdma nfs("maxpayload=64k");
-    BOOST_CHECK_EQUAL(nfs_get_readmax(nfs), 65536);
-    BOOST_CHECK_EQUAL(nfs_get_writemax(nfs), 65536);
-    BOOST_CHECK(round_trip(nfs));
-    if (speaks_nfs4) {
-        OverRdma four("", 4);
-        BOOST_CHECK(round_trip(four, 3 * mib));
-    }
-}
-
 BOOST_AUTO_TEST_CASE(a_destroyed_context_leaves_nothing_behind) {
     OverRdma{}.destroy();
     const std::ptrdiff_t descriptors = entries("/proc/self/fd");

@@ -76,7 +76,10 @@ BOOST_AUTO_TEST_CASE(every_service_moves_data_and_only_krb5_places_it) {
     for (const Service service : services) {
         GssClient client(service, "addr=192.0.2.1");
         const std::string data = random_text(initial.size());
-        BOOST_CHECK_EQUAL(last(client.call(4, 1, write(data))).word(), data.size());
+        Xdr written = last(client.call(4, 1, write(data)));
+        BOOST_CHECK_EQUAL(written.word(), data.size());
+        // It asked for UNSTABLE4, and the server has checked the signature of a FILE_SYNC4.
+        BOOST_CHECK_EQUAL(written.word(), 2);
         BOOST_CHECK(stored() == data);
         BOOST_CHECK(data_of(client.call(4, 1, read(200000))) == data);
         BOOST_CHECK_EQUAL(client.counter("placed_bytes"), service == krb5 ? data.size() : 0);
@@ -132,15 +135,26 @@ BOOST_AUTO_TEST_CASE(maxpayload_changes_no_byte_that_is_signed) {
     constexpr std::uint32_t fsinfo3 = 19;
     for (const Service service : services) {
         GssClient client(service, "addr=192.0.2.1,maxpayload=64k");
-        BOOST_CHECK_EQUAL(client.libnfs.readmax(client.nfs), 65536);
-        BOOST_CHECK_EQUAL(client.libnfs.writemax(client.nfs), 65536);
         const std::string handle = last(client.call(4, 1, compound(op_getfh))).opaque();
+        // Only under krb5 can a call be divided.
+        BOOST_CHECK_EQUAL(client.libnfs.readmax(client.nfs), service == krb5 ? 1 << 20 : 65536);
+        BOOST_CHECK_EQUAL(client.libnfs.writemax(client.nfs), service == krb5 ? 1 << 20 : 65536);
         Xdr info = client.call(3, fsinfo3, Xdr().put_opaque(handle));
         BOOST_REQUIRE_EQUAL(info.word(), 0);
         info.take(info.word() != 0 ? 84 : 0);
-        BOOST_CHECK_EQUAL(info.word(), service == krb5 ? 65536 : 1 << 20);
-        BOOST_CHECK(data_of(client.call(4, 1, read(70000))) ==
-                    initial.substr(0, service == krb5 ? 65536 : 70000));
+        BOOST_CHECK_EQUAL(info.word(), 1 << 20);
+        BOOST_CHECK(data_of(client.call(4, 1, read(70000))) == initial.substr(0, 70000));
+    }
+}
+
+BOOST_AUTO_TEST_CASE(ro_sees_a_write_under_every_service) {
+    for (const Service service : services) {
+        GssClient client(service, "addr=192.0.2.1,ro");
+        client.start(4, 1, write("changed"));
+        client.next_reply();
+        BOOST_CHECK_MESSAGE(std::strstr(xprtrdma_last_error(), "say ro") != nullptr,
+                            xprtrdma_last_error());
+        BOOST_CHECK(data_of(client.call(4, 1, read(10))) == initial.substr(0, 10));
     }
 }
 

@@ -8,6 +8,7 @@
 
 #include <boost/test/unit_test.hpp>
 #include <chrono>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -71,6 +72,8 @@ public:
     explicit Context(int version = 3) : version_(version) {
         parse("version=" + std::to_string(version) + "&mountport=" + setting("MOUNT_PORT") +
               "&nfsport=" + setting("NFS_PORT") + "&auto-traverse-mounts=0&dircache=0");
+        // A server takes a second NFSv4 client of the same name for a restart of the first.
+        nfs4_set_client_name(nfs_, fresh_name().c_str());
     }
     Context(const Context&) = delete;
     ~Context() { destroy(); }
@@ -81,12 +84,14 @@ public:
         BOOST_REQUIRE(url != nullptr);
         nfs_destroy_url(url);
     }
+    /// Unless `more` names a port, TCP uses the URL's.
     int attach(const std::string& more = "") {
         const std::string options = setting("OPTIONS") + ",addr=" + setting("SERVER") + ',' + more;
         return xprtrdma_nfs_attach(nfs_, options.c_str());
     }
     int mount(const std::string& below = "") {
-        const std::string path = setting(version_ == 3 ? "EXPORT" : "V4_PATH") + below;
+        std::string path = setting(version_ == 3 ? "EXPORT" : "V4_PATH");
+        path += path.ends_with('/') && !below.empty() ? below.substr(1) : below;
         return nfs_mount(nfs_, setting("TCP_HOST").c_str(), path.c_str());
     }
     /// The file is closed with the context.
@@ -188,7 +193,8 @@ inline bool holds(nfs_context* nfs, nfsfh* file, const Data& data) {
     Data read(data.size() + 1);
     std::size_t length = 0;
     for (int count = 1; count > 0; length += count) {
-        count = read_at(nfs, file, std::span(read).subspan(length), length);
+        const std::size_t most = std::min(mib, read.size() - length);
+        count = read_at(nfs, file, std::span(read).subspan(length, most), length);
         if (count < 0) {
             throw std::runtime_error("a read failed with " + std::to_string(count));
         }

@@ -1,29 +1,15 @@
 // Attaching with the options that choose TCP or connect late, and with pasted mount options.
 
 #include <netinet/in.h>
+#include <sys/stat.h>
 
-#include "base/descriptor.hpp"
+#include "tests/libnfs/dead_port.hpp"
 #include "tests/libnfs/mount.hpp"
+#include "tests/libnfs/relay.hpp"
 
 using namespace test;
 
 namespace {
-
-/// A loopback port on which nothing answers: it refuses, or if `listening` stays silent.
-struct DeadPort {
-    explicit DeadPort(bool listening = false) {
-        sockaddr_in address{AF_INET, 0, {htonl(INADDR_LOOPBACK)}, {}};
-        socklen_t size = sizeof address;
-        auto* const generic = reinterpret_cast<sockaddr*>(&address);
-        BOOST_REQUIRE(bind(held.get(), generic, size) == 0 &&
-                      getsockname(held.get(), generic, &size) == 0 &&
-                      (!listening || listen(held.get(), 4) == 0));
-        option = "addr=127.0.0.1:" + std::to_string(ntohs(address.sin_port));
-    }
-
-    xprtrdma::Descriptor held{socket(AF_INET, SOCK_STREAM, 0)};
-    std::string option;
-};
 
 void check_on_tcp(Context& nfs, const char* why) {
     BOOST_REQUIRE_MESSAGE(nfs.mount() == 0, nfs_get_error(nfs));
@@ -87,6 +73,113 @@ BOOST_AUTO_TEST_CASE(a_pasted_line_works_unless_the_program_contradicts_it) {
             BOOST_CHECK_LT(nfs.mount(), 0);
             BOOST_CHECK_MESSAGE(has(xprtrdma_last_error(), error), xprtrdma_last_error());
         }
+    }
+}
+
+BOOST_AUTO_TEST_CASE(ro_refuses_every_change_on_rdma_and_on_tcp) {
+    const DeadPort dead;
+    OverTcp owner;
+    const Data data = noise(5000);
+    owner.file_of(data);
+    const std::string name = owner.scratch.back();
+    const std::string other = fresh_name();
+    const char* const old = name.c_str();
+    const char* const fresh = other.c_str();
+    for (const int version : versions()) {
+        for (const std::string& way :
+             {std::string("rdma"), std::string("proto=tcp"), "fallback=tcp," + dead.option}) {
+            BOOST_TEST_INFO_SCOPE(way << " in version " << version);
+            Context nfs(version);
+            BOOST_REQUIRE(nfs.attach("ro," + way) == 0 && nfs.mount() == 0);
+            nfsfh* file = nullptr;
+            // libnfs 6 turns any such error of an NFSv3 open into ERANGE.
+            const int of_open = libnfs6 && version == 3 ? -ERANGE : -EROFS;
+            BOOST_CHECK_EQUAL(nfs_open2(nfs, fresh, O_WRONLY | O_CREAT, 0644, &file), of_open);
+            BOOST_CHECK_EQUAL(nfs_open2(nfs, old, O_WRONLY | O_TRUNC, 0, &file), of_open);
+            for (const int result :
+                 {nfs_truncate(nfs, old, 0), nfs_chmod(nfs, old, 0), nfs_mkdir(nfs, fresh),
+                  nfs_rmdir(nfs, fresh), nfs_symlink(nfs, old, fresh), nfs_link(nfs, old, fresh),
+                  nfs_mknod(nfs, fresh, S_IFCHR | 0600, 0), nfs_rename(nfs, old, fresh),
+                  nfs_unlink(nfs, old)}) {
+                BOOST_CHECK_EQUAL(result, -EROFS);
+            }
+            // Refused calls among others, which libnfs 6 gives to the socket together.
+            file = nfs.open(name, O_RDONLY);
+            std::array<Data, 2> rooms{Data(data.size()), Data(data.size())};
+            std::array<Transfer, 4> transfers;
+            const Data large = noise(300001);
+            for (std::size_t i = 0; i < rooms.size(); ++i) {
+                BOOST_REQUIRE(transfers[i].read(nfs, file, rooms[i], 0) == 0 &&
+                              transfers[2 + i].write(nfs, file, large, 0) == 0);
+            }
+            for (std::size_t i = 0; i < rooms.size(); ++i) {
+                BOOST_CHECK_LT(nfs.finish(transfers[2 + i]), 0);
+                BOOST_CHECK(nfs.finish(transfers[i]) == 5000 && rooms[i] == data);
+            }
+            BOOST_CHECK_MESSAGE(has(xprtrdma_last_error(), "say ro"), xprtrdma_last_error());
+        }
+    }
+    BOOST_CHECK(holds(owner, owner.open(name, O_RDONLY), data));
+    BOOST_CHECK_EQUAL(nfs_access(owner, fresh, F_OK), -ENOENT);
+}
+
+BOOST_AUTO_TEST_CASE(a_limit_on_caching_turns_off_the_cache_of_directories) {
+    OverTcp owner;
+    const std::string folder = fresh_name();
+    BOOST_REQUIRE_EQUAL(nfs_mkdir(owner, folder.c_str()), 0);
+    const auto calls_to_list_again = [&](const char* options) {
+        Context nfs;
+        nfs.parse("dircache=1");
+        BOOST_REQUIRE(nfs.attach(options) == 0 && nfs.mount() == 0);
+        std::uint64_t before = 0;
+        for (int round = 0; round < 2; ++round) {
+            before = nfs.counter("calls");
+            nfsdir* listing = nullptr;
+            BOOST_REQUIRE_EQUAL(nfs_opendir(nfs, folder.c_str(), &listing), 0);
+            nfs_closedir(nfs, listing);
+        }
+        return nfs.counter("calls") - before;
+    };
+    BOOST_CHECK_GT(calls_to_list_again("actimeo=0"), calls_to_list_again(""));
+    BOOST_CHECK_EQUAL(nfs_rmdir(owner, folder.c_str()), 0);
+}
+
+BOOST_AUTO_TEST_CASE(mountaddr_is_where_mount_is_asked) {
+    // Nothing listens on the host's address, and only NFS goes to addr=.
+    Context nfs;
+    BOOST_REQUIRE_EQUAL(nfs.attach("mountaddr=" + setting("TCP_HOST")), 0);
+    BOOST_CHECK_EQUAL(nfs_mount(nfs, "127.0.0.77", setting("EXPORT").c_str()), 0);
+}
+
+BOOST_AUTO_TEST_CASE(a_port_in_the_url_is_the_only_one_dialled) {
+    const DeadPort dead;
+    Context nfs;
+    nfs.parse("nfsport=" + dead.port);
+    BOOST_REQUIRE_EQUAL(xprtrdma_nfs_attach(nfs, "provider=iwarp"), 0);
+    BOOST_CHECK_LT(nfs.mount(), 0);
+    const std::string error = xprtrdma_last_error();
+    BOOST_CHECK_MESSAGE(has(error.c_str(), (':' + dead.port + ": connection refused").c_str()) &&
+                            has(error.c_str(), "as port="),
+                        error);
+}
+
+// On the host only, since the relay carries iWARP.
+BOOST_AUTO_TEST_CASE(a_loss_that_autoreconnect_does_not_cover_is_told_to_an_idle_loop) {
+    const std::string server = setting("SERVER");
+    for (const int reconnects : {0, 3}) {
+        std::optional<Relay> relay(std::in_place, std::stoi(server.substr(server.find(':') + 1)),
+                                   "poisonous");
+        Context nfs;
+        nfs.parse("autoreconnect=" + std::to_string(reconnects));
+        BOOST_REQUIRE(nfs.attach("addr=" + relay->address()) == 0 && nfs.mount() == 0);
+        relay.reset();
+        int turns = 0;
+        while (turn(nfs, 100) == 0 && ++turns < 1000) {
+        }
+        BOOST_CHECK_LT(turns, 1000);
+        BOOST_CHECK_GE(nfs.counter("connect_failures"), reconnects);
+        BOOST_CHECK_LE(nfs.counter("connect_failures"), reconnects + 1);
+        BOOST_CHECK_LT(nfs_access(nfs, "/", F_OK), 0);
     }
 }
 

@@ -37,7 +37,8 @@ BOOST_AUTO_TEST_CASE(a_call_can_be_withdrawn_and_freed_from_every_state) {
 
 BOOST_AUTO_TEST_CASE(a_call_that_the_transport_has_is_never_queued_again_or_freed) {
     for (const PduTransition& row : pdu_transitions) {
-        if (in_transport(row.from)) {
+        // By the time of an advance, the transport has finished with that piece.
+        if (in_transport(row.from) && row.event != PduEvent::advance) {
             BOOST_CHECK(row.to != PduState::queued && row.to != PduState::free);
         }
     }

@@ -66,6 +66,54 @@ BOOST_AUTO_TEST_CASE(a_daemon_finishes_the_read_that_its_parent_began) {
     }));
 }
 
+BOOST_AUTO_TEST_CASE(a_child_sends_no_change_that_its_parent_began) {
+    for (const int version : versions()) {
+        // libnfs 6 writes a call at once, and over TCP its reply could go to either process.
+        for (const char* options : libnfs6 ? std::vector{""} : std::vector{"", "proto=tcp"}) {
+            BOOST_TEST_INFO_SCOPE(options << " in version " << version);
+            Context nfs(version);
+            BOOST_REQUIRE(nfs.attach(options) == 0 && nfs.mount() == 0);
+            nfsfh* const file = nfs.file_of({});
+            // libnfs has yet to write the last WRITE to its socket. Any other is in flight.
+            std::vector<Transfer> old(*options == 0 ? 2 : 1);
+            for (Transfer& write : old) {
+                BOOST_REQUIRE_EQUAL(nfs_service(nfs, POLLOUT), 0);
+                BOOST_REQUIRE_EQUAL(write.write(nfs, file, "old", 0), 0);
+            }
+            const Data newer = noise(4);
+            Later child([&] {
+                return nfs_access(nfs, "/", F_OK) == 0 &&
+                       has(xprtrdma_last_error(), "before fork") &&
+                       std::ranges::all_of(old,
+                                           [&](Transfer& each) { return nfs.finish(each) < 0; }) &&
+                       write_at(nfs, file, "new", 4) == 4;
+            });
+            for (Transfer& write : old) {
+                BOOST_CHECK_EQUAL(nfs.finish(write), 4);
+            }
+            BOOST_CHECK_EQUAL(write_at(nfs, file, newer, 0), 4);
+            BOOST_CHECK(child.run());
+            Data expected = newer;
+            expected.insert(expected.end(), {'n', 'e', 'w', 0});
+            BOOST_CHECK(holds(nfs, file, expected));
+        }
+    }
+}
+
+BOOST_AUTO_TEST_CASE(a_helper_that_closes_every_descriptor_keeps_its_own_files_across_a_fork) {
+    OverRdma nfs;
+    BOOST_CHECK(in_child([&] {
+        if (!keeps_its_files_across_a_fork()) {
+            return false;
+        }
+        // libnfs's new sockets get the number that the inherited context still has.
+        closefrom(3);
+        std::deque<OverTcp> others(nfs_get_fd(nfs));
+        return std::ranges::all_of(others, [](OverTcp& tcp) { return round_trip(tcp, 10); });
+    }));
+    BOOST_CHECK(round_trip(nfs));
+}
+
 BOOST_AUTO_TEST_CASE(a_context_that_another_thread_was_using_is_refused_in_the_child) {
     static std::atomic<int> messages;
     static std::atomic<bool> released;

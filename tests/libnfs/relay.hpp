@@ -29,11 +29,17 @@ public:
             thread_ = std::jthread([this] { serve(); });
         }
     }
-    /// Close the client first.
-    ~Relay() { shutdown(listener_.get(), SHUT_RDWR); }
+    ~Relay() {
+        shutdown(listener_.get(), SHUT_RDWR);
+        shutdown(client_, SHUT_RDWR);
+    }
 
     [[nodiscard]] std::string address() const { return "127.0.0.1:" + std::to_string(port_); }
 
+    [[nodiscard]] std::string port() const { return std::to_string(port_); }
+
+    /// Passes nothing on, and keeps the connection open, until it is called with false.
+    void swallow(bool on) { swallowing_ = on; }
     /// Cuts the connection when the server next sends anything, and passes none of that on.
     void cut_at_next_reply() { cutting_ = true; }
 
@@ -46,6 +52,7 @@ private:
 
     void serve() {
         while (const Descriptor client{accept(listener_.get(), nullptr, nullptr)}) {
+            client_ = client.get();
             const Descriptor server(socket(AF_INET, SOCK_STREAM, 0));
             if (connect(server.get(), reinterpret_cast<const sockaddr*>(&target_),
                         sizeof target_) == 0) {
@@ -55,6 +62,7 @@ private:
                        pass(ends[1], client)) {
                 }
             }
+            client_ = -1;
         }
     }
 
@@ -65,12 +73,14 @@ private:
         std::string bytes(1 << 20, '\0');
         bytes.resize(std::max<ssize_t>(recv(from.fd, bytes.data(), bytes.size(), 0), 0));
         return !bytes.empty() && bytes.find(poison_) == std::string::npos &&
-               send(to.get(), bytes.data(), bytes.size(), MSG_NOSIGNAL) > 0;
+               (swallowing_ || send(to.get(), bytes.data(), bytes.size(), MSG_NOSIGNAL) > 0);
     }
 
     sockaddr_in target_;
     std::string poison_;
     std::atomic<bool> cutting_ = false;
+    std::atomic<bool> swallowing_ = false;
+    std::atomic<int> client_ = -1;
     std::uint16_t port_ = 0;
     Descriptor listener_{socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0)};
     std::jthread thread_;

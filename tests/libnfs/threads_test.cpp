@@ -4,6 +4,7 @@
 #include <thread>
 
 #include "tests/libnfs/mount.hpp"
+#include "tests/support/child.hpp"
 
 using namespace test;
 
@@ -49,6 +50,24 @@ BOOST_AUTO_TEST_CASE(four_threads_share_one_context) {
             BOOST_CHECK_LT(nfs.counter("copied_bytes"), moved / 50);
         }
     }
+}
+
+// That thread often holds libnfs's mutex, which a child then finds locked for good.
+BOOST_AUTO_TEST_CASE(every_child_returns_from_fork) {
+    OverRdma nfs;
+    BOOST_REQUIRE_EQUAL(optional_function<int(nfs_context*)>("nfs_mt_service_thread_start")(nfs),
+                        0);
+    {
+        const std::jthread calling([&](const std::stop_token& stop) {
+            for (int calls = 0; calls < 100'000 && !stop.stop_requested(); ++calls) {
+                nfs_access(nfs, "/", F_OK);
+            }
+        });
+        for (int children = 0; children < 100; ++children) {
+            BOOST_CHECK(in_child([] { return true; }));
+        }
+    }
+    optional_function<void(nfs_context*)>("nfs_mt_service_thread_stop")(nfs);
 }
 
 BOOST_AUTO_TEST_SUITE_END()

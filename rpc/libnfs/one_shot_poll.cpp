@@ -1,17 +1,19 @@
-#include "rpc/libnfs/aio_poll.hpp"
+#include "rpc/libnfs/one_shot_poll.hpp"
 
 #include <poll.h>
+#include <sys/eventfd.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#include <atomic>
+#include <array>
 #include <cerrno>
 #include <cstdint>
 #include <utility>
 #include <vector>
 
 #include "base/bytes.hpp"
-#include "base/fork.hpp"
+#include "base/wakeup.hpp"
+#include "rpc/libnfs/timer_thread.hpp"
 
 namespace xprtrdma::libnfs {
 namespace {
@@ -56,7 +58,7 @@ bool keep_context(aio_context_t context) noexcept try {
 
 /// A context is the address of a ring of completions, which begins with this. The kernel adds at
 /// the tail, and lets a process take from the head.
-struct AioPoll::Ring {
+struct OneShotPoll::Ring {
     std::uint32_t id;
     std::uint32_t entries;
     std::atomic<std::uint32_t> head;
@@ -67,7 +69,7 @@ struct AioPoll::Ring {
 };
 
 /// Null if the ring has another layout, as in a sandbox that only imitates Linux.
-AioPoll::Ring* AioPoll::ring() const noexcept {
+OneShotPoll::Ring* OneShotPoll::ring() const noexcept {
     constexpr std::uint32_t ring_magic = 0xa10a10a1;
     auto* const ring = reinterpret_cast<Ring*>(pointer_to(context_));
     return ring != nullptr && ring->magic == ring_magic && ring->incompatible_features == 0
@@ -75,12 +77,12 @@ AioPoll::Ring* AioPoll::ring() const noexcept {
                : nullptr;
 }
 
-bool AioPoll::fired() const noexcept {
+bool OneShotPoll::fired() const noexcept {
     const Ring* const completions = ring();
     return completions != nullptr && completions->head != completions->tail;
 }
 
-AioPoll::AioPoll(int watched, int eventfd) noexcept : context_(take_context()) {
+OneShotPoll::OneShotPoll(int watched, int eventfd) noexcept : context_(take_context()) {
     request_.aio_lio_opcode = IOCB_CMD_POLL;
     request_.aio_fildes = static_cast<std::uint32_t>(watched);
     request_.aio_buf = POLLIN;
@@ -88,23 +90,45 @@ AioPoll::AioPoll(int watched, int eventfd) noexcept : context_(take_context()) {
     request_.aio_resfd = static_cast<std::uint32_t>(eventfd);
 }
 
-bool AioPoll::arm() noexcept {
-    if (context_ == 0) {
-        return false;
-    }
-    if (polling_ && !collect(0)) {
-        return true;
-    }
-    iocb* requests = &request_;
-    polling_ = syscall(SYS_io_submit, context_, 1L, &requests) == 1;
-    if (!polling_) {
+bool OneShotPoll::arm() noexcept try {
+    if (context_ != 0) {
+        iocb* requests = &request_;
+        polling_ =
+            (polling_ && !collect(0)) || syscall(SYS_io_submit, context_, 1L, &requests) == 1;
+        if (polling_) {
+            return true;
+        }
         syscall(SYS_io_destroy, std::exchange(context_, 0));
     }
-    return polling_;
+    if (!wake_thread_) {
+        wake_thread_ = open_eventfd();
+        closed_in_child_.emplace(wake_thread_.get(), InChild::closed);
+    }
+    if (!thread_.joinable()) {
+        thread_ = start_quiet_thread([this] { relay(); });
+    }
+    return polling_.exchange(true) || eventfd_write(wake_thread_.get(), 1) == 0;
+} catch (const std::exception&) {
+    return false;
+}
+
+void OneShotPoll::relay() noexcept {
+    const auto watched = static_cast<int>(request_.aio_fildes);
+    while (!stopping_) {
+        std::array<pollfd, 2> waits{{{wake_thread_.get(), POLLIN, 0}, {watched, POLLIN, 0}}};
+        poll(waits.data(), polling_ ? 2 : 1, -1);
+        if (eventfd_t count = 0; waits[0].revents != 0) {
+            eventfd_read(wake_thread_.get(), &count);
+        }
+        if (waits[1].revents != 0) {
+            polling_ = false;
+            eventfd_write(static_cast<int>(request_.aio_resfd), 1);
+        }
+    }
 }
 
 /// Takes the poll's completion. False if it is still to come.
-bool AioPoll::collect(long seconds) noexcept {
+bool OneShotPoll::collect(long seconds) noexcept {
     Ring* const completions = ring();
     if (fired()) {
         completions->head.store(completions->tail, std::memory_order_release);
@@ -119,7 +143,12 @@ bool AioPoll::collect(long seconds) noexcept {
     return count > 0 || (count < 0 && errno != EINTR);
 }
 
-void AioPoll::stop() noexcept {
+OneShotPoll::~OneShotPoll() {
+    if (thread_.joinable()) {
+        stopping_ = true;
+        eventfd_write(wake_thread_.get(), 1);
+        thread_.join();
+    }
     if (context_ == 0) {
         return;
     }

@@ -1,0 +1,63 @@
+#include "rpc/libnfs/call_filter.hpp"
+
+#include "rpc/client/expectation.hpp"
+
+namespace xprtrdma::libnfs {
+
+using rpc::nfs::Io;
+
+void CallFilter::admit(const CallHeader& header, const Scatter& bytes, const rpc::Cursor& arguments,
+                       bool can_sign, AdmittedCall& call) {
+    call.outline = rpc::nfs::outline(header, arguments);
+    call.changed = false;
+    call.file.clear();
+    check_owner(header.xid, call);
+    if (options_.read_only) {
+        rpc::check_read_only(header, call.outline);
+    }
+
+    // A WRITE is left unstable only if a loss of its data would be noticed.
+    const Io& io = call.outline.io;
+    if (!options_.sync && header.plain() && io.handle.length > 0 && io.kind != Io::Kind::read) {
+        call.file.resize(io.handle.length);
+        bytes.slice(io.handle.offset, io.handle.length)
+            .copy_to(reinterpret_cast<std::byte*>(call.file.data()));
+        if (io.kind == Io::Kind::commit) {
+            call.commit_number = unstable_writes_.begin_commit(call.file, io);
+        }
+    } else if (call.outline.unstable) {
+        if (!header.plain() && !can_sign) {
+            throw Error(EPROTONOSUPPORT,
+                        "cannot make a WRITE stable, because Kerberos has signed it; open the file "
+                        "with O_SYNC, or use sec=krb5");
+        }
+        rpc::nfs::make_stable(header, arguments, bytes);
+        call.changed = true;
+    }
+}
+
+// The parent may have had its reply long ago, and have written newer data since.
+void CallFilter::check_owner(std::uint32_t xid, const AdmittedCall& call) {
+    if (call.outline.effect != rpc::nfs::Effect::none && xids_.inherited(xid)) {
+        throw Error(ECANCELED,
+                    "did not send a call that the parent process had begun before fork: it would "
+                    "change something, and the parent may have sent it; make the call again if it "
+                    "is this process's to make");
+    }
+}
+
+void CallFilter::check_result(const AdmittedCall& call, std::uint64_t offset,
+                              const rpc::nfs::IoResult& result) {
+    if (call.outline.io.kind == Io::Kind::write) {
+        unstable_writes_.note_write(call.file, offset, result);
+    } else {
+        unstable_writes_.end_commit(call.file, call.commit_number, result.verifier);
+    }
+}
+
+void report_failure(const rpc::Options& options) noexcept {
+    rpc::last_error().capture();
+    Log(options.transport.log).say(Level::error, "%s", rpc::last_error().text());
+}
+
+}  // namespace xprtrdma::libnfs

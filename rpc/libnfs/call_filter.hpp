@@ -1,0 +1,48 @@
+#pragma once
+
+#include "rpc/client/client.hpp"
+#include "rpc/libnfs/record.hpp"
+#include "rpc/libnfs/unstable_writes.hpp"
+#include "rpc/libnfs/xids.hpp"
+
+namespace xprtrdma::libnfs {
+
+/// What the filter keeps of one call until its reply.
+struct AdmittedCall {
+    rpc::nfs::Outline outline;
+    /// Whether its arguments were changed, so that a signed call has to be signed again.
+    bool changed = false;
+    /// The file's handle, if check_result() has to see the reply; otherwise empty.
+    std::string file;
+    std::uint64_t commit_number = 0;
+};
+
+/// Applies ro, sync and async to a context's calls, and keeps a child process from repeating its
+/// parent's. It serves RDMA and TCP alike, under the lock of whichever carries the calls.
+class CallFilter : Immovable {
+public:
+    /// Both outlive it.
+    CallFilter(const rpc::Options& options, Xids& xids) noexcept : options_(options), xids_(xids) {}
+
+    /// Looks at a call before it is sent, and may change it in place. `arguments` is a cursor on
+    /// `bytes`. `can_sign` says whether the caller could sign the call again. Throws Error if the
+    /// call must not be sent.
+    void admit(const CallHeader& header, const Scatter& bytes, const rpc::Cursor& arguments,
+               bool can_sign, AdmittedCall& call);
+    /// Throws Error if this is a child process, and the call is its parent's and changes anything.
+    void check_owner(std::uint32_t xid, const AdmittedCall& call);
+    /// For a call that has a `file`, and has succeeded; a WRITE at this offset. Throws Error if
+    /// the program must be told that it failed.
+    void check_result(const AdmittedCall& call, std::uint64_t offset,
+                      const rpc::nfs::IoResult& result);
+
+private:
+    const rpc::Options& options_;
+    Xids& xids_;
+    UnstableWrites unstable_writes_;
+};
+
+/// Makes the exception being handled this thread's last error, and logs it.
+void report_failure(const rpc::Options& options) noexcept;
+
+}  // namespace xprtrdma::libnfs
