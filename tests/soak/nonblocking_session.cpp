@@ -67,7 +67,7 @@ private:
               test::put(&xdr, {AUTH_SYS, 20, 0, 0, getuid(), getgid(), 0, AUTH_NONE, 0}) &&
               test::put_opaque(&xdr, file.handle) &&
               test::put(&xdr, {0, static_cast<std::uint32_t>(call.offset), size}) &&
-              (!call.writes || test::put(&xdr, {UNSTABLE, size})))) {
+              (!call.writes || test::put(&xdr, {FILE_SYNC, size})))) {
             fail("a call's header does not fit");
         }
 

@@ -37,13 +37,17 @@ struct Fault {
     /// Stopping Linux 6.12's server while siw is under load can leak the kernel's resources. It
     /// can also strand a connection request, on a device that then cannot be removed.
     [[nodiscard]] bool allows(const Route& other) const {
-        return name != "restart" || !(other.ends_at_siw || &other == &spare);
+        return (name != "restart" && name != "power") || !(other.ends_at_siw || &other == &spare);
     }
     /// A child inherits librdmacm's descriptor of each device, and the kernel does not finish
     /// removing a software device until that is closed. So no child may live through such a fault.
-    [[nodiscard]] bool removes_device() const { return name == "removal" || name == "link"; }
+    /// Nor may one live through a power cut, since it reads the server's disk, which is then away.
+    [[nodiscard]] bool excludes_children() const {
+        return name == "removal" || name == "link" || name == "power";
+    }
 };
-constexpr std::array<Fault, 5> faults{{{"restart", &rxe},
+constexpr std::array<Fault, 6> faults{{{"restart", &rxe},
+                                       {"power", &rxe},
                                        {"blackhole", &wire},
                                        {"freeze", &iwarp},
                                        {"removal", &spare},

@@ -83,13 +83,14 @@ public:
     }
 
 private:
-    /// Half of the files are on the export that can be frozen.
+    /// Half of the files are on the export that can be frozen, or lose its power.
     Location make_file(const std::string& name) {
         const bool on_disk = files_made_++ % 4 % 3 == 0;
         test::Scratch& scratch = on_disk ? disk_ : memory_;
         Location file{on_disk ? "/export/disk" : "/export", scratch.path(name),
                       scratch.create(name).bytes};
         std::filesystem::resize_file(file.path, File::length);
+        sync();
         return file;
     }
 
@@ -130,17 +131,17 @@ private:
         fork_idle_child();
         working.emplace_back(child_work(children_files_[0], fault));
         pause_up_to(2s);
-        if (fault.removes_device()) {
+        if (fault.excludes_children()) {
             join(working);
             idle_.clear();
         }
         switch_fault(fault, "on");
         pause_up_to(6s);
-        if (!fault.removes_device()) {
+        if (!fault.excludes_children()) {
             working.emplace_back(child_work(children_files_[1], fault));
         }
         switch_fault(fault, "off");
-        if (fault.removes_device()) {
+        if (fault.excludes_children()) {
             working.emplace_back(child_work(children_files_[1], fault));
         }
         ++counts_["faults: " + std::string(fault.name)];
@@ -200,8 +201,8 @@ private:
         }
     }
 
-    /// It lives into the round after next, unless a device is removed before then, and so outlives
-    /// the connections that it inherits.
+    /// It lives into the round after next, unless a fault excludes children before then, and so
+    /// outlives the connections that it inherits.
     void fork_idle_child() {
         if (idle_.size() == 2) {
             idle_.pop_front();

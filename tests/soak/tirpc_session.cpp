@@ -62,7 +62,7 @@ private:
     clnt_stat write(const Lane& lane, const test::Handle& file) {
         const Call& call = lane.call();
         const auto size = static_cast<u_int>(call.buffer.size());
-        WRITE3args arguments{file.get(), call.offset, size, UNSTABLE, {size, call.buffer.data()}};
+        WRITE3args arguments{file.get(), call.offset, size, FILE_SYNC, {size, call.buffer.data()}};
         WRITE3res result{};
         const clnt_stat status = test::call(
             client_.get(), NFSPROC3_WRITE,
