@@ -57,15 +57,17 @@ enum class Carrier : std::uint32_t { rdma, tcp_by_choice, tcp_by_fallback };
 
 struct Figures {
     static constexpr std::array<char, 8> our_magic{'x', 'p', 'r', 't', 'r', 'd', 'm', 'a'};
-    static constexpr std::uint32_t our_version = 1;
+    static constexpr std::uint32_t our_version = 2;
     static constexpr std::size_t max_connections = 16;
     /// A power of two.
     static constexpr std::size_t max_procedures = 64;
 
-    // These three stay where they are in every version.
+    // These four stay where they are in every version.
     std::array<char, 8> magic{};
     std::uint32_t version = 0;
     std::int32_t pid = 0;
+    /// The name that the file was made with, which tells it from a copy that a user keeps.
+    std::array<char, 32> name{};
 
     std::array<char, 16> command{};
     std::array<char, 64> server{};
@@ -95,7 +97,7 @@ struct Figures {
     std::array<ProcedureFigures, max_procedures + 1> procedures{};
 };
 
-static_assert(Figures::our_version == 1 && sizeof(Figures) == 28'032,
+static_assert(Figures::our_version == 2 && sizeof(Figures) == 28'064,
               "a change of layout, even a new counter, needs a new version");
 
 }  // namespace xprtrdma::publish

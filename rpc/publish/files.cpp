@@ -40,20 +40,16 @@ ProcessFiles* process_files = nullptr;
 
 /// Makes a file with the owner's lock on it, and sets `path` to its name.
 Descriptor make_claimed_file(std::string& path) {
-    // Another process's sweep can take the file before it is locked.
-    constexpr int max_tries = 8;
-    for (int tries = 0; tries < max_tries; ++tries) {
-        path = shared_folder() / (std::string(file_prefix) + std::to_string(getpid()) + ".XXXXXX");
-        Descriptor file(mkostemp(path.data(), O_CLOEXEC));
-        if (!file) {
-            cannot_publish(errno);
-        }
-        if (claim_file(file)) {
-            return file;
-        }
-        unlink(path.c_str());
+    path = shared_folder() / (std::string(file_prefix) + std::to_string(getpid()) + ".XXXXXX");
+    Descriptor file(mkostemp(path.data(), O_CLOEXEC));
+    if (!file) {
+        cannot_publish(errno);
     }
-    cannot_publish(ENOLCK);
+    if (!claim_file(file)) {
+        unlink(path.c_str());
+        cannot_publish(ENOLCK);
+    }
+    return file;
 }
 
 /// Touching a page that the file lacks would kill the process. So its space is reserved now, and
@@ -81,6 +77,7 @@ File make_file(const std::string& server, Carrier carrier) {
     const std::filesystem::path path = name;
     figures.version = Figures::our_version;
     figures.pid = getpid();
+    set_text(figures.name, path.filename().c_str());
     set_text(figures.command, program_invocation_short_name);
     set_text(figures.server, server.c_str());
     figures.created = std::chrono::nanoseconds(Time::clock::now().time_since_epoch()).count();

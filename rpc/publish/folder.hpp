@@ -4,6 +4,9 @@
 //
 // The owner of a file, or of a launcher's folder, holds a lock on it, which ends when that process
 // does. So nothing depends on process ids, which are reused and differ between containers.
+//
+// A name alone does not prove that an entry is ours. Once its owner has the lock, it writes the
+// entry's name into the entry, and nothing without that mark is removed.
 
 #include <filesystem>
 #include <string_view>
@@ -29,14 +32,16 @@ std::vector<std::filesystem::path> entries_of(const std::filesystem::path& folde
 /// Opens what anyone may have put there, without following a link or waiting for a pipe.
 Descriptor open_entry(const std::filesystem::path& path) noexcept;
 
-/// These take the owner's lock on what has just been made. False if a sweep has removed it first.
-/// A file's is a record lock, which no child inherits. A folder cannot have one, so it gets
-/// flock's.
+/// Takes the owner's lock on a new file. It is a record lock, which no child inherits.
 bool claim_file(const Descriptor& file) noexcept;
-bool claim_folder(const Descriptor& folder) noexcept;
-/// Whether an entry has no owner. If so, none can claim it until `entry` is closed.
+/// Takes the owner's lock on a launcher's new folder, and then marks the folder as ours. Returns
+/// the descriptor that holds the lock, or none and errno.
+Descriptor claim_folder(const std::filesystem::path& folder);
+/// Whether no process holds the owner's lock.
 bool abandoned(const Descriptor& entry) noexcept;
 
+/// Removes `path`, with all that it holds, if it still names `entry`.
+void remove_entry(const std::filesystem::path& path, const Descriptor& entry);
 /// Removes what this user's dead processes have left in the shared folder.
 void sweep();
 

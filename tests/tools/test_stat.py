@@ -3,10 +3,11 @@
 import fcntl
 import json
 import os
+import shutil
 import signal
 import struct
 
-from fleet import FleetTest, counts, stat
+from fleet import FleetTest, counts, launch, stat
 from tools import PATIENCE, Finished, path_of, run, wait_until
 
 
@@ -103,6 +104,27 @@ class Stat(FleetTest):
         self.assertEqual((watch.returncode, self.jobs()), (0, []))
         self.assertEqual(list(self.folder.iterdir()), [])
 
+    def test_only_what_is_provably_ours_is_removed(self):
+        launcher = self.start(f"-- {path_of('rpcbench')} {self.load()}", "xprtrdma-run")
+        wait_until(lambda: self.reads(launcher.pid) >= 100)
+        (folder,), (file,) = (self.folder.glob(f"xprtrdma-{tool}.*") for tool in ("run", "stat"))
+        ours = {folder, file, *folder.rglob("*")}
+        shutil.copy(file, self.folder / "xprtrdma-stat.1.backup")
+        shutil.copytree(folder, self.folder / "xprtrdma-run.backup", symlinks=True)
+        for tool in "run", "stat":
+            (self.folder / f"xprtrdma-{tool}.log").write_text("xprtrdma-run: calls=1\n")
+            (self.folder / f"xprtrdma-{tool}.2.abcdef").touch()
+            (self.folder / f"xprtrdma-{tool}.output").mkdir()
+            (self.folder / f"xprtrdma-{tool}.output/results").touch()
+        users = set(self.folder.rglob("*")) - ours
+        launcher.kill()
+        launcher.communicate(timeout=PATIENCE)
+
+        wait_until(lambda: self.jobs() == [])
+        self.succeeds(launch("--allow-unused -- true"))
+        self.succeeds(run(f"rdma://127.0.0.1:{self.port} --provider iwarp --count 1 -o publish"))
+        self.assertEqual(set(self.folder.rglob("*")), users)
+
     def held(self, name, data):
         """A file whose owner seems to be alive."""
         file = self.enterContext((self.folder / f"xprtrdma-stat.{name}").open("wb", buffering=0))
@@ -117,7 +139,7 @@ class Stat(FleetTest):
         self.held("empty", b"")
         self.held("short", good[:-1])
         self.held("ones", good[:12] + b"\xff" * (len(good) - 12))
-        self.held("future", good[:8] + struct.pack("I", 2) + good[12:])
+        self.held("future", good[:8] + struct.pack("I", 99) + good[12:])
         os.mkfifo(self.folder / "xprtrdma-stat.pipe")
         (self.folder / "kept").write_bytes(good)
         (self.folder / "xprtrdma-stat.link").symlink_to("kept")
@@ -126,7 +148,7 @@ class Stat(FleetTest):
 
         # The counts at its end can be anything, and its names any bytes.
         name = b'a"\\\n\x1b[2J\xff'.ljust(16, b"x")
-        self.held("odd", good[:16] + name + good[32:-16000] + b"\xff" * 16000)
+        self.held("odd", good[:48] + name + good[64:-16000] + b"\xff" * 16000)
         self.assertIn('a"\\\n\x1b[2J\ufffdxxxxxx', [job["command"] for job in self.jobs()])
         for form in "", "--json", "--prometheus", "--mountstats":
             self.assertNotIn("\x1b", self.succeeds(stat(form)).stdout)

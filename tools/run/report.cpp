@@ -51,15 +51,11 @@ Report::Report(const Plan& plan, bool keep_figures) {
         setenv(publish::folder_variable, fs::absolute(fs::temp_directory_path()).c_str(), 1);
     }
     publish::sweep();
-    // Another launcher's sweep can take the folder before it is locked.
-    constexpr int max_tries = 8;
-    for (int tries = 0; !lock_ || !publish::claim_folder(lock_); ++tries) {
-        if (tries == max_tries) {
-            cannot_make(outer_folder_, ENOLCK);
-        }
-        outer_folder_ =
-            make_folder(publish::shared_folder() / publish::launcher_prefix, fs::perms{0711});
-        lock_ = publish::open_entry(outer_folder_);
+    outer_folder_ =
+        make_folder(publish::shared_folder() / publish::launcher_prefix, fs::perms{0711});
+    lock_ = publish::claim_folder(outer_folder_);
+    if (!lock_) {
+        cannot_make(outer_folder_, errno);
     }
     folder_ = make_folder(outer_folder_ / "", fs::perms::all);
     make_shared_file(folder_ / contexts_file);
@@ -73,8 +69,7 @@ Report::Report(const Plan& plan, bool keep_figures) {
 }
 
 Report::~Report() {
-    std::error_code ignored;
-    fs::remove_all(outer_folder_, ignored);
+    publish::remove_entry(outer_folder_, lock_);
 }
 
 std::uint64_t Report::count(const std::string& file) const {
@@ -89,7 +84,7 @@ void Report::collect() {
         if (publish::abandoned(file) && unlink(path.c_str()) == 0) {
             add(file, collected_);
             // A process that was killed has left its own name for the file, too.
-            unlink((publish::shared_folder() / path.filename()).c_str());
+            publish::remove_entry(publish::shared_folder() / path.filename(), file);
         }
     }
 }
