@@ -19,10 +19,12 @@ bool is_valid(const Figures& figures) {
 
 }  // namespace
 
-std::optional<Figures> read_figures(const Descriptor& file) {
+std::optional<Figures> read_figures(const Descriptor& file, std::size_t index) {
     // Not mmap: a file that is cut short meanwhile would kill this process.
     Figures figures;
-    if (pread(file.get(), &figures, sizeof figures, 0) != sizeof figures || !is_valid(figures)) {
+    if (pread(file.get(), &figures, sizeof figures, publish::offset_of_figures(index)) !=
+            sizeof figures ||
+        !is_valid(figures)) {
         return {};
     }
     figures.command.back() = figures.server.back() = '\0';

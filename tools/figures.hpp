@@ -9,9 +9,9 @@
 
 namespace xprtrdma::tools {
 
-/// A copy of the file, unless it is damaged or of another version. Its strings end, and its counts
-/// and enumerations are in range.
-std::optional<publish::Figures> read_figures(const Descriptor& file);
+/// A copy of one of a file's Figures, unless it is missing, damaged or of another version. Its
+/// strings end, and its counts and enumerations are in range.
+std::optional<publish::Figures> read_figures(const Descriptor& file, std::size_t index);
 
 /// The sums over every transport that has used these figures.
 Counters counters_of(const publish::Figures& figures);

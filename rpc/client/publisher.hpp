@@ -9,7 +9,7 @@ namespace xprtrdma::rpc {
 /// Keeps one transport's figures where xprtrdma-stat finds them. It only writes to memory.
 class Publisher final : public xprt::Monitor {
 public:
-    /// Null if the options do not ask for one, or if no file can be made.
+    /// Null if the options do not ask for one, or if there is no room for the figures.
     static std::unique_ptr<Publisher> open(const xprt::RoutePlan& routes, const Options& options);
 
     Publisher(publish::Figures& figures, const xprt::RoutePlan& routes);

@@ -1,14 +1,17 @@
 #pragma once
 
-// What a process publishes for xprtrdma-stat: one file of this layout for each open transport.
+// What a process publishes for xprtrdma-stat: one file, with a Figures for each open transport.
 //
 // The process updates it in place, with no lock. A reader may see one field a call ahead of
 // another, and must trust none of them. Times are nanoseconds of CLOCK_MONOTONIC.
+
+#include <sys/types.h>
 
 #include <array>
 #include <cstdint>
 
 #include "base/counters.hpp"
+#include "base/pages.hpp"
 
 namespace xprtrdma::publish {
 
@@ -72,8 +75,8 @@ struct Figures {
     std::array<char, 16> command{};
     std::array<char, 64> server{};
     std::int64_t created = 0;
-    /// How many transports have used this file. It passes to the next one for the same server, so
-    /// that the figures only ever rise.
+    /// How many transports have used these figures. They pass to the next one for the same
+    /// server, so that they only ever rise.
     std::uint64_t opens = 0;
     Carrier carrier = Carrier::rdma;
     /// Why the calls use TCP.
@@ -99,5 +102,11 @@ struct Figures {
 
 static_assert(Figures::our_version == 2 && sizeof(Figures) == 28'064,
               "a change of layout, even a new counter, needs a new version");
+
+/// Each Figures of a file begins on a page, since it is mapped by itself.
+inline off_t offset_of_figures(std::size_t index) noexcept {
+    const std::size_t pages = (sizeof(Figures) + page_size() - 1) / page_size();
+    return static_cast<off_t>(index * pages * page_size());
+}
 
 }  // namespace xprtrdma::publish

@@ -2,7 +2,6 @@
 
 #include <fcntl.h>
 #include <sys/file.h>
-#include <sys/stat.h>
 
 #include <cstdlib>
 #include <cstring>
@@ -85,7 +84,7 @@ void remove_entry(const fs::path& path, const Descriptor& entry) {
     struct stat named {};
     struct stat opened {};
     if (lstat(path.c_str(), &named) == 0 && fstat(entry.get(), &opened) == 0 &&
-        named.st_dev == opened.st_dev && named.st_ino == opened.st_ino) {
+        same_file(named, opened)) {
         std::error_code ignored;
         fs::remove_all(path, ignored);
     }

@@ -8,6 +8,8 @@
 // A name alone does not prove that an entry is ours. Once its owner has the lock, it writes the
 // entry's name into the entry, and nothing without that mark is removed.
 
+#include <sys/stat.h>
+
 #include <filesystem>
 #include <string_view>
 #include <vector>
@@ -39,6 +41,10 @@ bool claim_file(const Descriptor& file) noexcept;
 Descriptor claim_folder(const std::filesystem::path& folder);
 /// Whether no process holds the owner's lock.
 bool abandoned(const Descriptor& entry) noexcept;
+
+inline bool same_file(const struct stat& one, const struct stat& other) noexcept {
+    return one.st_dev == other.st_dev && one.st_ino == other.st_ino;
+}
 
 /// Removes `path`, with all that it holds, if it still names `entry`.
 void remove_entry(const std::filesystem::path& path, const Descriptor& entry);

@@ -20,6 +20,7 @@ function(tools_test name place)
 endfunction()
 
 tools_test(entry_point native)
+tools_test(harmless native)
 tools_test(stat native)
 tools_test(tirpc_programs native)
 tools_test(fleet guest)

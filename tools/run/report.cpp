@@ -35,7 +35,7 @@ void make_shared_file(const fs::path& path) {
 }
 
 void add(const Descriptor& file, Report::Sums& sums) {
-    if (const auto figures = tools::read_figures(file)) {
+    for (std::size_t i = 0; const auto figures = tools::read_figures(file, i); ++i) {
         sums.counters += tools::counters_of(*figures);
         sums.tcp_fallbacks +=
             figures->carrier == publish::Carrier::tcp_by_fallback ? figures->opens : 0;

@@ -48,16 +48,15 @@ Jobs find_jobs(std::optional<int> pid) {
             publish::abandoned(file)) {
             continue;
         }
-        const auto figures = tools::read_figures(file);
-        if (!figures || (pid && !descends_from(figures->pid, *pid))) {
-            continue;
-        }
-        // Root may ask for another user's process, but no user can speak for another's.
-        if (status.st_uid == geteuid() ||
-            (pid && status.st_uid == status_field(figures->pid, "Uid:", 2))) {
-            const std::chrono::nanoseconds now =
-                std::chrono::steady_clock::now().time_since_epoch();
-            jobs[Job::Id(*figures)].add(*figures, now.count());
+        for (std::size_t i = 0; const auto figures = tools::read_figures(file, i); ++i) {
+            // Root may ask for another user's process, but no user can speak for another's.
+            if ((!pid || descends_from(figures->pid, *pid)) &&
+                (status.st_uid == geteuid() ||
+                 (pid && status.st_uid == status_field(figures->pid, "Uid:", 2)))) {
+                const std::chrono::nanoseconds now =
+                    std::chrono::steady_clock::now().time_since_epoch();
+                jobs[Job::Id(*figures)].add(*figures, now.count());
+            }
         }
     }
     const auto is_another = [&](const auto& job) { return job.first.pid != pid; };

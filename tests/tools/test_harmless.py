@@ -1,0 +1,124 @@
+"""Figures never change how a job ends, nor what a program can do."""
+
+import subprocess
+import sys
+
+from fleet import FleetTest
+from tools import PATIENCE, path_of, run
+
+LIBRARY = path_of("../lib/libxprtrdma.so.0")
+# What the programs of these tests begin with. pause() lets the test look at the figures.
+PRELUDE = f"""
+import ctypes, _ctypes, os, sys
+def load():
+    library = ctypes.CDLL({LIBRARY!r})
+    library.xprtrdma_open.restype = ctypes.c_void_p
+    library.xprtrdma_close.argtypes = [ctypes.c_void_p]
+    return library
+def visit(library, host="127.0.0.1"):
+    transport = library.xprtrdma_open(host.encode(), sys.argv[1].encode())
+    assert transport
+    library.xprtrdma_close(transport)
+def descriptors():
+    return len(os.listdir("/proc/self/fd"))
+def pause(*words):
+    print(*words, flush=True)
+    input()
+"""
+
+
+class Process(FleetTest):
+    def setUp(self):
+        super().setUp()
+        _, self.port, _ = self.serve()
+
+    def program(self, text, options=""):
+        process = self.enterContext(subprocess.Popen(
+            [sys.executable, "-S", "-c", PRELUDE + text,
+             f"provider=iwarp,port={self.port},publish,{options}"],
+            text=True, stdin=subprocess.PIPE, stdout=subprocess.PIPE))
+        self.addCleanup(process.kill)
+        return process
+
+    def finish(self, process):
+        printed = process.communicate("\n", PATIENCE)[0]
+        self.assertEqual((process.returncode, list(self.folder.iterdir())), (0, []))
+        return printed
+
+    def test_any_number_of_servers_take_one_descriptor(self):
+        # With bg, a transport opens although nothing listens at these loopback addresses.
+        process = self.program("""
+library = load()
+before = descriptors()
+for number in 2 * list(range(1100)):
+    visit(library, f"127.1.{number // 250}.{number % 250 + 1}")
+pause(descriptors() - before)
+""", f"bg,port={self.closed_port()}")
+        self.assertEqual(process.stdout.readline(), "1\n")
+        self.assertEqual([job["opens"] for job in self.jobs()], [2] * 1100)
+        self.finish(process)
+
+    def test_unloading_the_library_leaves_no_descriptor_mapping_or_file(self):
+        process = self.program("""
+before = descriptors()
+for _ in range(5):
+    library = load()
+    visit(library)
+    _ctypes.dlclose(library._handle)
+pause(descriptors() - before, open("/proc/self/maps").read().count("xprtrdma-stat."))
+""")
+        self.assertEqual(process.stdout.readline(), "0 0\n")
+        self.assertEqual(list(self.folder.iterdir()), [])
+        self.finish(process)
+
+    def test_a_program_may_close_our_descriptor_and_reuse_its_number(self):
+        process = self.program("""
+library = load()
+visit(library)
+os.closerange(3, 100)
+own = [os.memfd_create("own") for _ in range(30)]
+visit(library)
+pause()
+_ctypes.dlclose(library._handle)
+print({os.fstat(each).st_size for each in own})
+""")
+        process.stdout.readline()
+        self.assertEqual([job["pid"] for job in self.jobs()], [process.pid])
+        self.assertEqual(self.finish(process), "{0}\n")
+
+    def test_a_child_has_its_own_figures_and_leaves_its_parents(self):
+        process = self.program("""
+library = load()
+visit(library)
+if os.fork() == 0:
+    visit(library)
+    pause(os.getpid())
+    sys.exit()
+os.wait()
+pause()
+""")
+        child = int(process.stdout.readline())
+        self.assertEqual({job["pid"]: job["opens"] for job in self.jobs()},
+                         {process.pid: 1, child: 1})
+        print(file=process.stdin, flush=True)
+        process.stdout.readline()
+        self.assertEqual([job["pid"] for job in self.jobs()], [process.pid])
+        self.finish(process)
+
+    def test_figures_return_with_the_next_transport_after_the_folder_is_cleaned(self):
+        process = self.program("""
+library = load()
+visit(library)
+os.system("rm -f $XPRTRDMA_STAT_DIR/*")
+visit(library)
+pause()
+""")
+        process.stdout.readline()
+        self.assertEqual([job["pid"] for job in self.jobs()], [process.pid])
+        self.finish(process)
+
+    def test_a_limit_on_file_size_costs_only_the_figures(self):
+        done = run(f"rdma://127.0.0.1:{self.port} --provider iwarp --count 1 -o publish,log=info",
+                   under=["prlimit", "--fsize=16384"])
+        self.assertRegex(self.succeeds(done).stderr, "not publishing.* 16 KiB; .* ulimit -f")
+        self.assertEqual(list(self.folder.iterdir()), [])
