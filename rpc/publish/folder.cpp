@@ -65,12 +65,10 @@ bool claim_file(const Descriptor& file) noexcept {
     return fcntl(file.get(), F_SETLK, &whole) == 0;
 }
 
-Descriptor claim_folder(const fs::path& folder) {
+bool claim_folder(const fs::path& path, const Descriptor& folder) {
     // A folder cannot have a record lock for writing.
-    Descriptor lock = open_entry(folder);
-    const bool claimed = lock && flock(lock.get(), LOCK_EX | LOCK_NB) == 0 &&
-                         symlinkat(folder.filename().c_str(), lock.get(), folder_mark) == 0;
-    return claimed ? std::move(lock) : Descriptor();
+    return flock(folder.get(), LOCK_EX | LOCK_NB) == 0 &&
+           symlinkat(path.filename().c_str(), folder.get(), folder_mark) == 0;
 }
 
 bool abandoned(const Descriptor& entry) noexcept {

@@ -36,9 +36,8 @@ Descriptor open_entry(const std::filesystem::path& path) noexcept;
 
 /// Takes the owner's lock on a new file. It is a record lock, which no child inherits.
 bool claim_file(const Descriptor& file) noexcept;
-/// Takes the owner's lock on a launcher's new folder, and then marks the folder as ours. Returns
-/// the descriptor that holds the lock, or none and errno.
-Descriptor claim_folder(const std::filesystem::path& folder);
+/// Takes the owner's lock on a launcher's new folder, and then marks the folder as ours.
+bool claim_folder(const std::filesystem::path& path, const Descriptor& folder);
 /// Whether no process holds the owner's lock.
 bool abandoned(const Descriptor& entry) noexcept;
 

@@ -1,9 +1,11 @@
 """Figures never change how a job ends, nor what a program can do."""
 
+import shlex
 import subprocess
 import sys
+import tempfile
 
-from fleet import FleetTest
+from fleet import FleetTest, counts, launch
 from tools import PATIENCE, path_of, run
 
 LIBRARY = path_of("../lib/libxprtrdma.so.0")
@@ -122,3 +124,58 @@ pause()
                    under=["prlimit", "--fsize=16384"])
         self.assertRegex(self.succeeds(done).stderr, "not publishing.* 16 KiB; .* ulimit -f")
         self.assertEqual(list(self.folder.iterdir()), [])
+
+
+class Launcher(FleetTest):
+    def setUp(self):
+        super().setUp()
+        _, self.port, _ = self.serve()
+
+    def job(self, script="{}", under=(), flags="--stats"):
+        """Runs a shell script, in which {} is a program that makes two CLIENTs."""
+        client = f"{path_of('stock_tirpc_client')} 127.0.0.1 100003 3 0 create create"
+        return launch(f"{flags} --provider iwarp --server 127.0.0.1=port={self.port} -- "
+                      f"sh -c {shlex.quote(script.format(client))}", under)
+
+    def succeeds(self, done):
+        self.assertEqual(done.stdout, "rdma 3\n" * 2, done.stderr)
+        self.assertNotRegex(done.stderr, "nothing was attached|was not used")
+        self.assertEqual(list(self.folder.iterdir()), [])
+        return super().succeeds(done)
+
+    def with_tmpfs(self, options, then="true"):
+        """Gives the job a small file system of its own as the folder."""
+        unshare = ["unshare", "--map-root-user", "--mount"]
+        if subprocess.run([*unshare, "true"], check=False).returncode != 0:
+            self.skipTest("this user may not make namespaces")
+        return [*unshare, "sh", "-c",
+                f'mount -t tmpfs -o {options} none {self.folder} && {then} && exec "$@"', "sh"]
+
+    def test_a_full_folder_costs_only_the_figures(self):
+        full = self.with_tmpfs("size=64k", f"head -c 64k /dev/zero >{self.folder}/filler")
+        done = self.succeeds(self.job(under=full))
+        self.assertRegex(done.stderr, "(?s)not publishing figures.*No space.*these sums leave out")
+        self.assertEqual(counts(done)["contexts"], 2)
+        self.refuses(self.job("true", full), "nothing was attached", 125)
+
+    def test_a_folder_that_runs_out_of_inodes_at_any_point_costs_only_the_figures(self):
+        said = [self.succeeds(self.job(under=self.with_tmpfs(f"nr_inodes={count}"))).stderr
+                for count in range(1, 16)]
+        self.assertRegex(said[0], "cannot tell what the program used: .*No space")
+        self.assertNotRegex(said[-1], "cannot|leave out")
+
+    def test_the_folder_may_be_cleaned_before_or_after_the_program_attaches(self):
+        for script in "rm -rf $XPRTRDMA_STAT_DIR/*; {}", "{}; rm -rf $XPRTRDMA_STAT_DIR/*":
+            self.assertRegex(self.succeeds(self.job(script)).stderr,
+                             "cannot tell what the program used: .* was removed")
+        self.succeeds(self.job("find $XPRTRDMA_STAT_DIR -type f -delete; {}"))
+
+    def test_a_limit_on_file_size_costs_only_the_figures(self):
+        for limit in 0, 16384:
+            done = self.succeeds(self.job(under=["prlimit", f"--fsize={limit}"]))
+            self.assertEqual(counts(done)["contexts"], 2)
+            self.assertRegex(done.stderr, "these sums leave out .* ulimit -f")
+
+    def test_nothing_is_written_to_a_log_that_is_at_the_limit(self):
+        log = self.enterContext(tempfile.NamedTemporaryFile())
+        self.succeeds(self.job(f"ulimit -f 0; {{}} 2>{log.name}", flags=""))

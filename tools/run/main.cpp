@@ -60,23 +60,27 @@ void print_stats(Report& report) {
     const auto print = [](const char* name, std::uint64_t count) {
         say(std::string(name) + '=' + std::to_string(count));
     };
-    print("contexts", report.count(contexts_file));
+    print("contexts", sums.contexts);
     for (const CounterName& counter : counter_names()) {
         print(counter.name, sums.counters.*counter.field);
     }
     print("tcp_fallbacks", sums.tcp_fallbacks);
+    if (sums.incomplete) {
+        say("these sums leave out a process that had no room for its figures; make room in " +
+            publish::shared_folder().native() + ", or raise ulimit -f");
+    }
 }
 
 /// Says what the program has not used. False if that is everything.
 bool check_use(const Request& request, const Report& report) {
-    if (report.count(contexts_file) == 0) {
+    if (report.unused(unused_file)) {
         say("nothing was attached, so any NFS traffic used TCP: " + request.command.front() +
             " reached no server through a shared libnfs or libtirpc, or it is static, set-user-ID "
             "or clears its environment; if that is expected, use --allow-unused");
         return false;
     }
     for (std::size_t i = 0; i + 1 < request.plan.servers.size(); ++i) {
-        if (report.count(server_file(i)) == 0) {
+        if (report.unused(server_file(i))) {
             say("--server " + request.plan.servers[i].host +
                 " was not used; write the host as the program does, or use --allow-unused");
         }
@@ -100,6 +104,10 @@ int launch(Request request) {
 
     // A daemon may be yet to mount.
     const bool must_be_used = !request.allow_unused && !ending.left_descendants;
+    if (const std::string trouble = report.trouble();
+        !trouble.empty() && (must_be_used || request.stats)) {
+        say("cannot tell what the program used: " + trouble);
+    }
     if (must_be_used && !check_use(request, report)) {
         return ending.status != 0 ? ending.status : W_EXITCODE(launcher_failed, 0);
     }

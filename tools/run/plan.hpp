@@ -50,11 +50,14 @@ struct Plan {
 /// One spelling for a host's name or address. Nothing is looked up.
 std::string host_key(std::string_view host);
 
-// The files in the report folder. A process appends one byte to count one event.
+// The entries of the report folder. A process removes an empty file to say what it has used. That
+// needs no free space, and a folder that has been cleaned says nothing false of the program.
 /// It has attached a context, or made a CLIENT.
-constexpr const char* contexts_file = "contexts";
+constexpr const char* unused_file = "unused";
 /// It has used this entry of Plan::servers.
 std::string server_file(std::size_t index);
+/// There only with --stats. A process makes an empty folder in it for each context or CLIENT.
+constexpr const char* contexts_folder = "contexts";
 /// A symbolic link to the first host that was dialled at the common addr=.
 constexpr const char* first_host_link = "first-host";
 

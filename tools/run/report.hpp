@@ -4,6 +4,7 @@
 
 #include "base/counters.hpp"
 #include "base/descriptor.hpp"
+#include "base/fault.hpp"
 #include "base/immovable.hpp"
 #include "tools/run/plan.hpp"
 
@@ -17,19 +18,25 @@ namespace xprtrdma::run {
 class Report : Immovable {
 public:
     /// With `keep_figures`, each process links its published figures into the folder. They can then
-    /// be read however it ends. Throws Error.
+    /// be read however it ends. Throws Error only if the user has named a folder that is missing or
+    /// forbidden. After any other failure the program is to run without a report.
     Report(const Plan& plan, bool keep_figures);
     ~Report();
 
     [[nodiscard]] const std::filesystem::path& folder() const noexcept { return folder_; }
     [[nodiscard]] std::filesystem::path figures_folder() const { return folder_ / "figures"; }
 
-    /// How many events one of the folder's files has counted.
-    [[nodiscard]] std::uint64_t count(const std::string& file) const;
+    /// Why the report is missing; empty if it is there.
+    [[nodiscard]] std::string trouble() const;
+    /// Whether a file that a process removes on use is still there.
+    [[nodiscard]] bool unused(const std::string& file) const;
 
     struct Sums {
+        std::uint64_t contexts = 0;
         Counters counters;
         std::uint64_t tcp_fallbacks = 0;
+        /// Whether a process had no room for its figures.
+        bool incomplete = false;
     };
     /// Adds up the figures of the processes that have ended, and removes their files.
     void collect();
@@ -37,9 +44,12 @@ public:
     Sums sums();
 
 private:
+    void make(const Plan& plan, bool keep_figures);
+
     std::filesystem::path outer_folder_;
     Descriptor lock_;
     std::filesystem::path folder_;
+    Fault fault_;
     Sums collected_;
 };
 

@@ -1,14 +1,14 @@
 #include "tools/run/preload/launch.hpp"
 
 #include <dlfcn.h>
-#include <fcntl.h>
+#include <unistd.h>
 
 #include <atomic>
 #include <cerrno>
 #include <filesystem>
 #include <tuple>
+#include <utility>
 
-#include "base/descriptor.hpp"
 #include "tools/complain.hpp"
 
 namespace xprtrdma::run {
@@ -32,15 +32,6 @@ void* open_library() {
         throw Error(ENOENT, "cannot attach: %s", dlerror());
     }
     return library;
-}
-
-/// The folder is gone once the launcher has ended, and a daemon then counts nothing.
-void count_in(const std::string& name) {
-    const fs::path path = fs::path(plan().report_folder) / name;
-    const Descriptor file(open(path.c_str(), O_WRONLY | O_APPEND | O_CLOEXEC | O_NOFOLLOW));
-    if (file) {
-        std::ignore = write(file.get(), "+", 1);
-    }
 }
 
 /// An addr= that was meant for one server would send another's calls there too.
@@ -82,8 +73,11 @@ std::size_t server_index(const std::string& host) {
 
 void note_use(const std::string& host) {
     const std::size_t index = server_index(host);
-    count_in(contexts_file);
-    count_in(server_file(index));
+    // Any of these may fail. The folder is gone once the launcher has ended, for one.
+    const std::string folder = plan().report_folder + '/';
+    unlink((folder + unused_file).c_str());
+    unlink((folder + server_file(index)).c_str());
+    std::ignore = mkdtemp((folder + contexts_folder + "/XXXXXX").data());
     if (plan().servers[index].common_address) {
         warn_of_second_host(host_key(host));
     }
