@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import subprocess
 import tempfile
 from pathlib import Path
 from unittest.mock import patch
@@ -41,6 +42,13 @@ class FleetTest(ToolTest):
             self.assertTrue(line)
             ports.update(re.findall(r"(rdma|tcp)://127.0.0.1:(\d+)", line))
         return server, ports["rdma"], ports["tcp"]
+
+    def unshare(self, *flags):
+        """The start of a command that has these namespaces of its own."""
+        command = ["unshare", "--map-root-user", *flags]
+        if subprocess.run([*command, "true"], check=False).returncode != 0:
+            self.skipTest("this user may not make namespaces")
+        return command
 
     def jobs(self, line=""):
         return json.loads(self.succeeds(stat(f"--json {line}")).stdout)["jobs"]

@@ -126,6 +126,8 @@ class Fleet(FleetTest):
         self.assertEqual([launcher.stdout.readline() for _ in range(3)][-1], "stat\n")
         self.assertEqual(self.jobs(), [])
         (job,) = self.jobs(f"--pid {launcher.pid}")
+        self.assertEqual([(each["pid"], each["uid"]) for each in self.jobs("--all")],
+                         [(job["pid"], 65534)])
         for uid, seen in (65534, True), (1234, False):
             done = run("", "xprtrdma-stat", ["setpriv", f"--reuid={uid}"])
             self.assertEqual(f"(pid {job['pid']})" in self.succeeds(done).stdout, seen)

@@ -145,10 +145,7 @@ class Launcher(FleetTest):
 
     def with_tmpfs(self, options, then="true"):
         """Gives the job a small file system of its own as the folder."""
-        unshare = ["unshare", "--map-root-user", "--mount"]
-        if subprocess.run([*unshare, "true"], check=False).returncode != 0:
-            self.skipTest("this user may not make namespaces")
-        return [*unshare, "sh", "-c",
+        return [*self.unshare("--mount"), "sh", "-c",
                 f'mount -t tmpfs -o {options} none {self.folder} && {then} && exec "$@"', "sh"]
 
     def test_a_full_folder_costs_only_the_figures(self):

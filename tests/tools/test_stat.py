@@ -3,12 +3,18 @@
 import fcntl
 import json
 import os
+import re
 import shutil
 import signal
 import struct
+import subprocess
+import unittest
 
 from fleet import FleetTest, counts, launch, stat
 from tools import PATIENCE, Finished, path_of, run, wait_until
+
+# From one transport's figures to the next in a file.
+STRIDE = -(-28 * 1024 // os.sysconf("SC_PAGESIZE")) * os.sysconf("SC_PAGESIZE")
 
 
 class Stat(FleetTest):
@@ -130,11 +136,75 @@ class Stat(FleetTest):
         file = self.enterContext((self.folder / f"xprtrdma-stat.{name}").open("wb", buffering=0))
         fcntl.lockf(file, fcntl.LOCK_EX)
         file.write(data)
+        return file
+
+    def stopped_figures(self):
+        """The contents of a job's file."""
+        self.start_load().send_signal(signal.SIGSTOP)
+        (good,) = (file.read_bytes() for file in self.folder.iterdir())
+        return good
+
+    def series(self, line=""):
+        """Prometheus's samples, of which no two may have the same name and labels."""
+        samples = re.findall(r"^(xprtrdma_.*) (\S+)$",
+                             self.succeeds(stat(f"--prometheus {line}")).stdout, re.M)
+        self.assertEqual(len(samples), len(dict(samples)))
+        return {name: float(value) for name, value in samples}
+
+    def test_two_containers_with_the_same_pid_are_two_jobs(self):
+        def replies():
+            return {name: value for name, value in self.series().items() if "_replies_" in name}
+
+        command = [*self.unshare("--pid", "--ipc", "--kill-child"), path_of("rpcbench"),
+                   *self.load().split()]
+        containers = [self.enterContext(subprocess.Popen(command, stdout=subprocess.DEVNULL))
+                      for _ in range(2)]
+        for container in containers:
+            self.addCleanup(container.kill)
+        wait_until(lambda: sum(job["counters"]["replies"] > 0 for job in self.jobs()) == 2)
+        self.assertEqual([(job["pid"], job["opens"]) for job in self.jobs()], [(1, 1)] * 2)
+        self.assertEqual(len(set(re.findall(r"mounted on (\S+)", stat("--mountstats").stdout))), 2)
+        before = replies()
+        containers[0].kill()
+        wait_until(lambda: len(self.jobs()) == 1)
+        for name, value in replies().items():
+            self.assertGreaterEqual(value, before[name])
+
+    @unittest.skipUnless(os.geteuid() == 0, "only root can give a file to another user")
+    def test_all_shows_root_every_users_jobs_and_trusts_none_of_their_files(self):
+        good = self.stopped_figures()
+        # Two spellings of a server, which are printed alike.
+        twins = b"".join((good[:64] + server.ljust(64, b"\0") + good[128:]).ljust(STRIDE, b"\0")
+                         for server in (b"\x1b", b"\\u001b"))
+        for name, uid, data in ("copy", 1001, good), ("twins", 1002, twins), ("short", 1003, b"x"):
+            os.fchown(self.held(name, data).fileno(), uid, -1)
+        dead = self.folder / good[16:48].rstrip(b"\0").decode()[:-1]
+        dead.write_bytes(good[:16] + dead.name.encode().ljust(32, b"\0") + good[48:])
+        os.chown(dead, 1004, -1)
+
+        self.assertEqual([job["uid"] for job in self.jobs()], [0])
+        self.assertEqual(sorted(job["uid"] for job in self.jobs("--all")), [0, 1001, 1002, 1002])
+        self.assertEqual(sorted(re.findall(r'uid="(\d+)"', name)[0] for name in self.series("--all")
+                                if name.startswith("xprtrdma_stalled")), ["0", "1001", "1002"])
+        self.assertRegex(stat("--all").stdout, r"rpcbench \(pid \d+, uid 1001\)")
+        self.assertTrue(dead.exists())
+
+        flood = self.held("flood", b"")
+        os.fchown(flood.fileno(), 1005, -1)
+        for index in range(4097):
+            os.pwrite(flood.fileno(), good[:256], index * STRIDE)
+        flood.truncate(4097 * STRIDE)
+        done = self.succeeds(stat("--all --json"))
+        self.assertIn("only 4096 transports of user 1005", done.stderr)
+        opens = {job["uid"]: job["opens"] for job in json.loads(done.stdout)["jobs"]}
+        self.assertEqual(opens, {0: 1, 1001: 1, 1002: 1, 1005: 4096})
+
+    def test_all_is_refused_to_other_users(self):
+        other = self.unshare("--map-user=1001") if os.geteuid() == 0 else ()
+        self.refuses(run("--all", "xprtrdma-stat", other), "only root.*use sudo")
 
     def test_damaged_files_do_no_harm(self):
-        load = self.start_load()
-        load.send_signal(signal.SIGSTOP)
-        (good,) = (file.read_bytes() for file in self.folder.iterdir())
+        good = self.stopped_figures()
         opens = [job["opens"] for job in self.jobs()]
         self.held("empty", b"")
         self.held("short", good[:-1])
@@ -160,5 +230,6 @@ class Stat(FleetTest):
         self.assertIn("not publishing figures", done.stderr)
 
     def test_mistakes_on_the_command_line(self):
-        for line in "0", "-1", "soon", "1 0", "1 2 3", "--pid 0", "--json --prometheus", "'\x1b'":
+        for line in "0", "-1", "soon", "1 0", "1 2 3", "--pid 0", "--json --prometheus", "'\x1b'", \
+                "--all --pid 1":
             self.refuses(stat(line), r"^xprtrdma-stat: [^\x1b]*see --help", 2)

@@ -51,8 +51,10 @@ const char* Connection::state_name() const {
     return std::array{"down", "connecting", "up"}.at(static_cast<std::size_t>(state));
 }
 
-Job::Id::Id(const publish::Figures& figures)
+Job::Id::Id(const publish::Figures& figures, const struct stat& file)
     : pid(figures.pid),
+      inode(file.st_ino),
+      uid(file.st_uid),
       command(valid_utf8(figures.command)),
       server(valid_utf8(figures.server)),
       carrier(figures.carrier) {}

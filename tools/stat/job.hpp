@@ -1,5 +1,7 @@
 #pragma once
 
+#include <sys/stat.h>
+
 #include <map>
 #include <string>
 #include <vector>
@@ -43,9 +45,13 @@ struct Connection {
 /// Its strings are valid UTF-8, and its times are in seconds.
 struct Job {
     struct Id {
-        explicit Id(const publish::Figures& figures);
+        Id(const publish::Figures& figures, const struct stat& file);
 
         int pid;
+        /// The inode of the process's file, and its owner. Unlike the pid, the inode differs
+        /// between containers, and a process cannot claim another's of either.
+        ino_t inode;
+        uid_t uid;
         std::string command;
         std::string server;
         publish::Carrier carrier;

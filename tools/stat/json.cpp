@@ -31,8 +31,8 @@ Json json_of(const Procedure& procedure, const publish::ProcedureFigures& row) {
 }
 
 Json json_of(const Job::Id& id, const Job& job) {
-    Json object{{"pid", id.pid},          {"command", id.command},
-                {"server", id.server},    {"transport", id.carrier_name()},
+    Json object{{"pid", id.pid},          {"id", id.inode},      {"uid", id.uid},
+                {"command", id.command},  {"server", id.server}, {"transport", id.carrier_name()},
                 {"age_seconds", job.age}, {"opens", job.opens}};
     if (!id.on_rdma()) {
         object["cause"] = job.cause;

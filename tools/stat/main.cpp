@@ -1,6 +1,9 @@
 // xprtrdma-stat: shows the figures that running processes publish.
 
+#include <fmt/core.h>
+
 #include <CLI/CLI.hpp>
+#include <climits>
 #include <thread>
 
 #include "rpc/publish/folder.hpp"
@@ -17,8 +20,7 @@ constexpr const char* tool = "xprtrdma-stat";
 constexpr int failed = 1;
 constexpr int bad_usage = 2;
 
-struct Request {
-    std::optional<int> pid;
+struct Request : Search {
     bool json = false;
     bool prometheus = false;
     bool mountstats = false;
@@ -33,9 +35,11 @@ std::optional<Request> parse(int argc, char** argv) {
     app.footer("A program publishes its figures under xprtrdma-run, or with the option publish.");
     app.set_version_flag("--version", XPRTRDMA_VERSION);
     Request request;
+    auto* const all = app.add_flag("--all", request.all_users, "Every user's jobs; for root");
     app.add_option("--pid", request.pid, "Only this process or, if it has no figures, its children")
         ->check(CLI::Range(1, INT_MAX).description(""))
-        ->type_name("PID");
+        ->type_name("PID")
+        ->excludes(all);
     auto* const json = app.add_flag("--json", request.json, "One line of JSON for each report");
     auto* const prometheus =
         app.add_flag("--prometheus", request.prometheus, "Prometheus's text format")
@@ -64,20 +68,30 @@ std::optional<Request> parse(int argc, char** argv) {
 }
 
 std::string nothing_found(const Request& request) {
-    return (request.pid ? "process " + std::to_string(*request.pid) + " has no figures"
-                        : "this user has no figures") +
+    return (request.pid         ? "process " + std::to_string(*request.pid) + " has no figures"
+            : request.all_users ? "no user has figures"
+                                : "this user has no figures") +
            " in " + publish::shared_folder().native() +
            "; a running program has them under xprtrdma-run, or with XPRTRDMA_OPTIONS=publish";
 }
 
 void report(const Request& request) {
+    if (request.all_users && geteuid() != 0) {
+        throw Error(EPERM, "only root can read every user's figures; use sudo, or leave out --all");
+    }
     Jobs before;
     auto next = std::chrono::steady_clock::now();
     for (std::uint64_t done = 0; done < request.count; ++done) {
         std::this_thread::sleep_until(next);
         next = std::chrono::steady_clock::now() +
                std::chrono::milliseconds(std::lround(1000 * request.interval));
-        const Jobs jobs = find_jobs(request.pid);
+        const auto [jobs, cut_short] = find_jobs(request);
+        for (const uid_t uid : cut_short) {
+            tools::complain(tool,
+                            fmt::format("only {} transports of user {} are shown; run this as "
+                                        "that user to see all",
+                                        max_figures_of_a_user, uid));
+        }
         if (jobs.empty() && request.pid) {
             if (done > 0) {
                 return;

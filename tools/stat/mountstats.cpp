@@ -45,7 +45,7 @@ std::string mount_block(const Job::Id& id, const Job& job, std::uint32_t version
     std::ranges::replace(server, ' ', '_');
     // The lines from caps to events belong to a file system, which this is not.
     return fmt::format(
-        "device {0}:/ mounted on /xprtrdma/{1}/{0}/v{2} with fstype {3} statvers=1.1\n"
+        "device {0}:/ mounted on /xprtrdma/{1}-{9}/{0}/v{2} with fstype {3} statvers=1.1\n"
         "\topts:\tvers={2},proto=rdma\n"
         "\tage:\t{4:.0f}\n"
         "\tcaps:\tcaps=0x0\n"
@@ -57,7 +57,7 @@ std::string mount_block(const Job::Id& id, const Job& job, std::uint32_t version
         "\tper-op statistics\n"
         "{8}\n",
         server, id.pid, version, version == 4 ? "nfs4" : "nfs", job.age, read, written,
-        mountstats_line(job.counters, static_cast<std::uint64_t>(job.idle)), rows);
+        mountstats_line(job.counters, static_cast<std::uint64_t>(job.idle)), rows, id.inode);
 }
 
 }  // namespace

@@ -1,6 +1,7 @@
 #include <fmt/core.h>
 
 #include <iomanip>
+#include <set>
 #include <sstream>
 
 #include "tools/complain.hpp"
@@ -15,8 +16,8 @@ public:
     /// A metric whose name ends in _total is a counter, and any other a gauge.
     template <typename Value>
     void add(const std::string& name, std::string_view help, std::string_view labels, Value value) {
-        family(name, name.ends_with("_total") ? "counter" : "gauge", help) +=
-            fmt::format("xprtrdma_{}{{{}}} {}\n", name, labels, value);
+        add_sample(family(name, name.ends_with("_total") ? "counter" : "gauge", help), name, labels,
+                   value);
     }
 
     void add_latency(std::string_view labels, const publish::ProcedureFigures& row) {
@@ -26,11 +27,11 @@ public:
         for (std::size_t bucket = 0; bucket < row.latency.size(); ++bucket) {
             count += row.latency[bucket];
             const bool last = bucket + 1 == row.latency.size();
-            text += fmt::format("xprtrdma_{}_bucket{{{},le=\"{}\"}} {}\n", name, labels,
-                                last ? "+Inf" : fmt::format("{}", bucket_limit(bucket)), count);
+            const std::string limit = last ? "+Inf" : fmt::format("{}", bucket_limit(bucket));
+            add_sample(text, name + "_bucket", fmt::format(R"({},le="{}")", labels, limit), count);
         }
-        text += fmt::format("xprtrdma_{0}_sum{{{1}}} {2}\nxprtrdma_{0}_count{{{1}}} {3}\n", name,
-                            labels, seconds_of(row.total_time), count);
+        add_sample(text, name + "_sum", labels, seconds_of(row.total_time));
+        add_sample(text, name + "_count", labels, count);
     }
 
     [[nodiscard]] std::string text() const {
@@ -42,6 +43,16 @@ public:
     }
 
 private:
+    /// Damaged figures can name a series twice, for which a collector would drop every job's.
+    template <typename Value>
+    void add_sample(std::string& text, std::string_view name, std::string_view labels,
+                    Value value) {
+        const auto [series, added] = series_.insert(fmt::format("xprtrdma_{}{{{}}}", name, labels));
+        if (added) {
+            text += fmt::format("{} {}\n", *series, value);
+        }
+    }
+
     std::string& family(const std::string& name, std::string_view type, std::string_view help) {
         const auto head = "# HELP xprtrdma_{0} {1}\n# TYPE xprtrdma_{0} {2}\n";
         return families_.try_emplace(name, fmt::format(fmt::runtime(head), name, help, type))
@@ -49,6 +60,7 @@ private:
     }
 
     std::map<std::string, std::string> families_;
+    std::set<std::string> series_;
 };
 
 std::string label_value(const std::string& text) {
@@ -96,8 +108,9 @@ void add_procedures(Metrics& metrics, const std::string& job_labels, const Job& 
 std::string as_prometheus(const Jobs& jobs) {
     Metrics metrics;
     for (const auto& [id, job] : jobs) {
-        const std::string labels = fmt::format("pid=\"{}\",command={},server={}", id.pid,
-                                               label_value(id.command), label_value(id.server));
+        const std::string labels =
+            fmt::format(R"(pid="{}",id="{}",uid="{}",command={},server={})", id.pid, id.inode,
+                        id.uid, label_value(id.command), label_value(id.server));
         metrics.add("opens_total", "Transports, CLIENTs and contexts, by what carries their calls.",
                     fmt::format("{},transport=\"{}\"", labels, id.carrier_name()), job.opens);
         if (!id.on_rdma()) {

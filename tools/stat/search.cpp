@@ -1,7 +1,5 @@
 #include "tools/stat/search.hpp"
 
-#include <sys/stat.h>
-
 #include <algorithm>
 #include <chrono>
 #include <fstream>
@@ -36,34 +34,45 @@ bool descends_from(long pid, long ancestor) {
     return pid == ancestor;
 }
 
+bool is_wanted(const Search& search, uid_t owner, int pid) {
+    if (search.pid && !descends_from(pid, *search.pid)) {
+        return false;
+    }
+    // Root may ask for another user's process, but no user can speak for another's.
+    return owner == geteuid() ||
+           (search.pid ? owner == status_field(pid, "Uid:", 2) : search.all_users);
+}
+
 }  // namespace
 
-Jobs find_jobs(std::optional<int> pid) {
+Found find_jobs(const Search& search) {
     publish::sweep();
-    Jobs jobs;
+    Found found;
+    std::map<uid_t, std::size_t> counts;
     for (const auto& path : publish::entries_of(publish::shared_folder(), publish::file_prefix)) {
         const Descriptor file = publish::open_entry(path);
         struct stat status {};
-        if (fstat(file.get(), &status) != 0 || !S_ISREG(status.st_mode) ||
-            publish::abandoned(file)) {
+        if (fstat(file.get(), &status) != 0 || publish::abandoned(file)) {
             continue;
         }
         for (std::size_t i = 0; const auto figures = tools::read_figures(file, i); ++i) {
-            // Root may ask for another user's process, but no user can speak for another's.
-            if ((!pid || descends_from(figures->pid, *pid)) &&
-                (status.st_uid == geteuid() ||
-                 (pid && status.st_uid == status_field(figures->pid, "Uid:", 2)))) {
-                const std::chrono::nanoseconds now =
-                    std::chrono::steady_clock::now().time_since_epoch();
-                jobs[Job::Id(*figures)].add(*figures, now.count());
+            if (!is_wanted(search, status.st_uid, figures->pid)) {
+                break;
             }
+            if (status.st_uid != geteuid() && ++counts[status.st_uid] > max_figures_of_a_user) {
+                found.cut_short.insert(status.st_uid);
+                break;
+            }
+            const std::chrono::nanoseconds now =
+                std::chrono::steady_clock::now().time_since_epoch();
+            found.jobs[Job::Id(*figures, status)].add(*figures, now.count());
         }
     }
-    const auto is_another = [&](const auto& job) { return job.first.pid != pid; };
-    if (!std::ranges::all_of(jobs, is_another)) {
-        std::erase_if(jobs, is_another);
+    const auto is_another = [&](const auto& job) { return job.first.pid != search.pid; };
+    if (!std::ranges::all_of(found.jobs, is_another)) {
+        std::erase_if(found.jobs, is_another);
     }
-    return jobs;
+    return found;
 }
 
 }  // namespace xprtrdma::stats

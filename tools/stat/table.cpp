@@ -1,4 +1,5 @@
 #include <fmt/core.h>
+#include <unistd.h>
 
 #include "tools/complain.hpp"
 #include "tools/stat/formats.hpp"
@@ -13,7 +14,8 @@ constexpr std::string_view procedure_columns =
     "  {:<14} {:>9} {:>10} {:>8} {:>7} {:>6} {:>8} {:>8} {:>9}\n";
 
 std::string heading(const Job::Id& id, const Job& job) {
-    std::string text = fmt::format("{} (pid {}) to {}: ", id.command, id.pid, id.server);
+    const std::string user = id.uid != geteuid() ? fmt::format(", uid {}", id.uid) : "";
+    std::string text = fmt::format("{} (pid {}{}) to {}: ", id.command, id.pid, user, id.server);
     if (id.carrier == publish::Carrier::tcp_by_choice) {
         text += "on TCP, by proto=tcp";
     } else if (id.carrier == publish::Carrier::tcp_by_fallback) {
