@@ -28,7 +28,7 @@ std::optional<Figures> read_figures(const Descriptor& file, std::size_t index) {
         return {};
     }
     figures.command.back() = figures.server.back() = '\0';
-    figures.cause.back() = figures.strategy.back() = '\0';
+    figures.error.back() = figures.strategy.back() = '\0';
     for (ConnectionFigures& connection : figures.connections) {
         connection.address.back() = '\0';
     }

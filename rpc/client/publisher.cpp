@@ -70,6 +70,21 @@ void add_call(ProcedureFigures& row, Duration taken) noexcept {
     ++row.latency[static_cast<unsigned>(std::bit_width(2 * microseconds + 1) - 1)];
 }
 
+void show_connection(ConnectionFigures& shown, const xprt::Connection& connection) noexcept {
+    shown.state = ConnectionFigures::State::up;
+    shown.credits = connection.credits();
+    shown.in_flight = connection.in_flight();
+    shown.oldest = nanoseconds_of(connection.oldest_start());
+}
+
+void show_queue_and_memory(Figures& figures, const xprt::Transport& transport) noexcept {
+    figures.queued = transport.queued();
+    if (figures.queued > 0) {
+        figures.oldest_queued = nanoseconds_of(transport.oldest_queued());
+    }
+    transport.memory().write_to(figures.counters.front());
+}
+
 }  // namespace
 
 std::unique_ptr<Publisher> Publisher::open(const xprt::RoutePlan& routes, const Options& options) {
@@ -104,28 +119,43 @@ void Publisher::note_connected(const xprt::Transport& transport, std::size_t pat
     set_text(figures_.connections[path].address, transport.paths()[path].name());
 }
 
-void Publisher::refresh(const xprt::Transport& transport) noexcept {
+XPRTRDMA_SIDE_PATH void Publisher::refresh(const xprt::Transport& transport) noexcept {
+    ConnectionFigures* shown = figures_.connections.data();
+    for (const xprt::Path& path : transport.paths()) {
+        if (!path.up()) {
+            return refresh_in_outage(transport);
+        }
+        show_connection(*shown++, *path.connection());
+    }
+    show_queue_and_memory(figures_, transport);
+}
+
+/// As refresh(), while some path has no connection up. Each lost connection, failed attempt and
+/// timeout of a sent call leads here.
+XPRTRDMA_SLOW_PATH void Publisher::refresh_in_outage(const xprt::Transport& transport) noexcept {
     using State = ConnectionFigures::State;
+    std::uint64_t errors = figures_.counters.front().timeouts;
     ConnectionFigures* shown = figures_.connections.data();
     for (const xprt::Path& path : transport.paths()) {
         if (path.up()) {
-            const xprt::Connection& connection = *path.connection();
-            shown->state = State::up;
-            shown->credits = connection.credits();
-            shown->in_flight = connection.in_flight();
-            shown->oldest = nanoseconds_of(connection.oldest_start());
+            show_connection(*shown, *path.connection());
         } else {
             shown->state = path.connection() != nullptr ? State::connecting : State::down;
             shown->in_flight = shown->credits = 0;
             shown->oldest = publish::no_time;
         }
+        errors += path.counters.connections_lost + path.counters.connect_failures;
         ++shown;
     }
-    figures_.queued = transport.queued();
-    if (figures_.queued > 0) {
-        figures_.oldest_queued = nanoseconds_of(transport.oldest_queued());
+    show_queue_and_memory(figures_, transport);
+    if (std::exchange(connection_errors_, errors) != errors) {
+        note_error(transport.last_fault());
     }
-    transport.memory().write_to(figures_.counters.front());
+}
+
+void Publisher::note_error(const Fault& fault) noexcept {
+    set_text(figures_.error, fault.text());
+    figures_.error_time = nanoseconds_of(read_clock());
 }
 
 ProcedureFigures& Publisher::row_for(const CallShape& shape) noexcept {
@@ -174,6 +204,9 @@ XPRTRDMA_SIDE_PATH void Publisher::count_failure(const Submission& call) noexcep
     // It will be submitted again, and counted when that try ends.
     if (call.handed_back()) {
         return;
+    }
+    if (call.outcome.kind == xprt::Outcome::Kind::failed) {
+        note_error(call.outcome.fault);
     }
     const Time now = read_clock();
     ProcedureFigures& row = row_for(call.shape);

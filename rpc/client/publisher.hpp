@@ -27,8 +27,12 @@ private:
     publish::ProcedureFigures& row_for(const CallShape& shape) noexcept;
     publish::ProcedureFigures& find_row(const CallShape& shape, std::uint32_t procedure) noexcept;
     void count_failure(const Submission& call) noexcept;
+    void refresh_in_outage(const xprt::Transport& transport) noexcept;
+    void note_error(const Fault& fault) noexcept;
 
     publish::Figures& figures_;
+    /// How many connections had failed, or calls timed out, when that was last looked at.
+    std::uint64_t connection_errors_ = 0;
     /// The row that was last used, by procedure number.
     std::array<publish::ProcedureFigures*, 32> recent_rows_{};
 };

@@ -50,7 +50,7 @@ void note_tcp(const Options& options, const std::string& host, const Fault& caus
     const Carrier carrier = cause ? Carrier::tcp_by_fallback : Carrier::tcp_by_choice;
     if (auto* const figures =
             options.publish ? publish::take_figures(host, carrier, log) : nullptr) {
-        set_text(figures->cause, cause.text());
+        set_text(figures->error, cause.text());
         publish::give_back(*figures);
     }
 }

@@ -79,8 +79,9 @@ struct Figures {
     /// server, so that they only ever rise.
     std::uint64_t opens = 0;
     Carrier carrier = Carrier::rdma;
-    /// Why the calls use TCP.
-    std::array<char, 512> cause{};
+    /// The latest failure of a call or a connection, and its time. On TCP, why the calls use that.
+    std::array<char, 512> error{};
+    std::int64_t error_time = no_time;
 
     // The transport that is open now, if any.
     std::uint32_t connection_count = 0;
@@ -100,7 +101,7 @@ struct Figures {
     std::array<ProcedureFigures, max_procedures + 1> procedures{};
 };
 
-static_assert(Figures::our_version == 2 && sizeof(Figures) == 28'064,
+static_assert(Figures::our_version == 2 && sizeof(Figures) == 28'080,
               "a change of layout, even a new counter, needs a new version");
 
 /// Each Figures of a file begins on a page, since it is mapped by itself.

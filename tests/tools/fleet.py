@@ -4,6 +4,7 @@ import json
 import os
 import re
 import subprocess
+import sys
 import tempfile
 from pathlib import Path
 from unittest.mock import patch
@@ -42,6 +43,15 @@ class FleetTest(ToolTest):
             self.assertTrue(line)
             ports.update(re.findall(r"(rdma|tcp)://127.0.0.1:(\d+)", line))
         return server, ports["rdma"], ports["tcp"]
+
+    def start_program(self, text, options):
+        """Starts Python code that has the functions of library_user.py, and that publishes."""
+        process = self.enterContext(subprocess.Popen(
+            [sys.executable, "-BSc", "from library_user import *\n" + text,
+             f"provider=iwarp,publish,{options}"],
+            text=True, stdin=subprocess.PIPE, stdout=subprocess.PIPE))
+        self.addCleanup(process.kill)
+        return process
 
     def unshare(self, *flags):
         """The start of a command that has these namespaces of its own."""

@@ -1,32 +1,10 @@
 """Figures never change how a job ends, nor what a program can do."""
 
 import shlex
-import subprocess
-import sys
 import tempfile
 
 from fleet import FleetTest, counts, launch
 from tools import PATIENCE, path_of, run
-
-LIBRARY = path_of("../lib/libxprtrdma.so.0")
-# What the programs of these tests begin with. pause() lets the test look at the figures.
-PRELUDE = f"""
-import ctypes, _ctypes, os, sys
-def load():
-    library = ctypes.CDLL({LIBRARY!r})
-    library.xprtrdma_open.restype = ctypes.c_void_p
-    library.xprtrdma_close.argtypes = [ctypes.c_void_p]
-    return library
-def visit(library, host="127.0.0.1"):
-    transport = library.xprtrdma_open(host.encode(), sys.argv[1].encode())
-    assert transport
-    library.xprtrdma_close(transport)
-def descriptors():
-    return len(os.listdir("/proc/self/fd"))
-def pause(*words):
-    print(*words, flush=True)
-    input()
-"""
 
 
 class Process(FleetTest):
@@ -35,12 +13,7 @@ class Process(FleetTest):
         _, self.port, _ = self.serve()
 
     def program(self, text, options=""):
-        process = self.enterContext(subprocess.Popen(
-            [sys.executable, "-S", "-c", PRELUDE + text,
-             f"provider=iwarp,port={self.port},publish,{options}"],
-            text=True, stdin=subprocess.PIPE, stdout=subprocess.PIPE))
-        self.addCleanup(process.kill)
-        return process
+        return self.start_program(text, f"port={self.port},{options}")
 
     def finish(self, process):
         printed = process.communicate("\n", PATIENCE)[0]
@@ -66,7 +39,7 @@ before = descriptors()
 for _ in range(5):
     library = load()
     visit(library)
-    _ctypes.dlclose(library._handle)
+    unload(library)
 pause(descriptors() - before, open("/proc/self/maps").read().count("xprtrdma-stat."))
 """)
         self.assertEqual(process.stdout.readline(), "0 0\n")
@@ -81,7 +54,7 @@ os.closerange(3, 100)
 own = [os.memfd_create("own") for _ in range(30)]
 visit(library)
 pause()
-_ctypes.dlclose(library._handle)
+unload(library)
 print({os.fstat(each).st_size for each in own})
 """)
         process.stdout.readline()

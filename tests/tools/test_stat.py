@@ -9,6 +9,8 @@ import signal
 import struct
 import subprocess
 import unittest
+from datetime import datetime
+from itertools import accumulate
 
 from fleet import FleetTest, counts, launch, stat
 from tools import PATIENCE, Finished, path_of, run, wait_until
@@ -36,6 +38,11 @@ class Stat(FleetTest):
         job = self.start(self.load(options))
         wait_until(lambda: self.reads(job.pid) >= 100)
         return job
+
+    def stop_load(self):
+        job = self.start_load()
+        job.send_signal(signal.SIGSTOP)
+        os.waitpid(job.pid, os.WUNTRACED)
 
     def test_nothing_is_published_unless_asked(self):
         self.succeeds(run(f"rdma://127.0.0.1:{self.port} --provider iwarp --count 1",
@@ -70,7 +77,10 @@ class Stat(FleetTest):
         self.assertTrue(row["queue_seconds"] < row["total_seconds"] < sum(limits))
 
         first, second = self.succeeds(stat("10ms 2")).stdout.split("\n\n")[:2]
-        self.assertRegex(first, rf"^rpcbench \(pid {load.pid}\) to 127.0.0.1: STALLED")
+        self.assertRegex(first, rf"\nrpcbench \(pid {load.pid}\) to 127.0.0.1: STALLED")
+        self.assertNotIn("last error", first)
+        for report in first, second:
+            datetime.strptime(report.splitlines()[0], "%Y-%m-%d %H:%M:%S %z")
         self.assertRegex(first, r"\n  v3 READ +[\d.]+ +[\d.]+ +64\.\d +0 +0 ")
         self.assertIn("STALLED", second)
         self.assertNotIn("READ", second)
@@ -78,6 +88,51 @@ class Stat(FleetTest):
 
         self.server.send_signal(signal.SIGCONT)
         wait_until(lambda: self.jobs()[0]["state"] == "busy")
+
+    def test_the_last_error_is_that_of_the_latest_timeout_or_connection(self):
+        def last_error():
+            return self.jobs()[0].get("last_error", "")
+
+        self.start_load("publish,timeo=3")
+        self.server.send_signal(signal.SIGSTOP)
+        wait_until(lambda: "did not answer call" in last_error())
+        self.server.kill()
+        wait_until(lambda: "refused" in last_error())
+        self.assertRegex(stat().stdout, rf"\n  last error, \d+ s ago: .*:{self.port}.*refused")
+
+    def test_a_call_that_fails_on_a_connection_that_is_up_is_the_last_error(self):
+        # A new connection has one credit.
+        process = self.start_program("""
+library = load()
+transport = connect(library)
+pause()
+submit(library, transport, 1)
+submit(library, transport, 18, timeout_ms=1)
+while library.xprtrdma_process(transport, -1) == 0:
+    pass
+pause()
+""", f"port={self.port}")
+        process.stdout.readline()
+        self.server.send_signal(signal.SIGSTOP)
+        os.waitpid(self.server.pid, os.WUNTRACED)
+        print(file=process.stdin, flush=True)
+        process.stdout.readline()
+        self.assertRegex(stat().stdout,
+                         r"last error.*never sent: it waited for a credit.*\n.*\n.* up ")
+
+    def test_prometheus_leaves_out_counters_that_are_zero_and_keeps_gauges(self):
+        self.stop_load()
+        (job,) = self.jobs()
+        series = self.series()
+        names = {name.partition("{")[0].removeprefix("xprtrdma_") for name in series}
+        del job["counters"]["pinned_bytes"]
+        self.assertEqual({name for name in job["counters"] if f"{name}_total" in names},
+                         {name for name, count in job["counters"].items() if count > 0})
+        self.assertLessEqual({"stalled", "queued_calls", "rpc_calls_total"}, names)
+        self.assertNotIn("rpc_errors_total", names)
+        (row,) = (row for row in job["procedures"] if row["procedure"] == "READ")
+        self.assertEqual([value for name, value in series.items() if '"READ",le=' in name],
+                         [count for count in accumulate(row["latency"]) if count > 0])
 
     def test_the_launcher_says_when_the_server_stops_and_resumes_and_its_sums_survive_a_kill(self):
         load = self.load("timeo=3,log=warning")
@@ -140,7 +195,7 @@ class Stat(FleetTest):
 
     def stopped_figures(self):
         """The contents of a job's file."""
-        self.start_load().send_signal(signal.SIGSTOP)
+        self.stop_load()
         (good,) = (file.read_bytes() for file in self.folder.iterdir())
         return good
 

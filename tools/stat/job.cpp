@@ -82,7 +82,10 @@ void Job::add(const publish::Figures& figures, std::int64_t now) {
     opens += figures.opens;
     queued += figures.queued;
     strategy = strategy.empty() ? valid_utf8(figures.strategy) : strategy;
-    cause = valid_utf8(figures.cause);
+    if (figures.error.front() != '\0' && (error.empty() || since(figures.error_time) < error_age)) {
+        error = valid_utf8(figures.error);
+        error_age = since(figures.error_time);
+    }
 
     counters += tools::counters_of(figures);
     // What a closed transport had pinned is free again.

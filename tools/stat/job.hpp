@@ -69,8 +69,9 @@ struct Job {
     [[nodiscard]] const char* state() const;
 
     std::string strategy;
-    /// Why it has fallen back to TCP.
-    std::string cause;
+    /// The latest failure, and how long ago it was. On TCP, why it has fallen back.
+    std::string error;
+    double error_age = 0;
     double age = 0;
     /// Since the last reply, or else its age.
     double idle = 0;

@@ -35,7 +35,7 @@ Json json_of(const Job::Id& id, const Job& job) {
                 {"command", id.command},  {"server", id.server}, {"transport", id.carrier_name()},
                 {"age_seconds", job.age}, {"opens", job.opens}};
     if (!id.on_rdma()) {
-        object["cause"] = job.cause;
+        object["cause"] = job.error;
         return object;
     }
     object.update({{"state", job.state()},
@@ -44,6 +44,9 @@ Json json_of(const Job::Id& id, const Job& job) {
                    {"oldest_seconds", job.oldest},
                    {"connections", Json::array()},
                    {"procedures", Json::array()}});
+    if (!job.error.empty()) {
+        object.update({{"last_error", job.error}, {"last_error_seconds", job.error_age}});
+    }
     for (const Connection& connection : job.connections) {
         object["connections"].push_back(json_of(connection));
     }

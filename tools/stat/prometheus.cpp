@@ -13,11 +13,14 @@ namespace {
 /// Collects samples, since the format wants all of one metric's together.
 class Metrics {
 public:
-    /// A metric whose name ends in _total is a counter, and any other a gauge.
+    /// A metric whose name ends in _total is a counter, and any other a gauge. A counter is left
+    /// out until it has risen from 0. A gauge is not, since it may have been higher before.
     template <typename Value>
     void add(const std::string& name, std::string_view help, std::string_view labels, Value value) {
-        add_sample(family(name, name.ends_with("_total") ? "counter" : "gauge", help), name, labels,
-                   value);
+        const bool counter = name.ends_with("_total");
+        if (!counter || value > 0) {
+            add_sample(family(name, counter ? "counter" : "gauge", help), name, labels, value);
+        }
     }
 
     void add_latency(std::string_view labels, const publish::ProcedureFigures& row) {
@@ -28,7 +31,10 @@ public:
             count += row.latency[bucket];
             const bool last = bucket + 1 == row.latency.size();
             const std::string limit = last ? "+Inf" : fmt::format("{}", bucket_limit(bucket));
-            add_sample(text, name + "_bucket", fmt::format(R"({},le="{}")", labels, limit), count);
+            if (count > 0 || last) {
+                add_sample(text, name + "_bucket", fmt::format(R"({},le="{}")", labels, limit),
+                           count);
+            }
         }
         add_sample(text, name + "_sum", labels, seconds_of(row.total_time));
         add_sample(text, name + "_count", labels, count);

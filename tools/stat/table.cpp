@@ -1,6 +1,10 @@
 #include <fmt/core.h>
 #include <unistd.h>
 
+#include <ctime>
+#include <iomanip>
+#include <sstream>
+
 #include "tools/complain.hpp"
 #include "tools/stat/formats.hpp"
 
@@ -19,7 +23,7 @@ std::string heading(const Job::Id& id, const Job& job) {
     if (id.carrier == publish::Carrier::tcp_by_choice) {
         text += "on TCP, by proto=tcp";
     } else if (id.carrier == publish::Carrier::tcp_by_fallback) {
-        text += "on TCP, by fallback=tcp: " + job.cause;
+        text += "on TCP, by fallback=tcp: " + job.error;
     } else {
         text += job.stalled ? fmt::format("STALLED, a call has waited {:.0f} s", job.oldest)
                             : job.state();
@@ -27,6 +31,19 @@ std::string heading(const Job::Id& id, const Job& job) {
                             job.strategy);
     }
     return printable(text) + '\n';
+}
+
+std::string time_line() {
+    const std::time_t now = std::time(nullptr);
+    std::tm local{};
+    localtime_r(&now, &local);
+    return (std::ostringstream() << std::put_time(&local, "%F %T %z\n")).str();
+}
+
+std::string error_line(const Job::Id& id, const Job& job) {
+    return id.on_rdma() && !job.error.empty() ? fmt::format("  last error, {:.0f} s ago: {}\n",
+                                                            job.error_age, printable(job.error))
+                                              : "";
 }
 
 std::string connection_rows(const Job& job) {
@@ -91,12 +108,12 @@ std::string procedure_rows(const Job& job, const Job& before) {
 }  // namespace
 
 std::string as_table(const Jobs& jobs, const Jobs& before) {
-    std::string text;
+    std::string text = jobs.empty() ? "" : time_line();
     for (const auto& [id, job] : jobs) {
         // One that has become younger is another process, with the same pid.
         const auto old = before.find(id);
         const bool known = old != before.end() && old->second.age < job.age;
-        text += heading(id, job) + connection_rows(job) +
+        text += heading(id, job) + error_line(id, job) + connection_rows(job) +
                 procedure_rows(job, known ? old->second : Job()) + '\n';
     }
     return text;
