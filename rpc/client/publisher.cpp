@@ -47,8 +47,9 @@ bool is_error(const CallShape& shape, const xprtrdma_reply& reply) noexcept {
 
 bool is_row_of(const ProcedureFigures& row, const CallShape& shape,
                std::uint32_t procedure) noexcept {
-    return row.procedure == procedure && row.program == shape.program &&
-           row.version == shape.version;
+    // Program and version are neighbours in both, so this is one comparison.
+    const auto both = [](const auto& of) { return std::uint64_t{of.version} << 32 | of.program; };
+    return row.procedure == procedure && both(row) == both(shape);
 }
 
 /// Adds what happened to a call before it last left the queue. Returns when it started.
@@ -70,17 +71,25 @@ void add_call(ProcedureFigures& row, Duration taken) noexcept {
     ++row.latency[static_cast<unsigned>(std::bit_width(2 * microseconds + 1) - 1)];
 }
 
+void show_call(publish::WaitingCall& shown, const xprt::Call& call, Time started) noexcept {
+    const CallShape& shape = static_cast<const Submission&>(call).shape;
+    shown = {nanoseconds_of(started), shape.program, shape.version, procedure_of(shape)};
+}
+
 void show_connection(ConnectionFigures& shown, const xprt::Connection& connection) noexcept {
-    shown.state = ConnectionFigures::State::up;
     shown.credits = connection.credits();
     shown.in_flight = connection.in_flight();
-    shown.oldest = nanoseconds_of(connection.oldest_start());
+    if (const xprt::Call* const call = connection.oldest_call()) {
+        show_call(shown.oldest, *call, std::min(call->history.waiting_since, call->sent_at));
+    } else {
+        shown.oldest.started = publish::no_time;
+    }
 }
 
 void show_queue_and_memory(Figures& figures, const xprt::Transport& transport) noexcept {
     figures.queued = transport.queued();
     if (figures.queued > 0) {
-        figures.oldest_queued = nanoseconds_of(transport.oldest_queued());
+        show_call(figures.oldest_queued, transport.first_queued(), transport.oldest_queued());
     }
     transport.memory().write_to(figures.counters.front());
 }
@@ -117,6 +126,7 @@ Publisher::~Publisher() {
 void Publisher::note_connected(const xprt::Transport& transport, std::size_t path) noexcept {
     set_text(figures_.strategy, transport.strategy());
     set_text(figures_.connections[path].address, transport.paths()[path].name());
+    figures_.connections[path].state = ConnectionFigures::State::up;
 }
 
 XPRTRDMA_SIDE_PATH void Publisher::refresh(const xprt::Transport& transport) noexcept {
@@ -142,7 +152,7 @@ XPRTRDMA_SLOW_PATH void Publisher::refresh_in_outage(const xprt::Transport& tran
         } else {
             shown->state = path.connection() != nullptr ? State::connecting : State::down;
             shown->in_flight = shown->credits = 0;
-            shown->oldest = publish::no_time;
+            shown->oldest.started = publish::no_time;
         }
         errors += path.counters.connections_lost + path.counters.connect_failures;
         ++shown;

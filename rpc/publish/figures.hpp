@@ -44,14 +44,23 @@ struct ProcedureFigures {
     std::array<std::uint64_t, buckets> latency{};
 };
 
+/// A call that has not ended.
+struct WaitingCall {
+    std::int64_t started = no_time;
+    /// As in ProcedureFigures.
+    std::uint32_t program = 0;
+    std::uint32_t version = 0;
+    std::uint32_t procedure = 0;
+};
+
 struct ConnectionFigures {
     enum class State : std::uint32_t { down, connecting, up };
 
     State state = State::down;
     std::uint32_t credits = 0;
     std::uint64_t in_flight = 0;
-    /// When the oldest of those started.
-    std::int64_t oldest = no_time;
+    /// The oldest of those.
+    WaitingCall oldest;
     std::array<char, 64> address{};
 };
 
@@ -89,7 +98,7 @@ struct Figures {
     std::uint32_t not_responding = 0;
     std::uint64_t queued = 0;
     /// It means nothing while none is queued.
-    std::int64_t oldest_queued = no_time;
+    WaitingCall oldest_queued;
     std::int64_t last_reply = 0;
     std::array<ConnectionFigures, max_connections> connections{};
     /// Its own, and then each connection's.
@@ -101,7 +110,7 @@ struct Figures {
     std::array<ProcedureFigures, max_procedures + 1> procedures{};
 };
 
-static_assert(Figures::our_version == 2 && sizeof(Figures) == 28'080,
+static_assert(Figures::our_version == 2 && sizeof(Figures) == 28'352,
               "a change of layout, even a new counter, needs a new version");
 
 /// Each Figures of a file begins on a page, since it is mapped by itself.

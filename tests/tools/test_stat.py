@@ -83,7 +83,8 @@ class Stat(FleetTest):
             datetime.strptime(report.splitlines()[0], "%Y-%m-%d %H:%M:%S %z")
         self.assertRegex(first, r"\n  v3 READ +[\d.]+ +[\d.]+ +64\.\d +0 +0 ")
         self.assertIn("STALLED", second)
-        self.assertNotIn("READ", second)
+        self.assertNotIn("  v3 READ", second)
+        self.assertIn("waiting longest: v3 READ", second)
         self.assertRegex(stat("--prometheus").stdout, r"\nxprtrdma_stalled\{.*\} 1\n")
 
         self.server.send_signal(signal.SIGCONT)
@@ -119,6 +120,20 @@ pause()
         process.stdout.readline()
         self.assertRegex(stat().stdout,
                          r"last error.*never sent: it waited for a credit.*\n.*\n.* up ")
+
+    def test_the_procedure_that_has_waited_longest_is_named_in_flight_or_queued(self):
+        for options, in_flight in (f"port={self.port}", 1), (f"bg,port={self.closed_port()}", 0):
+            process = self.start_program("""
+library = load()
+transport = connect(library)
+submit(library, transport, 18)
+submit(library, transport, 1)
+pause()
+""", options)
+            process.stdout.readline()
+            (job,) = self.jobs(f"--pid {process.pid}")
+            self.assertEqual((job["oldest_procedure"], job["queued"]), ("FSSTAT", 2 - in_flight))
+            self.assertRegex(stat(f"--pid {process.pid}").stdout, "waiting longest: v3 FSSTAT, ")
 
     def test_prometheus_leaves_out_counters_that_are_zero_and_keeps_gauges(self):
         self.stop_load()

@@ -67,16 +67,26 @@ void Job::add(const publish::Figures& figures, std::int64_t now) {
     const auto since = [&](std::int64_t time) {
         return std::max(static_cast<double>(now) - static_cast<double>(time), 0.0) / 1e9;
     };
-    double own_oldest = figures.queued > 0 ? since(figures.oldest_queued) : 0;
+    double own_oldest = 0;
+    const auto note = [&](const publish::WaitingCall& call) {
+        const double waited = since(call.started);
+        own_oldest = std::max(own_oldest, waited);
+        if (waited > oldest) {
+            oldest = waited;
+            oldest_procedure = {call.program, call.version, call.procedure};
+        }
+        return waited;
+    };
     for (const auto& each : std::span(figures.connections).first(figures.connection_count)) {
         connections.push_back({valid_utf8(each.address), each.state, each.credits, each.in_flight,
-                               since(each.oldest)});
-        own_oldest = std::max(own_oldest, connections.back().oldest);
+                               note(each.oldest)});
+    }
+    if (figures.queued > 0) {
+        note(figures.oldest_queued);
     }
     const double own_idle = since(std::max(figures.last_reply, figures.created));
     stalled = stalled || (figures.not_responding != 0 && own_oldest > 0) ||
               std::min(own_oldest, own_idle) >= stalled_after;
-    oldest = std::max(oldest, own_oldest);
     idle = opens == 0 ? own_idle : std::min(idle, own_idle);
     age = std::max(age, since(figures.created));
     opens += figures.opens;

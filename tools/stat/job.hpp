@@ -79,8 +79,9 @@ struct Job {
     std::uint64_t opens = 0;
     bool stalled = false;
     std::uint64_t queued = 0;
-    /// The age of the oldest call that is queued or in flight.
+    /// The age of the oldest call that is queued or in flight, and its procedure.
     double oldest = 0;
+    Procedure oldest_procedure;
     std::vector<Connection> connections;
     Counters counters;
     std::map<Procedure, publish::ProcedureFigures> procedures;

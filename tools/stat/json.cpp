@@ -44,6 +44,9 @@ Json json_of(const Job::Id& id, const Job& job) {
                    {"oldest_seconds", job.oldest},
                    {"connections", Json::array()},
                    {"procedures", Json::array()}});
+    if (job.oldest > 0) {
+        object["oldest_procedure"] = job.oldest_procedure.name();
+    }
     if (!job.error.empty()) {
         object.update({{"last_error", job.error}, {"last_error_seconds", job.error_age}});
     }

@@ -75,6 +75,12 @@ std::string label_of(const Procedure& procedure) {
                : fmt::format("{}/{} {}", procedure.program, procedure.version, procedure.name());
 }
 
+std::string oldest_line(const Job& job) {
+    return job.oldest > 0 ? fmt::format("  waiting longest: {}, for {:.3f} s\n",
+                                        label_of(job.oldest_procedure), job.oldest)
+                          : "";
+}
+
 std::string procedure_rows(const Job& job, const Job& before) {
     const double seconds = job.age - before.age;
     std::string text;
@@ -113,7 +119,7 @@ std::string as_table(const Jobs& jobs, const Jobs& before) {
         // One that has become younger is another process, with the same pid.
         const auto old = before.find(id);
         const bool known = old != before.end() && old->second.age < job.age;
-        text += heading(id, job) + error_line(id, job) + connection_rows(job) +
+        text += heading(id, job) + oldest_line(job) + error_line(id, job) + connection_rows(job) +
                 procedure_rows(job, known ? old->second : Job()) + '\n';
     }
     return text;

@@ -103,14 +103,14 @@ public:
     [[nodiscard]] bool answered() const noexcept { return answered_; }
     [[nodiscard]] std::uint32_t credits() const noexcept { return credits_; }
     [[nodiscard]] std::size_t in_flight() const noexcept { return sent_.size(); }
-    /// When the first call in flight that is still awaited started; `never` if there is none.
-    [[nodiscard]] Time oldest_start() const noexcept {
+    /// The first call in flight that is still awaited; null if there is none.
+    [[nodiscard]] const Call* oldest_call() const noexcept {
         for (const Call& call : sent_) {
             if (!call.abandoned) {
-                return std::min(call.history.waiting_since, call.sent_at);
+                return &call;
             }
         }
-        return never;
+        return nullptr;
     }
     /// Visits the calls that are not yet past the fence. `visit` must leave them where they are.
     template <typename Visit>

@@ -80,6 +80,8 @@ public:
     [[nodiscard]] Time oldest_queued() const noexcept {
         return queued() > 0 ? calls_.first_waiting().started() : never;
     }
+    /// The call of oldest_queued(). Needs queued().
+    [[nodiscard]] const Call& first_queued() const noexcept { return calls_.first_waiting(); }
     [[nodiscard]] const char* strategy() const noexcept {
         return memory_.server().strategy().traits().name;
     }
