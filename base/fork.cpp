@@ -10,6 +10,7 @@
 #include <mutex>
 #include <tuple>
 
+#include "base/early_atfork.hpp"
 #include "base/fault.hpp"
 
 namespace xprtrdma {
@@ -42,7 +43,7 @@ List<Object>& registered() noexcept {
 std::atomic<unsigned> ForkGuard::current_generation;
 
 void ForkLock::install_handlers() noexcept {
-    pthread_atfork(lock_out_fork, allow_fork, [] {
+    early_atfork(lock_out_fork, allow_fork, [] {
         // fork() is no cancellation point, and a request that was pending is so in the child too.
         const CancelGuard no_cancel;
         ++ForkGuard::current_generation;

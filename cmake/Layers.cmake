@@ -19,6 +19,16 @@ function(xprtrdma_strict target)
         $<$<BOOL:${XPRTRDMA_WERROR}>:-Werror>)
 endfunction()
 
+# For what is loaded into other people's programs. A process has one libstdc++.so.6, the first that was
+# loaded, and ours may be too old for an extension that the program loads later. Nor is such a library
+# ever unloaded: libnfs and fork keep pointers into it.
+function(xprtrdma_private_cxx_runtime target)
+    target_link_options(${target} PRIVATE LINKER:-z,nodelete)
+    if(NOT XPRTRDMA_SANITIZER)
+        target_link_options(${target} PRIVATE -static-libstdc++ LINKER:--gc-sections)
+    endif()
+endfunction()
+
 # For targets that no test of the sanitizer presets uses: those build them only when asked to.
 function(xprtrdma_release_only)
     if(XPRTRDMA_SANITIZER)

@@ -28,3 +28,4 @@ set_target_properties(xprtrdma PROPERTIES
     VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR} LINK_DEPENDS ${version_script}
     INTERPROCEDURAL_OPTIMIZATION ${XPRTRDMA_LTO})
 target_link_options(xprtrdma PRIVATE LINKER:--version-script=${version_script})
+xprtrdma_private_cxx_runtime(xprtrdma)

@@ -15,7 +15,8 @@ std::atomic<bool> hooked = false;
 
 void install_hooks() {
     const Loaded& libnfs = Loaded::get();
-    // The slots point into this object from now on, so it must never be unloaded.
+    // The slots point into this object from now on, so it must never be unloaded. The shared
+    // library never is, but the static one may be part of a module.
     if (Dl_info self{}; dladdr(&hooked, &self) != 0) {
         dlopen(self.dli_fname, RTLD_LAZY | RTLD_NOLOAD | RTLD_NODELETE);
     }

@@ -76,6 +76,10 @@ foreach(version 5 6)
         FIXTURES_SETUP libnfs${version} SKIP_RETURN_CODE 77 RUN_SERIAL ON)
 endforeach()
 
+add_executable(asio_client asio_client.cpp)
+target_link_libraries(asio_client PRIVATE PkgConfig::libnfs Boost::headers)
+target_compile_options(asio_client PRIVATE -O0 -Wall -Wextra)
+
 # Debian's static libnfs, as it is and made into a shared one that calls itself directly.
 find_library(static_libnfs libnfs.a REQUIRED)
 add_executable(libnfs_cat_static ${PROJECT_SOURCE_DIR}/examples/libnfs_cat.c)
@@ -132,6 +136,7 @@ libnfs_test(symbolic 5 iwarp frwr env LD_LIBRARY_PATH=${prefix_5}/symbolic XPRTR
 libnfs_test(unknown 5 iwarp frwr env LD_LIBRARY_PATH=${prefix_5}/unknown XPRTRDMA_TEST_HINTS=no
     ${suite} --run_test=interop/large_*)
 libnfs_test(programs 4 iwarp frwr ${python} test_programs)
+libnfs_test(guest 4 iwarp frwr env SYMBOLIC=${symbolic} ${python} test_guest)
 foreach(strategy frwr fmr)
     libnfs_test(programs 4 rxe ${strategy} ${python} test_programs.Unmodified)
 endforeach()

@@ -3,11 +3,16 @@ if(XPRTRDMA_SANITIZER)
     return()
 endif()
 
-# Neither program knows of xprtrdma.
+# None of these programs knows of xprtrdma.
 add_executable(stock_tirpc_client stock_tirpc_client.cpp)
 target_link_libraries(stock_tirpc_client PRIVATE PkgConfig::tirpc)
 add_executable(stock_libnfs_client stock_libnfs_client.cpp)
 target_link_libraries(stock_libnfs_client PRIVATE PkgConfig::libnfs)
+add_executable(sanitized_libnfs_client stock_libnfs_client.cpp)
+target_link_libraries(sanitized_libnfs_client PRIVATE PkgConfig::libnfs)
+target_compile_options(sanitized_libnfs_client PRIVATE -O0 -fsanitize=address)
+target_link_options(sanitized_libnfs_client PRIVATE -fsanitize=address)
+set_target_properties(sanitized_libnfs_client PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
 foreach(target stock_tirpc_client stock_libnfs_client)
     target_compile_options(${target} PRIVATE -O0 -Wall -Wextra $<$<BOOL:${XPRTRDMA_WERROR}>:-Werror>)
 endforeach()

@@ -2,19 +2,57 @@
 // Takes the steps in order, and prints the name of each when it has worked.
 
 #include <fcntl.h>
+#include <pthread.h>
 #include <sys/time.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
+#include <atomic>
 #include <csignal>
 #include <cstdint>
 #include <cstdio>
+#include <mutex>
 #include <string_view>
+#include <thread>
 
 #include <nfsc/libnfs.h>
 
 namespace {
 
+std::mutex own_mutex;
+std::atomic<bool> forking = false;
+
+bool lock_for_each_fork() {
+    const auto lock = [] {
+        forking = true;
+        forking.notify_all();
+        own_mutex.lock();
+    };
+    const auto unlock = [] { own_mutex.unlock(); };
+    return pthread_atfork(lock, unlock, unlock) == 0;
+}
+
+/// Mounts under that mutex, while another thread is waiting for it in fork().
+bool mount_during_fork(const char* server, const char* path) {
+    alarm(60);
+    std::unique_lock held(own_mutex);
+    const std::jthread other([] {
+        const pid_t child = fork();
+        child == 0 ? _exit(0) : static_cast<void>(waitpid(child, nullptr, 0));
+    });
+    forking.wait(false);
+    const bool mounted = nfs_mount(nfs_init_context(), server, path) == 0;
+    held.unlock();
+    return mounted;
+}
+
 bool take(std::string_view step, nfs_context* nfs, const char* server, const char* path) {
+    if (step == "atfork") {
+        return lock_for_each_fork();
+    }
+    if (step == "fork") {
+        return mount_during_fork(server, path);
+    }
     if (step == "mount") {
         return nfs_mount(nfs, server, path) == 0;
     }

@@ -68,7 +68,7 @@ class Fleet(FleetTest):
         shell(f"umount {self.folder}")
         done = self.succeeds(self.copy(f"-o {line},log=info"))
         self.assertEqual(counts(done)["placed_bytes"], len(DATA))
-        self.assertRegex(done.stderr, "belong to the file system.*rsize=")
+        self.assertRegex(done.stderr, "belong to the file system.*namlen=")
         self.succeeds(run(f"nfs://{RXE}{self.there} --count 1 -o {line}"))
         done = self.copy(f"-o {line},sec=krb5")
         self.assertNotEqual(done.returncode, 0)

@@ -3,6 +3,7 @@
 #include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/socket.h>
+#include <sys/time.h>
 #include <sys/wait.h>
 
 #include <array>
@@ -84,6 +85,14 @@ Ending run_child(std::vector<std::string> command, const std::filesystem::path& 
     }
     arguments.push_back(nullptr);
 
+    // Timers outlast exec but not fork. Those that the launcher was started with are the program's.
+    constexpr std::array timers{ITIMER_REAL, ITIMER_VIRTUAL, ITIMER_PROF};
+    std::array<itimerval, timers.size()> times{};
+    for (std::size_t i = 0; i < timers.size(); ++i) {
+        const itimerval stopped{};
+        setitimer(timers[i], &stopped, &times[i]);
+    }
+
     const sigset_t signals = passed_signals();
     sigset_t mask;
     sigprocmask(SIG_BLOCK, &signals, &mask);
@@ -107,6 +116,9 @@ Ending run_child(std::vector<std::string> command, const std::filesystem::path& 
         if (read(link.get(), &go, 1) == 1) {
             (void)signal(SIGCHLD, on_child);
             sigprocmask(SIG_SETMASK, &mask, nullptr);
+            for (std::size_t i = 0; i < timers.size(); ++i) {
+                setitimer(timers[i], &times[i], nullptr);
+            }
             execvp(arguments[0], arguments.data());
             std::ignore = write(link.get(), &errno, sizeof(int));
         }

@@ -8,6 +8,7 @@
 #include "tools/run/child.hpp"
 #include "tools/run/command_line.hpp"
 #include "tools/run/planning.hpp"
+#include "tools/run/preload/preload.hpp"
 #include "tools/run/report.hpp"
 
 using namespace xprtrdma;
@@ -38,10 +39,14 @@ void append_to(const char* list, const std::string& item) {
 
 void preload(const fs::path& library) {
     // The loader would only warn, and run the program on TCP.
-    if (access(library.c_str(), R_OK) != 0) {
-        throw Error(errno, "cannot read %s: %s; keep it where it was installed, beside bin",
-                    library.c_str(), describe(errno));
+    for (const fs::path& needed : {library, helper(XPRTRDMA_HOOKS)}) {
+        if (access(needed.c_str(), R_OK) != 0) {
+            throw Error(errno, "cannot read %s: %s; keep it where it was installed, beside bin",
+                        needed.c_str(), describe(errno));
+        }
     }
+    // For a program that gives the sanitizer default options of its own.
+    append_to("ASAN_OPTIONS", asan_option);
     if (library.native().find_first_of(":;$") != std::string::npos) {
         throw Error(EINVAL, "cannot preload %s: move it to a path without ':', ';' or '$'",
                     library.c_str());

@@ -8,13 +8,9 @@
 #include <sstream>
 
 #include "base/text.hpp"
+#include "tools/run/preload/preload.hpp"
 
 namespace xprtrdma::run {
-namespace {
-
-constexpr const char* plan_variable = "XPRTRDMA_RUN_PLAN";
-
-}  // namespace
 
 void Plan::to_environment() const {
     std::ostringstream text;
@@ -23,15 +19,15 @@ void Plan::to_environment() const {
         text << " server " << std::quoted(server.host) << ' ' << std::quoted(server.options) << ' '
              << server.mount_port << ' ' << server.common_address;
     }
+    // The preloaded library looks for these words too.
     for (const ProgramPlan& program : programs) {
         text << " program " << program.number << ' ' << std::quoted(program.options);
     }
     setenv(plan_variable, text.str().c_str(), 1);
 }
 
-Plan Plan::from_environment() {
-    const char* const value = std::getenv(plan_variable);
-    std::istringstream text(value != nullptr ? value : "");
+Plan Plan::from_text(const char* value) {
+    std::istringstream text(value);
     Plan plan;
     for (std::string kind; text >> kind;) {
         if (kind == "report") {

@@ -1,6 +1,6 @@
 #pragma once
 
-// What the launcher tells its preloaded library. It travels in the environment, which survives
+// What the launcher tells its hooks. It travels in the environment, which survives
 // fork, exec and closed descriptors, and so reaches every process under the launcher.
 
 #include <cstdint>
@@ -37,8 +37,8 @@ struct Plan {
     /// See tools/run/report.hpp.
     std::string report_folder;
 
-    /// Has no servers if the variable is missing or damaged.
-    static Plan from_environment();
+    /// Has no servers if the variable's value is empty or damaged.
+    static Plan from_text(const char* value);
     void to_environment() const;
 
     /// An index into `servers`, which must not be empty.

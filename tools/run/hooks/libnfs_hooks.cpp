@@ -1,6 +1,6 @@
 // Attaches each libnfs context as it is mounted.
 
-#include <pthread.h>
+#include <dlfcn.h>
 
 #include <cerrno>
 #include <map>
@@ -9,8 +9,8 @@
 #include "base/cancellation.hpp"
 #include "base/fault.hpp"
 #include "rpc/libnfs/loaded.hpp"
-#include "tools/run/preload/launch.hpp"
-#include "tools/run/preload/poll_hook.hpp"
+#include "tools/run/hooks/launch.hpp"
+#include "tools/run/preload/preload.hpp"
 #include "xprtrdma/libnfs.h"
 
 using namespace xprtrdma;
@@ -20,12 +20,13 @@ namespace {
 
 struct Mounted {
     std::mutex mutex;
-    /// The host that each context was last mounted from.
+    /// The host that each context was last mounted from. An entry outlives its context, until
+    /// another at the same address is attached.
     std::map<nfs_context*, std::string> hosts;
 };
 
 Mounted& mounted() {
-    // It is never destroyed, since a program may destroy a context in its own exit handlers.
+    // It is never destroyed, since a program may mount in its own exit handlers.
     static auto* const kept = new Mounted;
     return *kept;
 }
@@ -33,7 +34,7 @@ Mounted& mounted() {
 [[gnu::constructor]] void install_fork_handlers() {
     mounted();
     const auto unlock = [] { mounted().mutex.unlock(); };
-    pthread_atfork([] { mounted().mutex.lock(); }, unlock, unlock);
+    early_atfork([] { mounted().mutex.lock(); }, unlock, unlock);
 }
 
 /// libnfs 4 leaves the port of "nfs://host:port/dir" in the server's name, and cannot resolve that.
@@ -52,8 +53,11 @@ struct ServerName {
 
 /// False if this context has been mounted from this host before. That is so when nfs_mount comes
 /// here again through nfs_mount_async.
-bool note_mount(nfs_context* nfs, const std::string& host) {
+bool note_mount(nfs_context* nfs, const std::string& host, bool just_attached) {
     const std::lock_guard lock(mounted().mutex);
+    if (just_attached) {
+        mounted().hosts.erase(nfs);
+    }
     const auto [known, added] = mounted().hosts.try_emplace(nfs, host);
     if (run::server_index(known->second) != run::server_index(host)) {
         throw Error(EISCONN,
@@ -74,8 +78,8 @@ void attach(nfs_context* nfs, const ServerName& name) {
     } else if (result < 0 && result != -EALREADY) {
         throw Error(-result, "%s", XPRTRDMA_LIBRARY(xprtrdma_last_error)());
     }
-    run::redirect_poll();
-    if (note_mount(nfs, name.host)) {
+    xprtrdma_preload_redirect_poll(XPRTRDMA_LIBRARY(xprtrdma_nfs_poll));
+    if (note_mount(nfs, name.host, result == 0)) {
         run::note_use(name.host);
     }
 }
@@ -90,7 +94,8 @@ int mount(const char* function, nfs_context* nfs, const char* server, Arguments.
     try {
         const CancelGuard no_cancel;
         set_error = Loaded::get().find<void(nfs_context*, const char*, ...)>("nfs_set_error");
-        real = Loaded::get().need<Mount>(function);
+        void* const libnfs = dlopen(Loaded::get().image().dlpi_name, RTLD_LAZY | RTLD_NOLOAD);
+        real = reinterpret_cast<Mount*>(xprtrdma_preload_dlsym(libnfs, function));
         const ServerName name(server);
         attach(nfs, name);
         host = name.host;
@@ -117,19 +122,5 @@ XPRTRDMA_API int nfs_mount(nfs_context* nfs, const char* server, const char* pat
 XPRTRDMA_API int nfs_mount_async(nfs_context* nfs, const char* server, const char* path,
                                  void (*done)(int, nfs_context*, void*, void*), void* context) {
     return mount("nfs_mount_async", nfs, server, path, done, context);
-}
-
-XPRTRDMA_API void nfs_destroy_context(nfs_context* nfs) {
-    {
-        const std::lock_guard lock(mounted().mutex);
-        mounted().hosts.erase(nfs);
-    }
-    void (*real)(nfs_context*) = nullptr;
-    try {
-        real = Loaded::get().need<void(nfs_context*)>("nfs_destroy_context");
-    } catch (const Error&) {
-        return;  // It is not known whose context this is, and its mount has said so.
-    }
-    real(nfs);
 }
 }

@@ -1,4 +1,4 @@
-#include "tools/run/preload/launch.hpp"
+#include "tools/run/hooks/launch.hpp"
 
 #include <dlfcn.h>
 #include <unistd.h>
@@ -10,12 +10,14 @@
 #include <utility>
 
 #include "tools/complain.hpp"
+#include "tools/run/preload/preload.hpp"
 
 namespace xprtrdma::run {
 namespace {
 
 namespace fs = std::filesystem;
 
+/// This runs as the hooks are loaded, so that no fork can find plan() half way through.
 [[gnu::constructor]] void read_plan() {
     plan();
 }
@@ -58,7 +60,7 @@ void warn_of_second_host(const std::string& host) {
 
 const Plan& plan() {
     // It is never destroyed, since a program may mount in its own exit handlers.
-    static const auto* const kept = new Plan(Plan::from_environment());
+    static const auto* const kept = new Plan(Plan::from_text(xprtrdma_preload_plan()));
     return *kept;
 }
 

@@ -2,13 +2,13 @@
 
 // What the hooks for libnfs and libtirpc share: the launcher's plan, and libxprtrdma.
 //
-// The preloaded library links none of those three, so a process that uses no NFS loads none.
+// The hooks link none of those three: the program has its own libnfs or libtirpc, and perhaps its
+// own libxprtrdma.
 
 #include "tools/run/plan.hpp"
 
 namespace xprtrdma::run {
 
-/// As it was before the program could change its environment.
 const Plan& plan();
 
 /// The index of this host's entry in the plan. Throws Error if there is no plan.

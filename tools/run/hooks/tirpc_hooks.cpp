@@ -1,5 +1,4 @@
 // Gives an RDMA CLIENT from clnt_create and its relatives, for the programs in the launcher's plan.
-// Any other program's, such as portmap's or MOUNT's, comes from libtirpc.
 
 #include <dlfcn.h>
 
@@ -10,7 +9,7 @@
 #include "base/cancellation.hpp"
 #include "base/fault.hpp"
 #include "rpc/options/options.hpp"
-#include "tools/run/preload/launch.hpp"
+#include "tools/run/hooks/launch.hpp"
 #include "xprtrdma/tirpc.h"
 
 using namespace xprtrdma;

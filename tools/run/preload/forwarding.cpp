@@ -1,0 +1,179 @@
+// The functions of libnfs and libtirpc whose place the preloaded library takes. Each passes the
+// call on to the hook of the same name.
+
+#include <dlfcn.h>
+#include <rpc/rpc.h>
+
+#include <atomic>
+#include <cerrno>
+#include <climits>
+#include <cstdio>
+#include <cstring>
+#include <initializer_list>
+
+#include "tools/run/preload/preload.hpp"
+#include "xprtrdma/xprtrdma.h"
+
+struct nfs_context;
+
+namespace {
+
+using Dlsym = void*(void*, const char*);
+
+/// A sanitizer calls dlsym() before anything is initialised, so this uses nothing that it replaces.
+Dlsym* next_dlsym() {
+    static std::atomic<void*> next = nullptr;
+    // It has one version since glibc 2.34, and before that the first of each processor.
+    for (const char* version : {"GLIBC_2.34", "GLIBC_2.17", "GLIBC_2.2.5"}) {
+        if (next == nullptr) {
+            next = dlvsym(RTLD_NEXT, "dlsym", version);
+        }
+    }
+    return reinterpret_cast<Dlsym*>(next.load());
+}
+
+/// Null, after saying why, if the hooks cannot be loaded. It takes no lock, which a child process
+/// might find held: loading them twice does no harm.
+void* hook(const char* name) {
+    static std::atomic<void*> hooks = nullptr;
+    if (Dl_info self{}; hooks == nullptr && dladdr(&hooks, &self) != 0) {
+        char path[PATH_MAX];
+        const auto folder = static_cast<int>(std::strrchr(self.dli_fname, '/') - self.dli_fname);
+        (void)std::snprintf(path, sizeof path, "%.*s/" XPRTRDMA_HOOKS, folder, self.dli_fname);
+        hooks = dlopen(path, RTLD_NOW);
+    }
+    if (hooks == nullptr) {
+        (void)std::fprintf(stderr, "xprtrdma-run: cannot attach: %s\n", dlerror());
+        return nullptr;
+    }
+    return xprtrdma_preload_dlsym(hooks, name);
+}
+
+/// A mount that cannot be attached fails, since it would otherwise use TCP.
+template <typename... Arguments>
+int mount(const char* name, Arguments... arguments) {
+    const auto function = reinterpret_cast<int (*)(Arguments...)>(hook(name));
+    return function != nullptr ? function(arguments...) : -ELIBACC;
+}
+
+/// The CLIENT of any other program, such as portmap's or NIS's, comes straight from libtirpc. That
+/// is loaded, since something has called it. RTLD_NEXT would miss it if it came with a module.
+template <typename... Arguments>
+CLIENT* create(const char* name, unsigned long program, Arguments... arguments) {
+    char entry[32];
+    (void)std::snprintf(entry, sizeof entry, " program %lu ", program);
+    void* const tirpc = dlopen("libtirpc.so.3", RTLD_LAZY | RTLD_NOLOAD);
+    void* const function = std::strstr(xprtrdma_preload_plan(), entry) != nullptr
+                               ? hook(name)
+                               : xprtrdma_preload_dlsym(tirpc, name);
+    if (function != nullptr) {
+        return reinterpret_cast<CLIENT* (*)(Arguments...)>(function)(arguments...);
+    }
+    const auto last_error = reinterpret_cast<decltype(&__rpc_createerr)>(
+        xprtrdma_preload_dlsym(tirpc, "__rpc_createerr"));
+    last_error()->cf_stat = RPC_SYSTEMERROR;
+    last_error()->cf_error.re_errno = ELIBACC;
+    return nullptr;
+}
+
+}  // namespace
+
+void* xprtrdma_preload_dlsym(void* handle, const char* name) noexcept {
+    return next_dlsym()(handle, name);
+}
+
+extern "C" {
+
+XPRTRDMA_API int nfs_mount(nfs_context* nfs, const char* server, const char* path) {
+    return mount(__func__, nfs, server, path);
+}
+
+XPRTRDMA_API int nfs_mount_async(nfs_context* nfs, const char* server, const char* path,
+                                 void (*done)(int, nfs_context*, void*, void*), void* context) {
+    return mount(__func__, nfs, server, path, done, context);
+}
+
+// A program that asks libnfs's handle for those two, as Python's ctypes does, would pass them by.
+// The C library tells what RTLD_NEXT means from the address that it is to return to, so the last
+// call here has to be a jump. These processors allow that, and the build asks for it.
+#if defined(__x86_64__) || defined(__aarch64__)
+XPRTRDMA_API void* dlsym(void* handle, const char* name) noexcept {
+    Dlsym* const next = next_dlsym();
+    if (handle != RTLD_NEXT && handle != RTLD_DEFAULT && std::strncmp(name, "nfs_mount", 9) == 0 &&
+        next(handle, "nfs_get_rpc_context") != nullptr) {
+        if (std::strcmp(name, "nfs_mount") == 0) {
+            return reinterpret_cast<void*>(nfs_mount);
+        }
+        if (std::strcmp(name, "nfs_mount_async") == 0) {
+            return reinterpret_cast<void*>(nfs_mount_async);
+        }
+    }
+    return next(handle, name);
+}
+#endif
+
+XPRTRDMA_API CLIENT* clnt_create(const char* host, rpcprog_t program, rpcvers_t version,
+                                 const char* type) {
+    return create(__func__, program, host, program, version, type);
+}
+
+XPRTRDMA_API CLIENT* clnt_create_timed(const char* host, rpcprog_t program, rpcvers_t version,
+                                       const char* type, const timeval* limit) {
+    return create(__func__, program, host, program, version, type, limit);
+}
+
+XPRTRDMA_API CLIENT* clnt_create_vers(const char* host, rpcprog_t program, rpcvers_t* found,
+                                      rpcvers_t low, rpcvers_t high, const char* type) {
+    return create(__func__, program, host, program, found, low, high, type);
+}
+
+XPRTRDMA_API CLIENT* clnt_create_vers_timed(const char* host, rpcprog_t program, rpcvers_t* found,
+                                            rpcvers_t low, rpcvers_t high, const char* type,
+                                            const timeval* limit) {
+    return create(__func__, program, host, program, found, low, high, type, limit);
+}
+
+XPRTRDMA_API CLIENT* clnt_tp_create(const char* host, rpcprog_t program, rpcvers_t version,
+                                    const netconfig* network) {
+    return create(__func__, program, host, program, version, network);
+}
+
+XPRTRDMA_API CLIENT* clnt_tp_create_timed(const char* host, rpcprog_t program, rpcvers_t version,
+                                          const netconfig* network, const timeval* limit) {
+    return create(__func__, program, host, program, version, network, limit);
+}
+
+XPRTRDMA_API CLIENT* clnt_tli_create(int socket, const netconfig* network, netbuf* server,
+                                     rpcprog_t program, rpcvers_t version, u_int send_size,
+                                     u_int receive_size) {
+    return create(__func__, program, socket, network, server, program, version, send_size,
+                  receive_size);
+}
+
+XPRTRDMA_API CLIENT* clnttcp_create(sockaddr_in* server, u_long program, u_long version,
+                                    int* socket, u_int send_size, u_int receive_size) {
+    return create(__func__, program, server, program, version, socket, send_size, receive_size);
+}
+
+XPRTRDMA_API CLIENT* clntudp_create(sockaddr_in* server, u_long program, u_long version,
+                                    timeval retry, int* socket) {
+    return create(__func__, program, server, program, version, retry, socket);
+}
+
+XPRTRDMA_API CLIENT* clntudp_bufcreate(sockaddr_in* server, u_long program, u_long version,
+                                       timeval retry, int* socket, u_int send_size,
+                                       u_int receive_size) {
+    return create(__func__, program, server, program, version, retry, socket, send_size,
+                  receive_size);
+}
+
+XPRTRDMA_API CLIENT* clnt_vc_create(int socket, const netbuf* server, rpcprog_t program,
+                                    rpcvers_t version, u_int send_size, u_int receive_size) {
+    return create(__func__, program, socket, server, program, version, send_size, receive_size);
+}
+
+XPRTRDMA_API CLIENT* clnt_dg_create(int socket, const netbuf* server, rpcprog_t program,
+                                    rpcvers_t version, u_int send_size, u_int receive_size) {
+    return create(__func__, program, socket, server, program, version, send_size, receive_size);
+}
+}
