@@ -42,6 +42,7 @@ std::size_t longest_read();
 /// The start of an rpc_pdu, and an rpc_queue, of Abi::async.
 struct QueuedPdu {
     QueuedPdu* next;
+    std::uint32_t xid;
 };
 struct PduQueue {
     QueuedPdu* head;

@@ -75,5 +75,5 @@ xprtrdma_transport* xprtrdma_nfs_transport(nfs_context* nfs) {
 }
 
 int xprtrdma_nfs_poll(pollfd* waits, nfds_t count, int timeout_ms) {
-    return Notifier::poll(waits, count, timeout_ms, Notifier::Waiter::program);
+    return Notifier::poll(waits, count, timeout_ms);
 }

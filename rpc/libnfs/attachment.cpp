@@ -6,6 +6,7 @@
 #include "rpc/client/expectation.hpp"
 #include "rpc/client/tcp_choice.hpp"
 #include "rpc/libnfs/abi.hpp"
+#include "rpc/libnfs/hooks.hpp"
 #include "rpc/libnfs/index.hpp"
 #include "rpc/libnfs/loaded.hpp"
 
@@ -145,6 +146,7 @@ bool Attachment::connect(int fd, Address& peer) {
         throw Error(refusal_);
     }
     check_process();
+    restore_queue_order(xids_.next());
     host_ = peer.host();
     const bool for_nfs = peer.port() == nfs_port_;
     unconnected_ = for_nfs;

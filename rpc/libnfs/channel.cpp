@@ -156,10 +156,12 @@ ssize_t Channel::receive(const Scatter& room) noexcept {
     }
     replayed_ += length;
     if (replayed_ == replaying_->record.size()) {
+        // Without hints, libnfs may have given up on the other calls without our knowing.
+        const bool more = !in_transport_.empty() && replaying_->hint.state != Hint::State::none;
         end_replay();
         if (ready_.empty() && !end_of_file_due_) {
             const CancelGuard no_cancel;
-            notifier_->on_replies_read();
+            notifier_->on_replies_read(more);
         }
     }
     return static_cast<ssize_t>(length);

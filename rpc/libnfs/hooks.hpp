@@ -20,6 +20,11 @@ void hook_hints(const ImportTable& table, const Loaded& libnfs);
 /// or for one linked with -Bsymbolic. Throws Error.
 void hook_queues(const ImportTable& table, const Loaded& libnfs);
 
+/// Call it as libnfs reconnects. It puts the calls that libnfs 4 or 5 will now resend back in the
+/// order in which they were made. They then time out in that order too, which avoids the same fault
+/// where no hook can mend it. `next_xid` is the context's. Throws std::bad_alloc.
+void restore_queue_order(std::uint32_t* next_xid);
+
 /// The GSS library's functions, so that a call can be signed again when it is resent. It does
 /// nothing for a libnfs without Kerberos, or an unknown release. Throws Error.
 void hook_gss(const ImportTable& table, const Loaded& libnfs);

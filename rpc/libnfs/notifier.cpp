@@ -6,6 +6,7 @@
 #include <tuple>
 
 #include "base/wakeup.hpp"
+#include "rpc/libnfs/abi.hpp"
 #include "rpc/libnfs/index.hpp"
 
 namespace xprtrdma::libnfs {
@@ -13,6 +14,16 @@ namespace xprtrdma::libnfs {
 /// What poll() and the notifier tell each other. There is one for each descriptor number that a
 /// notifier has had, and it is never freed.
 struct Notifier::Shared {
+    /// What makes libnfs read next.
+    enum class Cause : std::uint8_t {
+        /// A wait of the program's own.
+        elsewhere,
+        /// poll() has reported POLLIN, and libnfs has not yet finished reading.
+        poll,
+        /// The same, except that libnfs may have finished without our knowing.
+        either,
+    };
+
     static Index<Shared> by_socket;
     /// poll() never finds this one.
     static Shared spare;
@@ -26,10 +37,7 @@ struct Notifier::Shared {
 
     // From poll().
     std::atomic<int> sleepers = 0;
-    /// Who has been in poll() since libnfs last found nothing to read.
-    std::atomic<Waiter> waiter = Waiter::none;
-    /// Whether the program is sure to come back to libnfs without a further edge.
-    std::atomic<bool> awake = false;
+    std::atomic<Cause> cause = Cause::elsewhere;
     /// Whether it has found the transport's descriptor readable.
     std::atomic<bool> woken = false;
     /// Not 0 if it has returned without sleeping so that libnfs's read spins; then its timeout.
@@ -55,10 +63,8 @@ Descriptor readable_eventfd() {
 
 }  // namespace
 
-int Notifier::poll(pollfd* waits, nfds_t count, int timeout_ms, Waiter waiter) {
-    // A call that does not wait says nothing of how the program does.
-    const bool usual =
-        count == 1 && timeout_ms != 0 && waits != nullptr && (waits->events & ~POLLOUT) == POLLIN;
+int Notifier::poll(pollfd* waits, nfds_t count, int timeout_ms) {
+    const bool usual = count == 1 && waits != nullptr && (waits->events & ~POLLOUT) == POLLIN;
     Shared* const found =
         usual ? Shared::by_socket.find(static_cast<std::uint64_t>(waits->fd)) : nullptr;
     if (found == nullptr || found->transport < 0) {
@@ -66,9 +72,7 @@ int Notifier::poll(pollfd* waits, nfds_t count, int timeout_ms, Waiter waiter) {
     }
     Shared& shared = *found;
     const bool writable = (waits->events & POLLOUT) != 0;
-    const bool spins = !writable && shared.may_spin.load(relaxed);
-    shared.waiter.store(waiter, relaxed);
-    shared.awake.store(writable, relaxed);
+    const bool spins = !writable && timeout_ms != 0 && shared.may_spin.load(relaxed);
     shared.spin_ms.store(spins ? timeout_ms : 0, relaxed);
     // The socket is always writable. A program that always asks for that must still hear of
     // replies, so at least every other such call goes to the kernel.
@@ -77,6 +81,9 @@ int Notifier::poll(pollfd* waits, nfds_t count, int timeout_ms, Waiter waiter) {
     shared.skipped_kernel.store(skips, relaxed);
     const int woken = skips ? 0 : sleep(shared, ready ? 0 : timeout_ms);
     const bool readable = woken > 0 || spins || shared.signalled;
+    if (readable) {
+        shared.cause.store(Shared::Cause::poll, relaxed);
+    }
     waits->revents = static_cast<short>((readable ? POLLIN : 0) | (writable ? POLLOUT : 0));
     return waits->revents != 0 ? 1 : woken;
 }
@@ -96,7 +103,7 @@ int Notifier::sleep(Shared& shared, int timeout_ms) {
     return transport.fd < 0 ? 1 : count;
 }
 
-Notifier::Notifier() : shared_(&Shared::spare) {
+Notifier::Notifier() : stops_early_(loaded_abi() != Abi::task), shared_(&Shared::spare) {
     open_eventfd();
 }
 
@@ -143,6 +150,9 @@ void Notifier::replace_socket(int socket) {
     }
     socket_ = socket;
     share();
+    // libnfs stopped reading at an end of file, and has to come back.
+    reading_ = false;
+    notify();
 }
 
 /// Lets poll() sleep on the transport. Throws std::bad_alloc.
@@ -158,8 +168,8 @@ void Notifier::share() {
     }
     Shared& shared = *Shared::by_socket.find(key);
     shared.signalled = state_ == State::signalled;
-    shared.waiter = Waiter::none;
-    shared.awake = shared.may_spin = false;
+    shared.cause = Shared::Cause::elsewhere;
+    shared.may_spin = false;
     shared.spin_ms = 0;
     shared.transport = client_->fd();
     shared_ = &shared;
@@ -181,7 +191,7 @@ void Notifier::run_transport() {
     } else if (shared.woken.load(relaxed)) {
         shared.woken.store(false, relaxed);
         client_->process_readable();
-    } else if (shared.waiter.load(relaxed) != Waiter::none) {
+    } else if (shared.cause.load(relaxed) == Shared::Cause::poll) {
         return;
     } else if (state_ == State::armed && one_shot_->fired()) {
         client_->process_readable();
@@ -203,35 +213,40 @@ void Notifier::notify() noexcept {
 
 void Notifier::on_written() noexcept {
     Shared& shared = *shared_;
-    reading_ = false;
     if (client_ != nullptr && client_->options().busy_poll > Duration::zero()) {
         shared.may_spin.store(true, relaxed);
     }
-    if (state_ != State::armed && !shared.awake.load(relaxed)) {
-        give_edge();
+    // libnfs may have stopped with replies unread, to calls that it had given up on.
+    if (stops_early_ && state_ == State::signalled &&
+        shared.cause.load(relaxed) == Shared::Cause::elsewhere) {
+        signal();
     }
 }
 
-void Notifier::on_replies_read() noexcept {
+void Notifier::on_replies_read(bool more) noexcept {
     Shared& shared = *shared_;
-    const Waiter waiter = shared.waiter.load(relaxed);
-    if (waiter == Waiter::none) {
-        on_nothing_read(false);
-    } else if (waiter == Waiter::libnfs) {
-        shared.awake.store(false, relaxed);
+    if (!stops_early_ || more) {
+        return;
     }
     reading_ = false;
+    if (shared.cause.load(relaxed) == Shared::Cause::elsewhere) {
+        enter(State::armed);
+    } else {
+        shared.cause.store(Shared::Cause::either, relaxed);
+    }
 }
 
 void Notifier::on_nothing_read(bool busy) noexcept {
     Shared& shared = *shared_;
-    const Waiter waiter = shared.waiter.exchange(Waiter::none, relaxed);
-    enter(waiter == Waiter::none ? State::armed : State::direct);
+    const Shared::Cause cause = shared.cause.exchange(Shared::Cause::elsewhere, relaxed);
+    enter(cause == Shared::Cause::elsewhere ? State::armed : State::direct);
+    // If it was the program's own wait after all, this brings it back once more.
+    if (cause == Shared::Cause::either) {
+        signal();
+    }
     reading_ = false;
     if (!busy) {
         shared.may_spin.store(false, relaxed);
-    } else if (waiter == Waiter::libnfs) {
-        give_edge();
     }
 }
 
@@ -254,14 +269,6 @@ void Notifier::enter(State state) noexcept {
 void Notifier::signal() noexcept {
     const CancelGuard no_cancel;
     eventfd_write(event_.get(), 1);
-}
-
-/// For a program that may be about to wait elsewhere. It then comes back, and the state is `armed`.
-void Notifier::give_edge() noexcept {
-    Shared& shared = *shared_;
-    signal();
-    shared.waiter.store(Waiter::none, relaxed);
-    shared.awake.store(&shared != &Shared::spare, relaxed);
 }
 
 void Notifier::after_fork() noexcept {

@@ -25,19 +25,18 @@ namespace xprtrdma::libnfs {
 ///                 next waits elsewhere comes back at once     through poll() for that
 ///     signalled   Is readable                                 libnfs has something to read
 ///
-/// An edge-triggered loop hears only of a change. So whenever libnfs returns to one, either the
-/// state is `armed` or the eventfd has just been written.
+/// An edge-triggered loop hears only of a change. `armed` is the only state in which libnfs is left
+/// when such a loop has called it, and leaving that state writes the eventfd. So the loop always
+/// has an event to come.
 ///
 /// The channel's lock covers every member but the static one.
 class Notifier : Immovable {
 public:
     enum class State : std::uint8_t { armed, direct, signalled };
-    /// Whose call of poll() it is. libnfs's synchronous functions stop waiting after one reply.
-    enum class Waiter : std::uint8_t { none, program, libnfs };
 
     /// As ::poll(), and a cancellation point like it. It takes no lock, so a signal handler may
     /// call it or jump out of it, and another thread may destroy the context meanwhile.
-    static int poll(pollfd* waits, nfds_t count, int timeout_ms, Waiter waiter);
+    static int poll(pollfd* waits, nfds_t count, int timeout_ms);
 
     /// Throws Error.
     Notifier();
@@ -59,8 +58,8 @@ public:
     void notify() noexcept;
     /// libnfs has written calls.
     void on_written() noexcept;
-    /// libnfs has read the last reply. libnfs 4 and 5 then stop, unless they expect another.
-    void on_replies_read() noexcept;
+    /// libnfs has read the last reply. `more` says whether it is sure to expect another.
+    void on_replies_read(bool more) noexcept;
     /// libnfs has found nothing to read. `busy` says whether any call is yet to be answered.
     void on_nothing_read(bool busy) noexcept;
 
@@ -76,8 +75,9 @@ private:
     void share();
     void enter(State state) noexcept;
     void signal() noexcept;
-    void give_edge() noexcept;
 
+    /// libnfs 6 and 7 read until there is nothing. Others stop once they expect no reply.
+    const bool stops_early_;
     State state_ = State::signalled;
     Descriptor event_;
     std::optional<ForkRule> closed_in_child_;

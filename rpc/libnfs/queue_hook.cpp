@@ -5,6 +5,12 @@
 // calls, so with one timeout for all it takes a reconnect just before a timeout. That is rare over
 // TCP, but here one call's timeout can cause the reconnect.
 
+#include <algorithm>
+#include <atomic>
+#include <cstdarg>
+#include <cstdio>
+
+#include "base/bytes.hpp"
 #include "rpc/libnfs/abi.hpp"
 #include "rpc/libnfs/hooks.hpp"
 
@@ -12,11 +18,37 @@ namespace xprtrdma::libnfs {
 namespace {
 
 void (*real_enqueue)(PduQueue* queue, QueuedPdu* pdu);
+void (*real_set_error)(rpc_context* rpc, const char* format, ...);
 
-/// This walks the queue for each call. libnfs walks it too, in each rpc_service, to find timeouts.
+/// How many calls have timed out in the whole process. Only that can leave a tail wrong.
+std::atomic<std::uint64_t> timeouts = 0;
+/// The long queue that this thread last walked, and that count at the time.
+thread_local constinit std::pair<const PduQueue*, std::uint64_t> walked{};
+
+/// libnfs sets this error after it has taken a call off its queue, and before any other can join.
+[[gnu::format(printf, 2, 3)]] void on_set_error(rpc_context* rpc, const char* format, ...) {
+    if (std::string_view(format) == "command timed out") {
+        ++timeouts;
+    }
+    std::array<char, 1024> text{};
+    std::va_list arguments;
+    va_start(arguments, format);
+    (void)std::vsnprintf(text.data(), text.size(), format, arguments);
+    va_end(arguments);
+    real_set_error(rpc, "%s", text.data());
+}
+
 void on_enqueue(PduQueue* queue, QueuedPdu* pdu) {
-    for (QueuedPdu* each = queue->head; each != nullptr; each = each->next) {
-        queue->tail = each;
+    constexpr std::size_t short_queue = 16;
+    const std::uint64_t count = timeouts.load(std::memory_order_relaxed);
+    if (count > 0 && (walked.first != queue || walked.second != count)) {
+        std::size_t length = 0;
+        for (QueuedPdu* each = queue->head; each != nullptr; each = each->next, ++length) {
+            queue->tail = each;
+        }
+        if (length > short_queue) {
+            walked = {queue, count};
+        }
     }
     real_enqueue(queue, pdu);
 }
@@ -25,10 +57,34 @@ void on_enqueue(PduQueue* queue, QueuedPdu* pdu) {
 
 void hook_queues(const ImportTable& table, const Loaded& libnfs) {
     real_enqueue = libnfs.find<void(PduQueue*, QueuedPdu*)>("rpc_enqueue");
-    if (loaded_abi() == Abi::async && real_enqueue != nullptr) {
-        const ImportTable::Hook hooks[] = {{"rpc_enqueue", on_enqueue}};
+    real_set_error = libnfs.find<void(rpc_context*, const char*, ...)>("rpc_set_error");
+    if (loaded_abi() == Abi::async && real_enqueue != nullptr && real_set_error != nullptr) {
+        const ImportTable::Hook hooks[] = {{"rpc_set_error", on_set_error},
+                                           {"rpc_enqueue", on_enqueue}};
         table.redirect(hooks);
     }
+}
+
+void restore_queue_order(std::uint32_t* next_xid) {
+    // With a service thread, others may be adding calls now.
+    if (loaded_abi() != Abi::async || next_xid == nullptr ||
+        Loaded::get().find<void()>("nfs_mt_service_thread_start") != nullptr) {
+        return;
+    }
+    // A context has the calls that it is yet to write straight after its next XID.
+    auto& queue = *reinterpret_cast<PduQueue*>(
+        pointer_to(round_up(address_of(next_xid + 1), alignof(PduQueue))));
+    std::vector<QueuedPdu*> pdus;
+    for (QueuedPdu* each = queue.head; each != nullptr; each = each->next) {
+        pdus.push_back(each);
+    }
+    std::ranges::sort(pdus, std::greater(), [&](QueuedPdu* pdu) { return *next_xid - pdu->xid; });
+    QueuedPdu** link = &queue.head;
+    for (QueuedPdu* const pdu : pdus) {
+        *link = queue.tail = pdu;
+        link = &pdu->next;
+    }
+    *link = nullptr;
 }
 
 }  // namespace xprtrdma::libnfs

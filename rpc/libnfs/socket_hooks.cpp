@@ -90,10 +90,7 @@ int on_poll(pollfd* waits, nfds_t count, int timeout_ms) {
             }
         }
     };
-    const auto sleep = [&] {
-        return Notifier::poll(waits, count, timeout_ms, Notifier::Waiter::libnfs);
-    };
-    return undo_if_unwound(sleep, fence);
+    return undo_if_unwound([&] { return Notifier::poll(waits, count, timeout_ms); }, fence);
 }
 
 int on_connect(int fd, const sockaddr* peer, socklen_t size) {

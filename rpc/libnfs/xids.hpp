@@ -16,6 +16,8 @@ public:
     /// `next` is libnfs's counter, or null if that was not found.
     explicit Xids(std::uint32_t* next) noexcept : next_(next) {}
 
+    [[nodiscard]] std::uint32_t* next() const noexcept { return next_; }
+
     /// In a child, as fork() returns. False if the child cannot have numbers of its own.
     bool after_fork() noexcept {
         if (next_ == nullptr) {

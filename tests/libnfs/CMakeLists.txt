@@ -126,7 +126,7 @@ libnfs_test(process 6 siw fmr $<TARGET_FILE:test_libnfs6> --run_test=forking:as_
 # Only libnfs 6 lends the application's own buffer to a READ, or cancels one.
 libnfs_test(linked 6 rxe fmr $<TARGET_FILE:test_libnfs6> --run_test=faults/a_late_*)
 libnfs_test(symbolic 4 iwarp frwr env LD_LIBRARY_PATH=${symbolic} XPRTRDMA_TEST_HINTS=no
-    $<TARGET_FILE:test_libnfs4> --run_test=interop/large_*:faults:memory)
+    $<TARGET_FILE:test_libnfs4> --run_test=interop/large_*:faults:memory:calls_are_resent_*)
 # Of these builds, only libnfs 5 has the service thread.
 set(suite $<TARGET_FILE:test_libnfs5>)
 libnfs_test(threads 5 iwarp frwr ${suite} --run_test=service_thread)

@@ -68,8 +68,9 @@ BOOST_AUTO_TEST_CASE(a_daemon_finishes_the_read_that_its_parent_began) {
 
 BOOST_AUTO_TEST_CASE(a_child_sends_no_change_that_its_parent_began) {
     for (const int version : versions()) {
-        // libnfs 6 writes a call at once, and over TCP its reply could go to either process.
-        for (const char* options : libnfs6 ? std::vector{""} : std::vector{"", "proto=tcp"}) {
+        // From 5 on, libnfs writes a call at once, and over TCP its reply could go to either
+        // process.
+        for (const char* options : speaks_nfs4 ? std::vector{""} : std::vector{"", "proto=tcp"}) {
             BOOST_TEST_INFO_SCOPE(options << " in version " << version);
             Context nfs(version);
             BOOST_REQUIRE(nfs.attach(options) == 0 && nfs.mount() == 0);
@@ -169,6 +170,30 @@ BOOST_AUTO_TEST_CASE(a_context_on_tcp_is_cancelled_in_its_system_calls_as_ever) 
 }
 
 BOOST_AUTO_TEST_SUITE_END()
+
+// libnfs 4 itself resends them in the order of a hash table, and then loses a call if they time out
+// in another. The build of libnfs 5 here has a service thread, and libnfs 6 has no such fault.
+BOOST_AUTO_TEST_CASE(calls_are_resent_in_the_order_in_which_they_were_made,
+                     *boost::unit_test::enable_if<!speaks_nfs4>()) {
+    OverRdma nfs("slots=1");
+    nfsfh* const file = nfs.file_of(noise(100));
+    BOOST_CHECK(in_child([&] {
+        std::vector<int> order;
+        std::deque<std::function<void()>> calls;
+        for (int call = 0; call < 8; ++call) {
+            const auto run = [](int, nfs_context*, void*, void* note) {
+                (*static_cast<std::function<void()>*>(note))();
+            };
+            nfs_fstat64_async(nfs, file, run,
+                              &calls.emplace_back([&, call] { order.push_back(call); }));
+        }
+        // A child loses the calls that its parent has in flight.
+        return nfs_service(nfs, POLLOUT) == 0 && in_child([&] {
+                   nfs.run([&] { return order.size() == calls.size(); });
+                   return std::ranges::is_sorted(order);
+               });
+    }));
+}
 
 // Destroying an AIO context takes the kernel some 30 ms.
 BOOST_AUTO_TEST_CASE(later_contexts_reuse_the_aio_contexts_of_destroyed_ones) {
