@@ -77,6 +77,8 @@ public:
     [[nodiscard]] virtual bool locks_memory() const noexcept { return true; }
     /// Whether register_pages() and Bind::pages work.
     [[nodiscard]] virtual bool maps_page_lists() const noexcept { return false; }
+    /// If not, a window's key opens the whole region that the window is bound to.
+    [[nodiscard]] virtual bool enforces_window_bounds() const noexcept { return true; }
     /// Whether the memory that an RDMA Read fills needs the right remote_write.
     [[nodiscard]] virtual bool reads_need_remote_write() const noexcept { return false; }
     /// Whether several threads may register and deregister at once, while others use it.

@@ -2,8 +2,8 @@
 
 namespace xprtrdma::mr {
 
-RegionCache::Found RegionCache::ask(std::uint64_t address) noexcept {
-    const Found found = holder_.server().look_up(device_, address, generation_);
+RegionCache::Found RegionCache::ask(Bytes piece) noexcept {
+    const Found found = holder_.server().look_up(device_, piece, generation_);
     if (found.failure && found.memory->dmabuf) {
         // Nothing can stand in for a dma-buf, so this call fails and the next tries again.
         return found;
@@ -16,7 +16,7 @@ RegionCache::Found RegionCache::ask(std::uint64_t address) noexcept {
                  fault.text());
     }
     try {
-        by_end_.emplace(found.end, found);
+        by_end_.insert_or_assign(found.end, found);
     } catch (const std::bad_alloc&) {
         // The next call asks again.
     }

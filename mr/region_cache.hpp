@@ -18,18 +18,23 @@ public:
     RegionCache(const Holder& holder, ServerMemory::DomainRegions& device, FaultLog& log) noexcept
         : holder_(holder), device_(device), log_(log) {}
 
-    /// `memory` is the registered range in which `piece` begins. `region` is null unless all of
-    /// `piece` lies in that range.
+    /// `memory` is the registered range in which `piece` begins. `region` is null unless `piece`
+    /// may be lent through that range's region.
     [[nodiscard]] Found find(Bytes piece) noexcept {
         const std::uint64_t address = address_of(piece.data());
         if (generation_ != holder_.generation()) {
             clear();
         }
         const auto at = by_end_.upper_bound(address);
-        Found found =
-            at != by_end_.end() && at->second.start <= address ? at->second : ask(address);
-        if (piece.size() > found.end - address) {
+        if (at == by_end_.end() || at->second.start > address) {
+            return ask(piece);
+        }
+        Found found = at->second;
+        if (found.memory == nullptr || !device_.may_back(*found.memory, piece)) {
             found.region = nullptr;
+        } else if (found.region == nullptr && !found.failure) {
+            // No earlier piece could use the region, so it has yet to be made.
+            return ask(piece);
         }
         return found;
     }
@@ -41,7 +46,7 @@ public:
     }
 
 private:
-    XPRTRDMA_SLOW_PATH Found ask(std::uint64_t address) noexcept;
+    XPRTRDMA_SLOW_PATH Found ask(Bytes piece) noexcept;
 
     const Holder& holder_;
     ServerMemory::DomainRegions& device_;

@@ -30,7 +30,7 @@ std::shared_ptr<ServerMemory::DomainRegions> ServerMemory::attach(
         return known.domain_ == home && &known.strategy_ == &strategy;
     };
     const std::lock_guard lock(mutex_);
-    return devices_.share(same, home, strategy);
+    return devices_.share(same, home, strategy, settings_.strategy);
 }
 
 void ServerMemory::add(const RegisteredMemory& memory) {
@@ -51,7 +51,9 @@ void ServerMemory::add(const RegisteredMemory& memory) {
     Fault fault;
     devices_.each([&](DomainRegions& device) {
         const Region* region = nullptr;
-        if (!fault && !device.domain_->lost()) {
+        // A region that no call may use would only take locked memory from the calls.
+        const bool useful = memory.dmabuf || !device.whole_ranges_only_;
+        if (!fault && useful && !device.domain_->lost()) {
             quota_.explain(pin(device, memory, region), *device.domain_, fault);
         }
     });
@@ -129,14 +131,16 @@ ServerMemory::Entry* ServerMemory::entry_at(std::uint64_t address, std::uint64_t
     return &below;
 }
 
-ServerMemory::Found ServerMemory::look_up(DomainRegions& device, std::uint64_t address,
+ServerMemory::Found ServerMemory::look_up(DomainRegions& device, Bytes piece,
                                           std::uint64_t generation) noexcept {
     const std::lock_guard lock(mutex_);
     Found found;
-    const Entry* const entry = entry_at(address, found.start, found.end);
+    const Entry* const entry = entry_at(address_of(piece.data()), found.start, found.end);
     if (entry != nullptr && entry->added <= generation) {
         found.memory = &entry->memory;
-        found.failure = pin(device, entry->memory, found.region);
+        if (device.may_back(entry->memory, piece)) {
+            found.failure = pin(device, entry->memory, found.region);
+        }
     }
     return found;
 }

@@ -24,16 +24,32 @@ public:
     /// any transport keeps it.
     class DomainRegions : Immovable {
     public:
-        DomainRegions(std::shared_ptr<ProtectionDomain> domain, const Strategy& strategy) noexcept
-            : domain_(std::move(domain)), strategy_(strategy) {}
+        DomainRegions(std::shared_ptr<ProtectionDomain> domain, const Strategy& strategy,
+                      StrategyWanted wanted) noexcept
+            : domain_(std::move(domain)),
+              strategy_(strategy),
+              whole_ranges_only_(wanted == StrategyWanted::automatic &&
+                                 strategy.traits().binds_windows() &&
+                                 !domain_->enforces_window_bounds()) {}
 
         [[nodiscard]] ProtectionDomain& protection_domain() const noexcept { return *domain_; }
         [[nodiscard]] const Strategy& strategy() const noexcept { return strategy_; }
+        /// Whether `piece`, which begins in `memory`, may be lent through the region of all of
+        /// that. Where a window opens its whole region, `auto` allows that only for the whole
+        /// range.
+        [[nodiscard]] bool may_back(const RegisteredMemory& memory, Bytes piece) const noexcept {
+            const MutableBytes range = memory.range;
+            return whole_ranges_only_ && !memory.dmabuf
+                       ? piece.data() == range.data() && piece.size() == range.size()
+                       : piece.size() <=
+                             address_of(range.data()) + range.size() - address_of(piece.data());
+        }
 
     private:
         friend class ServerMemory;
         std::shared_ptr<ProtectionDomain> domain_;
         const Strategy& strategy_;
+        bool whole_ranges_only_;
         /// Every clone reads a region, so nothing that is written shares its cache line.
         struct alignas(cache_line) SharedRegistration : Registration {};
         /// By the start of the registered range.
@@ -51,9 +67,9 @@ public:
         std::uint64_t end = 0;
         /// Null in a gap.
         const RegisteredMemory* memory = nullptr;
-        /// Null in a gap, and if the memory cannot be pinned on this device.
+        /// Null in a gap, and if the memory is not pinned on this device.
         const Region* region = nullptr;
-        /// Why it cannot.
+        /// Why it cannot be, if that was tried.
         Failure failure{};
     };
 
@@ -71,7 +87,7 @@ public:
     /// Throws Error if the device lacks the strategy.
     std::shared_ptr<DomainRegions> attach(const std::shared_ptr<ProtectionDomain>& domain);
 
-    /// Pins the memory on every device that is attached. Throws Error.
+    /// Pins the memory on every attached device that can lend any part of it. Throws Error.
     void add(const RegisteredMemory& memory);
     /// Throws Error if no range starts there, or if a call of any transport holds it.
     void remove(const std::byte* start);
@@ -83,9 +99,9 @@ public:
     /// The range of the first dma-buf that `piece` overlaps; empty if there is none.
     [[nodiscard]] XPRTRDMA_SLOW_PATH Bytes dmabuf_under(Bytes piece) const noexcept;
 
-    /// Memory that was added after `generation` counts as a gap. On a device that was attached
-    /// after the memory was added, this is what pins it.
-    Found look_up(DomainRegions& device, std::uint64_t address, std::uint64_t generation) noexcept;
+    /// What lies where `piece` begins. Memory that was added after `generation` counts as a gap.
+    /// If add() has not pinned it on this device, this does, provided that `piece` can use that.
+    Found look_up(DomainRegions& device, Bytes piece, std::uint64_t generation) noexcept;
     /// Rises with every add() and remove(). It is 0 until the first.
     [[nodiscard]] std::uint64_t generation() const noexcept { return generation_; }
     /// Whether add() has been called, even in vain.

@@ -167,6 +167,9 @@ XPRTRDMA_API int xprtrdma_cancel(struct xprtrdma_transport* transport, uint32_t 
  * server no access: each call lends only its own payload. With strategy=prereg, however, the server
  * can read and write all of it at any time. Ranges must not overlap. It stays registered across
  * reconnects.
+ *
+ * Soft-RoCE cannot lend part of a range safely. There, strategy=auto treats such a payload as
+ * unregistered, and strategy=frwr opens the whole range to the server during the call.
  */
 XPRTRDMA_API int xprtrdma_register(struct xprtrdma_transport* transport, void* memory,
                                    size_t length);

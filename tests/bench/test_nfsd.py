@@ -67,7 +67,7 @@ class Measuring(NfsdTest):
         self.refuses(run(RXE, under=locking_at_most(16)), "ulimit -l")
 
     def test_goes_on_with_plain_memory_unless_told_which(self) -> None:
-        line = f"{RXE} --op write --size 256k --depth 9 --count 9 --json"
+        line = f"{RXE} --op write --size 256k --depth 9 --count 9 --strategy frwr --json"
         done = self.succeeds(run(line, under=locking_at_most(2304)))
         self.assertRegex(done.stderr, "plain memory.*ulimit -l")
         self.assertEqual(columns(rows_of(done.stdout), "memory", "ops"), [("plain", 9)])

@@ -12,7 +12,7 @@ using namespace test;
 
 namespace {
 
-constexpr std::array strategies{"strategy=auto", "strategy=fmr", "strategy=prereg"};
+constexpr std::array strategies{"strategy=frwr", "strategy=fmr", "strategy=prereg"};
 
 Transport clone_of(xprtrdma_transport* transport) {
     Transport clone(xprtrdma_clone(transport));
@@ -207,8 +207,8 @@ BOOST_AUTO_TEST_CASE(register_deregister_close_and_reconnect_while_the_others_ru
 BOOST_AUTO_TEST_CASE(can_come_from_a_client_but_not_from_null_or_across_a_fork) {
     BOOST_CHECK(xprtrdma_clone(nullptr) == nullptr && errno == EINVAL);
     Clnt client = connect_to(server);
-    BOOST_REQUIRE_EQUAL(xprtrdma_register(clnt_rdma_transport(client.get()), memory.data(), mib),
-                        0);
+    BOOST_REQUIRE_EQUAL(
+        xprtrdma_register(clnt_rdma_transport(client.get()), block(0).data(), block(0).size()), 0);
     const Transport clone = clone_of(clnt_rdma_transport(client.get()));
     client.reset();
     BOOST_CHECK(Fetch(clone.get(), block(0)).good());

@@ -89,8 +89,8 @@ BOOST_AUTO_TEST_CASE(registered_memory_stays_registered_and_is_the_childs_own) {
     const Data before = pattern(16 * kib, 1);
     Data memory = before;
     BOOST_REQUIRE_EQUAL(xprtrdma_register(transport, memory.data(), memory.size()), 0);
-    const auto fill = [&](std::uint32_t length) {
-        memory.resize(length);
+    const auto fill = [&] {
+        constexpr std::uint32_t length = 16 * kib;
         clnt_rdma_set_destination(client.get(), memory.data(), length);
         const Change change(transport);
         const clnt_stat status = call(
@@ -102,9 +102,9 @@ BOOST_AUTO_TEST_CASE(registered_memory_stays_registered_and_is_the_childs_own) {
         return status == RPC_SUCCESS && memory == pattern(length, length) &&
                change["copied_bytes"] == 0;
     };
-    BOOST_CHECK(in_child([&] { return fill(16'000); }));
+    BOOST_CHECK(in_child(fill));
     BOOST_CHECK(memory == before);
-    BOOST_CHECK(fill(15'000));
+    BOOST_CHECK(fill());
     BOOST_CHECK_EQUAL(xprtrdma_deregister(transport, memory.data()), 0);
 }
 

@@ -38,6 +38,7 @@ struct Books final : ProtectionDomain {
         return 0;
     }
     [[nodiscard]] bool maps_page_lists() const noexcept override { return has_page_lists; }
+    [[nodiscard]] bool enforces_window_bounds() const noexcept override { return checks_windows; }
     int register_pages(const PageList& pages, Access access, Region& region) noexcept override {
         return register_region({pointer_to(pages.io_address()), pages.length}, access, region);
     }
@@ -73,6 +74,7 @@ struct Books final : ProtectionDomain {
     int live_regions = 0;
     int live_windows = 0;
     bool has_windows = true;
+    bool checks_windows = true;
     bool has_page_lists = false;
     bool has_dmabuf = true;
     bool gone = false;

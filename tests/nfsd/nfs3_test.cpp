@@ -345,7 +345,11 @@ BOOST_AUTO_TEST_CASE(a_mebibyte_of_registered_memory_is_one_key_and_no_copy) {
     BOOST_CHECK_EQUAL(read(client.get(), file, 0, in).count, mib);
     BOOST_CHECK_EQUAL(change["registrations"], prereg ? 0U : 2U);
     BOOST_CHECK_EQUAL(change["copied_bytes"], 0U);
-    BOOST_CHECK_EQUAL(change["pins"], frwr || prereg ? 0U : 2U);
+    // The adapter model hides Soft-RoCE, on which `auto` lends no part of a range by a window.
+    const bool parts_are_pinned = contains(status_of(transport).device, "rxe") &&
+                                  std::getenv("XPRTRDMA_TEST_ADAPTER") == nullptr &&
+                                  !contains(setting("OPTIONS"), "strategy=frwr");
+    BOOST_CHECK_EQUAL(change["pins"], prereg || (frwr && !parts_are_pinned) ? 0U : 2U);
     BOOST_CHECK(std::equal(in.begin(), in.end(), out.begin()));
     BOOST_CHECK_EQUAL(xprtrdma_deregister(transport, memory.data()), 0);
 }

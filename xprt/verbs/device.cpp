@@ -61,6 +61,10 @@ bool Device::posts_through_kernel() const noexcept {
     return limits_.vendor_id == rxe_vendor || limits_.vendor_id == siw_vendor;
 }
 
+bool Device::enforces_window_bounds() const noexcept {
+    return limits_.vendor_id != rxe_vendor;
+}
+
 bool Device::check_credentials_changed() noexcept {
     // An empty command is invalid, but the kernel looks at the caller's credentials first.
     const bool changed = write(context_->cmd_fd, "", 0) < 0 && errno == EACCES;

@@ -35,6 +35,8 @@ public:
         return (limits_.device_cap_flags &
                 (IBV_DEVICE_MEM_WINDOW_TYPE_2A | IBV_DEVICE_MEM_WINDOW_TYPE_2B)) != 0;
     }
+    /// rxe checks a peer's access against the bounds of the region, and not those of the window.
+    [[nodiscard]] bool enforces_window_bounds() const noexcept;
     [[nodiscard]] bool is_iwarp() const noexcept {
         return listed()->transport_type == IBV_TRANSPORT_IWARP;
     }

@@ -23,6 +23,9 @@ public:
 
     [[nodiscard]] const char* name() const noexcept override { return device_->name(); }
     [[nodiscard]] bool lost() const noexcept override { return device_->lost(); }
+    [[nodiscard]] bool enforces_window_bounds() const noexcept override {
+        return device_->enforces_window_bounds();
+    }
     /// On iWARP the data arrives as tagged writes to the key of that memory (RFC 5040 §5.2.2).
     [[nodiscard]] bool reads_need_remote_write() const noexcept override {
         return device_->is_iwarp();
