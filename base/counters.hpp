@@ -50,7 +50,6 @@ namespace xprtrdma {
     ROW(pin_failures)          \
     ROW(memory_waits)          \
     ROW(full_queues)           \
-    ROW(pings)                 \
     ROW(retransmits)
 // clang-format on
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cerrno>
 #include <cstddef>
 #include <cstdint>
 
@@ -39,6 +40,12 @@ struct [[nodiscard]] Failure {
     /// Whether it is a limit on pinned memory, so that unpinning other memory could help.
     [[nodiscard]] bool is_shortage() const noexcept {
         return cause == Cause::maxpinned || cause == Cause::memlock || cause == Cause::claimed;
+    }
+    /// Whether the heap or the device has run out, which other processes may end at any time.
+    [[nodiscard]] bool is_exhaustion() const noexcept {
+        return cause == Cause::heap ||
+               ((cause == Cause::region_refused || cause == Cause::window_refused) &&
+                (code == ENOMEM || code == EAGAIN));
     }
     /// Whether the same request will always fail.
     [[nodiscard]] bool is_permanent() const noexcept {

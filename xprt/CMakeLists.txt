@@ -13,11 +13,11 @@ xprtrdma_layer(xprt AS_ONE SMALL_FRAMES USES xprtrdma_mr SOURCES
     requester/paths.cpp
     requester/retry_policy.cpp
     requester/transport.cpp
-    requester/transport_ping.cpp
     requester/transport_recovery.cpp
     requester/transport_reports.cpp
     requester/transport_shortage.cpp
     requester/transport_staging.cpp
+    requester/transport_suspects.cpp
     requester/transport_timeouts.cpp
     send_ring.cpp
     wire/header.cpp

@@ -95,9 +95,8 @@ struct xprtrdma_reply {
     uint32_t xid;
     /*
      * 0 if the server replied, else an errno: ETIMEDOUT, ECANCELED, ECONNRESET (the connection was
-     * lost and the call is not one to resend), ECONNABORTED (it kept breaking its connection),
-     * ENOMEM (it cannot be pinned), EMSGSIZE (the server could not use the chunks), EINVAL or
-     * EOPNOTSUPP (its dma-buf cannot be lent) or EPROTO.
+     * lost and the call is not one to resend), ENOMEM (it cannot be pinned), EMSGSIZE (the server
+     * could not use the chunks), EINVAL or EOPNOTSUPP (its dma-buf cannot be lent) or EPROTO.
      */
     int error;
     const char* error_text;

@@ -4,6 +4,7 @@
 
 #include "tests/libnfs/mount.hpp"
 #include "tests/libnfs/relay.hpp"
+#include "tests/support/log.hpp"
 
 using namespace test;
 
@@ -197,21 +198,22 @@ BOOST_AUTO_TEST_CASE(a_copy_outlives_a_restart_and_a_call_that_timed_out_is_neve
 BOOST_AUTO_TEST_SUITE_END()
 
 // On the host only, since the relay carries iWARP.
-BOOST_AUTO_TEST_CASE(a_call_that_keeps_breaking_its_connection_fails_alone) {
+BOOST_AUTO_TEST_CASE(a_call_that_keeps_breaking_its_connection_waits_and_lets_others_pass) {
     const std::string server = setting("SERVER");
     const Relay relay(std::stoi(server.substr(server.find(':') + 1)), "poisonous");
-    Reader nfs("addr=" + relay.address());
+    const Warnings warnings;
     Transfer poison;
+    Reader nfs("addr=" + relay.address());
     BOOST_REQUIRE_EQUAL(poison.write(nfs, nfs.file, "poisonous", 0), 0);
-    for (int round = 0; round < 100 && !poison.done; ++round) {
+    for (const std::uint64_t breaks : {3, 6, 9}) {
+        nfs.run([&] { return poison.done || nfs.counter("connections_lost") >= breaks; });
         nfs.start();
         BOOST_REQUIRE_EQUAL(nfs.finish(nfs.transfer), nfs.data.size());
         BOOST_CHECK(nfs.buffer == nfs.data);
     }
-    BOOST_CHECK(poison.done && poison.result < 0);
-    BOOST_CHECK_MESSAGE(has(xprtrdma_last_error(), "connections in a row"), xprtrdma_last_error());
-    BOOST_CHECK_EQUAL(nfs.counter("connections_lost"), 8);
-    BOOST_CHECK_EQUAL(nfs.counter("failed_calls"), 1);
+    BOOST_CHECK(!poison.done);
+    BOOST_CHECK_EQUAL(nfs.counter("failed_calls"), 0);
+    BOOST_CHECK_GE(warnings.count("MTU"), 1);
 }
 
 #ifndef LIBNFS_API_V2

@@ -9,6 +9,7 @@
 #include <thread>
 
 #include "tests/nfsd/load.hpp"
+#include "tests/support/log.hpp"
 
 using namespace test;
 
@@ -235,6 +236,31 @@ BOOST_AUTO_TEST_CASE(a_timed_out_read_is_never_written_late) {
 }
 
 BOOST_AUTO_TEST_SUITE_END()
+
+BOOST_AUTO_TEST_CASE(large_calls_wait_for_a_switch_that_drops_large_frames_and_small_ones_pass) {
+    labctl("wire-up");
+    Scratch scratch;
+    const Handle large_file = scratch.create("large");
+    const Handle small_file = scratch.create("small");
+    const Warnings warnings;
+    const Transport transport = open_transport(std::string("ack_timeout=13,addr=") + wire);
+    const auto lost = [&] { return counter(transport.get(), "connections_lost"); };
+    Load large(transport.get(), large_file, 2, 4 * kib);
+    Load small(transport.get(), small_file, 1, 100);
+    {
+        const Mend mend{"small-mtu-off"};
+        labctl("small-mtu-on");
+        large.run_until([&] { return lost() >= 4; });
+        small.run(20);
+        const Data written = small.finish();
+        BOOST_CHECK(written == scratch.own_copy("small", small_file));
+    }
+    large.run(8);
+    const Data expected = large.finish();
+    BOOST_CHECK(expected == scratch.own_copy("large", large_file));
+    BOOST_CHECK_EQUAL(counter(transport.get(), "failed_calls"), 0U);
+    BOOST_CHECK_GE(warnings.count("MTU"), 1);
+}
 
 // Under tests/nfsd/mend-wire, since it leaves the wire down.
 BOOST_AUTO_TEST_CASE(a_port_that_goes_down_ends_its_connections_without_a_timeout) {

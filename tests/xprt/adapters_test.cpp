@@ -72,7 +72,8 @@ BOOST_AUTO_TEST_CASE(a_stale_connection_is_tried_again_at_once_but_not_for_ever)
 
 BOOST_AUTO_TEST_CASE(a_port_that_goes_down_moves_calls_to_another_path_and_blames_none) {
     open(2);
-    const Job& job = submit(read_in_place);
+    const Job& job =
+        submit({.shape = {.result = 8192}, .registered = true, .history = {.lost = true}});
     settle();
     const unsigned port = job.last_port;
     fabric.fail = [port](Step, unsigned at) { return at == port ? ENETDOWN : 0; };
@@ -80,7 +81,7 @@ BOOST_AUTO_TEST_CASE(a_port_that_goes_down_moves_calls_to_another_path_and_blame
     const Time before = clock.time;
     serve();
     BOOST_CHECK(job.code == 0 && job.last_port != port && clock.time == before);
-    BOOST_CHECK_EQUAL(job.history.blamed_breaks, 0);
+    BOOST_CHECK(!job.history.suspect);
 }
 
 BOOST_AUTO_TEST_CASE(queues_lose_their_inline_data_and_then_halve_until_they_can_be_pinned) {

@@ -11,15 +11,10 @@ BOOST_FIXTURE_TEST_SUITE(handed_back, Rig)
 namespace {
 
 /// Submits a call again each time that it is handed back, and says how long each try took.
-const Job& resend_from_above(Rig& rig, int most_tries, std::string& waits,
-                             const std::function<void()>& meanwhile) {
+const Job& resend_from_above(Rig& rig, int most_tries, std::string& waits) {
     const Job* job = &rig.submit({.resend = Resend::upper});
     for (int tries = 1;; ++tries) {
-        rig.pass(4s, [&] {
-            if (job->code == Job::unfinished) {
-                meanwhile();
-            }
-        });
+        rig.pass(4s);
         waits += std::to_string((job->ended - job->submitted) / 1ms) + ' ';
         if (!job->handed_back || tries == most_tries) {
             return *job;
@@ -34,7 +29,7 @@ BOOST_AUTO_TEST_CASE(call_that_the_upper_layer_resends_waits_longer_each_time) {
     settings.timeo = 1s;
     open();
     std::string waits;
-    BOOST_CHECK(resend_from_above(*this, 3, waits, [] {}).handed_back);
+    BOOST_CHECK(resend_from_above(*this, 3, waits).handed_back);
     BOOST_CHECK_EQUAL(waits, "1000 2000 3000 ");
 }
 
@@ -44,7 +39,7 @@ BOOST_AUTO_TEST_CASE(call_that_the_upper_layer_resends_keeps_its_soft_deadline) 
     settings.retrans = 2;
     open();
     std::string waits;
-    BOOST_CHECK_EQUAL(resend_from_above(*this, 9, waits, [] {}).code, ETIMEDOUT);
+    BOOST_CHECK_EQUAL(resend_from_above(*this, 9, waits).code, ETIMEDOUT);
     // The tries begin at 0, 4 and 8 s, and the deadline is at 9.
     BOOST_CHECK_EQUAL(waits, "3000 3000 1000 ");
 }
@@ -62,16 +57,6 @@ BOOST_AUTO_TEST_CASE(overdue_call_is_neither_handed_back_nor_sent_again) {
     const Job& late = submit({.resend = Resend::upper, .history = together[0]->history});
     settle();
     BOOST_CHECK(late.code == ETIMEDOUT && late.sends == 0 && late.says("may have run"));
-}
-
-BOOST_AUTO_TEST_CASE(call_that_the_upper_layer_resends_is_struck_out_like_any_other) {
-    open();
-    std::string waits;
-    const Job& last = resend_from_above(*this, 20, waits, [&] {
-        serve_or_drop(*this, [](const Message& call) { return !call.is_ping(); });
-    });
-    BOOST_CHECK_EQUAL(last.code, ECONNABORTED);
-    BOOST_CHECK_EQUAL(counters().connections_lost, 8);
 }
 
 BOOST_AUTO_TEST_SUITE_END()

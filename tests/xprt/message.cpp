@@ -61,12 +61,6 @@ void put_pattern(Data& out, std::uint64_t salt, std::size_t length) {
     out.resize(start + padded(length));
 }
 
-/// RFC 5531 §9: the procedure, and both flavours and their lengths, are 0.
-bool is_null_call(const Data& call) {
-    return call.size() == 40 && std::all_of(call.begin() + 20, call.end(),
-                                            [](std::byte each) { return each == std::byte{}; });
-}
-
 }  // namespace
 
 Data words(std::initializer_list<std::uint32_t> list) {
@@ -135,10 +129,6 @@ bool Message::is_call() const {
                               : proc == rdma_msg && body.size() >= 8 && load32(&body[4]) == 0;
 }
 
-bool Message::is_ping() const {
-    return proc == rdma_msg && is_call() && is_null_call(body);
-}
-
 Data Shape::call_bytes(std::uint32_t xid) const {
     Data out = words({xid, 0, head, item, tail, result, reply});
     put_pattern(out, xid + 1ULL, head - out.size());
@@ -157,9 +147,6 @@ Results Shape::results(std::uint32_t xid) const {
 
 Results Shape::serve(const Data& call) {
     const auto word = [&](std::size_t i) { return load32(&call.at(4 * i)); };
-    if (is_null_call(call)) {
-        return Shape{}.results(word(0));
-    }
     const Shape shape{word(2), word(3), word(4), word(5), word(6)};
     MUST(call == shape.call_bytes(word(0)));
     return shape.results(word(0));

@@ -55,6 +55,20 @@ BOOST_AUTO_TEST_CASE(each_shortage_is_waited_out_afresh) {
     BOOST_CHECK_EQUAL(second.code, 0);
 }
 
+BOOST_AUTO_TEST_CASE(hard_waits_for_a_device_that_has_run_out_and_soft_does_not) {
+    for (const bool hard : {true, false}) {
+        Rig rig;
+        rig.settings.hard = hard;
+        rig.open();
+        fail_at(rig, Step::pin, EAGAIN);
+        const Job& job = rig.submit({{.result = 100'000}});
+        rig.pass(30s);
+        heal(rig);
+        rig.pass(1s, [&] { rig.serve(); });
+        BOOST_CHECK_EQUAL(job.code, hard ? 0 : EAGAIN);
+    }
+}
+
 BOOST_AUTO_TEST_CASE(full_queue_pushes_back) {
     settings.max_queue = 5;
     server.grant = 2;

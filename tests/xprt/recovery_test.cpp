@@ -73,26 +73,11 @@ BOOST_AUTO_TEST_CASE(opening_ends_at_the_connect_deadline) {
     BOOST_CHECK_EQUAL(transport->last_fault().code(), ETIMEDOUT);
 }
 
-BOOST_AUTO_TEST_CASE(call_that_keeps_breaking_its_connection_fails_alone) {
-    open();
-    const Job& before = submit();
-    const Job& fatal = submit();
-    const Job& after = submit();
-    pass(10s,
-         [&] { serve_or_drop(*this, [&](const Message& call) { return call.xid == fatal.xid; }); });
-    BOOST_CHECK_EQUAL(fatal.code, ECONNABORTED);
-    BOOST_CHECK(before.code == 0 && after.code == 0);
-    BOOST_CHECK_EQUAL(counters().connections_lost, 8);
-    BOOST_CHECK_EQUAL(counters().pings, 6);
-    // The six connections that it broke as a suspect were not made again at once.
-    BOOST_CHECK(fatal.ended - fatal.submitted >= 600ms);
-}
-
 BOOST_AUTO_TEST_CASE(server_that_accepts_and_drops_every_connection_fails_no_call) {
     server.grant = 1;
     open();
     const Job& first = submit();
-    const Job& behind = submit({.resend = Resend::nobody});
+    const Job& behind = submit();
     pass(10min, [&] { serve_or_drop(*this, [](const Message&) { return true; }); });
     BOOST_CHECK_GT(counters().connections_lost, 800);
     pass(1s, [&] { serve(); });
@@ -112,78 +97,6 @@ BOOST_AUTO_TEST_CASE(path_that_accepts_and_drops_fails_no_call_while_another_wor
     }
     BOOST_CHECK_GE(counters().connections_lost, 20);
     BOOST_CHECK_EQUAL(succeeded(*this), jobs.size());
-}
-
-BOOST_AUTO_TEST_CASE(ping_is_a_null_call_to_the_suspects_program_and_no_call_waits_for_ever_on_it) {
-    settings.timeo = 1s;
-    open();
-    // A Shape's head, item and tail lie where the RPC version, the program and its version do.
-    const Job& suspect = submit({.shape = {44, 8, 12}, .history = {.blamed_breaks = 1}});
-    link().cut();
-    settle();
-    const Server::Call ping = server.take();
-    BOOST_CHECK(ping.body == words({ping.xid, 0, 44, 8, 12, 0, 0, 0, 0, 0}));
-    BOOST_CHECK(ping.xid != suspect.xid && server.calls.empty());
-    BOOST_CHECK(!transport->cancel(ping.xid));
-    pass(1s);
-    BOOST_CHECK_EQUAL(server.calls.at(0).xid, suspect.xid);
-    serve();
-    BOOST_CHECK_EQUAL(suspect.code, 0);
-}
-
-BOOST_AUTO_TEST_CASE(call_may_take_the_xid_of_the_ping) {
-    open();
-    submit({.history = {.blamed_breaks = 1}});
-    link().cut();
-    settle();
-    submit({.xid = server.calls.at(0).xid});
-    serve();
-    BOOST_CHECK_EQUAL(succeeded(*this), 3);
-}
-
-// Here each path is back, and has been answered, before the call has broken the other.
-BOOST_AUTO_TEST_CASE(call_that_breaks_busy_paths_in_turn_fails_alone) {
-    open(2);
-    const Job& fatal = submit();
-    for (int round = 0; round < 100 && fatal.code == Job::unfinished; ++round) {
-        submit_many(*this, 4);
-        pass(1s);
-        Link* carrier = nullptr;
-        for (; !server.calls.empty(); settle()) {
-            const Server::Call call = server.take();
-            call.xid == fatal.xid ? void(carrier = call.link) : server.answer(call);
-        }
-        BOOST_REQUIRE(carrier != nullptr);
-        carrier->cut();
-        settle();
-    }
-    pass(1s);
-    serve();
-    BOOST_CHECK_EQUAL(fatal.code, ECONNABORTED);
-    BOOST_CHECK_EQUAL(succeeded(*this), jobs.size() - 1);
-}
-
-BOOST_AUTO_TEST_CASE(slow_call_is_not_failed_for_one_that_follows_it_from_path_to_path) {
-    open(2);
-    const Job& slow = submit();
-    const Job& fatal = submit();
-    const auto answer_the_rest = [&] {
-        for (std::size_t i = server.calls.size(); i-- > 0;) {
-            if (server.calls[i].xid != slow.xid && server.calls[i].xid != fatal.xid) {
-                server.answer(server.take(i));
-            }
-        }
-    };
-    for (int round = 0; round < 100 && fatal.code == Job::unfinished; ++round) {
-        submit_many(*this, 4);
-        pass(1s, answer_the_rest);
-        const auto found = std::ranges::find(server.calls, fatal.xid, &Message::xid);
-        BOOST_REQUIRE(found != server.calls.end());
-        found->link->cut();
-        settle();
-    }
-    serve();
-    BOOST_CHECK(fatal.code == ECONNABORTED && slow.code == 0);
 }
 
 BOOST_AUTO_TEST_CASE(call_that_is_not_to_be_resent_fails_only_if_it_was_sent) {

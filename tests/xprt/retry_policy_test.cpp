@@ -33,8 +33,7 @@ BOOST_AUTO_TEST_CASE(a_lost_call_is_resent_only_if_it_may_be_and_has_time_left) 
     BOOST_CHECK(verdict(Resend::upper, {}) == Verdict::hand_back);
     BOOST_CHECK(verdict(Resend::nobody, {}) == Verdict::not_resendable);
     BOOST_CHECK(verdict(Resend::nobody, {}, true) == Verdict::time_out);
-    BOOST_CHECK(verdict(Resend::transport, {.blamed_breaks = 7}) == Verdict::resend);
-    BOOST_CHECK(verdict(Resend::transport, {.blamed_breaks = 8}) == Verdict::give_up);
+    BOOST_CHECK(verdict(Resend::transport, {.suspect = true}) == Verdict::resend);
 }
 
 BOOST_AUTO_TEST_CASE(credits_of_abandoned_calls_are_reclaimed_only_where_that_fails_no_other) {

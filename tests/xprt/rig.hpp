@@ -52,8 +52,6 @@ struct Job {
     /// As it ended, before a later call could take its XID.
     bool refused = false;
     unsigned sends = 0;
-    /// Those on a connection that had answered another call.
-    unsigned sends_on_working_links = 0;
     /// The serial and the port of the link that it was last sent on.
     unsigned last_link = 0;
     unsigned last_port = 0;

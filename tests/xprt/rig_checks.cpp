@@ -21,14 +21,8 @@ void Rig::note_call(Link& on, const Message& message) {
     // No earlier try is still on its way, to arrive after this one.
     MUST(server.links_awaiting(message.xid) == (on.abused ? 0 : 1));
     const auto found = std::ranges::find(unfinished, message.xid, &Job::xid);
-    if (message.is_ping()) {
-        MUST(found == unfinished.end() && message.pieces().empty());
-        MUST(on.abused || !server.has_answered(on));
-        return;
-    }
     MUST(found != unfinished.end());
     Job& job = **found;
-    job.sends_on_working_links += server.has_answered(on) ? 1 : 0;
     job.last_link = on.serial;
     job.last_port = on.port;
     MUST(++job.sends == 1 || job.order.resend == Resend::transport);
@@ -93,7 +87,8 @@ void Rig::check_drop(const Link& link) const {
     bool fails_a_call = false;
     for (const Job* job : unfinished) {
         const xprt::Call& call = *job->call;
-        if (!on_link(job) || call.state == State::queued || call.state == State::done) {
+        if (!on_link(job) || call.state == State::queued || call.state == State::resting ||
+            call.state == State::done) {
             continue;
         }
         // A call that has its reply is not taken for silence.
@@ -162,10 +157,6 @@ void Rig::check_failure(const Job& job) const {
     case ECONNRESET:
         return MUST(order.resend != Resend::transport && job.sends == 1 &&
                     job.handed_back == (order.resend == Resend::upper));
-    case ECONNABORTED:
-        // Two breaks make it a suspect. The rest were on connections that worked without it.
-        MUST(std::max<unsigned>(order.history.blamed_breaks, 2) + job.sends_on_working_links >= 8);
-        return MUST(order.history.blamed_breaks + job.sends >= 8);
     case EMSGSIZE:
         return MUST(lied_to || order.shape.reply > order.max_reply ||
                     (job.refused && may_lack_segments(job)));
@@ -174,6 +165,8 @@ void Rig::check_failure(const Job& job) const {
     case EPROTO:
         return MUST(lied_to);
     default:
+        // `hard` waits until the device has the means again.
+        MUST(!settings.hard || job.code != EAGAIN || job.says("dma-buf"));
         return MUST((counters().memory_waits > 0 || job.says("dma-buf")) && job.says("model0"));
     }
 }

@@ -109,7 +109,6 @@ void Server::seen(Link& link, Bytes bytes) {
     }
     if (const Message message = Message::decode(bytes); !message.is_call()) {
         sessions_[&link].in_flight.erase(message.xid);
-        sessions_[&link].answered = true;
         sessions_[&link].credits = std::max(message.credit, 1U);
     }
 }

@@ -40,8 +40,6 @@ struct Message {
     static Message decode(Bytes bytes);
     [[nodiscard]] Pieces pieces() const;
     [[nodiscard]] bool is_call() const;
-    /// Whether it is a NULL call with no credential, which no Shape is.
-    [[nodiscard]] bool is_ping() const;
 };
 
 /// An RPC reply, cut on both sides of the bytes of its eligible item.
@@ -99,8 +97,6 @@ public:
     /// How many connections that still exist have carried this XID and brought no reply to it.
     /// Those that a lie has travelled on are left out.
     [[nodiscard]] std::size_t links_awaiting(std::uint32_t xid) const;
-    /// Whether the requester has seen anything on this link that it could take for a reply.
-    [[nodiscard]] bool has_answered(Link& link) { return link.abused || sessions_[&link].answered; }
 
     Habits habits;
     /// Turns a whole RPC call into its reply.
@@ -135,7 +131,6 @@ private:
     struct Session {
         std::set<std::uint32_t> in_flight;
         std::uint32_t credits = 1;
-        bool answered = false;
         std::uint32_t callbacks = 0;
         /// The reverse credits for which receives have been posted.
         std::uint32_t callback_credits = 0;

@@ -369,9 +369,13 @@ void Simulation::check_idle() {
         return path.up() && path.connection()->in_flight() > 0;
     };
     const bool draining = dmabuf_waits && std::ranges::any_of(rig_.transport->paths(), busy);
+    const auto resting = static_cast<std::size_t>(
+        std::ranges::count(rig_.unfinished, xprt::Call::State::resting,
+                           [](const Job* job) { return job->call->state; }));
+    MUST(resting == 0 || rig_.clock.due <= rig_.clock.time + 10s);
     for (const xprt::Path& path : rig_.transport->paths()) {
         MUST(path.connection() == nullptr || path.connection()->room() == 0 ||
-             rig_.transport->queued() == 0 || short_of_memory || draining);
+             rig_.transport->queued() == resting || short_of_memory || draining);
     }
     for (Link* link : rig_.fabric.links) {
         MUST(link->abused || rig_.server.unanswered_callbacks(*link) == 0);

@@ -78,6 +78,8 @@ struct Call : Linked, Sorted, Immovable {
     enum class State : std::uint8_t {
         /// Waiting in the CallQueue, holding nothing.
         queued,
+        /// A suspect that waits there for its next turn, while other calls pass it.
+        resting,
         /// It holds a credit, and the peer holds its keys.
         sent,
         /// The reply is here, but keys are still live.
@@ -94,7 +96,7 @@ struct Call : Linked, Sorted, Immovable {
 
     State state = State::queued;
     /// Nobody waits for it, and it only has its credit and buffers to give up. It was completed
-    /// early by a cancel, or it is the transport's ping.
+    /// early by a cancel.
     bool abandoned = false;
     /// Whether the CallQueue's index has seen it since it began to wait.
     bool indexed = false;

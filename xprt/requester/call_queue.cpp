@@ -1,4 +1,4 @@
-// Finding waiting calls by their times.
+// Finding waiting and resting calls by their times.
 
 #include "xprt/requester/call_queue.hpp"
 
@@ -8,10 +8,7 @@ namespace xprtrdma::xprt {
 Call* CallQueue::most_urgent_waiting() noexcept {
     const auto index_newcomers = [this](auto call, auto end) {
         for (; call != end && !call->indexed; ++call) {
-            call->indexed = true;
-            if (call->history.deadline != never) {
-                by_deadline_.insert(*call);
-            }
+            index(*call);
         }
     };
     index_newcomers(waiting_.begin(), waiting_.end());
@@ -29,6 +26,25 @@ XPRTRDMA_SIDE_PATH Call* CallQueue::date_newcomers(const Timer& clock) noexcept 
         first = &*call;
     }
     return first;
+}
+
+void CallQueue::rest(Call& call) noexcept {
+    call.state = Call::State::resting;
+    resting_.push_back(call);
+    index(call);
+}
+
+void CallQueue::end_rest() noexcept {
+    Call& call = take(resting_, resting_.front());
+    call.state = Call::State::queued;
+    waiting_.push_back(call);
+}
+
+void CallQueue::index(Call& call) noexcept {
+    if (call.history.deadline != never) {
+        by_deadline_.insert(call);
+    }
+    call.indexed = true;
 }
 
 void CallQueue::unindex(Call& call) noexcept {

@@ -6,9 +6,10 @@
 
 namespace xprtrdma::xprt {
 
-/// A transport's calls. Each can be found by its XID, and is in one of three places:
+/// A transport's calls. Each can be found by its XID, and is in one of four places:
 ///
 ///     waiting (here)  ->  in flight (with a Connection)  ->  done (here)
+///            ^--------  resting (here)  <--------'
 ///
 /// Credits limit the calls in flight, but a million may be here, so nothing walks all of those
 /// twice. An index finds the waiting ones by deadline. A call enters it only when it is searched,
@@ -17,13 +18,16 @@ class CallQueue : Immovable {
 public:
     [[nodiscard]] std::size_t size() const noexcept { return table_.size(); }
     [[nodiscard]] std::size_t waiting() const noexcept { return waiting_.size(); }
+    [[nodiscard]] std::size_t resting() const noexcept { return resting_.size(); }
     [[nodiscard]] std::size_t done() const noexcept { return done_.size(); }
-    [[nodiscard]] std::size_t in_flight() const noexcept { return size() - waiting() - done(); }
+    [[nodiscard]] std::size_t in_flight() const noexcept {
+        return size() - waiting() - resting() - done();
+    }
     /// The calls that the upper layer is yet to be told about.
     [[nodiscard]] std::size_t unfinished() const noexcept { return size() - abandoned_; }
 
     [[nodiscard]] Call* find(std::uint32_t xid) noexcept { return table_.find(xid); }
-    /// The waiting call whose deadline comes first; null if none has one.
+    /// The waiting or resting call whose deadline comes first; null if none has one.
     [[nodiscard]] Call* most_urgent_waiting() noexcept;
 
     /// The call waits behind all others.
@@ -31,11 +35,6 @@ public:
         table_.insert(call);
         call.state = Call::State::queued;
         waiting_.push_back(call);
-    }
-    /// The call waits in front of all others.
-    void add_first(Call& call) noexcept {
-        table_.insert(call);
-        put_back(call);
     }
     [[nodiscard]] Call& first_waiting() noexcept { return waiting_.front(); }
     [[nodiscard]] const Call& first_waiting() const noexcept { return waiting_.front(); }
@@ -52,7 +51,7 @@ public:
         ++abandoned_;
     }
 
-    // These two take a call that was in flight, and that its Connection has let go of.
+    // These three take a call that was in flight, and that its Connection has let go of.
     /// It waits in front of all others.
     void put_back(Call& call) noexcept {
         call.state = Call::State::queued;
@@ -62,8 +61,18 @@ public:
         call.state = Call::State::done;
         done_.push_back(call);
     }
+    /// It rests behind the others that do.
+    void rest(Call& call) noexcept;
 
-    void finish_waiting(Call& call) noexcept { finish(take(waiting_, call)); }
+    [[nodiscard]] Call& first_resting() noexcept { return resting_.front(); }
+    [[nodiscard]] const Call& first_resting() const noexcept { return resting_.front(); }
+    /// The first resting call waits behind all others.
+    void end_rest() noexcept;
+
+    /// For a call that is waiting or resting.
+    void finish_waiting(Call& call) noexcept {
+        finish(take(call.state == Call::State::resting ? resting_ : waiting_, call));
+    }
     /// Done calls are completed in the order in which they were finished.
     [[nodiscard]] Call& first_done() noexcept { return done_.front(); }
     void put_back_done(Call& call) noexcept { put_back(take(done_, call)); }
@@ -86,10 +95,12 @@ private:
         }
         return list.remove(call);
     }
+    void index(Call& call) noexcept;
     XPRTRDMA_SLOW_PATH void unindex(Call& call) noexcept;
 
     CallTable table_;
     List<Call> waiting_;
+    List<Call> resting_;
     List<Call> done_;
     std::size_t abandoned_ = 0;
     boost::intrusive::multiset<Call, boost::intrusive::base_hook<Sorted>,

@@ -70,10 +70,10 @@ public:
         return state_ == State::broken || queue_pair_->pending();
     }
 
-    /// How many more calls it may carry.
+    /// How many more calls it may carry. Nothing is sent behind a suspect, to be lost with it.
     [[nodiscard]] std::size_t room() const noexcept {
-        const bool open = state_ == State::ready &&
-                          (sent_.empty() || !RetryPolicy::must_travel_alone(sent_.back().history));
+        const bool open =
+            state_ == State::ready && (sent_.empty() || !sent_.back().history.suspect);
         return open && credits_ > sent_.size() ? credits_ - sent_.size() : 0;
     }
     /// Whether send() may follow for the first waiting call. Needs room(). If not, either a

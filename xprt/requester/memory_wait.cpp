@@ -15,6 +15,9 @@ constexpr Duration retry_interval_when_next = 2ms;
 }  // namespace
 
 Time MemoryWait::next_try(const mr::Failure& failure, Time now) noexcept {
+    if (hard_ && failure.is_exhaustion()) {
+        return now + retry_interval;
+    }
     using Prospect = mr::TransportMemory::Prospect;
     const Prospect prospect = memory_.ask_others(failure);
     if (prospect != Prospect::none || give_up_at_ == never) {

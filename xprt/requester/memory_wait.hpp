@@ -1,17 +1,19 @@
 #pragma once
 
 #include "mr/transport_memory.hpp"
+#include "xprt/settings.hpp"
 
 namespace xprtrdma::xprt {
 
 /// How long the first waiting call waits for memory: for as long as any call in the process can
-/// still return enough, and then for one second more.
+/// still return enough, and then for one second more. `hard` also waits out a lack of memory in
+/// the system or the device, which no limit of this process has caused.
 class MemoryWait {
 public:
     /// Other transports have `timeo` to answer a claim. Their calls end or time out within that,
     /// unless nobody is running them.
-    MemoryWait(mr::TransportMemory& memory, Duration timeo) noexcept
-        : memory_(memory), timeo_(timeo) {}
+    MemoryWait(mr::TransportMemory& memory, const Settings& settings) noexcept
+        : memory_(memory), timeo_(settings.timeo), hard_(settings.hard) {}
 
     [[nodiscard]] bool active() const noexcept { return active_; }
     void begin() noexcept { active_ = true; }
@@ -33,6 +35,7 @@ public:
 private:
     mr::TransportMemory& memory_;
     Duration timeo_;
+    bool hard_;
     bool active_ = false;
     Time give_up_at_ = never;
     Time claim_ends_ = never;

@@ -115,16 +115,10 @@ void Paths::note_ready(Path& path) noexcept {
 
 void Paths::disconnect(Path& path, const Disconnect& cause, List<Call>& lost) noexcept {
     path.connection()->close(lost);
-    note_end(path, cause, retry_after(path, cause, lost));
+    note_end(path, cause, retry_after(path, cause));
 }
 
-Path::Retry Paths::retry_after(Path& path, const Disconnect& cause,
-                               const List<Call>& lost) noexcept {
-    // A server that answers the ping and little else must not use up a suspect's tries at once.
-    if (cause.may_blame_a_call() && !lost.empty() &&
-        RetryPolicy::must_travel_alone(lost.front().history)) {
-        return Path::Retry::backing_off;
-    }
+Path::Retry Paths::retry_after(Path& path, const Disconnect& cause) noexcept {
     if (cause.intended() || path.connection()->answered()) {
         return Path::Retry::at_once;
     }

@@ -72,7 +72,7 @@ private:
     void give_up_connecting(Path& path) noexcept;
     void connect(Path& path, Time now) noexcept;
     void note_end(Path& path, const Disconnect& cause, Path::Retry retry) noexcept;
-    Path::Retry retry_after(Path& path, const Disconnect& cause, const List<Call>& lost) noexcept;
+    Path::Retry retry_after(Path& path, const Disconnect& cause) noexcept;
     [[nodiscard]] bool may_connect(const Path& path) const noexcept;
     [[nodiscard]] bool failed_to_open(const Path& path) const noexcept;
 

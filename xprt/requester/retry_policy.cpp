@@ -10,6 +10,8 @@ using namespace std::chrono_literals;
 /// Where the kernel's linear back-off stops too; see nfs(5).
 constexpr Duration longest_reply_timeout = 600s;
 
+constexpr Duration first_rest = 100ms;
+
 constexpr Duration first_delay = 10ms;
 /// Short enough that calls resume within a second of the server's return.
 constexpr Duration longest_urgent_delay = 700ms;
@@ -25,6 +27,13 @@ Duration RetryPolicy::reply_timeout(const History& history) const noexcept {
     return std::min(timeo_ * (history.timeouts + 1), longest_reply_timeout);
 }
 
+Duration RetryPolicy::rest(std::size_t breaks, bool other_calls) noexcept {
+    if (!other_calls) {
+        return Duration::zero();
+    }
+    return std::min(first_rest * (1U << std::min<std::size_t>(breaks - 1, 10)), longest_rest);
+}
+
 bool RetryPolicy::should_reclaim_credits(const Load& load, bool calls_waiting) noexcept {
     if (load.overdue_abandoned == 0) {
         return false;
@@ -35,9 +44,6 @@ bool RetryPolicy::should_reclaim_credits(const Load& load, bool calls_waiting) n
 
 RetryPolicy::Verdict RetryPolicy::after_disconnect(Resend resend, const History& history,
                                                    bool timed_out, Time now) noexcept {
-    if (history.blamed_breaks >= max_blamed_breaks) {
-        return Verdict::give_up;
-    }
     if (resend == Resend::nobody) {
         return timed_out ? Verdict::time_out : Verdict::not_resendable;
     }

@@ -37,8 +37,8 @@ struct History {
     std::uint16_t timeouts = 0;
     /// If it is `lost`, the index of the path that the last try took.
     std::uint16_t last_path = 0;
-    /// How many broken connections have been counted against it.
-    std::uint8_t blamed_breaks = 0;
+    /// Whether it may be what breaks its connections: see transport_suspects.cpp.
+    bool suspect = false;
     /// Whether an earlier try was sent, and so may have run.
     bool lost = false;
     /// It changes at most once, so ERR_CHUNK earns a call only one more try.
@@ -49,10 +49,8 @@ struct History {
 
 class RetryPolicy {
 public:
-    /// A break is counted against the oldest unanswered call, which may be innocent. That call is
-    /// resent first, and soon alone on connections that work without it, so this many breaks show
-    /// that it is the cause.
-    static constexpr std::uint8_t max_blamed_breaks = 8;
+    /// The longest that suspects rest between two tries.
+    static constexpr Duration longest_rest = std::chrono::seconds(10);
 
     /// What becomes of a call whose try has come to nothing.
     enum class Verdict : std::uint8_t {
@@ -62,8 +60,6 @@ public:
         time_out,
         /// It fails: it may have run, and must not run twice.
         not_resendable,
-        /// It fails: it keeps breaking its connection.
-        give_up,
     };
 
     /// The calls that one connection has in flight.
@@ -85,19 +81,9 @@ public:
     /// How long one try waits for its reply.
     [[nodiscard]] Duration reply_timeout(const History& history) const noexcept;
 
-    /// Nothing is sent after a call that may have broken earlier connections, so that another break
-    /// is counted against that call only. One break proves nothing, since every break is
-    /// counted against some call.
-    static bool must_travel_alone(const History& history) noexcept {
-        return history.blamed_breaks > 1;
-    }
-
-    /// Whether a break is counted against the oldest call on that connection. Any break can make a
-    /// call a suspect. After that only those of connections that have answered another call count,
-    /// since a server that is starting or stopping may drop every connection that it accepts.
-    static bool blames(const History& history, bool connection_answered) noexcept {
-        return connection_answered || !must_travel_alone(history);
-    }
+    /// How long suspects rest, after so many breaks in a row under them. A rest is for
+    /// the sake of other calls, so there is none without those.
+    static Duration rest(std::size_t breaks, bool other_calls) noexcept;
 
     /// Whether to drop a connection to get back the credits of abandoned calls. That must fail no
     /// other call, and it makes others start again only if the queue is short of those credits.
@@ -122,9 +108,12 @@ private:
 /// Ends the message about a call that got no answer, with a remedy if one is likely. Some servers
 /// drop long calls, and take far more inline than a server that says nothing is assumed to.
 inline const char* no_answer_remedy(const History& history) noexcept {
-    return history.long_call_by_default
-               ? "; it was a long call, which some servers drop, so try peer_inline=4k"
-               : "";
+    if (history.long_call_by_default) {
+        return "; it was a long call, which some servers drop, so try peer_inline=4k";
+    }
+    return history.suspect ? "; it kept losing its connection, so if small calls work, check "
+                             "the MTU of both ends and every switch"
+                           : "";
 }
 
 }  // namespace xprtrdma::xprt

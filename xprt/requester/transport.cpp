@@ -181,9 +181,6 @@ void Transport::dispatch() noexcept {
             return;
         }
         Call& call = calls_.first_waiting();
-        if (RetryPolicy::must_travel_alone(call.history) && ping_before_suspect(connection)) {
-            continue;
-        }
         mr::Failure failure = connection.send();
         if (failure) {
             failure = send_after_failure(*path, failure);
@@ -230,27 +227,26 @@ void Transport::complete(Call& call) noexcept {
         if (server_silent_) {
             report_recovery(call);
         }
+        if (call.history.suspect) {
+            suspect_breaks_ = 0;
+            end_rest_at(timer_.now());
+        }
         call.connection->release(call);
     }
     upper_.recycle(call);
 }
 
-/// What complete() is to other calls, this is to an abandoned one.
+/// Frees an abandoned call that is done. The upper layer was told when it was cancelled.
 void Transport::discard(Call& call) noexcept {
     calls_.remove_done(call);
-    const bool answered = call.connection != nullptr;
-    if (answered) {
+    if (call.connection != nullptr) {
         call.connection->release(call);
     }
-    if (&call == &ping_) {
-        ping_state_ = answered ? PingState::idle : PingState::unanswered;
-    } else {
-        upper_.recycle(call);
-    }
+    upper_.recycle(call);
 }
 
 void Transport::finish_waiting(Call& call) noexcept {
-    if (&call == &calls_.first_waiting()) {
+    if (call.state == Call::State::queued && &call == &calls_.first_waiting()) {
         memory_wait_.end();
     }
     drop_staging(call);
@@ -284,7 +280,7 @@ bool Transport::cancel(std::uint32_t xid) noexcept {
     }
     set_cancelled(*call, "the call was cancelled");
     drop_staging(*call);
-    if (call->state == Call::State::queued) {
+    if (call->state == Call::State::queued || call->state == Call::State::resting) {
         finish_waiting(*call);
     }
     if (call->state == Call::State::done) {
@@ -322,9 +318,10 @@ void Transport::close() noexcept {
             disconnect(path, cause);
         }
     }
-    while (calls_.waiting() > 0) {
-        set_cancelled(calls_.first_waiting(), cause.fault.text());
-        finish_waiting(calls_.first_waiting());
+    while (queued() > 0) {
+        Call& call = calls_.resting() > 0 ? calls_.first_resting() : calls_.first_waiting();
+        set_cancelled(call, cause.fault.text());
+        finish_waiting(call);
     }
     complete_done();
     paths_.maintain();

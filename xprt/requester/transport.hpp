@@ -4,7 +4,6 @@
 #include "xprt/requester/memory_wait.hpp"
 #include "xprt/requester/monitor.hpp"
 #include "xprt/requester/paths.hpp"
-#include "xprt/requester/ping.hpp"
 
 namespace xprtrdma::xprt {
 
@@ -74,11 +73,16 @@ public:
     [[nodiscard]] std::span<const Path> paths() const noexcept { return paths_.all(); }
     [[nodiscard]] const RetryPolicy& policy() const noexcept { return policy_; }
     [[nodiscard]] const mr::TransportMemory& memory() const noexcept { return memory_; }
-    [[nodiscard]] std::size_t queued() const noexcept { return calls_.waiting(); }
+    [[nodiscard]] std::size_t queued() const noexcept {
+        return calls_.waiting() + calls_.resting();
+    }
     /// When the first queued call started; `never` if there is none, or if it has not yet been
     /// given its time by CallQueue::date_newcomers().
     [[nodiscard]] Time oldest_queued() const noexcept {
-        return queued() > 0 ? calls_.first_waiting().started() : never;
+        if (calls_.resting() > 0) {
+            return calls_.first_resting().started();
+        }
+        return calls_.waiting() > 0 ? calls_.first_waiting().started() : never;
     }
     /// The call of oldest_queued(). Needs queued().
     [[nodiscard]] const Call& first_queued() const noexcept { return calls_.first_waiting(); }
@@ -98,14 +102,6 @@ public:
 private:
     /// After this long without a call, idle buffers are freed.
     static constexpr Duration idle_time = std::chrono::seconds(5);
-
-    enum class PingState : std::uint8_t {
-        idle,
-        /// From its Send until it has been taken off the queue.
-        in_use,
-        /// Idle, and the last got no reply.
-        unanswered,
-    };
 
     // transport.cpp: the flow of calls that go well.
     XPRTRDMA_SLOW_PATH int make_way_for(const Call& call) noexcept;
@@ -137,12 +133,16 @@ private:
     XPRTRDMA_SLOW_PATH void on_broken(Path& path) noexcept;
     void disconnect(Path& path, const Disconnect& cause, const Call* timed_out = nullptr) noexcept;
     XPRTRDMA_SLOW_PATH void disconnect_by_choice(Path& path, const char* why) noexcept;
-    void retry_or_fail(Call& call, const Path& path, bool timed_out) noexcept;
+    void retry_or_fail(Call& call, const Path& path, bool timed_out, bool blamed) noexcept;
+    static void set_handed_back(Call& call, const Path& path) noexcept;
     XPRTRDMA_SLOW_PATH bool retry_with_other_segments(Call& call) noexcept;
     void note_lost(Call& call, const Path& path) const noexcept;
 
-    // transport_ping.cpp: whether a connection works without the call that is suspected.
-    XPRTRDMA_SLOW_PATH bool ping_before_suspect(Connection& connection) noexcept;
+    // transport_suspects.cpp: calls that keep losing their connections.
+    static bool is_to_blame(const Call& call, bool oldest) noexcept;
+    void rest_after_break(Call& call, const Path& path, bool answered) noexcept;
+    void end_rest_if_due(Time now) noexcept;
+    XPRTRDMA_SLOW_PATH void end_rest_at(Time when) noexcept;
 
     // transport_timeouts.cpp: calls whose time is up.
     XPRTRDMA_SLOW_PATH void on_timer() noexcept;
@@ -164,9 +164,7 @@ private:
     /// What no single connection accounts for. The paths' counters follow it.
     Counters& counters_;
     mr::TransportMemory memory_;
-    MemoryWait memory_wait_{memory_, common_.settings.timeo};
-    Ping ping_;
-    PingState ping_state_ = PingState::idle;
+    MemoryWait memory_wait_{memory_, common_.settings};
     CallQueue calls_;
     /// Last, because its connections use all of the above.
     Paths paths_;
@@ -177,6 +175,11 @@ private:
     /// Whether submit() has held a call back.
     bool unposted_ = false;
     Time last_send_;
+    /// How many connections have broken under suspects since one was answered.
+    std::size_t suspect_breaks_ = 0;
+    /// When the first resting call has its turn, and when the log may next be told of a suspect.
+    Time rest_ends_;
+    Time next_suspect_warning_;
 };
 
 }  // namespace xprtrdma::xprt

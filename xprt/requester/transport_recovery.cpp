@@ -27,14 +27,14 @@ void Transport::disconnect(Path& path, const Disconnect& cause, const Call* time
     memory_.clear_waiting();
     List<Call> lost;
     paths_.disconnect(path, cause, lost);
-    if (cause.may_blame_a_call() && !lost.empty() && !lost.front().abandoned &&
-        RetryPolicy::blames(lost.front().history, answered)) {
-        ++lost.front().history.blamed_breaks;
-    }
     // Newest first, so that they wait again in their old order.
     while (!lost.empty()) {
         Call& call = lost.pop_back();
-        retry_or_fail(call, path, &call == timed_out);
+        const bool blamed = cause.may_blame_a_call() && is_to_blame(call, lost.empty());
+        retry_or_fail(call, path, &call == timed_out, blamed);
+        if (call.state == Call::State::resting) {
+            rest_after_break(call, path, answered);
+        }
     }
     memory_wait_.restart();
     if (!processing_) {
@@ -49,7 +49,7 @@ void Transport::disconnect_by_choice(Path& path, const char* why) noexcept {
 }
 
 /// For a call that `path` was carrying when its connection ended.
-void Transport::retry_or_fail(Call& call, const Path& path, bool timed_out) noexcept {
+void Transport::retry_or_fail(Call& call, const Path& path, bool timed_out, bool blamed) noexcept {
     using Verdict = RetryPolicy::Verdict;
     if (call.abandoned) {
         return calls_.finish(call);
@@ -58,35 +58,37 @@ void Transport::retry_or_fail(Call& call, const Path& path, bool timed_out) noex
         return calls_.put_back(call);
     }
     note_lost(call, path);
-    const History& history = call.history;
-    Fault& fault = call.outcome.fault;
-    const char* const why = path.last_fault().text();
-    switch (RetryPolicy::after_disconnect(call.request.resend, history, timed_out, timer_.now())) {
+    const Verdict verdict =
+        RetryPolicy::after_disconnect(call.request.resend, call.history, timed_out, timer_.now());
+    if (blamed && (verdict == Verdict::resend || verdict == Verdict::hand_back)) {
+        return calls_.rest(call);
+    }
+    switch (verdict) {
     case Verdict::resend:
         return calls_.put_back(call);
     case Verdict::hand_back:
-        call.outcome.kind = Outcome::Kind::handed_back;
-        fault.set(ECONNRESET,
-                  "the connection ended before the reply came, so the call may have run: %s", why);
+        set_handed_back(call, path);
         break;
     case Verdict::not_resendable:
-        fault.set(ECONNRESET,
-                  "the connection ended before the reply came, so the call may have run, and it is "
-                  "not one to resend (see the resend option): %s",
-                  why);
+        call.outcome.fault.set(
+            ECONNRESET,
+            "the connection ended before the reply came, so the call may have run, and it is "
+            "not one to resend (see the resend option): %s",
+            path.last_fault().text());
         break;
     case Verdict::time_out:
         counters_.timeouts += timed_out ? 0 : 1;
         set_timed_out(call, "the server did not answer");
         break;
-    case Verdict::give_up:
-        fault.set(ECONNABORTED,
-                  "the call broke %u connections in a row, and may have run; see the server's log. "
-                  "The last ended with: %s%s",
-                  history.blamed_breaks, why, no_answer_remedy(history));
-        break;
     }
     calls_.finish(call);
+}
+
+void Transport::set_handed_back(Call& call, const Path& path) noexcept {
+    call.outcome.kind = Outcome::Kind::handed_back;
+    call.outcome.fault.set(
+        ECONNRESET, "the connection ended before the reply came, so the call may have run: %s",
+        path.last_fault().text());
 }
 
 /// For a call that is done because the server refused its segments. Returns whether it is waiting

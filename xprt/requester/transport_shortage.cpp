@@ -34,7 +34,8 @@ bool Transport::wait_for_memory(const mr::Domain& domain, const mr::Failure& fai
             ++counters_.memory_waits;
             Fault fault;
             domain.explain(failure, fault);
-            log_.say(Level::debug, "calls are waiting: %s", fault.text());
+            log_.say(failure.is_exhaustion() ? Level::warning : Level::debug,
+                     "calls are waiting: %s", fault.text());
         }
         // A closed connection holds its buffers until Paths::maintain(), and another thread's
         // staging until that thread clears it.

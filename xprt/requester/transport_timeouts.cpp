@@ -37,6 +37,7 @@ void Transport::on_timer() noexcept {
     }
     check_outage(now);
     check_waiting_calls(now);
+    end_rest_if_due(now);
     if (now < last_send_ + idle_time) {
         timer_.expire_by(last_send_ + idle_time);
     } else if (calls_.size() == 0) {
@@ -69,7 +70,7 @@ void Transport::check_calls_in_flight(Path& path, Time now) noexcept {
     } else if (overdue != nullptr) {
         disconnect_by_choice(path, "the device did not take back a call's keys in time");
     } else if (RetryPolicy::should_reclaim_credits(load, calls_.waiting() > 0)) {
-        disconnect_by_choice(path, "the server did not answer a cancelled call or a ping in time");
+        disconnect_by_choice(path, "the server did not answer a cancelled call in time");
     }
 }
 
@@ -93,7 +94,9 @@ void Transport::check_waiting_calls(Time now) noexcept {
             return timer_.expire_by(call->history.deadline);
         }
         ++counters_.timeouts;
-        if (!paths_.any_up()) {
+        if (call->state == Call::State::resting) {
+            time_out_waiting(*call, "it waited for its next try");
+        } else if (!paths_.any_up()) {
             const Fault& why = paths_.last_to_fail().last_fault();
             time_out_waiting(*call, why ? why.text() : "no connection was up yet");
         } else {
