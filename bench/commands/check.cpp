@@ -33,6 +33,13 @@ std::string source_for(const addrinfo& peer, int& code) {
     return routed ? numeric_host(source, length) : "";
 }
 
+std::string mtu_advice(std::uint32_t size) {
+    return fmt::format(
+        "small calls pass and one of {} does not, so a switch may have a smaller MTU than both "
+        "ends; give them all the same, and test it with ping -M do -s SIZE. The error: ",
+        size_text(size));
+}
+
 /// Each step returns what it found, or throws Failure.
 class Check {
 public:
@@ -232,13 +239,18 @@ private:
         client_.reset();
         for (const std::string& name : working_) {
             // The odd size travels inline, with an XDR pad.
-            for (const std::uint32_t size : {std::min(size_, 101U), size_}) {
-                const Workload workload{Op::write, size, 1, Api::async, Memory::plain, true};
+            const std::uint32_t small = std::min(size_, 101U);
+            for (const std::uint32_t size : {small, size_}) {
+                Workload workload{Op::write, size, 1, Api::async, Memory::plain, true};
+                workload.max_errors = 1;
                 // These options make a silent server a failure. A benchmark would wait for it.
                 const std::string options = "soft,timeo=100,retrans=0," + plan_.options_with(name);
                 const Measurement result = measure(target_, options, file, workload, {.count = 1});
                 if (result.errors != 0) {
-                    throw Failure("with {}, {}", name, result.first_error);
+                    const bool only_large =
+                        size > small && result.first_error.find("timed out") != std::string::npos;
+                    throw Failure("with {}, {}{}", name, only_large ? mtu_advice(size) : "",
+                                  result.first_error);
                 }
             }
         }

@@ -31,6 +31,7 @@ void Meter::Totals::add(const Totals& other) {
 
 Meter::Meter(const Workload& workload, RunLimit limit, std::string_view phase)
     : limit_(limit),
+      max_errors_(workload.max_errors),
       threaded_(workload.api == Api::tirpc && workload.depth > 1),
       lanes_(workload.threads),
       label_(phase.empty() ? ""

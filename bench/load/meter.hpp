@@ -64,7 +64,7 @@ public:
     /// Whether another operation may begin.
     [[nodiscard]] bool may_begin(Clock::time_point now) const noexcept {
         return now - totals_.started < limit_.time &&
-               errors_.load(std::memory_order_relaxed) < max_errors;
+               errors_.load(std::memory_order_relaxed) < max_errors_;
     }
 
     [[nodiscard]] const RunLimit& limit() const noexcept { return limit_; }
@@ -73,12 +73,10 @@ public:
     [[nodiscard]] const Totals& totals() const noexcept { return totals_; }
 
 private:
-    /// Beyond this, a run would only be measuring how fast it fails.
-    static constexpr std::uint64_t max_errors = 1000;
-
     void show_progress() noexcept;
 
     RunLimit limit_;
+    std::uint64_t max_errors_;
     bool threaded_;
     std::uint32_t lanes_;
     bool progress_shown_ = false;

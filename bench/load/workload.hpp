@@ -50,6 +50,8 @@ struct Workload {
     bool stable = false;
     /// How many transports or CLIENTs there are, each with `depth` calls in flight.
     std::uint32_t threads = 1;
+    /// A run ends at so many errors, beyond which it would only be measuring how fast it fails.
+    std::uint64_t max_errors = 1000;
 
     [[nodiscard]] std::uint32_t slots() const noexcept { return depth * threads; }
 };

@@ -2,6 +2,7 @@
 
 import os
 import signal
+import subprocess
 import tempfile
 from contextlib import suppress
 from pathlib import Path
@@ -105,6 +106,13 @@ class Check(NfsdTest):
         self.check_stops_at(run(f"check {RXE} --provider iwarp", under=NO_ROUTES), "route",
                             "ip route")
         self.check_stops_at(run("check nfs://192.0.2.1/usr"), "MOUNT", "export it")
+
+    def test_names_the_mtu_when_only_large_frames_are_dropped(self) -> None:
+        self.addCleanup(subprocess.check_call, ["labctl", "small-mtu-off"])
+        for command in "wire-up", "small-mtu-on":
+            subprocess.check_call(["labctl", command])
+        line = f"check nfs://198.51.100.2{EXPORT} --size 8k -o timeo=20"
+        self.check_stops_at(run(line), "round trip", "small calls pass.*smaller MTU")
 
 
 class Copying(NfsdTest):
