@@ -226,6 +226,10 @@ BOOST_AUTO_TEST_CASE(the_log_gets_messages_up_to_its_level) {
         finish(start(1));
         xprtrdma_set_log(0, nullptr, nullptr);
         BOOST_CHECK_MESSAGE(said.starts_with("2 lost the connection to " + server.address()), said);
+        BOOST_CHECK_MESSAGE(contains(said, "\n2 reconnected to " + server.address()), said);
+        xprtrdma_set_log(level, log, &said);
+        open("");
+        xprtrdma_set_log(0, nullptr, nullptr);
         BOOST_CHECK_EQUAL(contains(said, "\n3 connected to "), level == XPRTRDMA_LOG_INFO);
     }
 }

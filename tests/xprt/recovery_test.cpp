@@ -2,6 +2,7 @@
 
 #include <boost/test/unit_test.hpp>
 
+#include "tests/support/log.hpp"
 #include "tests/xprt/steps.hpp"
 
 using namespace model;
@@ -36,6 +37,39 @@ BOOST_AUTO_TEST_CASE(attempts_back_off_and_less_so_while_a_call_waits) {
     pass(700ms);
     serve();
     BOOST_CHECK_EQUAL(job.code, 0);
+}
+
+BOOST_AUTO_TEST_CASE(each_loss_is_followed_by_its_recovery_at_the_same_level) {
+    const test::Warnings warnings;
+    open(2);
+    fail_at(*this, Step::connect, ECONNREFUSED, 1);
+    link(0).cut();
+    link(1).cut();
+    pass(1s);
+    BOOST_CHECK_EQUAL(warnings.count("lost the connection"), 2);
+    BOOST_CHECK(warnings.lines.back().starts_with("reconnected to 127.0.0.1:2 "));
+    heal(*this);
+    pass(2s);
+    BOOST_CHECK(warnings.lines.back().starts_with("reconnected to 127.0.0.1:1 "));
+
+    // A connection that this side drops is no loss.
+    Job& job = submit(read_in_place);
+    settle();
+    cancel(job);
+    settle();
+    BOOST_CHECK_EQUAL(counters().reconnects, 3);
+    BOOST_CHECK_EQUAL(warnings.lines.size(), 4);
+}
+
+BOOST_AUTO_TEST_CASE(reply_to_a_cancelled_call_also_shows_that_the_server_is_back) {
+    const test::Warnings warnings;
+    open();
+    Job& job = submit();
+    pass(settings.timeo + 1s);
+    BOOST_CHECK_EQUAL(warnings.count("server not responding"), 1);
+    cancel(job);
+    serve();
+    BOOST_CHECK(warnings.lines.back().starts_with("server OK"));
 }
 
 BOOST_AUTO_TEST_CASE(provider_that_says_eagain_is_backed_off_like_any_other) {

@@ -74,6 +74,8 @@ public:
     Counters& counters;
     /// Whether the upper layer has been told that it is up.
     bool announced = false;
+    /// Whether the log has been told that its connection was lost, and not yet that it is back.
+    bool loss_logged = false;
     /// It could not lend memory to a call that another path then sent, so others are tried first.
     bool last_resort = false;
 

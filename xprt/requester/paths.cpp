@@ -104,8 +104,11 @@ void Paths::note_ready(Path& path) noexcept {
         XPRTRDMA_PROBE(reconnect, path.name(), path.counters.reconnects);
     }
     const Connection& connection = *path.connection();
-    context_.log.say(Level::info, "connected to %s on %s with %s; inline %zu out and %zu in",
-                     path.name(), connection.device_name(),
+    // At the level of the loss, so that no log ends on a loss that has healed.
+    const bool recovered = std::exchange(path.loss_logged, false);
+    context_.log.say(recovered ? Level::warning : Level::info,
+                     "%s to %s on %s with %s; inline %zu out and %zu in",
+                     recovered ? "reconnected" : "connected", path.name(), connection.device_name(),
                      context_.memory.server().strategy().traits().name,
                      connection.thresholds().call, connection.thresholds().reply);
     state_ = State::open;
@@ -147,6 +150,7 @@ void Paths::note_end(Path& path, const Disconnect& cause, Path::Retry retry) noe
         ++path.counters.connections_lost;
         path.counters.device_removals +=
             cause.reason == Disconnect::Reason::device_removed ? 1U : 0U;
+        path.loss_logged = true;
         log.say(Level::warning, "lost the connection to %s: %s", path.name(), why);
     } else {
         log.remember(cause.fault);

@@ -240,6 +240,9 @@ void Transport::complete(Call& call) noexcept {
 void Transport::discard(Call& call) noexcept {
     calls_.remove_done(call);
     if (call.connection != nullptr) {
+        if (server_silent_) {
+            report_recovery(call);
+        }
         call.connection->release(call);
     }
     upper_.recycle(call);
