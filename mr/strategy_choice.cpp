@@ -22,8 +22,15 @@ const Strategy& StrategyChoice::current() const noexcept {
 const Strategy& StrategyChoice::for_device(ProtectionDomain& device) {
     if (&current() == &frwr()) {
         Window window;
-        if (device.allocate_window(window) == 0) {
+        const int code = device.allocate_window(window);
+        if (code == 0) {
             device.free_window(window);
+        } else if (code == ENOMEM) {
+            // That may pass, and a fallback would last.
+            throw Error(code,
+                        "cannot allocate a memory window on %s: out of memory; if that lasts, use "
+                        "strategy=fmr",
+                        device.name());
         } else if (!fall_back()) {
             throw Error(EOPNOTSUPP,
                         "cannot use strategy frwr on %s: it gives no type 2 memory window; use "

@@ -19,8 +19,7 @@ DeviceMemory::HeaderPools::HeaderPools(Domain& domain, std::size_t largest_call)
 
 DeviceMemory::DeviceMemory(const Holder& holder, Quota& quota,
                            std::shared_ptr<ProtectionDomain> protection_domain,
-                           std::shared_ptr<ServerMemory::DomainRegions> device,
-                           FaultLog& log) noexcept
+                           std::shared_ptr<ServerMemory::DomainRegions> device, FaultLog& log)
     // A payload that starts inside a page, and a small buffer for its headers or its pad.
     : largest_call_(holder.server().settings().max_payload + 3 * page_size()),
       protection_domain_(std::move(protection_domain)),

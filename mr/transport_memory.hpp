@@ -28,10 +28,11 @@ public:
         bool borrowed = false;
     };
 
-    /// `device` is what the ServerMemory attached for this protection domain.
+    /// `device` is what the ServerMemory attached for this protection domain. Throws
+    /// std::bad_alloc.
     DeviceMemory(const Holder& holder, Quota& quota,
                  std::shared_ptr<ProtectionDomain> protection_domain,
-                 std::shared_ptr<ServerMemory::DomainRegions> device, FaultLog& log) noexcept;
+                 std::shared_ptr<ServerMemory::DomainRegions> device, FaultLog& log);
 
     [[nodiscard]] const ServerMemory::DomainRegions& device() const noexcept { return *device_; }
     [[nodiscard]] Domain& domain() noexcept { return domain_; }

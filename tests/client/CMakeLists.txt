@@ -14,3 +14,10 @@ xprtrdma_test(fork.siw guest COMMAND test_fork -- 10.0.2.15 provider=verbs)
 xprtrdma_suite(threads SOURCES clone_test.cpp unlocked_test.cpp USES ${CMAKE_DL_LIBS})
 xprtrdma_test(threads.iwarp native COMMAND test_threads --run_test=!driver_calls)
 xprtrdma_test(threads.rxe guest COMMAND test_threads -- 192.0.2.1 provider=verbs)
+
+# It replaces malloc, which the sanitizers also do.
+if(NOT XPRTRDMA_SANITIZER)
+    xprtrdma_suite(shortage SOURCES shortage_test.cpp)
+    xprtrdma_test(shortage.iwarp native COMMAND test_shortage)
+    xprtrdma_test(shortage.rxe guest COMMAND test_shortage -- 192.0.2.1 provider=verbs)
+endif()

@@ -193,6 +193,9 @@ void Connection::break_for(const mr::Failure& failure) noexcept {
     if (failure.is_shortage()) {
         const bool ours = failure.cause == mr::Failure::Cause::maxpinned;
         broken_by(ours ? Reason::maxpinned : Reason::locked_memory) = fault;
+    } else if (failure.is_exhaustion()) {
+        // That says nothing of the strategy, even during its probe.
+        broken_by() = fault;
     } else {
         fail(fault);
     }

@@ -5,7 +5,7 @@
 #include <cerrno>
 #include <utility>
 
-#include "base/fault.hpp"
+#include "xprt/verbs/faults.hpp"
 
 namespace xprtrdma::xprt::verbs {
 namespace {
@@ -22,14 +22,14 @@ void set_option(rdma_cm_id* id, int option, const char* name, std::uint8_t value
 
 Owned<rdma_event_channel> open_event_channel() {
     const ForkLock lock;
+    errno = 0;
     Owned<rdma_event_channel> channel(rdma_create_event_channel());
     if (channel) {
         made_nonblocking(channel->fd);
         return channel;
     }
-    if (errno == EMFILE || errno == ENFILE) {
-        throw Error(errno, "cannot open the RDMA connection manager: %s; check ulimit -n",
-                    describe(errno));
+    if (is_shortage(errno)) {
+        throw shortage(errno, "open the RDMA connection manager");
     }
     // librdmacm says ENOENT whatever kept it from the file.
     constexpr const char* path = "/dev/infiniband/rdma_cm";
@@ -88,9 +88,14 @@ CmId::~CmId() {
 Owned<rdma_cm_event> CmId::next_event() noexcept {
     const ForkLock lock;
     rdma_cm_event* event = nullptr;
+    errno = 0;
     if (rdma_get_cm_event(channel_.get(), &event) != 0) {
         refused_ = errno == EACCES;
         return nullptr;
+    }
+    // librdmacm gives a status of -1, which reads as EPERM, whatever kept it from the device.
+    if (event->status == -1 && is_shortage(errno)) {
+        event->status = -errno;
     }
     return Owned<rdma_cm_event>(event);
 }

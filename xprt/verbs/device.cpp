@@ -1,13 +1,12 @@
 #include "xprt/verbs/device.hpp"
 
+#include <sys/stat.h>
 #include <unistd.h>
 
-#include <algorithm>
 #include <cerrno>
-#include <span>
 
-#include "base/fault.hpp"
 #include "base/memlock.hpp"
+#include "xprt/verbs/faults.hpp"
 
 namespace xprtrdma::xprt::verbs {
 namespace {
@@ -18,13 +17,13 @@ constexpr std::uint32_t siw_vendor = 0x626d74;
 constexpr std::uint32_t broadcom_vendor = 0x14e4;
 
 Owned<ibv_context> open_context(ibv_device* listed) {
+    errno = 0;
     Owned<ibv_context> context(ibv_open_device(listed));
     if (context) {
         return context;
     }
-    if (errno == EMFILE || errno == ENFILE) {
-        throw Error(errno, "cannot open %s: %s; check ulimit -n", ibv_get_device_name(listed),
-                    describe(errno));
+    if (is_shortage(errno)) {
+        throw shortage(errno, "open the RDMA device");
     }
     throw Error(
         EACCES,
@@ -32,12 +31,19 @@ Owned<ibv_context> open_context(ibv_device* listed) {
         ibv_get_device_name(listed));
 }
 
+/// Of the device's entry in sysfs; 0 if there is none. No later device's entry has the same.
+ino_t sysfs_inode(const ibv_device* listed) noexcept {
+    struct stat entry {};
+    return stat(listed->dev_path, &entry) == 0 ? entry.st_ino : 0;
+}
+
 }  // namespace
 
 Device::Device(ibv_device* listed)
     : context_(open_context(listed)),
       command_rule_(context_->cmd_fd, InChild::closed),
-      event_rule_(context_->async_fd, InChild::closed) {
+      event_rule_(context_->async_fd, InChild::closed),
+      inode_(sysfs_inode(listed)) {
     if (const int code = ibv_query_device(context(), &limits_)) {
         throw Error(code, "cannot query %s: %s; check the device with ibv_devinfo", name(),
                     describe(code));
@@ -83,18 +89,11 @@ std::shared_ptr<Device> Devices::open(ibv_device* listed) {
     return open_.share(usable, listed);
 }
 
-void Devices::check_for_removals() noexcept {
-    if (open_.empty()) {
-        return;
-    }
-    int count = 0;
-    if (const Owned<ibv_device*> list = list_verbs_devices(&count)) {
-        const std::span present(list.get(), static_cast<std::size_t>(count));
-        open_.each([&](Device& device) {
-            if (std::ranges::find(present, device.listed()) == present.end()) {
-                device.mark_lost();
-            }
-        });
+// It does not list the devices, because libibverbs leaves out those for which it lacks memory or a
+// descriptor.
+void Device::check_for_removal() noexcept {
+    if (sysfs_inode(listed()) != inode_) {
+        mark_lost();
     }
 }
 

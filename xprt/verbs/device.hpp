@@ -48,6 +48,8 @@ public:
     /// Whether it must be opened again before any new use.
     [[nodiscard]] bool lost() const noexcept { return lost_; }
     void mark_lost() noexcept { lost_ = true; }
+    /// Marks it lost if it has been removed.
+    void check_for_removal() noexcept;
     /// Asks the kernel whether it refuses this thread, and if so marks the device lost.
     bool check_credentials_changed() noexcept;
 
@@ -60,6 +62,7 @@ private:
     Owned<ibv_context> context_;
     ForkRule command_rule_;
     ForkRule event_rule_;
+    ino_t inode_;
     ibv_device_attr limits_{};
     std::atomic<bool> lost_ = false;
     std::atomic<bool> sends_with_invalidate_ = true;
@@ -76,7 +79,9 @@ public:
     std::shared_ptr<Device> open(ibv_device* listed);
     /// Marks as lost those that have been removed. Only a connection is told of that, so a device
     /// with none has to be looked for.
-    void check_for_removals() noexcept;
+    void check_for_removals() noexcept {
+        open_.each([](Device& device) { device.check_for_removal(); });
+    }
 
 private:
     Roster<Device> open_;

@@ -30,6 +30,9 @@ DeviceEvents::~DeviceEvents() {
 void DeviceEvents::watch_links(Poller& poller) {
     const ForkLock lock;
     links_ = Descriptor(socket(AF_NETLINK, SOCK_RAW | SOCK_NONBLOCK | SOCK_CLOEXEC, NETLINK_ROUTE));
+    if (!links_ && is_shortage(errno)) {
+        throw shortage(errno, "watch the network's links");
+    }
     sockaddr_nl groups{};
     groups.nl_family = AF_NETLINK;
     groups.nl_groups = RTMGRP_LINK;

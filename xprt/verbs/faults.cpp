@@ -40,6 +40,15 @@ const char* reject_reason(int status) noexcept {
 
 }  // namespace
 
+bool is_shortage(int code) noexcept {
+    return code == ENOMEM || code == EMFILE || code == ENFILE;
+}
+
+Error shortage(int code, const char* what) noexcept {
+    return {code, "cannot %s: %s; check %s", what, describe(code),
+            code == ENOMEM ? "ulimit -v and the free memory" : "ulimit -n"};
+}
+
 const char* no_device_remedy() {
     std::error_code none;
     if (std::filesystem::directory_iterator("/sys/class/infiniband", none) ==
@@ -56,8 +65,9 @@ const char* no_device_remedy() {
 }
 
 void no_route(Fault& fault, int code, const char* peer) noexcept {
-    // librdmacm gives a status of -1, which reads as EPERM, whatever kept it from the device.
-    if (code == EPERM || code == EACCES) {
+    if (is_shortage(code)) {
+        fault = shortage(code, "open the RDMA device").fault();
+    } else if (code == EPERM || code == EACCES) {
         fault.set(EACCES,
                   "cannot open the RDMA device that leads to %s; give this user read and "
                   "write access to the files in /dev/infiniband; if it has that and a device has "

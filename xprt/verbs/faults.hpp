@@ -6,6 +6,12 @@
 // The words for what librdmacm and the drivers report. `peer` is an address as text.
 namespace xprtrdma::xprt::verbs {
 
+/// Whether an errno says that the process lacks memory or descriptors. rdma-core reports that as a
+/// missing device or a lack of permission, but leaves the real cause in errno.
+bool is_shortage(int code) noexcept;
+/// For such an errno. `what` follows "cannot".
+Error shortage(int code, const char* what) noexcept;
+
 /// What to do when rdma-core lists no device.
 const char* no_device_remedy();
 

@@ -75,7 +75,9 @@ void VerbsQueuePair::handle(const rdma_cm_event& event) noexcept {
 
 void VerbsQueuePair::unresolved(int code) noexcept {
     // The device may have gone while no id of ours was on it to be told.
-    id_->suspect_removal();
+    if (!is_shortage(code)) {
+        id_->suspect_removal();
+    }
     if (Fault* fault = broken(Sign::cause)) {
         no_route(*fault, code, peer_text_.c_str());
     }

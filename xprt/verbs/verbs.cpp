@@ -1,5 +1,8 @@
 #include "xprt/verbs/verbs.hpp"
 
+#include <sys/eventfd.h>
+
+#include <array>
 #include <cerrno>
 
 #include "xprt/verbs/abandoned_attempts.hpp"
@@ -38,16 +41,31 @@ private:
     Shared shared_;
 };
 
+/// Throws Error unless there is a device.
+void require_device() {
+    // libibverbs loads its drivers once, and finds no device ever after if it lacked descriptors
+    // then. A first connection needs more than these.
+    for (std::array<Descriptor, 4> spare; Descriptor & each : spare) {
+        each = Descriptor(eventfd(0, EFD_CLOEXEC));
+        if (!each && is_shortage(errno)) {
+            throw shortage(errno, "list the RDMA devices");
+        }
+    }
+    errno = 0;
+    const Owned<ibv_device*> list = list_verbs_devices();
+    if (list && *list != nullptr) {
+        return;
+    }
+    if (is_shortage(errno)) {
+        throw shortage(errno, "list the RDMA devices");
+    }
+    throw Error(ENODEV, "no RDMA device found; %s", no_device_remedy());
+}
+
 }  // namespace
 
 std::unique_ptr<Provider> open(const ProviderSettings& settings, Poller& poller) {
-    const Owned<ibv_device*> list = list_verbs_devices();
-    if (!list && (errno == EMFILE || errno == ENFILE)) {
-        throw Error(errno, "cannot list the RDMA devices: %s; check ulimit -n", describe(errno));
-    }
-    if (!list || *list == nullptr) {
-        throw Error(ENODEV, "no RDMA device found; %s", no_device_remedy());
-    }
+    require_device();
     prepare_for_fork();
     // A lack of permission is reported now, since connecting again would not cure it.
     open_event_channel();
