@@ -84,6 +84,10 @@ public:
         }
     }
 
+    /// Has the Poller report an edge-triggered descriptor once more, if that is ready. Any thread
+    /// may call this, unless another calls change().
+    void report_again() noexcept { control(EPOLL_CTL_MOD); }
+
 private:
     int control(int operation) noexcept;
 

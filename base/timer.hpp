@@ -56,14 +56,19 @@ public:
     [[nodiscard]] Time coarse_now() const noexcept override;
     /// From now on coarse_now() is as exact as now().
     void be_exact() noexcept;
+    /// While this is on, the descriptor is readable whether or not the timer has expired.
+    void keep_readable(bool on) noexcept;
 
 private:
     void set(Time when) noexcept override;
     bool take_expiry() noexcept override;
+    void arm() noexcept;
 
     clockid_t coarse_clock_ = CLOCK_MONOTONIC_COARSE;
     /// That clock is a whole number of ticks, as of the last one, so it lags by up to two.
     Duration coarse_lag_;
+    Time due_ = never;
+    bool kept_readable_ = false;
     Descriptor timer_;
     Watch watch_;
 };

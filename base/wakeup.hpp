@@ -1,7 +1,7 @@
 #pragma once
 
 #include "base/descriptor.hpp"
-#include "base/poller.hpp"
+#include "base/timer.hpp"
 
 namespace xprtrdma {
 
@@ -9,7 +9,7 @@ namespace xprtrdma {
 Descriptor open_eventfd();
 
 /// How a state machine asks its owner to run it, when it has work that no other descriptor shows.
-/// This class only keeps the request; EventFdWakeup also wakes an owner that sleeps.
+/// This class only keeps the request; those below also wake an owner that sleeps.
 class Wakeup : Immovable {
 public:
     virtual ~Wakeup() = default;
@@ -41,6 +41,17 @@ private:
 
     Descriptor event_;
     Watch watch_;
+};
+
+/// Does that through the owner's timer, and so takes no descriptor.
+class TimerWakeup final : public Wakeup {
+public:
+    explicit TimerWakeup(SystemTimer& timer) noexcept : timer_(timer) {}
+
+private:
+    void changed() noexcept override { timer_.keep_readable(requested()); }
+
+    SystemTimer& timer_;
 };
 
 }  // namespace xprtrdma

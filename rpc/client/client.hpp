@@ -212,7 +212,7 @@ private:
 
         Poller poller;
         SystemTimer timer{poller};
-        EventFdWakeup wakeup{poller};
+        TimerWakeup wakeup{timer};
         std::unique_ptr<xprt::Provider> provider;
         std::unique_ptr<Publisher> publisher;
         xprt::Transport transport;

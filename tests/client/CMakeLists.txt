@@ -2,7 +2,7 @@ xprtrdma_suite(client SOURCES async_test.cpp inline_test.cpp opening_test.cpp tc
     tirpc_test.cpp)
 xprtrdma_test(client native COMMAND test_client)
 
-xprtrdma_suite(fork SOURCES cancel_test.cpp fork_test.cpp reply_test.cpp)
+xprtrdma_suite(fork SOURCES cancel_test.cpp descriptors_test.cpp fork_test.cpp reply_test.cpp)
 if(XPRTRDMA_SANITIZER)
     xprtrdma_test(fork.iwarp native COMMAND test_fork --run_test=forking)
 else()
@@ -10,6 +10,8 @@ else()
 endif()
 xprtrdma_test(fork.rxe guest COMMAND test_fork -- 192.0.2.1 provider=verbs)
 xprtrdma_test(fork.siw guest COMMAND test_fork -- 10.0.2.15 provider=verbs)
+xprtrdma_test(descriptors.rxe guest
+    COMMAND test_fork --run_test=sharing_a_device -- 192.0.2.1 provider=verbs)
 
 xprtrdma_suite(threads SOURCES clone_test.cpp unlocked_test.cpp USES ${CMAKE_DL_LIBS})
 xprtrdma_test(threads.iwarp native COMMAND test_threads --run_test=!driver_calls)

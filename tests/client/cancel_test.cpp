@@ -116,9 +116,17 @@ BOOST_AUTO_TEST_CASE(a_thread_that_is_connecting_ends_and_leaves_nothing_open) {
         clnt_rdma_create(server.address().c_str(), declared_program, 1,
                          (site().options + ",connect_timeout=60").c_str());
     });
-    // The epoll set, the timer, the eventfd and the connection.
-    await([&] { return open_descriptors() >= before + 4; });
+    // The epoll set, the timer and the connection.
+    await([&] { return open_descriptors() >= before + 3; });
     BOOST_CHECK(thread.cancel());
+    // An iWARP driver cannot cancel an attempt. A later one frees it, once it has ended.
+    if (contains(status_of(transport).device, "siw")) {
+        server.resume();
+        await([&] {
+            connect_to(server);
+            return open_descriptors() == before;
+        });
+    }
     BOOST_CHECK_EQUAL(open_descriptors(), before);
 }
 

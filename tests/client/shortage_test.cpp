@@ -142,9 +142,10 @@ BOOST_AUTO_TEST_CASE(opening_fails_cleanly_at_each_descriptor) {
 }
 
 BOOST_AUTO_TEST_CASE(opening_fails_cleanly_at_each_allocation) {
-    original = connect_to(server);
-    BOOST_REQUIRE(works(original));
     for (const auto& [name, way] : ways) {
+        // The first way finds the device closed.
+        const bool cold = way == &Ways::open && !on_iwarp();
+        original = cold ? Clnt() : connect_to(server);
         check_and_close(attempt(way), 0, "");
         for (long spared = 0; spared == 0 || FailingAllocation::struck(); ++spared) {
             BOOST_TEST_INFO_SCOPE(name << " at allocation " << spared);
@@ -159,7 +160,9 @@ BOOST_AUTO_TEST_CASE(opening_fails_cleanly_at_each_allocation) {
             check_and_close(worked, ENOMEM, "memory");
             const auto after = holdings();
             BOOST_CHECK_EQUAL(after.first, before.first);
-            BOOST_CHECK_LE(after.second, before.second);
+            // libibverbs drops a device from its list for want of memory, and adds it the next
+            // time.
+            BOOST_CHECK(cold || after.second <= before.second);
         }
     }
 }

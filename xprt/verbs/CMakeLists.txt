@@ -4,6 +4,7 @@ xprtrdma_layer(verbs AS_ONE SMALL_FRAMES USES xprtrdma_base PkgConfig::rdma SOUR
     completion_queue.cpp
     device.cpp
     device_events.cpp
+    devices.cpp
     faults.cpp
     listener.cpp
     protection_domain.cpp

@@ -1,11 +1,14 @@
 #include "xprt/verbs/device.hpp"
 
+#include <linux/rtnetlink.h>
+#include <sys/socket.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include <cerrno>
 
 #include "base/memlock.hpp"
+#include "base/wakeup.hpp"
 #include "xprt/verbs/faults.hpp"
 
 namespace xprtrdma::xprt::verbs {
@@ -31,6 +34,20 @@ Owned<ibv_context> open_context(ibv_device* listed) {
         ibv_get_device_name(listed));
 }
 
+Descriptor open_link_news() {
+    Descriptor links(socket(AF_NETLINK, SOCK_RAW | SOCK_NONBLOCK | SOCK_CLOEXEC, NETLINK_ROUTE));
+    if (!links && is_shortage(errno)) {
+        throw shortage(errno, "watch the network's links");
+    }
+    sockaddr_nl groups{};
+    groups.nl_family = AF_NETLINK;
+    groups.nl_groups = RTMGRP_LINK;
+    if (links && bind(links.get(), reinterpret_cast<sockaddr*>(&groups), sizeof groups) != 0) {
+        links.reset();
+    }
+    return links;
+}
+
 /// Of the device's entry in sysfs; 0 if there is none. No later device's entry has the same.
 ino_t sysfs_inode(const ibv_device* listed) noexcept {
     struct stat entry {};
@@ -42,8 +59,14 @@ ino_t sysfs_inode(const ibv_device* listed) noexcept {
 Device::Device(ibv_device* listed)
     : context_(open_context(listed)),
       command_rule_(context_->cmd_fd, InChild::closed),
-      event_rule_(context_->async_fd, InChild::closed),
-      inode_(sysfs_inode(listed)) {
+      event_rule_(made_nonblocking(context_->async_fd), InChild::closed),
+      inode_(sysfs_inode(listed)),
+      always_ready_(open_eventfd()),
+      always_ready_rule_(always_ready_.get(), InChild::closed),
+      links_(open_link_news()) {
+    if (links_) {
+        links_rule_.emplace(links_.get(), InChild::closed);
+    }
     if (const int code = ibv_query_device(context(), &limits_)) {
         throw Error(code, "cannot query %s: %s; check the device with ibv_devinfo", name(),
                     describe(code));
@@ -71,22 +94,17 @@ bool Device::enforces_window_bounds() const noexcept {
     return limits_.vendor_id != rxe_vendor;
 }
 
-bool Device::check_credentials_changed() noexcept {
+bool Device::refuses_this_thread() const noexcept {
     // An empty command is invalid, but the kernel looks at the caller's credentials first.
-    const bool changed = write(context_->cmd_fd, "", 0) < 0 && errno == EACCES;
+    return write(context_->cmd_fd, "", 0) < 0 && errno == EACCES;
+}
+
+bool Device::check_credentials_changed() noexcept {
+    const bool changed = refuses_this_thread();
     if (changed) {
         mark_lost();
     }
     return changed;
-}
-
-std::shared_ptr<Device> Devices::open(ibv_device* listed) {
-    // A device that is removed and added again is listed anew, and so never meets its old self.
-    const auto usable = [&](Device& known) {
-        return known.listed() == listed && !known.lost() && !known.check_credentials_changed();
-    };
-    const ForkLock lock;
-    return open_.share(usable, listed);
 }
 
 // It does not list the devices, because libibverbs leaves out those for which it lacks memory or a

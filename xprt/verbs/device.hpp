@@ -2,21 +2,24 @@
 
 #include <atomic>
 #include <mutex>
+#include <optional>
+#include <vector>
 
+#include "base/descriptor.hpp"
 #include "base/fork.hpp"
-#include "base/roster.hpp"
 #include "xprt/verbs/objects.hpp"
 
 namespace xprtrdma::xprt::verbs {
 
 class DeviceEvents;
 
-/// An RDMA device, opened by this library. A transport and its clones share it.
+/// An RDMA device, opened by this library. Transports and responders share it, each with
+/// protection domains of its own.
 ///
 /// librdmacm opens each device too, but only once for the whole process. That will not do, because
 /// the kernel refuses a descriptor to anyone whose credentials differ from its opener's, as they do
 /// after every fork and setuid. A context of our own can be closed and opened again.
-class Device : Immovable {
+class Device : public std::enable_shared_from_this<Device>, Immovable {
 public:
     /// Throws Error.
     explicit Device(ibv_device* listed);
@@ -50,7 +53,9 @@ public:
     void mark_lost() noexcept { lost_ = true; }
     /// Marks it lost if it has been removed.
     void check_for_removal() noexcept;
-    /// Asks the kernel whether it refuses this thread, and if so marks the device lost.
+    /// Asks the kernel whether it takes this thread for another than the device's opener.
+    [[nodiscard]] bool refuses_this_thread() const noexcept;
+    /// As refuses_this_thread(), and if so marks the device lost.
     bool check_credentials_changed() noexcept;
 
     /// Throws the Error for a queue that the device would not make.
@@ -69,22 +74,12 @@ private:
     /// Each of its asynchronous events is read by one of these, which tells the others.
     std::vector<DeviceEvents*> event_readers_;
     std::mutex event_mutex_;
-};
-
-/// The devices that a provider and its clones have open. Each is closed when its last user lets go
-/// of it.
-class Devices {
-public:
-    /// Opens it, unless it is open and not lost. Throws Error.
-    std::shared_ptr<Device> open(ibv_device* listed);
-    /// Marks as lost those that have been removed. Only a connection is told of that, so a device
-    /// with none has to be looked for.
-    void check_for_removals() noexcept {
-        open_.each([](Device& device) { device.check_for_removal(); });
-    }
-
-private:
-    Roster<Device> open_;
+    /// An eventfd that is always writable, through which one reader wakes another.
+    Descriptor always_ready_;
+    ForkRule always_ready_rule_;
+    /// A routing socket. There is none in a sandbox that forbids it.
+    Descriptor links_;
+    std::optional<ForkRule> links_rule_;
 };
 
 /// Call before any memory is registered.

@@ -1,23 +1,21 @@
 #include "xprt/verbs/device_events.hpp"
 
-#include <linux/rtnetlink.h>
-#include <sys/eventfd.h>
 #include <sys/socket.h>
 
 #include <cerrno>
 
-#include "base/wakeup.hpp"
 #include "xprt/verbs/faults.hpp"
 
 namespace xprtrdma::xprt::verbs {
 
+// The Device closes these descriptors in a child.
 DeviceEvents::DeviceEvents(std::shared_ptr<Device> device, Poller& poller)
     : device_(std::move(device)),
-      // The Device closes this descriptor in a child.
-      event_watch_(poller, made_nonblocking(device_->context()->async_fd), EPOLLIN, InChild::kept),
-      news_(open_eventfd()),
-      news_watch_(poller, news_.get()) {
-    watch_links(poller);
+      event_watch_(poller, device_->context()->async_fd, EPOLLIN, InChild::kept),
+      news_watch_(poller, device_->always_ready_.get(), EPOLLOUT | EPOLLET, InChild::kept) {
+    if (device_->links_) {
+        link_watch_.emplace(poller, device_->links_.get(), EPOLLIN, InChild::kept);
+    }
     const std::lock_guard lock(device_->event_mutex_);
     device_->event_readers_.push_back(this);
 }
@@ -25,20 +23,6 @@ DeviceEvents::DeviceEvents(std::shared_ptr<Device> device, Poller& poller)
 DeviceEvents::~DeviceEvents() {
     const std::lock_guard lock(device_->event_mutex_);
     std::erase(device_->event_readers_, this);
-}
-
-void DeviceEvents::watch_links(Poller& poller) {
-    const ForkLock lock;
-    links_ = Descriptor(socket(AF_NETLINK, SOCK_RAW | SOCK_NONBLOCK | SOCK_CLOEXEC, NETLINK_ROUTE));
-    if (!links_ && is_shortage(errno)) {
-        throw shortage(errno, "watch the network's links");
-    }
-    sockaddr_nl groups{};
-    groups.nl_family = AF_NETLINK;
-    groups.nl_groups = RTMGRP_LINK;
-    if (links_ && bind(links_.get(), reinterpret_cast<sockaddr*>(&groups), sizeof groups) == 0) {
-        link_watch_.emplace(poller, links_.get());
-    }
 }
 
 void DeviceEvents::subscribe(Subscriber& subscriber, const ibv_qp* qp) noexcept {
@@ -53,8 +37,6 @@ void DeviceEvents::unsubscribe(Subscriber& subscriber) noexcept {
 }
 
 void DeviceEvents::read_events() noexcept {
-    eventfd_t count = 0;
-    eventfd_read(news_.get(), &count);
     collect();
     // The subscribers are told without the mutex, because they may read events in their turn.
     const auto take = [this](auto& news) {
@@ -66,8 +48,10 @@ void DeviceEvents::read_events() noexcept {
             subscriber.on_failure(*failure);
         }
     }
-    if (take(port_failed_)) {
-        announce_link_change();
+    if (take(link_changed_)) {
+        for (Subscriber& subscriber : subscribers_) {
+            subscriber.on_link_change();
+        }
     }
 }
 
@@ -89,7 +73,7 @@ void DeviceEvents::collect() noexcept {
 void DeviceEvents::spread(const ibv_async_event& event) noexcept {
     for (DeviceEvents* reader : device_->event_readers_) {
         if (reader->note(event) && reader != this) {
-            eventfd_write(reader->news_.get(), 1);
+            reader->news_watch_.report_again();
         }
     }
 }
@@ -97,7 +81,7 @@ void DeviceEvents::spread(const ibv_async_event& event) noexcept {
 /// Returns whether the event concerns any of its subscribers.
 bool DeviceEvents::note(const ibv_async_event& event) noexcept {
     bool concerned = event.event_type == IBV_EVENT_PORT_ERR;
-    port_failed_ = port_failed_ || concerned;
+    link_changed_ = link_changed_ || concerned;
     const bool fatal = event.event_type == IBV_EVENT_DEVICE_FATAL;
     for (Subscriber& subscriber : subscribers_) {
         if (fatal || is_failure_of(event, subscriber.qp_)) {
@@ -113,16 +97,18 @@ bool DeviceEvents::note(const ibv_async_event& event) noexcept {
 // The messages are thrown away. Each queue pair asks for the present state of its own port, so
 // neither stale news nor news that overflowed the socket can mislead it.
 void DeviceEvents::read_link_changes() noexcept {
-    while (recv(links_.get(), nullptr, 0, MSG_TRUNC) > 0 || errno == ENOBUFS) {
+    bool changed = false;
+    while (recv(device_->links_.get(), nullptr, 0, MSG_TRUNC) > 0 || errno == ENOBUFS) {
         errno = 0;
+        changed = true;
     }
-    announce_link_change();
-}
-
-void DeviceEvents::announce_link_change() noexcept {
-    for (Subscriber& subscriber : subscribers_) {
-        subscriber.on_link_change();
+    if (changed) {
+        ibv_async_event event{};
+        event.event_type = IBV_EVENT_PORT_ERR;
+        const std::lock_guard lock(device_->event_mutex_);
+        spread(event);
     }
+    read_events();
 }
 
 }  // namespace xprtrdma::xprt::verbs

@@ -13,9 +13,9 @@ namespace xprtrdma::xprt::verbs {
 /// That is the device's asynchronous events, and the kernel's news of network interfaces. The
 /// second is needed because irdma, cxgb4 and mana raise no event when a cable is pulled.
 ///
-/// Clones share a device, and each has one of these. Whichever reads an event leaves news of it
-/// with all that it concerns, and wakes them. Each then tells its own queue pairs, on its own
-/// thread.
+/// Each provider that uses a device has one of these, and the descriptors are the device's.
+/// Whichever reads an event leaves news of it with all that it concerns, and wakes them. Each then
+/// tells its own queue pairs, on its own thread.
 class DeviceEvents : Immovable {
 public:
     class Subscriber : public Linked {
@@ -58,23 +58,18 @@ public:
 
 private:
     XPRTRDMA_SLOW_PATH void read_link_changes() noexcept;
-    void watch_links(Poller& poller);
     void collect() noexcept;
     void spread(const ibv_async_event& event) noexcept;
     bool note(const ibv_async_event& event) noexcept;
-    void announce_link_change() noexcept;
 
     std::shared_ptr<Device> device_;
     Watch event_watch_;
-    /// An eventfd, by which a clone says that it has left news.
-    Descriptor news_;
+    /// It is reported once each time that another reader has left news.
     Watch news_watch_;
-    /// A routing socket. There is none in a sandbox that forbids it.
-    Descriptor links_;
     std::optional<Watch> link_watch_;
     // These two, and what the subscribers have yet to hear, change under the device's event mutex.
     List<Subscriber> subscribers_;
-    bool port_failed_ = false;
+    bool link_changed_ = false;
 };
 
 }  // namespace xprtrdma::xprt::verbs

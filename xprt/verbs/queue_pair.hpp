@@ -7,6 +7,7 @@
 #include "xprt/queue_pair.hpp"
 #include "xprt/verbs/cm_id.hpp"
 #include "xprt/verbs/device_events.hpp"
+#include "xprt/verbs/devices.hpp"
 #include "xprt/verbs/queues.hpp"
 
 namespace xprtrdma::xprt::verbs {

@@ -43,6 +43,9 @@ private:
 
 /// Throws Error unless there is a device.
 void require_device() {
+    if (const ForkLock lock; Devices::any_in_process()) {
+        return;
+    }
     // libibverbs loads its drivers once, and finds no device ever after if it lacked descriptors
     // then. A first connection needs more than these.
     for (std::array<Descriptor, 4> spare; Descriptor & each : spare) {
@@ -51,10 +54,12 @@ void require_device() {
             throw shortage(errno, "list the RDMA devices");
         }
     }
-    errno = 0;
-    const Owned<ibv_device*> list = list_verbs_devices();
-    if (list && *list != nullptr) {
-        return;
+    // It also leaves out a device for which it lacks memory, and does not always say so.
+    for (int tries = 0; tries < 2; ++tries) {
+        errno = 0;
+        if (const Owned<ibv_device*> list = list_verbs_devices(); list && *list != nullptr) {
+            return;
+        }
     }
     if (is_shortage(errno)) {
         throw shortage(errno, "list the RDMA devices");
