@@ -59,6 +59,8 @@ public:
         const std::size_t wanted = application_ + library_ + size;
         return wanted - std::min(returned, wanted) <= read_limit();
     }
+    /// What the application and the libnfs front end have registered.
+    [[nodiscard]] std::size_t registered() const noexcept { return application_; }
     /// Whether the library holds over a quarter of what the application's own memory leaves.
     [[nodiscard]] bool crowded() const noexcept {
         return library_ > 0 && application_ + 4 * library_ > limit_;

@@ -148,6 +148,10 @@ public:
     [[nodiscard]] Dmabufs dmabufs_for_any_thread() const noexcept {
         return Dmabufs(*engine_->memory);
     }
+    /// The process's account of locked memory, which all clients share.
+    [[nodiscard]] static LockedMemory& locked_memory() noexcept {
+        return LockedMemory::of_process();
+    }
     /// It then refuses dma-bufs and clones. Needs no Use, if no other thread has it.
     void dedicate_to_libnfs() noexcept { serves_libnfs_ = true; }
     /// Counts payload bytes that a front end has copied.

@@ -40,6 +40,7 @@ private:
     std::vector<iovec> destination_;
 };
 
+using mr::LockedMemory;
 using mr::Staging;
 using xprt::History;
 using xprt::Resend;

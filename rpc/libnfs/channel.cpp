@@ -2,8 +2,6 @@
 
 #include "rpc/libnfs/channel.hpp"
 
-#include "base/memlock.hpp"
-
 namespace xprtrdma::libnfs {
 
 void Channel::open(const std::string& server, int socket, int reconnects) {
@@ -27,7 +25,7 @@ void Channel::open(const std::string& server, int socket, int reconnects) {
         client_->dedicate_to_libnfs();
         open_client_ = client_.get();
         server_ = server;
-        buffers_.bind(*client_, memlock_limit());
+        buffers_.bind(*client_, rpc::Client::locked_memory());
     }
     const CancelGuard no_cancel;
     const rpc::Client::Use use(*client_);

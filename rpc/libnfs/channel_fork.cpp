@@ -31,6 +31,7 @@ void Channel::restart_in_child() noexcept {
     }
     if (notifier_->watching()) {
         buffers_.abandon_spares();
+        buffers_.bind(*client_, rpc::Client::locked_memory());
     } else {
         // The application may still have a pointer to the client. libnfs's next connect makes
         // another.

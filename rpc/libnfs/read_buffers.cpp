@@ -1,8 +1,5 @@
 #include "rpc/libnfs/read_buffers.hpp"
 
-#include <sys/resource.h>
-
-#include <atomic>
 #include <bit>
 
 namespace xprtrdma::libnfs {
@@ -10,14 +7,11 @@ namespace {
 
 /// Shorter READs are copied out of the transport's own pools, or are cheap to pin for each call.
 constexpr std::size_t worth_registering = 128 * kib;
-/// Buffers take at most this fraction of maxpinned, and of the process's limit on locked memory.
-/// The rest is left to the transports.
+/// Buffers take at most this fraction of maxpinned. With all else that is registered, they take at
+/// most as much of the process's limit on locked memory. The rest is left to the transports.
 constexpr std::size_t share_of_limit = 4;
 /// How many spares are compared with a READ before a new buffer is made for it.
 constexpr std::size_t spares_searched = 64;
-
-/// The registered buffers of all contexts.
-std::atomic<std::size_t> registered_in_process = 0;
 
 std::size_t buffer_size_for(std::size_t length) noexcept {
     return std::max(std::bit_ceil(length), page_size());
@@ -29,9 +23,10 @@ std::size_t size_of(const ReadBuffers::Buffer& buffer) noexcept {
 
 }  // namespace
 
-void ReadBuffers::bind(rpc::Client& client, std::size_t memlock) noexcept {
+void ReadBuffers::bind(rpc::Client& client, rpc::LockedMemory& process) noexcept {
     client_ = &client;
-    memlock_ = memlock;
+    process_ = &process;
+    memlock_ = process.read_limit();
     quota_ = client.options().transport.memory.max_pinned / share_of_limit;
 }
 
@@ -82,7 +77,7 @@ void ReadBuffers::give_back(Lease& lease) noexcept {
 
 void ReadBuffers::on_idle() noexcept {
     shrink_spares_to(idle_limit);
-    if (memlock_ != RLIM_INFINITY && registered_bytes_ > 0) {
+    if (memlock_ != SIZE_MAX && registered_bytes_ > 0) {
         for (Buffer& buffer : spares_) {
             deregister(buffer);
         }
@@ -110,19 +105,15 @@ void ReadBuffers::shrink_spares_to(std::size_t limit) noexcept {
 // A buffer that is not registered still works: each call pins it, or waits until it can.
 void ReadBuffers::try_register(Buffer& buffer) noexcept {
     const std::size_t size = size_of(buffer);
-    if (registered_bytes_ + size > quota_) {
-        return;
-    }
-    registered_bytes_ += size;
-    buffer.registered = true;
-    if ((registered_in_process += size) > memlock_ / share_of_limit) {
-        forget_registration(buffer);
+    if (registered_bytes_ + size > quota_ ||
+        process_->registered() + size > memlock_ / share_of_limit) {
         return;
     }
     try {
         client_->register_memory(buffer.pages.memory());
+        registered_bytes_ += size;
+        buffer.registered = true;
     } catch (...) {
-        forget_registration(buffer);
         // Trying again would add a failed system call to every READ.
         quota_ = registered_bytes_;
     }
@@ -139,7 +130,6 @@ void ReadBuffers::deregister(Buffer& buffer) noexcept {
 void ReadBuffers::forget_registration(Buffer& buffer) noexcept {
     if (std::exchange(buffer.registered, false)) {
         registered_bytes_ -= size_of(buffer);
-        registered_in_process -= size_of(buffer);
     }
 }
 

@@ -27,8 +27,8 @@ public:
     /// One buffer or none. A buffer moves between lists, so that reusing it allocates nothing.
     using Lease = std::list<Buffer>;
 
-    /// Buffers may be registered with `client` until unbind(). `memlock` is the process's limit.
-    void bind(rpc::Client& client, std::size_t memlock) noexcept;
+    /// Buffers may be registered with `client` until unbind(). `process` counts what that pins.
+    void bind(rpc::Client& client, rpc::LockedMemory& process) noexcept;
     /// The client has been closed, which has ended its registrations.
     void unbind() noexcept;
     /// Says the same of a buffer that is in use.
@@ -51,6 +51,8 @@ private:
     void forget_registration(Buffer& buffer) noexcept;
 
     rpc::Client* client_ = nullptr;
+    const rpc::LockedMemory* process_ = nullptr;
+    /// Its limit, or SIZE_MAX.
     std::size_t memlock_ = 0;
     /// How much may be registered, and how much is.
     std::size_t quota_ = 0;

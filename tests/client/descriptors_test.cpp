@@ -28,6 +28,15 @@ int own(const std::string& kind) {
 
 BOOST_FIXTURE_TEST_SUITE(sharing_a_device, Connected, *boost::unit_test::disabled())
 
+BOOST_AUTO_TEST_CASE(a_child_that_has_closed_librdmacms_descriptors_is_refused) {
+    BOOST_REQUIRE(works(client));
+    BOOST_CHECK(in_child([&] {
+        return keeps_its_files_across_a_fork() &&
+               xprtrdma_open(server.address().c_str(), site().options.c_str()) == nullptr &&
+               errno == EBADF;
+    }));
+}
+
 BOOST_AUTO_TEST_CASE(each_further_transport_takes_four_descriptors_and_a_domain_of_its_own) {
     const EchoServer other_server(site());
     BOOST_REQUIRE(works(client));

@@ -37,6 +37,13 @@ xprtrdma_test(libnfs.future.changed native COMMAND test_libnfs_stand_in --run_te
 xprtrdma_test(libnfs.future.sendmsg native COMMAND test_libnfs_stand_in --run_test=another_way_*)
 xprtrdma_test(libnfs.kerberos guest COMMAND test_libnfs_stand_in --run_test=kerberos)
 
+# It replaces malloc, which the sanitizers also do.
+if(NOT XPRTRDMA_SANITIZER)
+    xprtrdma_suite(libnfs_shortage SOURCES shortage_test.cpp USES PkgConfig::gssapi)
+    add_dependencies(test_libnfs_shortage libnfs_kerberos)
+    xprtrdma_test(libnfs.shortage native COMMAND test_libnfs_shortage)
+endif()
+
 # The rest needs the lab, whose tests run in the release build.
 foreach(version 4 5 6)
     xprtrdma_suite(libnfs${version} SOURCES interop_test.cpp durability_test.cpp

@@ -5,6 +5,7 @@
 
 #include <atomic>
 #include <deque>
+#include <filesystem>
 #include <fstream>
 #include <thread>
 
@@ -222,6 +223,18 @@ BOOST_AUTO_TEST_CASE(a_mount_outlives_a_change_of_credentials) {
         OverRdma nfs;
         return round_trip(nfs) && change_credentials() && round_trip(nfs);
     }));
+}
+
+BOOST_AUTO_TEST_CASE(each_further_context_takes_six_descriptors_and_its_figures_none) {
+    const auto descriptors = [] {
+        return std::distance(std::filesystem::directory_iterator("/proc/self/fd"), {});
+    };
+    const OverRdma first("publish");
+    const auto before = descriptors();
+    OverRdma second("publish");
+    OverRdma third("publish");
+    BOOST_CHECK(round_trip(second) && round_trip(third));
+    BOOST_CHECK_EQUAL(descriptors() - before, 2 * 6);
 }
 
 BOOST_AUTO_TEST_CASE(under_8_mib_of_locked_memory_64_contexts_all_read) {

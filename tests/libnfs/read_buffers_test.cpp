@@ -3,7 +3,6 @@
 #include "rpc/libnfs/read_buffers.hpp"
 
 #include <sys/mman.h>
-#include <sys/resource.h>
 
 #include "tests/client/echo_server.hpp"
 
@@ -14,14 +13,28 @@ namespace rpc = xprtrdma::rpc;
 
 namespace {
 
+/// A process with a limit on locked memory. The software provider locks none, so Buffers counts
+/// here what it has pinned.
+struct Process : rpc::LockedMemory {
+    explicit Process(std::size_t bytes, bool may_lock_all = false)
+        : limit(bytes), exempt(may_lock_all) {}
+    [[nodiscard]] std::size_t ask_limit() const noexcept override { return limit; }
+    [[nodiscard]] bool privileged() const noexcept override { return exempt; }
+
+    std::size_t limit;
+    bool exempt;
+};
+Process unlimited(SIZE_MAX);
+
 /// A context's buffers, and the transport that they are registered with.
 class Buffers : public ReadBuffers {
 public:
-    Buffers(const test::EchoServer& server, std::size_t memlock)
-        : client_(rpc::Client::open(server.address().c_str(), rpc::parse_options("provider=iwarp"),
+    Buffers(const test::EchoServer& server, Process& process)
+        : process_(process),
+          client_(rpc::Client::open(server.address().c_str(), rpc::parse_options("provider=iwarp"),
                                     rpc::Client::Kind::plain)),
           pinned_at_first_(test::counter(client_.get(), "pinned_bytes")) {
-        bind(*client_, memlock);
+        bind(*client_, process);
     }
     ~Buffers() {
         finish_all();
@@ -33,7 +46,9 @@ public:
     std::vector<xprtrdma::MutableBytes> start(std::size_t count, std::size_t length) {
         std::vector<xprtrdma::MutableBytes> memory;
         while (memory.size() < count && has_room(length)) {
+            const std::size_t before = pinned();
             take(leases_.emplace_back(), length);
+            process_.add(pinned() - before, true);
             memory.push_back(leases_.back().front().pages.memory());
         }
         return memory;
@@ -44,14 +59,17 @@ public:
         }
     }
     void go_idle() {
+        const std::size_t before = pinned();
         finish_all();
         on_idle();
+        process_.remove(before - pinned(), true);
     }
     [[nodiscard]] std::size_t pinned() const {
         return test::counter(client_.get(), "pinned_bytes") - pinned_at_first_;
     }
 
 private:
+    Process& process_;
     rpc::Client::Owner client_;
     std::size_t pinned_at_first_;
     std::list<Lease> leases_;
@@ -70,7 +88,7 @@ std::size_t still_mapped(const std::vector<xprtrdma::MutableBytes>& buffers) {
 BOOST_FIXTURE_TEST_SUITE(read_buffers, test::EchoServer)
 
 BOOST_AUTO_TEST_CASE(a_buffer_is_less_than_twice_as_long_as_its_read) {
-    Buffers buffers(*this, RLIM_INFINITY);
+    Buffers buffers(*this, unlimited);
     const auto page = static_cast<std::size_t>(getpagesize());
     for (const std::size_t length : {mib, 4 * kib, 4 * kib + 4, 70 * kib, std::size_t{4}}) {
         const std::size_t size = buffers.start(1, length).at(0).size();
@@ -81,7 +99,7 @@ BOOST_AUTO_TEST_CASE(a_buffer_is_less_than_twice_as_long_as_its_read) {
 }
 
 BOOST_AUTO_TEST_CASE(a_burst_takes_32_mib_and_an_idle_context_keeps_4) {
-    Buffers buffers(*this, RLIM_INFINITY);
+    Buffers buffers(*this, unlimited);
     const auto burst = buffers.start(200, mib);
     BOOST_CHECK_EQUAL(burst.size(), 32);
     buffers.go_idle();
@@ -90,7 +108,7 @@ BOOST_AUTO_TEST_CASE(a_burst_takes_32_mib_and_an_idle_context_keeps_4) {
 }
 
 BOOST_AUTO_TEST_CASE(spares_of_another_size_make_way) {
-    Buffers buffers(*this, RLIM_INFINITY);
+    Buffers buffers(*this, unlimited);
     buffers.start(32, mib);
     buffers.finish_all();
     BOOST_CHECK_GT(buffers.pinned(), 0);
@@ -99,8 +117,9 @@ BOOST_AUTO_TEST_CASE(spares_of_another_size_make_way) {
     BOOST_CHECK_EQUAL(buffers.pinned(), 0);
 }
 
-BOOST_AUTO_TEST_CASE(without_a_limit_a_buffer_is_reused_still_registered) {
-    Buffers buffers(*this, RLIM_INFINITY);
+BOOST_AUTO_TEST_CASE(where_no_limit_applies_a_buffer_is_reused_still_registered) {
+    Process privileged(64 * kib, true);
+    Buffers buffers(*this, privileged);
     const std::byte* const first = buffers.start(1, mib).at(0).data();
     buffers.go_idle();
     BOOST_CHECK_EQUAL(buffers.pinned(), mib);
@@ -109,6 +128,7 @@ BOOST_AUTO_TEST_CASE(without_a_limit_a_buffer_is_reused_still_registered) {
 }
 
 BOOST_AUTO_TEST_CASE(under_a_limit_busy_contexts_share_a_quarter_and_idle_ones_pin_nothing) {
+    Process limited(8 * mib);
     std::list<Buffers> contexts;
     const auto pinned = [&] {
         std::size_t total = 0;
@@ -118,7 +138,7 @@ BOOST_AUTO_TEST_CASE(under_a_limit_busy_contexts_share_a_quarter_and_idle_ones_p
         return total;
     };
     for (int i = 0; i < 64; ++i) {
-        contexts.emplace_back(*this, 8 * mib);
+        contexts.emplace_back(*this, limited);
     }
     for (int round = 0; round < 2; ++round) {
         for (Buffers& context : contexts) {

@@ -82,3 +82,9 @@ class Guide(FleetTest):
         printed = self.follow("A data loader").splitlines()
         self.assertEqual(sorted(printed[:len(lines)]), sorted(lines))
         self.assertEqual(printed[len(lines):], lines[:-1])
+
+        # The query of a URL says whom to read as.
+        (self.export / "samples" / "index.txt").chmod(0o600)
+        loader = [sys.executable, SOURCE / "examples/loader.py", f"nfs://192.0.2.1{self.export}/samples?uid=1234"]
+        done = subprocess.run(loader, capture_output=True, text=True, check=False)
+        self.assertRegex(done.stderr, "ACCES")

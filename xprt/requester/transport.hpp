@@ -79,13 +79,12 @@ public:
     /// When the first queued call started; `never` if there is none, or if it has not yet been
     /// given its time by CallQueue::date_newcomers().
     [[nodiscard]] Time oldest_queued() const noexcept {
-        if (calls_.resting() > 0) {
-            return calls_.first_resting().started();
-        }
-        return calls_.waiting() > 0 ? calls_.first_waiting().started() : never;
+        return queued() > 0 ? first_queued().started() : never;
     }
     /// The call of oldest_queued(). Needs queued().
-    [[nodiscard]] const Call& first_queued() const noexcept { return calls_.first_waiting(); }
+    [[nodiscard]] const Call& first_queued() const noexcept {
+        return calls_.resting() > 0 ? calls_.first_resting() : calls_.first_waiting();
+    }
     [[nodiscard]] const char* strategy() const noexcept {
         return memory_.server().strategy().traits().name;
     }

@@ -1,5 +1,6 @@
 xprtrdma_layer(verbs AS_ONE SMALL_FRAMES USES xprtrdma_base PkgConfig::rdma SOURCES
     abandoned_attempts.cpp
+    borrowed_descriptors.cpp
     cm_id.cpp
     completion_queue.cpp
     device.cpp

@@ -5,6 +5,7 @@
 #include <cerrno>
 #include <utility>
 
+#include "xprt/verbs/borrowed_descriptors.hpp"
 #include "xprt/verbs/faults.hpp"
 
 namespace xprtrdma::xprt::verbs {
@@ -22,6 +23,7 @@ void set_option(rdma_cm_id* id, int option, const char* name, std::uint8_t value
 
 Owned<rdma_event_channel> open_event_channel() {
     const ForkLock lock;
+    check_borrowed();
     errno = 0;
     Owned<rdma_event_channel> channel(rdma_create_event_channel());
     if (channel) {
@@ -71,6 +73,12 @@ CmId::CmId(Poller& poller, const ProviderSettings& settings, Owned<rdma_cm_id> r
     // A request inherits its listener's type of service, but not this.
     set_option(id_.get(), RDMA_OPTION_ID_ACK_TIMEOUT, "ack_timeout", settings.ack_timeout);
     watch_.emplace(poller, channel_->fd);
+}
+
+ibv_device* CmId::device() const {
+    const ForkLock lock;
+    note_borrowed(id_->verbs->cmd_fd);
+    return id_->verbs->device;
 }
 
 CmId::~CmId() {

@@ -23,6 +23,9 @@ public:
 
     [[nodiscard]] rdma_cm_id* get() const noexcept { return id_.get(); }
 
+    /// Needs a resolved address. Throws Error.
+    [[nodiscard]] ibv_device* device() const;
+
     /// Whether the Poller has reported the channel since the last call.
     bool fired() noexcept { return watch_ && watch_->take(); }
     /// Null if none is waiting. Release it before this object: the destructor would wait for it.

@@ -50,9 +50,8 @@ VerbsQueuePair::VerbsQueuePair(Shared& shared, Owned<rdma_cm_id> request, const 
       peer_text_(peer_.text()),
       offer_(offer),
       id_(std::make_unique<CmId>(shared.poller, shared.settings, std::move(request))),
-      domain_(
-          std::make_shared<ProtectionDomain>(shared.opened->devices.open(id_->get()->verbs->device),
-                                             shared.settings.relaxed_ordering)),
+      domain_(std::make_shared<ProtectionDomain>(shared.opened->devices.open(id_->device()),
+                                                 shared.settings.relaxed_ordering)),
       pending_(true) {
     enter(State::resolved);
 }
@@ -147,8 +146,7 @@ void VerbsQueuePair::established() noexcept {
 void VerbsQueuePair::take_device() noexcept {
     try {
         const ForkLock lock;
-        const std::shared_ptr<Device> opened =
-            shared_.opened->devices.open(id_->get()->verbs->device);
+        const std::shared_ptr<Device> opened = shared_.opened->devices.open(id_->device());
         const auto on_it = [&](const ProtectionDomain& known) {
             return &known.device() == opened.get();
         };
