@@ -120,6 +120,9 @@ std::vector<Address> resolve(std::string_view name, std::uint16_t default_port) 
     hints.ai_flags = AI_NUMERICSERV;
     addrinfo* found = nullptr;
     if (const int code = getaddrinfo(host.c_str(), std::to_string(port).c_str(), &hints, &found)) {
+        if (code == EAI_MEMORY) {
+            throw std::bad_alloc();
+        }
         throw Error(ENXIO, "cannot resolve '%s': %s; check the name, or give an address",
                     host.c_str(), gai_strerror(code));
     }

@@ -24,10 +24,6 @@ public:
         return member;
     }
 
-    [[nodiscard]] bool empty() const {
-        return std::ranges::all_of(members_, &std::weak_ptr<T>::expired);
-    }
-
     template <typename Visit>
     void each(Visit visit) const {
         for (const auto& known : members_) {

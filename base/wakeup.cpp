@@ -16,16 +16,4 @@ Descriptor open_eventfd() {
     return event;
 }
 
-EventFdWakeup::EventFdWakeup(Poller& poller)
-    : event_(open_eventfd()), watch_(poller, event_.get()) {}
-
-void EventFdWakeup::changed() noexcept {
-    eventfd_t count = 1;
-    if (requested()) {
-        eventfd_write(event_.get(), count);
-    } else {
-        eventfd_read(event_.get(), &count);
-    }
-}
-
 }  // namespace xprtrdma

@@ -9,7 +9,7 @@ namespace xprtrdma {
 Descriptor open_eventfd();
 
 /// How a state machine asks its owner to run it, when it has work that no other descriptor shows.
-/// This class only keeps the request; those below also wake an owner that sleeps.
+/// This class only keeps the request; TimerWakeup also wakes an owner that sleeps.
 class Wakeup : Immovable {
 public:
     virtual ~Wakeup() = default;
@@ -30,20 +30,8 @@ private:
     bool requested_ = false;
 };
 
-/// Keeps a Poller's descriptor readable for as long as the request stands.
-class EventFdWakeup final : public Wakeup {
-public:
-    /// Throws Error.
-    explicit EventFdWakeup(Poller& poller);
-
-private:
-    void changed() noexcept override;
-
-    Descriptor event_;
-    Watch watch_;
-};
-
-/// Does that through the owner's timer, and so takes no descriptor.
+/// Keeps a Poller's descriptor readable for as long as the request stands. It does that through the
+/// owner's timer, and so takes no descriptor.
 class TimerWakeup final : public Wakeup {
 public:
     explicit TimerWakeup(SystemTimer& timer) noexcept : timer_(timer) {}

@@ -55,7 +55,7 @@ private:
 
         Poller poller;
         SystemTimer timer{poller};
-        EventFdWakeup wakeup{poller};
+        TimerWakeup wakeup{timer};
         std::unique_ptr<xprt::Provider> provider;
         xprt::Responder responder;
     };

@@ -33,11 +33,8 @@ struct Ways {
             BOOST_CHECK_EQUAL(status.strategy, "frwr");
             BOOST_CHECK(!client || echoes(client, 9000, 1));
         } else {
-            // The resolver's failures have one code, and its own words.
-            const bool resolving = error == ENXIO && contains(xprtrdma_last_error(), "Memory");
-            BOOST_CHECK_MESSAGE(
-                resolving || (error == code && contains(xprtrdma_last_error(), words)),
-                error << ": " << xprtrdma_last_error());
+            BOOST_CHECK_MESSAGE(error == code && contains(xprtrdma_last_error(), words),
+                                error << ": " << xprtrdma_last_error());
         }
         made.reset();
         client.reset();
