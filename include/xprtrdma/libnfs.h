@@ -11,8 +11,9 @@
  * cancelling is unsafe over TCP too.
  *
  * In a child process, a context connects anew on first use, and leaves the parent's connections
- * alone. It is refused if another thread was using it during the fork. With Kerberos, only one of
- * parent and child may go on using it.
+ * alone. A call that the parent had begun fails there, unless it changes nothing. The context is
+ * refused if another thread was using it during the fork. With Kerberos, only one of parent and
+ * child may go on using it.
  */
 #ifndef XPRTRDMA_LIBNFS_H
 #define XPRTRDMA_LIBNFS_H

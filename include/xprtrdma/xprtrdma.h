@@ -146,7 +146,8 @@ XPRTRDMA_API uint32_t xprtrdma_next_xid(struct xprtrdma_transport* transport);
  * Starts a call without blocking; callbacks may submit too. The struct and its two arrays are
  * copied. The memory that the arrays describe is the library's until `done` runs, which is never
  * inside this function, and not at all if it fails.
- * -EAGAIN: maxqueue calls are unfinished. -EEXIST: one of them has this XID.
+ * -EAGAIN: maxqueue calls are unfinished. -EEXIST: one of them has this XID. -EROFS: it would
+ * change the export, and the options say ro.
  */
 XPRTRDMA_API int xprtrdma_submit(struct xprtrdma_transport* transport,
                                  const struct xprtrdma_call* call);

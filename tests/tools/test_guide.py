@@ -3,6 +3,7 @@
 import os
 import re
 import subprocess
+import sys
 import tempfile
 from pathlib import Path
 
@@ -85,6 +86,7 @@ class Guide(FleetTest):
 
         # The query of a URL says whom to read as.
         (self.export / "samples" / "index.txt").chmod(0o600)
-        loader = [sys.executable, SOURCE / "examples/loader.py", f"nfs://192.0.2.1{self.export}/samples?uid=1234"]
-        done = subprocess.run(loader, capture_output=True, text=True, check=False)
+        url = f"nfs://192.0.2.1{self.export}/samples?uid=1234"
+        done = subprocess.run([sys.executable, SOURCE / "examples/loader.py", url],
+                              capture_output=True, text=True, check=False)
         self.assertRegex(done.stderr, "ACCES")
