@@ -110,6 +110,12 @@ std::uint32_t* next_xid_of(rpc_context* rpc) {
     return field.place;
 }
 
+PduQueue& outqueue_of(std::uint32_t* next_xid) noexcept {
+    // It is the member after that one.
+    return *reinterpret_cast<PduQueue*>(
+        pointer_to(round_up(address_of(next_xid + 1), alignof(PduQueue))));
+}
+
 std::size_t longest_read() {
     // libnfs 6 brought that function, and raised its limit on a record from 1 MiB and 4 KiB.
     static const bool is_recent = Loaded::get().find<void()>("rpc_nfs3_readv_task") != nullptr;

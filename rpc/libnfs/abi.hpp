@@ -49,6 +49,9 @@ struct PduQueue {
     QueuedPdu* tail;
 };
 
+/// The calls that a context of Abi::async is yet to write, given where it keeps its next XID.
+PduQueue& outqueue_of(std::uint32_t* next_xid) noexcept;
+
 /// A variable-length opaque, as libnfs decodes it.
 struct Opaque {
     std::uint32_t length;

@@ -76,6 +76,9 @@ Attachment::Attachment(nfs_context* nfs, rpc::Options options)
     // Every lost call is handed back, whatever its program, and libnfs decides whether to resend
     // it.
     options_.resend = true;
+    if (loaded_abi() == Abi::async && xids_.next() != nullptr) {
+        outqueue_ = &outqueue_of(xids_.next());
+    }
     if (!options_.may_cache) {
         Loaded::get().need<void(nfs_context*, int)>("nfs_set_dircache")(nfs, 0);
     }
@@ -146,7 +149,9 @@ bool Attachment::connect(int fd, Address& peer) {
         throw Error(refusal_);
     }
     check_process();
-    restore_queue_order(xids_.next());
+    if (outqueue_ != nullptr) {
+        restore_queue_order(*outqueue_, *xids_.next());
+    }
     host_ = peer.host();
     const bool for_nfs = peer.port() == nfs_port_;
     unconnected_ = for_nfs;
@@ -239,7 +244,9 @@ ssize_t Attachment::send(const Scatter& bytes) {
         return tcp_.send(fd_, bytes);
     }
     const std::chrono::milliseconds timeout(get_timeout_(nfs_));
-    return static_cast<ssize_t>(channel_.send(bytes, timeout));
+    // libnfs 4 and 5 write one call at a time, from the head of their queue, until that is empty.
+    const bool more = outqueue_ != nullptr && outqueue_->head != nullptr && outqueue_->head->next != nullptr;
+    return static_cast<ssize_t>(channel_.send(bytes, timeout, more));
 }
 
 ssize_t Attachment::receive(const Scatter& room) {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "base/address.hpp"
+#include "rpc/libnfs/abi.hpp"
 #include "rpc/libnfs/channel.hpp"
 #include "rpc/libnfs/tcp_socket.hpp"
 
@@ -67,6 +68,8 @@ private:
     /// The port by which libnfs's connect() for NFS is recognised; 0 under proto=tcp.
     std::uint16_t nfs_port_;
     Xids xids_;
+    /// The calls that libnfs 4 or 5 is yet to write; null in another release.
+    PduQueue* outqueue_ = nullptr;
     CallFilter filter_{options_, xids_};
     Channel channel_{options_, filter_};
     TcpSocket tcp_{options_, filter_};

@@ -5,8 +5,7 @@
 namespace xprtrdma::libnfs {
 
 void Channel::open(const std::string& server, int socket, int reconnects) {
-    const std::lock_guard lock(mutex_);
-    restart_if_inherited();
+    const auto held = lock();
     if (shut_) {
         throw Error(ESHUTDOWN, "cannot connect: the context has been detached; make a new one");
     }
@@ -50,7 +49,7 @@ void Channel::hang_up() noexcept {
         return;
     }
     const CancelGuard no_cancel;
-    const Lock lock(*this);
+    const auto held = lock();
     end_replay();
     for (List<Pdu>* list : {&queued_, &in_transport_, &ready_, &parked_}) {
         while (!list->empty()) {
@@ -66,7 +65,7 @@ void Channel::shut() noexcept {
         return;
     }
     const CancelGuard no_cancel;
-    const std::lock_guard lock(mutex_);
+    const std::lock_guard held(mutex_);
     shut_ = true;
     close_transport();
     submit_queued();
@@ -86,15 +85,15 @@ void Channel::close_transport() noexcept {
     }
 }
 
-std::size_t Channel::send(const Scatter& bytes, Duration timeout) {
+std::size_t Channel::send(const Scatter& bytes, Duration timeout, bool more) {
     const CancelGuard no_cancel;
-    const Lock lock(*this);
+    const auto held = lock();
     if (out_of_reconnects_) {
         throw Error(EPIPE, "the connection was lost, and autoreconnect=%d allows no other",
                     reconnects_);
     }
     std::size_t taken = 0;
-    while (unfinished_.empty()) {
+    while (unfinished_.empty() && taken < bytes.length()) {
         const Scatter rest = bytes.slice(taken, bytes.length() - taken);
         const std::size_t size = record_size(rest);
         if (size > rest.length()) {
@@ -108,7 +107,11 @@ std::size_t Channel::send(const Scatter& bytes, Duration timeout) {
     if (taken == 0) {
         taken = send_piecemeal(bytes, timeout);
     }
-    submit_queued();
+    // Calls that libnfs writes in one rpc_service are posted together: after the last of them, or
+    // when it has read the replies whose callbacks make them.
+    if (!more && !notifier_->will_read_again(!ready_.empty())) {
+        submit_queued();
+    }
     notifier_->on_written();
     return taken;
 }
@@ -125,9 +128,9 @@ std::size_t Channel::send_piecemeal(const Scatter& bytes, Duration timeout) {
         return bytes.length();
     }
     const Scatter message = collected.slice(mark_size, size - mark_size);
-    if (const auto known = by_xid_.find(CallHeader(message).xid); known != by_xid_.end()) {
+    if (Pdu* const known = by_xid_.find(CallHeader(message).xid)) {
         // The message is in unfinished_, which is about to be reused, so it has to be copied.
-        Hint& hint = known->second->hint;
+        Hint& hint = known->hint;
         hint.state = std::min(hint.state, Hint::State::watching);
     }
     accept(message, timeout);
@@ -137,7 +140,7 @@ std::size_t Channel::send_piecemeal(const Scatter& bytes, Duration timeout) {
 }
 
 ssize_t Channel::receive(const Scatter& room) noexcept {
-    const Lock lock(*this);
+    const auto held = lock();
     if (replaying_ == nullptr) {
         const CancelGuard no_cancel;
         if (!start_replay()) {
@@ -145,10 +148,7 @@ ssize_t Channel::receive(const Scatter& room) noexcept {
         }
     }
     const std::size_t length = std::min(room.length(), replaying_->record.size() - replayed_);
-    const std::size_t copied = replaying_->record.read(replayed_, room.slice(0, length));
-    if (client_) {
-        client_->count_copied(copied);
-    }
+    copied_ += replaying_->record.read(replayed_, room.slice(0, length));
     if (replaying_->header.numbered()) {
         gss_.expect_verifier(replaying_->header, replaying_->gss);
     }
@@ -157,12 +157,26 @@ ssize_t Channel::receive(const Scatter& room) noexcept {
         // Without hints, libnfs may have given up on the other calls without our knowing.
         const bool more = !in_transport_.empty() && replaying_->hint.state != Hint::State::none;
         end_replay();
-        if (ready_.empty() && !end_of_file_due_) {
-            const CancelGuard no_cancel;
-            notifier_->on_replies_read(more);
+        if (ready_.empty()) {
+            finish_reading(more);
         }
     }
     return static_cast<ssize_t>(length);
+}
+
+/// libnfs has read the last reply. `more` says whether it is sure to expect another.
+void Channel::finish_reading(bool more) noexcept {
+    const CancelGuard no_cancel;
+    if (client_) {
+        const rpc::Client::Use use(*client_);
+        client_->count_copied(std::exchange(copied_, 0));
+    }
+    if (!end_of_file_due_) {
+        notifier_->on_replies_read(more);
+    }
+    if (!notifier_->will_read_again(false)) {
+        submit_queued();
+    }
 }
 
 /// What receive() returns when there is no reply to read.
@@ -177,9 +191,8 @@ ssize_t Channel::report_no_reply() noexcept {
 }
 
 void Channel::run_transport() noexcept {
-    if (first_stale_ != never) {
-        withdraw_stale(rpc::Client::now());
-    }
+    const rpc::Client::Use use(*client_);
+    withdraw_stale();
     rpc::guarded_cancellable([this] { notifier_->run_transport(); });
     if (reconnects_ >= 0) {
         check_reconnects();
@@ -210,10 +223,10 @@ void Channel::check_reconnects() noexcept {
 }
 
 bool Channel::start_replay() noexcept {
-    if (!end_of_file_due_ && !out_of_reconnects_ && client_) {
-        if (ready_.empty()) {
-            run_transport();
-        }
+    if (ready_.empty() && !end_of_file_due_ && !out_of_reconnects_ && client_) {
+        // The calls of the last callbacks go first, and then those that a reply has made room for.
+        submit_queued();
+        run_transport();
         submit_queued();
     }
     if (ready_.empty()) {

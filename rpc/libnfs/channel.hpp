@@ -1,12 +1,10 @@
 #pragma once
 
 #include <list>
-#include <memory_resource>
 #include <mutex>
-#include <unordered_map>
 
 #include "rpc/libnfs/notifier.hpp"
-#include "rpc/libnfs/pdu.hpp"
+#include "rpc/libnfs/pdu_table.hpp"
 
 namespace xprtrdma::libnfs {
 
@@ -47,8 +45,8 @@ public:
     void shut() noexcept;
 
     /// Returns how many bytes it took, at least one if there are any. `timeout` is libnfs's, or
-    /// not positive. Throws std::bad_alloc.
-    std::size_t send(const Scatter& bytes, Duration timeout);
+    /// not positive. `more` says that libnfs will write another call at once. Throws std::bad_alloc.
+    std::size_t send(const Scatter& bytes, Duration timeout, bool more);
     /// As readv on a socket that does not block.
     ssize_t receive(const Scatter& room) noexcept;
 
@@ -68,26 +66,20 @@ public:
     void forget(Pdu& pdu) noexcept;
 
 private:
-    /// Takes the channel's mutex and then the client's. Calls complete only while both are held.
-    class Lock {
-    public:
-        explicit Lock(Channel& channel) : own_(channel.mutex_) {
-            channel.restart_if_inherited();
-            if (channel.client_) {
-                use_.emplace(*channel.client_);
-            }
-        }
-
-    private:
-        std::lock_guard<std::mutex> own_;
-        std::optional<rpc::Client::Use> use_;
-    };
+    /// Takes the channel's mutex. Whatever uses the client takes the client's lock after that, so
+    /// calls complete only while both are held.
+    [[nodiscard]] std::unique_lock<std::mutex> lock() noexcept {
+        std::unique_lock held(mutex_);
+        restart_if_inherited();
+        return held;
+    }
 
     // channel.cpp: the byte stream.
     void close_transport() noexcept;
     std::size_t send_piecemeal(const Scatter& bytes, Duration timeout);
     ssize_t report_no_reply() noexcept;
     void run_transport() noexcept;
+    void finish_reading(bool more) noexcept;
     void count_failures_from_now() noexcept;
     void check_reconnects() noexcept;
     bool start_replay() noexcept;
@@ -95,12 +87,13 @@ private:
     void deliver_end_of_file() noexcept;
 
     // channel_calls.cpp: from libnfs's write until the reply is ready.
+    [[nodiscard]] rpc::History first_history() const noexcept;
     void accept(const Scatter& message, Duration timeout);
     void accept_again(Pdu& pdu, Time now, Duration timeout) noexcept;
     void submit_queued() noexcept;
     [[nodiscard]] bool must_wait(const Pdu& pdu) const noexcept;
-    bool submit(Pdu& pdu, Time now) noexcept;
-    void withdraw_stale(Time now) noexcept;
+    bool submit(Pdu& pdu) noexcept;
+    void withdraw_stale() noexcept;
     void complete(Pdu& pdu, const xprtrdma_reply& reply) noexcept;
     void conclude(Pdu& pdu, const xprtrdma_reply& reply);
     void lose(Pdu& pdu) noexcept;
@@ -129,8 +122,7 @@ private:
     ReadBuffers buffers_;
     GssSession gss_;
     std::list<Pdu> pdus_;
-    std::pmr::unsynchronized_pool_resource nodes_;
-    std::pmr::unordered_map<std::uint32_t, Pdu*> by_xid_{&nodes_};
+    PduTable by_xid_;
     // The calls in each state, oldest first. Only apply() moves a call between them.
     List<Pdu> free_;
     List<Pdu> queued_;
@@ -143,6 +135,8 @@ private:
     /// The call whose reply libnfs is reading, and how many bytes it has read.
     Pdu* replaying_ = nullptr;
     std::size_t replayed_ = 0;
+    /// How many bytes have been copied to libnfs since the client was last told.
+    std::size_t copied_ = 0;
     /// The start of a record that one write could not hold.
     std::vector<std::byte> unfinished_;
     /// A call has been lost, so libnfs will read an end of file once it has read every reply.

@@ -18,25 +18,31 @@ Time after(Time now, Duration timeout) noexcept {
 
 }  // namespace
 
+rpc::History Channel::first_history() const noexcept {
+    return {.deadline = options_.transport.hard ? never : rpc::Client::now() + options_.soft_limit()};
+}
+
 void Channel::accept(const Scatter& message, Duration timeout) {
     const CallHeader header(message);
-    const Time now = rpc::Client::now();
-    auto known = by_xid_.find(header.xid);
-    if (known == by_xid_.end()) {
-        known = by_xid_.emplace(header.xid, &allocate()).first;
+    Pdu* known = by_xid_.find(header.xid);
+    if (known == nullptr) {
+        known = &allocate();
+        known->header.xid = header.xid;
+        by_xid_.insert(*known);
     }
-    Pdu& pdu = *known->second;
+    Pdu& pdu = *known;
     if (pdu.state != PduState::idle) {
-        accept_again(pdu, now, timeout);
+        accept_again(pdu, rpc::Client::now(), timeout);
         return;
     }
     while (!end_of_file_due_ && !parked_.empty() &&
-           now > parked_.front().parked_at + parking_limit) {
+           rpc::Client::now() > parked_.front().parked_at + parking_limit) {
         retire(parked_.front());
     }
 
     pdu.header = header;
-    pdu.stale_at = after(now, timeout);
+    // With a hint, libnfs says when it has given up on the call.
+    pdu.stale_at = pdu.hint.state == Hint::State::none ? after(rpc::Client::now(), timeout) : never;
     apply(pdu, PduEvent::write);
     try {
         if (!client_ && !shut_) {
@@ -46,8 +52,8 @@ void Channel::accept(const Scatter& message, Duration timeout) {
         }
         gss_.start(header, message, pdu.gss);
         if (client_) {
-            pdu.history = {.deadline = client_->soft_deadline()};
-            pdu.take_call(message, filter_, header.numbered() && gss_.can_sign(), *client_);
+            pdu.history = first_history();
+            copied_ += pdu.take_call(message, filter_, header.numbered() && gss_.can_sign(), options_);
         }
     } catch (...) {
         report_failure(options_);
@@ -60,7 +66,9 @@ void Channel::accept_again(Pdu& pdu, Time now, Duration timeout) noexcept {
     // libnfs restarts its timer when it resends after a timeout, but not after a reconnect.
     const bool reconnected = pdu.state == PduState::orphaned || pdu.state == PduState::lost ||
                              pdu.state == PduState::held;
-    pdu.stale_at = reconnected ? std::max(pdu.stale_at, now + timeout_scan) : after(now, timeout);
+    if (pdu.hint.state == Hint::State::none) {
+        pdu.stale_at = reconnected ? std::max(pdu.stale_at, now + timeout_scan) : after(now, timeout);
+    }
     apply(pdu, PduEvent::write);
 }
 
@@ -68,9 +76,12 @@ void Channel::submit_queued() noexcept {
     if (queued_.empty()) {
         return;
     }
-    const Time now = rpc::Client::now();
-    withdraw_stale(now);
-    while (!queued_.empty() && submit(queued_.front(), now)) {
+    std::optional<rpc::Client::Use> use;
+    if (client_) {
+        use.emplace(*client_);
+    }
+    withdraw_stale();
+    while (!queued_.empty() && submit(queued_.front())) {
     }
     if (client_) {
         client_->flush();
@@ -91,8 +102,8 @@ bool Channel::must_wait(const Pdu& pdu) const noexcept {
 }
 
 /// Returns false if the call stays queued.
-bool Channel::submit(Pdu& pdu, Time now) noexcept {
-    if (now >= pdu.stale_at || (!client_ && !shut_)) {
+bool Channel::submit(Pdu& pdu) noexcept {
+    if ((pdu.stale_at != never && rpc::Client::now() >= pdu.stale_at) || (!client_ && !shut_)) {
         lose(pdu);
         return true;
     }
@@ -134,7 +145,8 @@ bool Channel::submit(Pdu& pdu, Time now) noexcept {
 // Without hints, nothing tells us that a call has timed out. One that is still unsent by then must
 // not reach the server later, where it could undo what the application has done since. So it is
 // treated as lost, and libnfs sends it again if it does still want it.
-void Channel::withdraw_stale(Time now) noexcept {
+void Channel::withdraw_stale() noexcept {
+    const Time now = first_stale_ != never ? rpc::Client::now() : Time();
     if (now < first_stale_) {
         return;
     }
@@ -174,7 +186,7 @@ void Channel::conclude(Pdu& pdu, const xprtrdma_reply& reply) {
         if (pdu.take_reply(reply, filter_, *client_)) {
             return apply(pdu, PduEvent::reply);
         }
-        pdu.history = {.deadline = client_->soft_deadline()};
+        pdu.history = first_history();
         apply(pdu, PduEvent::advance);
         return;
     }
@@ -198,6 +210,7 @@ void Channel::recall(Pdu& pdu) noexcept {
     const std::uint32_t xid = pdu.sent_xid();
     // The state changes first, so that complete() ignores the cancellation.
     lose(pdu);
+    const rpc::Client::Use use(*client_);
     client_->cancel(xid);
 }
 

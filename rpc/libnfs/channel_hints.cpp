@@ -6,7 +6,7 @@ namespace xprtrdma::libnfs {
 
 Pdu* Channel::watch(Hint::Callback* callback, void* context, std::span<const iovec> destination,
                     Hint::Delivery delivery) noexcept {
-    const Lock lock(*this);
+    const auto held = lock();
     // A signed or encrypted payload cannot be placed. Under privacy libnfs also destroys a READ's
     // stream before it runs the callback, which would then find its hint gone.
     if (callback != nullptr && !gss_.plain()) {
@@ -30,26 +30,21 @@ Pdu* Channel::watch(Hint::Callback* callback, void* context, std::span<const iov
 }
 
 void Channel::identify(Pdu& pdu, std::uint32_t xid) noexcept {
-    const Lock lock(*this);
+    const auto held = lock();
     pdu.header.xid = xid;
-    try {
-        if (by_xid_.emplace(xid, &pdu).second && pdu.hint.callback != nullptr) {
-            pdu.hint.state = Hint::State::lending;
-        }
-    } catch (const std::bad_alloc&) {
-        // The call will get a Pdu without a hint when libnfs writes it, and be copied.
-        return;
+    if (by_xid_.insert(pdu) && pdu.hint.callback != nullptr) {
+        pdu.hint.state = Hint::State::lending;
     }
 }
 
 void Channel::fence(Pdu& pdu) noexcept {
-    const Lock lock(*this);
+    const auto held = lock();
     withdraw(pdu);
     pdu.end_loan();
 }
 
 void Channel::recall_loans() noexcept {
-    const Lock lock(*this);
+    const auto held = lock();
     for (auto next = in_transport_.begin(); next != in_transport_.end();) {
         Pdu& pdu = *next++;
         if (pdu.hint.state == Hint::State::lending) {
@@ -59,7 +54,7 @@ void Channel::recall_loans() noexcept {
 }
 
 void Channel::forget(Pdu& pdu) noexcept {
-    const Lock lock(*this);
+    const auto held = lock();
     pdu.end_loan();
     pdu.hint.state = Hint::State::none;
     retire(pdu);

@@ -65,6 +65,7 @@ List<Pdu>* Channel::list_for(PduState state) noexcept {
 /// Returns an idle Pdu. Throws std::bad_alloc.
 Pdu& Channel::allocate() {
     if (free_.empty()) {
+        by_xid_.reserve(pdus_.size() + 1);
         const auto place = pdus_.emplace(pdus_.end(), *this);
         place->place = place;
         free_.push_back(*place);
@@ -81,6 +82,7 @@ void Channel::withdraw(Pdu& pdu) noexcept {
     // The state changes first, so that complete() ignores the cancellation.
     apply(pdu, PduEvent::withdraw);
     if (cancel) {
+        const rpc::Client::Use use(*client_);
         client_->cancel(pdu.sent_xid());
     }
 }
@@ -91,10 +93,7 @@ void Channel::retire(Pdu& pdu) noexcept {
     if (pdu.hint.state != Hint::State::none || pdu.state != PduState::idle) {
         return;
     }
-    const auto known = by_xid_.find(pdu.header.xid);
-    if (known != by_xid_.end() && known->second == &pdu) {
-        by_xid_.erase(known);
-    }
+    by_xid_.erase(pdu);
     if (!pdu.buffer.empty() && !queued_.empty()) {
         // A READ may be waiting for this buffer. It is submitted when libnfs next reads.
         notifier_->notify();

@@ -3,6 +3,7 @@
 // The functions that libnfs is made to call instead. For a context that is not attached, each
 // passes its arguments on.
 
+#include "rpc/libnfs/abi.hpp"
 #include "rpc/libnfs/import_table.hpp"
 #include "rpc/libnfs/loaded.hpp"
 
@@ -22,8 +23,8 @@ void hook_queues(const ImportTable& table, const Loaded& libnfs);
 
 /// Call it as libnfs reconnects. It puts the calls that libnfs 4 or 5 will now resend back in the
 /// order in which they were made. They then time out in that order too, which avoids the same fault
-/// where no hook can mend it. `next_xid` is the context's. Throws std::bad_alloc.
-void restore_queue_order(std::uint32_t* next_xid);
+/// where no hook can mend it. Both arguments are the context's. Throws std::bad_alloc.
+void restore_queue_order(PduQueue& queue, std::uint32_t next_xid);
 
 /// The GSS library's functions, so that a call can be signed again when it is resent. It does
 /// nothing for a libnfs without Kerberos, or an unknown release. Throws Error.

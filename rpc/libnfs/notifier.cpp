@@ -207,6 +207,7 @@ void Notifier::notify() noexcept {
     }
     signal();
     if (client_ != nullptr && shared_.load()->sleepers > 0) {
+        const rpc::Client::Use use(*client_);
         client_->wake_owner();
     }
 }

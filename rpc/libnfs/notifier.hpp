@@ -29,7 +29,8 @@ namespace xprtrdma::libnfs {
 /// when such a loop has called it, and leaving that state writes the eventfd. So the loop always
 /// has an event to come.
 ///
-/// The channel's lock covers every member but the static one.
+/// The channel's lock covers every member but the static one. run_transport() and unwatch() need the
+/// client's too.
 class Notifier : Immovable {
 public:
     enum class State : std::uint8_t { armed, direct, signalled };
@@ -56,6 +57,10 @@ public:
     void run_transport();
     /// libnfs has something to read.
     void notify() noexcept;
+    /// Whether libnfs is in the middle of reading, and is sure to read again before it returns.
+    [[nodiscard]] bool will_read_again(bool has_reply) const noexcept {
+        return reading_ && (!stops_early_ || has_reply);
+    }
     /// libnfs has written calls.
     void on_written() noexcept;
     /// libnfs has read the last reply. `more` says whether it is sure to expect another.

@@ -7,8 +7,8 @@ namespace xprtrdma::libnfs {
 
 using rpc::nfs::Io;
 
-void Pdu::take_call(const Scatter& message, CallFilter& filter, bool can_sign,
-                    rpc::Client& client) {
+std::size_t Pdu::take_call(const Scatter& message, CallFilter& filter, bool can_sign,
+                           const rpc::Options& options) {
     if (header.flavor == rpc_message::auth_tls) {
         throw Error(EPROTONOSUPPORT,
                     "cannot use TLS over RDMA: it needs a TCP connection; remove xprtsec=");
@@ -19,7 +19,7 @@ void Pdu::take_call(const Scatter& message, CallFilter& filter, bool can_sign,
     if (lent) {
         message.append_to(message_);
     } else {
-        copy_call(message, client);
+        copy_call(message);
     }
 
     const Io& io = admitted.outline.io;
@@ -29,7 +29,7 @@ void Pdu::take_call(const Scatter& message, CallFilter& filter, bool can_sign,
     // Data that libnfs gets through a pointer does not pass through its socket.
     const bool limited = reads && hint.delivery == Hint::Delivery::stream;
     const std::size_t most = limited ? longest_read() : SIZE_MAX;
-    const rpc::nfs::Limits limits = client.options().nfs_limits();
+    const rpc::nfs::Limits limits = options.nfs_limits();
     pieces_.start(io, reads ? limits.read : limits.write, most);
 
     const std::size_t length = reads ? std::min<std::size_t>(io.count, most) : 0;
@@ -39,6 +39,7 @@ void Pdu::take_call(const Scatter& message, CallFilter& filter, bool can_sign,
     // Some servers write the XDR pad too.
     buffer_length_ = usable ? 0 : padded(length);
     withheld_ = {};
+    return lent ? 0 : message.length();
 }
 
 void Pdu::admit(const Scatter& message, CallFilter& filter, bool can_sign) {
@@ -54,7 +55,7 @@ void Pdu::admit(const Scatter& message, CallFilter& filter, bool can_sign) {
     gss.outdated = admitted.changed && !header.plain();
 }
 
-void Pdu::copy_call(const Scatter& message, rpc::Client& client) {
+void Pdu::copy_call(const Scatter& message) {
     copy_.clear();
     copy_.reserve(message.length());
     message.each([&](Bytes piece) {
@@ -62,7 +63,6 @@ void Pdu::copy_call(const Scatter& message, rpc::Client& client) {
         return true;
     });
     message_.push_back(as_iovec(copy_));
-    client.count_copied(copy_.size());
 }
 
 xprtrdma_call Pdu::call(GssSession& session, rpc::Client& client) {

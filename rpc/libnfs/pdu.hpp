@@ -1,5 +1,6 @@
 #pragma once
 
+#include <boost/intrusive/unordered_set_hook.hpp>
 #include <list>
 #include <vector>
 
@@ -44,15 +45,18 @@ struct Hint {
     void* context = nullptr;
 };
 
+/// A base for the members of a PduTable.
+using Hashed = boost::intrusive::unordered_set_base_hook<>;
+
 /// Our side of one of libnfs's calls, which libnfs names a PDU: the message on its way out, and
 /// the reply on its way back. The object is reused for later calls.
-class Pdu : public Linked, Immovable {
+class Pdu : public Linked, public Hashed, Immovable {
 public:
     explicit Pdu(Channel& owner) noexcept : channel(owner) {}
 
     /// Takes the message if the filter admits it, and chooses where a READ's data goes. `can_sign`
-    /// says whether a Kerberos call could be signed again. Throws Error.
-    void take_call(const Scatter& message, CallFilter& filter, bool can_sign, rpc::Client& client);
+    /// says whether a Kerberos call could be signed again. Returns how many bytes it copied. Throws Error.
+    std::size_t take_call(const Scatter& message, CallFilter& filter, bool can_sign, const rpc::Options& options);
     /// How long a READ buffer the call still needs before it can be submitted; 0 for none.
     [[nodiscard]] std::size_t buffer_needed() const noexcept {
         return buffer.empty() ? buffer_length_ : 0;
@@ -99,7 +103,7 @@ public:
 private:
     void admit(const Scatter& message, CallFilter& filter, bool can_sign);
     [[nodiscard]] bool in_pieces() const noexcept { return divisible_ && pieces_.partial(); }
-    void copy_call(const Scatter& message, rpc::Client& client);
+    void copy_call(const Scatter& message);
 
     std::vector<iovec> message_;
     std::vector<std::byte> copy_;

@@ -10,7 +10,6 @@
 #include <cstdarg>
 #include <cstdio>
 
-#include "base/bytes.hpp"
 #include "rpc/libnfs/abi.hpp"
 #include "rpc/libnfs/hooks.hpp"
 
@@ -65,20 +64,16 @@ void hook_queues(const ImportTable& table, const Loaded& libnfs) {
     }
 }
 
-void restore_queue_order(std::uint32_t* next_xid) {
+void restore_queue_order(PduQueue& queue, std::uint32_t next_xid) {
     // With a service thread, others may be adding calls now.
-    if (loaded_abi() != Abi::async || next_xid == nullptr ||
-        Loaded::get().find<void()>("nfs_mt_service_thread_start") != nullptr) {
+    if (Loaded::get().find<void()>("nfs_mt_service_thread_start") != nullptr) {
         return;
     }
-    // A context has the calls that it is yet to write straight after its next XID.
-    auto& queue = *reinterpret_cast<PduQueue*>(
-        pointer_to(round_up(address_of(next_xid + 1), alignof(PduQueue))));
     std::vector<QueuedPdu*> pdus;
     for (QueuedPdu* each = queue.head; each != nullptr; each = each->next) {
         pdus.push_back(each);
     }
-    std::ranges::sort(pdus, std::greater(), [&](QueuedPdu* pdu) { return *next_xid - pdu->xid; });
+    std::ranges::sort(pdus, std::greater(), [&](QueuedPdu* pdu) { return next_xid - pdu->xid; });
     QueuedPdu** link = &queue.head;
     for (QueuedPdu* const pdu : pdus) {
         *link = queue.tail = pdu;

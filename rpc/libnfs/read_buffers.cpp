@@ -110,6 +110,7 @@ void ReadBuffers::try_register(Buffer& buffer) noexcept {
         return;
     }
     try {
+        const rpc::Client::Use use(*client_);
         client_->register_memory(buffer.pages.memory());
         registered_bytes_ += size;
         buffer.registered = true;
@@ -122,7 +123,10 @@ void ReadBuffers::try_register(Buffer& buffer) noexcept {
 void ReadBuffers::deregister(Buffer& buffer) noexcept {
     if (buffer.registered && client_ != nullptr) {
         // It fails only for memory that a call uses, and no call uses a spare.
-        rpc::guarded([&] { client_->deregister_memory(buffer.pages.memory().data()); });
+        rpc::guarded([&] {
+            const rpc::Client::Use use(*client_);
+            client_->deregister_memory(buffer.pages.memory().data());
+        });
     }
     forget_registration(buffer);
 }
