@@ -36,13 +36,14 @@ void CallFilter::admit(const CallHeader& header, const Scatter& bytes, const rpc
     }
 }
 
-// The parent may have had its reply long ago, and have written newer data since.
+// The parent may have had its reply long ago, and have written newer data since. Even a LOOKUP is
+// not harmless: libnfs may follow it with a REMOVE or a truncation.
 void CallFilter::check_owner(std::uint32_t xid, const AdmittedCall& call) {
-    if (call.outline.effect != rpc::nfs::Effect::none && xids_.inherited(xid)) {
+    if (!call.only_reads() && xids_.inherited(xid)) {
         throw Error(ECANCELED,
-                    "did not send a call that the parent process had begun before fork: it would "
-                    "change something, and the parent may have sent it; make the call again if it "
-                    "is this process's to make");
+                    "did not go on with a call that the parent process had begun before fork: it "
+                    "may change something, and the parent may have finished it; make the call "
+                    "again if it is this process's to make");
     }
 }
 

@@ -9,6 +9,11 @@ namespace xprtrdma::libnfs {
 
 /// What the filter keeps of one call until its reply.
 struct AdmittedCall {
+    [[nodiscard]] bool only_reads() const noexcept {
+        return outline.io.kind == rpc::nfs::Io::Kind::read &&
+               outline.effect == rpc::nfs::Effect::none;
+    }
+
     rpc::nfs::Outline outline;
     /// Whether its arguments were changed, so that a signed call has to be signed again.
     bool changed = false;
@@ -29,7 +34,7 @@ public:
     /// call must not be sent.
     void admit(const CallHeader& header, const Scatter& bytes, const rpc::Cursor& arguments,
                bool can_sign, AdmittedCall& call);
-    /// Throws Error if this is a child process, and the call is its parent's and changes anything.
+    /// Throws Error if this is a child process, and the call is its parent's and is not a READ.
     void check_owner(std::uint32_t xid, const AdmittedCall& call);
     /// For a call that has a `file`, and has succeeded; a WRITE at this offset. Throws Error if
     /// the program must be told that it failed.

@@ -45,7 +45,8 @@ public:
     void shut() noexcept;
 
     /// Returns how many bytes it took, at least one if there are any. `timeout` is libnfs's, or
-    /// not positive. `more` says that libnfs will write another call at once. Throws std::bad_alloc.
+    /// not positive. `more` says that libnfs will write another call at once. Throws
+    /// std::bad_alloc.
     std::size_t send(const Scatter& bytes, Duration timeout, bool more);
     /// As readv on a socket that does not block.
     ssize_t receive(const Scatter& room) noexcept;
@@ -70,7 +71,9 @@ private:
     /// calls complete only while both are held.
     [[nodiscard]] std::unique_lock<std::mutex> lock() noexcept {
         std::unique_lock held(mutex_);
-        restart_if_inherited();
+        if (inherited()) {
+            renew();
+        }
         return held;
     }
 
@@ -108,9 +111,7 @@ private:
     void retire(Pdu& pdu) noexcept;
 
     // channel_fork.cpp
-    void restart_if_inherited() noexcept {
-        fork_guard_.renew_if_inherited([this] { restart_in_child(); });
-    }
+    [[gnu::cold]] void renew() noexcept;
     void restart_in_child() noexcept;
 
     const rpc::Options& options_;

@@ -19,7 +19,8 @@ Time after(Time now, Duration timeout) noexcept {
 }  // namespace
 
 rpc::History Channel::first_history() const noexcept {
-    return {.deadline = options_.transport.hard ? never : rpc::Client::now() + options_.soft_limit()};
+    return {.deadline =
+                options_.transport.hard ? never : rpc::Client::now() + options_.soft_limit()};
 }
 
 void Channel::accept(const Scatter& message, Duration timeout) {
@@ -53,7 +54,8 @@ void Channel::accept(const Scatter& message, Duration timeout) {
         gss_.start(header, message, pdu.gss);
         if (client_) {
             pdu.history = first_history();
-            copied_ += pdu.take_call(message, filter_, header.numbered() && gss_.can_sign(), options_);
+            copied_ +=
+                pdu.take_call(message, filter_, header.numbered() && gss_.can_sign(), options_);
         }
     } catch (...) {
         report_failure(options_);
@@ -67,7 +69,8 @@ void Channel::accept_again(Pdu& pdu, Time now, Duration timeout) noexcept {
     const bool reconnected = pdu.state == PduState::orphaned || pdu.state == PduState::lost ||
                              pdu.state == PduState::held;
     if (pdu.hint.state == Hint::State::none) {
-        pdu.stale_at = reconnected ? std::max(pdu.stale_at, now + timeout_scan) : after(now, timeout);
+        pdu.stale_at =
+            reconnected ? std::max(pdu.stale_at, now + timeout_scan) : after(now, timeout);
     }
     apply(pdu, PduEvent::write);
 }

@@ -6,10 +6,17 @@ namespace xprtrdma::libnfs {
 
 bool Channel::after_fork() noexcept {
     torn_ = torn_ || !std::unique_lock(mutex_, std::try_to_lock).owns_lock();
+    // libnfs stops half way through a reply only if it has given up on the call.
+    torn_ = torn_ || (replaying_ != nullptr && replaying_->hint.state != Hint::State::none &&
+                      !replaying_->admitted.only_reads());
     if (notifier_) {
         notifier_->after_fork();
     }
     return !torn_;
+}
+
+void Channel::renew() noexcept {
+    fork_guard_.renew_if_inherited([this] { restart_in_child(); });
 }
 
 void Channel::restart_in_child() noexcept {
@@ -28,6 +35,15 @@ void Channel::restart_in_child() noexcept {
     // The replies to these go to the parent.
     while (!in_transport_.empty()) {
         lose(in_transport_.front());
+    }
+    // libnfs would act on the replies that have come already.
+    for (List<Pdu>* list : {&ready_, &parked_}) {
+        for (Pdu& pdu : *list) {
+            if (pdu.state != PduState::lost &&
+                rpc::guarded([&] { filter_.check_owner(pdu.header.xid, pdu.admitted); }) < 0) {
+                fail(pdu);
+            }
+        }
     }
     if (notifier_->watching()) {
         buffers_.abandon_spares();

@@ -10,6 +10,24 @@ constexpr std::size_t kept_pdus = 256;
 
 }  // namespace
 
+inline List<Pdu>* Channel::list_for(PduState state) noexcept {
+    static constexpr auto lists = [] {
+        using enum PduState;
+        std::array<List<Pdu> Channel::*, next_pdu_states.size()> all{};
+        const auto of = [&](PduState each) -> auto& {
+            return all[static_cast<std::size_t>(each)];
+        };
+        of(free) = &Channel::free_;
+        of(queued) = &Channel::queued_;
+        of(submitted) = of(orphaned) = &Channel::in_transport_;
+        of(lost) = of(held) = &Channel::parked_;
+        of(ready) = &Channel::ready_;
+        return all;
+    }();
+    const auto list = lists[static_cast<std::size_t>(state)];
+    return list != nullptr ? &(this->*list) : nullptr;
+}
+
 void Channel::apply(Pdu& pdu, PduEvent event) noexcept {
     const PduState next = next_state(pdu.state, event);
     if (next == pdu.state) {
@@ -38,28 +56,6 @@ void Channel::apply(Pdu& pdu, PduEvent event) noexcept {
         buffers_.give_back(pdu.buffer);
         pdu.start_again();
     }
-}
-
-List<Pdu>* Channel::list_for(PduState state) noexcept {
-    switch (state) {
-    case PduState::free:
-        return &free_;
-    case PduState::queued:
-        return &queued_;
-    case PduState::submitted:
-    case PduState::orphaned:
-        return &in_transport_;
-    case PduState::lost:
-    case PduState::held:
-        return &parked_;
-    case PduState::ready:
-        return &ready_;
-    case PduState::idle:
-    case PduState::replaying:
-    case PduState::resent:
-        break;
-    }
-    return nullptr;
 }
 
 /// Returns an idle Pdu. Throws std::bad_alloc.

@@ -69,15 +69,13 @@ BOOST_AUTO_TEST_CASE(a_daemon_finishes_the_read_that_its_parent_began) {
 
 BOOST_AUTO_TEST_CASE(a_child_sends_no_change_that_its_parent_began) {
     for (const int version : versions()) {
-        // From 5 on, libnfs writes a call at once, and over TCP its reply could go to either
-        // process.
-        for (const char* options : speaks_nfs4 ? std::vector{""} : std::vector{"", "proto=tcp"}) {
+        for (const char* options : {"", "proto=tcp"}) {
             BOOST_TEST_INFO_SCOPE(options << " in version " << version);
             Context nfs(version);
             BOOST_REQUIRE(nfs.attach(options) == 0 && nfs.mount() == 0);
             nfsfh* const file = nfs.file_of({});
-            // libnfs has yet to write the last WRITE to its socket. Any other is in flight.
-            std::vector<Transfer> old(*options == 0 ? 2 : 1);
+            // The first WRITE is in flight. libnfs 4 has yet to write the other to its socket.
+            std::vector<Transfer> old(2);
             for (Transfer& write : old) {
                 BOOST_REQUIRE_EQUAL(nfs_service(nfs, POLLOUT), 0);
                 BOOST_REQUIRE_EQUAL(write.write(nfs, file, "old", 0), 0);
@@ -99,6 +97,32 @@ BOOST_AUTO_TEST_CASE(a_child_sends_no_change_that_its_parent_began) {
             expected.insert(expected.end(), {'n', 'e', 'w', 0});
             BOOST_CHECK(holds(nfs, file, expected));
         }
+    }
+}
+
+// In NFSv3 a truncation starts with a LOOKUP, whose callback sends the SETATTR.
+BOOST_AUTO_TEST_CASE(a_child_does_not_go_on_from_its_parents_lookup_to_a_truncation) {
+    for (const char* options : {"", "proto=tcp"}) {
+        BOOST_TEST_INFO_SCOPE(options);
+        Context nfs;
+        BOOST_REQUIRE(nfs.attach(options) == 0 && nfs.mount() == 0);
+        nfsfh* const file = nfs.file_of(noise(10));
+        std::optional<int> result;
+        const auto note = [](int status, nfs_context*, void*, void* place) {
+            *static_cast<std::optional<int>*>(place) = status;
+        };
+        const auto finish = [&] {
+            nfs.run([&] { return result.has_value(); });
+            return result.value_or(1);
+        };
+        BOOST_REQUIRE(nfs_truncate_async(nfs, nfs.scratch.back().c_str(), 0, note, &result) == 0);
+        BOOST_REQUIRE_EQUAL(nfs_service(nfs, POLLOUT), 0);
+        Later child([&] { return nfs_access(nfs, "/", F_OK) == 0 && finish() < 0; });
+        BOOST_CHECK_EQUAL(finish(), 0);
+        const Data newer = noise(4);
+        BOOST_CHECK_EQUAL(write_at(nfs, file, newer, 0), 4);
+        BOOST_CHECK(child.run());
+        BOOST_CHECK(holds(nfs, file, newer));
     }
 }
 
