@@ -163,8 +163,14 @@ bool Attachment::connect(int fd, Address& peer) {
     }
     if (for_nfs) {
         peer.set_port(options_.tcp_port() != 0 ? options_.tcp_port() : rpc::nfs_tcp_port);
-    } else if (!options_.mount_address.empty() && nfs_port_ != 0) {
+    } else if (!options_.mount_address.empty()) {
         peer = with_mount_address(peer, options_.mount_address);
+        if (nfs_port_ == 0 && peer.host() != host_) {
+            throw Error(EINVAL,
+                        "cannot use mountaddr=%s with proto=tcp: libnfs dials MOUNT and NFS alike; "
+                        "leave it out",
+                        options_.mount_address.c_str());
+        }
     }
     return on_tcp() && tcp_.connect(fd, reconnects_ < 0);
 }
@@ -245,7 +251,8 @@ ssize_t Attachment::send(const Scatter& bytes) {
     }
     const std::chrono::milliseconds timeout(get_timeout_(nfs_));
     // libnfs 4 and 5 write one call at a time, from the head of their queue, until that is empty.
-    const bool more = outqueue_ != nullptr && outqueue_->head != nullptr && outqueue_->head->next != nullptr;
+    const bool more =
+        outqueue_ != nullptr && outqueue_->head != nullptr && outqueue_->head->next != nullptr;
     return static_cast<ssize_t>(channel_.send(bytes, timeout, more));
 }
 
@@ -285,11 +292,11 @@ void Attachment::check_first_calls(const Scatter& call) {
     if (checked_ && options_.asks_for_tcp()) {
         rpc::note_tcp(options_, host_, {});
     }
-    if (!checked_ || !on_channel_) {
+    if (!checked_) {
         return;
     }
     const CallHeader header(call);
-    if (!header.plain()) {
+    if (on_channel_ && !header.plain()) {
         limit_transfers();
     }
     // libnfs 4 and 5 apply autoreconnect only to NFSv3, and would fail every call at the first

@@ -72,7 +72,7 @@ private:
     PduQueue* outqueue_ = nullptr;
     CallFilter filter_{options_, xids_};
     Channel channel_{options_, filter_};
-    TcpSocket tcp_{options_, filter_};
+    TcpSocket tcp_{options_, filter_, loaded_abi() == Abi::async};
     std::optional<AfterFork> after_fork_;
     bool unusable_in_child_ = false;
     int fd_ = -1;

@@ -9,8 +9,8 @@
 namespace xprtrdma::libnfs {
 namespace {
 
-/// The reply to a NULL, a WRITE or a COMMIT is far shorter.
-constexpr std::size_t longest_checked_reply = 64 * kib;
+/// libnfs 4 and 5 take far less, and the replies that are checked have no payload.
+constexpr std::size_t longest_collected = 16 * mib;
 
 /// With its record mark, and no credential.
 std::vector<std::byte> null_call(const CallHeader& refused) {
@@ -41,11 +41,8 @@ ssize_t fail_with(int code) noexcept {
 
 std::unique_lock<std::mutex> TcpSocket::lock() {
     fork_guard_.renew_if_inherited([this] {
-        // The rest of a call is the parent's to write.
-        if (stream_.unwritten > 0) {
-            stream_ = {};
-            throw Error(EPIPE, "the parent process was half way through a call on this socket");
-        }
+        parents_ = true;
+        watched_ = -1;
         if (thread_.release() != nullptr) {
             start_watching();
         }
@@ -55,6 +52,9 @@ std::unique_lock<std::mutex> TcpSocket::lock() {
 
 ssize_t TcpSocket::send(int fd, const Scatter& bytes) {
     const auto held = lock();
+    if (parents_) {
+        return fail_with(EPIPE);
+    }
     if (stream_.unwritten == 0 && !admit(call_in(bytes))) {
         if (!standing_in_) {
             stream_.substitute = null_call(CallHeader(call_in(bytes)));
@@ -141,8 +141,11 @@ ssize_t TcpSocket::discard(int fd, const Scatter& bytes) {
 
 ssize_t TcpSocket::receive(int fd, const Scatter& room) {
     const auto held = lock();
+    if (parents_) {
+        return fail_with(EPIPE);
+    }
     Stream& stream = stream_;
-    while (stream.ready.empty() && stream.unread == 0) {
+    while (ready_.empty() && stream.unread == 0) {
         if (standing_in_) {
             return std::exchange(stream.had_turn, true) ? 0 : fail_with(EAGAIN);
         }
@@ -151,53 +154,68 @@ ssize_t TcpSocket::receive(int fd, const Scatter& room) {
         }
     }
     ssize_t count = 0;
-    if (stream.ready.empty()) {
+    if (ready_.empty()) {
         msghdr message = message_of(room.slice(0, std::min(room.length(), stream.unread)), parts_);
         count = recvmsg(fd, &message, MSG_DONTWAIT);
         stream.unread -= static_cast<std::size_t>(std::max<ssize_t>(count, 0));
     } else {
-        count = static_cast<ssize_t>(std::min(room.length(), stream.ready.size()));
-        room.slice(0, static_cast<std::size_t>(count)).fill_from(stream.ready.data());
-        stream.ready.erase(stream.ready.begin(), stream.ready.begin() + count);
+        const std::size_t length = std::min(room.length(), ready_.size() - delivered_);
+        room.slice(0, length).fill_from(&ready_[delivered_]);
+        count = static_cast<ssize_t>(length);
+        if (delivered_ += length; delivered_ == ready_.size()) {
+            ready_.clear();
+            delivered_ = 0;
+        }
     }
-    if (stream.ready.empty() && stream.unread == 0 && !stream.continues && !standing_in_) {
+    if (ready_.empty() && stream.unread == 0 && !stream.continues && stream.answered) {
         calls_.erase(stream.xid);
     }
     return count;
 }
 
-/// Reads more of a fragment's mark and XID, or of a reply that has to be checked. Once it has all
-/// of either, it makes that ready. Returns what recv() does.
+/// Reads more of a fragment's mark and XID, or of a reply that is needed whole. Once it has all of
+/// either, it makes that ready. Returns what recv() does.
 ssize_t TcpSocket::collect(int fd) {
     Stream& stream = stream_;
     std::vector<std::byte>& bytes = stream.collected;
-    const std::size_t head = stream.continues ? mark_size : mark_size + 4;
-    const auto size = [&] { return mark_size + (load32(bytes.data()) & ~last_fragment); };
-    const std::size_t had = bytes.size();
-    bytes.resize(had < head ? head : size());
+    const auto await = [&](std::size_t more) {
+        bytes.resize(bytes.size() + more);
+        stream.missing = more;
+    };
+    if (stream.missing == 0) {
+        stream.fragment = bytes.size();
+        await(stream.continues ? mark_size : mark_size + 4);
+    }
     const ssize_t count =
-        undo_if_unwound([&] { return recv(fd, &bytes[had], bytes.size() - had, MSG_DONTWAIT); },
-                        [&] { bytes.resize(had); });
-    bytes.resize(had + static_cast<std::size_t>(std::max<ssize_t>(count, 0)));
-    if (count <= 0 || bytes.size() < head) {
+        recv(fd, &bytes[bytes.size() - stream.missing], stream.missing, MSG_DONTWAIT);
+    stream.missing -= static_cast<std::size_t>(std::max<ssize_t>(count, 0));
+    if (stream.missing > 0) {
         return count;
     }
     stream.answered = true;
-    const bool last = (load32(bytes.data()) & last_fragment) != 0;
+    const std::uint32_t mark = load32(&bytes[stream.fragment]);
+    const bool last = (mark & last_fragment) != 0;
+    const std::size_t end = stream.fragment + mark_size + (mark & ~last_fragment);
     stream.xid = stream.continues ? stream.xid : load32(&bytes[mark_size]);
     const auto call = calls_.find(stream.xid);
     const bool checked =
         call != calls_.end() && (call->second.refusal != 0 || !call->second.admitted.file.empty());
-    if (size() < head || (checked && (!last || size() > longest_checked_reply))) {
-        throw Error(EPROTO, "cannot check the server's reply to call %#x: it is cut into fragments",
+    const bool whole = checked || whole_replies_;
+    if (end < bytes.size() || (checked && !last) || (whole && end > longest_collected)) {
+        throw Error(EPROTO,
+                    "cannot check the server's reply to call %#x: it is too long, or is cut into "
+                    "fragments",
                     stream.xid);
     }
-    if (checked && bytes.size() < size()) {
+    if (whole && end > bytes.size()) {
+        await(end - bytes.size());
         return count;
     }
     stream.continues = !last;
-    stream.unread = size() - bytes.size();
-    stream.ready.swap(bytes);
+    if (last || !whole) {
+        stream.unread = end - bytes.size();
+        ready_.swap(bytes);
+    }
     if (checked) {
         check_reply(call->second);
     }
@@ -208,7 +226,7 @@ ssize_t TcpSocket::collect(int fd) {
 void TcpSocket::check_reply(Call& call) {
     const rpc::nfs::Io& io = call.admitted.outline.io;
     try {
-        const Bytes reply = Bytes(stream_.ready).subspan(mark_size);
+        const Bytes reply = Bytes(ready_).subspan(mark_size);
         if (const auto result = rpc::nfs::find_io_result(call.header.version, io.kind, reply);
             result && call.refusal == 0) {
             filter_.check_result(call.admitted, io.offset, *result);
@@ -218,14 +236,14 @@ void TcpSocket::check_reply(Call& call) {
         call.refusal = EIO;
     }
     if (call.refusal != 0) {
-        stream_.ready.clear();
+        ready_.clear();
         give_failure(call.header, call.refusal);
     }
 }
 
 void TcpSocket::give_failure(const CallHeader& header, int code) {
     const FailureRecord record = failure_record(header, code);
-    stream_.ready.insert(stream_.ready.end(), record.begin(), record.end());
+    ready_.insert(ready_.end(), record.begin(), record.end());
 }
 
 }  // namespace xprtrdma::libnfs

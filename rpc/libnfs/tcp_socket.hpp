@@ -9,7 +9,7 @@
 namespace xprtrdma::libnfs {
 
 /// Watches the records on libnfs's own TCP socket, under proto=tcp or after a fallback, so that the
-/// options hold there too. Payloads pass through uncopied.
+/// options hold there too. Payloads pass through uncopied, but see the constructor.
 ///
 /// A call that the filter refuses is not sent. A NULL call with its XID goes instead, and libnfs
 /// reads a failure in place of that reply. So the socket wakes the program as it always does.
@@ -23,9 +23,11 @@ namespace xprtrdma::libnfs {
 /// Any thread may call any member. All but the constructor and on_close() throw Error.
 class TcpSocket : Immovable {
 public:
-    /// Both outlive it.
-    TcpSocket(const rpc::Options& options, CallFilter& filter) noexcept
-        : options_(options), filter_(filter) {}
+    /// The first two outlive it. `whole_replies` keeps each reply back until all of it has come.
+    /// libnfs 4 and 5 need that: after a reconnect they go on filling a record that was cut short,
+    /// and a READ then succeeds with the wrong bytes.
+    TcpSocket(const rpc::Options& options, CallFilter& filter, bool whole_replies) noexcept
+        : options_(options), filter_(filter), whole_replies_(whole_replies) {}
     ~TcpSocket();
 
     /// libnfs is about to connect `fd`. Returns true if a stand-in has taken its place instead.
@@ -62,8 +64,10 @@ private:
 
         /// The start of a reply, or all of one, until it is known what libnfs is to read.
         std::vector<std::byte> collected;
-        /// What libnfs reads next, and how many bytes follow those straight from the socket.
-        std::vector<std::byte> ready;
+        /// Where its last fragment starts, and how many of its last bytes have yet to come.
+        std::size_t fragment = 0;
+        std::size_t missing = 0;
+        /// How many bytes follow `ready_` straight from the socket.
         std::size_t unread = 0;
         /// The present reply, and whether it has another fragment.
         std::uint32_t xid = 0;
@@ -86,10 +90,17 @@ private:
 
     const rpc::Options& options_;
     CallFilter& filter_;
+    const bool whole_replies_;
     ForkGuard fork_guard_;
     std::mutex mutex_;
 
     Stream stream_;
+    /// What libnfs reads next, and how much of that it has read.
+    std::vector<std::byte> ready_;
+    std::size_t delivered_ = 0;
+    /// Whether the connection is the parent process's, whose replies a child would take. Reads and
+    /// writes then fail, which makes libnfs reconnect.
+    bool parents_ = false;
     std::map<std::uint32_t, Call> calls_;
     std::vector<iovec> parts_;
     /// Whether libnfs has connected before, and has not closed its socket since.

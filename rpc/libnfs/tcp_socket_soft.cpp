@@ -31,6 +31,11 @@ bool TcpSocket::connect(int fd, bool persists) {
     }
     const bool failed = std::exchange(reconnects_, true) && !stream_.answered;
     stream_ = {};
+    if (!whole_replies_) {
+        ready_.clear();
+        delivered_ = 0;
+    }
+    parents_ = false;
     watched_ = -1;
     if (options_.transport.hard) {
         return false;
@@ -56,6 +61,8 @@ void TcpSocket::on_close() noexcept {
     const std::lock_guard held(mutex_);
     watched_ = -1;
     calls_.clear();
+    ready_.clear();
+    delivered_ = 0;
     reconnects_ = standing_in_ = false;
 }
 

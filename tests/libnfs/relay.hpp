@@ -40,11 +40,12 @@ public:
 
     /// Passes nothing on, and keeps the connection open, until it is called with false.
     void swallow(bool on) { swallowing_ = on; }
-    /// Cuts the connection when the server next sends anything, and passes none of that on.
-    void cut_at_next_reply() { cutting_ = true; }
+    /// Cuts the connection when the server next sends anything, and passes so much of that on.
+    void cut_at_next_reply(int bytes = 0) { cut_after_ = bytes; }
 
 private:
     using Descriptor = xprtrdma::Descriptor;
+    static constexpr int most = 1 << 20;
 
     static sockaddr_in loopback(std::uint16_t port) {
         return {AF_INET, htons(port), {htonl(INADDR_LOOPBACK)}, {}};
@@ -57,20 +58,22 @@ private:
             if (connect(server.get(), reinterpret_cast<const sockaddr*>(&target_),
                         sizeof target_) == 0) {
                 std::array<pollfd, 2> ends{{{client.get(), POLLIN, 0}, {server.get(), POLLIN, 0}}};
-                while (poll(ends.data(), 2, -1) > 0 && pass(ends[0], server) &&
-                       !(ends[1].revents != 0 && cutting_.exchange(false)) &&
-                       pass(ends[1], client)) {
+                while (poll(ends.data(), 2, -1) > 0 && pass(ends[0], server)) {
+                    const int last = ends[1].revents != 0 ? cut_after_.exchange(-1) : -1;
+                    if (!pass(ends[1], client, last < 0 ? most : last) || last >= 0) {
+                        break;
+                    }
                 }
             }
             client_ = -1;
         }
     }
 
-    [[nodiscard]] bool pass(const pollfd& from, const Descriptor& to) const {
+    [[nodiscard]] bool pass(const pollfd& from, const Descriptor& to, int limit = most) const {
         if (from.revents == 0) {
             return true;
         }
-        std::string bytes(1 << 20, '\0');
+        std::string bytes(limit, '\0');
         bytes.resize(std::max<ssize_t>(recv(from.fd, bytes.data(), bytes.size(), 0), 0));
         return !bytes.empty() && bytes.find(poison_) == std::string::npos &&
                (swallowing_ || send(to.get(), bytes.data(), bytes.size(), MSG_NOSIGNAL) > 0);
@@ -78,7 +81,7 @@ private:
 
     sockaddr_in target_;
     std::string poison_;
-    std::atomic<bool> cutting_ = false;
+    std::atomic<int> cut_after_ = -1;
     std::atomic<bool> swallowing_ = false;
     std::atomic<int> client_ = -1;
     std::uint16_t port_ = 0;

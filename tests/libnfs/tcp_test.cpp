@@ -1,4 +1,4 @@
-// `soft`, for a context that has been left on libnfs's own TCP.
+// `soft` and lost connections, for a context that has been left on libnfs's own TCP.
 
 #include "tests/libnfs/dead_port.hpp"
 #include "tests/libnfs/mount.hpp"
@@ -76,6 +76,15 @@ BOOST_AUTO_TEST_CASE(a_reply_that_the_program_is_slow_to_read_is_no_timeout) {
     BOOST_REQUIRE_EQUAL(nfs_service(context.nfs, POLLOUT), 0);
     std::this_thread::sleep_for(1500ms);
     BOOST_CHECK_EQUAL(context.nfs.finish(transfer), 5000);
+}
+
+// libnfs 4 and 5 themselves would go on filling the old record from the new connection.
+BOOST_AUTO_TEST_CASE(a_reply_that_is_cut_short_gives_no_wrong_bytes) {
+    for (const char* way : {"proto=tcp,timeo=600", "proto=tcp,hard"}) {
+        Relayed context(way);
+        context.relay->cut_at_next_reply(2000);
+        BOOST_CHECK(context.read() == 5000 && context.room == context.data);
+    }
 }
 
 BOOST_AUTO_TEST_SUITE_END()
