@@ -3,6 +3,8 @@
 #include <netinet/tcp.h>
 #include <sys/time.h>
 
+#include <csignal>
+
 #include "rpc/api/boundary.hpp"
 #include "rpc/binding/declared.hpp"
 #include "rpc/binding/nfs/nfs.hpp"
@@ -81,9 +83,31 @@ Descriptor connect_over_tcp(const Address& server, const Options& options) {
                     "nfsport=",
                     server.text().c_str(), describe(code));
     }
-    // A call's timeout covers only the wait for its reply, not the wait for room in the socket.
-    limit_sends(options.transport.hard ? Duration::zero() : options.soft_limit());
+    limit_sends(Duration::zero());
+    // A call's timeout covers only the wait for its reply, not the wait for room in the socket. If
+    // a write merely timed out, later bytes would complete its record, so this ends the connection.
+    if (!options.transport.hard) {
+        const auto limit = std::chrono::ceil<std::chrono::milliseconds>(options.soft_limit());
+        const int millis = static_cast<int>(std::min<long>(limit.count(), INT_MAX));
+        setsockopt(stream.get(), IPPROTO_TCP, TCP_USER_TIMEOUT, &millis, sizeof millis);
+    }
     return stream;
+}
+
+/// libtirpc would raise SIGPIPE by writing to a connection that `soft` has ended.
+template <typename Call>
+clnt_stat without_sigpipe(Call call) {
+    sigset_t pipe;
+    sigset_t before;
+    sigemptyset(&pipe);
+    sigaddset(&pipe, SIGPIPE);
+    pthread_sigmask(SIG_BLOCK, &pipe, &before);
+    const clnt_stat status = call();
+    if (const timespec no_wait{}; status != RPC_SUCCESS && sigismember(&before, SIGPIPE) == 0) {
+        sigtimedwait(&pipe, nullptr, &no_wait);
+    }
+    pthread_sigmask(SIG_SETMASK, &before, nullptr);
+    return status;
 }
 
 /// Throws Error.
@@ -178,13 +202,16 @@ clnt_stat TcpClient::call(CLIENT* client, rpcproc_t procedure, xdrproc_t encode,
     if (refusal != 0) {
         return RPC_CANTSEND;
     }
-    timeout = self.within_soft_limit(timeout);
-    if (binding == nullptr || !binding->lists(procedure)) {
-        return self.stock_.cl_call(client, procedure, encode, arguments, decode, results, timeout);
+    std::optional<ResultTap> tap;
+    if (binding != nullptr && binding->lists(procedure)) {
+        results = &tap.emplace(*binding, procedure, destination, decode, results);
+        decode = ResultTap::routine();
     }
-    ResultTap tap(*binding, procedure, destination, decode, results);
-    return self.stock_.cl_call(client, procedure, encode, arguments, ResultTap::routine(), &tap,
-                               timeout);
+    const auto stock = [&] {
+        return self.stock_.cl_call(client, procedure, encode, arguments, decode, results,
+                                   self.within_soft_limit(timeout));
+    };
+    return self.options_.transport.hard ? stock() : without_sigpipe(stock);
 }
 
 void TcpClient::get_error(CLIENT* client, rpc_err* error) {

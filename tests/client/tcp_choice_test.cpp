@@ -170,6 +170,18 @@ BOOST_AUTO_TEST_CASE(soft_limits_any_timeout_over_tcp) {
     BOOST_CHECK_EQUAL(ask(client, echo, 1, {}, 0, long_time).status, RPC_TIMEDOUT);
 }
 
+// Bytes that followed half a call would be taken for the rest of it.
+BOOST_AUTO_TEST_CASE(soft_ends_a_tcp_connection_on_which_a_call_cannot_be_written_whole) {
+    const HeldPort silent;
+    BOOST_REQUIRE_EQUAL(listen(silent.socket.get(), 8), 0);
+    const Clnt client = create("proto=tcp,soft,timeo=1,retrans=1,port=" + silent.number);
+    BOOST_CHECK_EQUAL(ask(client, echo, 1, Data(32 << 20)).status, RPC_CANTSEND);
+    BOOST_CHECK_EQUAL(ask(client, echo, 1).status, RPC_CANTSEND);
+    rpc_err error{};
+    clnt_geterr(client.get(), &error);
+    BOOST_CHECK_EQUAL(error.re_errno, EPIPE);
+}
+
 BOOST_AUTO_TEST_CASE(an_unsigned_long_keeps_its_value_when_a_destination_is_set) {
     for (const std::string& options : {rdma_port, "proto=tcp,port=" + tcp.number}) {
         const Clnt client = create(options);
