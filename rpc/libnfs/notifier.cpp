@@ -64,7 +64,9 @@ Descriptor readable_eventfd() {
 }  // namespace
 
 int Notifier::poll(pollfd* waits, nfds_t count, int timeout_ms) {
-    const bool usual = count == 1 && waits != nullptr && (waits->events & ~POLLOUT) == POLLIN;
+    // With no time to wait, it is a loop that sleeps elsewhere and is asking what has happened.
+    const bool usual =
+        count == 1 && timeout_ms != 0 && waits != nullptr && (waits->events & ~POLLOUT) == POLLIN;
     Shared* const found =
         usual ? Shared::by_socket.find(static_cast<std::uint64_t>(waits->fd)) : nullptr;
     if (found == nullptr || found->transport < 0) {
@@ -72,7 +74,7 @@ int Notifier::poll(pollfd* waits, nfds_t count, int timeout_ms) {
     }
     Shared& shared = *found;
     const bool writable = (waits->events & POLLOUT) != 0;
-    const bool spins = !writable && timeout_ms != 0 && shared.may_spin.load(relaxed);
+    const bool spins = !writable && shared.may_spin.load(relaxed);
     shared.spin_ms.store(spins ? timeout_ms : 0, relaxed);
     // The socket is always writable. A program that always asks for that must still hear of
     // replies, so at least every other such call goes to the kernel.
@@ -201,7 +203,9 @@ void Notifier::run_transport() {
 }
 
 void Notifier::notify() noexcept {
-    enter(State::signalled);
+    if (state_ != State::signalled) {
+        enter(State::signalled);
+    }
     if (reading_) {
         return;
     }
@@ -217,8 +221,9 @@ void Notifier::on_written() noexcept {
     if (client_ != nullptr && client_->options().busy_poll > Duration::zero()) {
         shared.may_spin.store(true, relaxed);
     }
-    // libnfs may have stopped with replies unread, to calls that it had given up on.
-    if (stops_early_ && state_ == State::signalled &&
+    // libnfs may have spent the last event on finishing its connect, or have stopped with replies
+    // unread, to calls that it had given up on.
+    if ((stops_early_ || !reading_) && state_ == State::signalled &&
         shared.cause.load(relaxed) == Shared::Cause::elsewhere) {
         signal();
     }
@@ -230,10 +235,10 @@ void Notifier::on_replies_read(bool more) noexcept {
         return;
     }
     reading_ = false;
-    if (shared.cause.load(relaxed) == Shared::Cause::elsewhere) {
+    const bool polled = shared.cause.load(relaxed) == Shared::Cause::poll;
+    shared.cause.store(polled ? Shared::Cause::either : Shared::Cause::elsewhere, relaxed);
+    if (!polled) {
         enter(State::armed);
-    } else {
-        shared.cause.store(Shared::Cause::either, relaxed);
     }
 }
 

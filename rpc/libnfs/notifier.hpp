@@ -29,8 +29,8 @@ namespace xprtrdma::libnfs {
 /// when such a loop has called it, and leaving that state writes the eventfd. So the loop always
 /// has an event to come.
 ///
-/// The channel's lock covers every member but the static one. run_transport() and unwatch() need the
-/// client's too.
+/// The channel's lock covers every member but the static one. run_transport() and unwatch() need
+/// the client's too.
 class Notifier : Immovable {
 public:
     enum class State : std::uint8_t { armed, direct, signalled };

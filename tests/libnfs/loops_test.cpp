@@ -4,6 +4,8 @@
 #include <sys/resource.h>
 #include <sys/select.h>
 
+#include <thread>
+
 #include "base/descriptor.hpp"
 #include "tests/libnfs/mount.hpp"
 #include "tests/support/child.hpp"
@@ -12,13 +14,14 @@ using namespace test;
 
 namespace {
 
-enum class Loop { poll, select, level_triggered, edge_triggered };
+/// The last of these is edge-triggered too, and asks poll() what each edge means.
+enum class Loop { poll, select, level_triggered, edge_triggered, asking };
 
 /// No wait here has a time limit of less than a minute, so a lost wake-up fails the test.
 class Looping {
 public:
     Looping(Context& nfs, Loop loop) : nfs_(nfs), loop_(loop) {
-        epoll_event event{loop == Loop::edge_triggered ? EPOLLIN | EPOLLOUT | EPOLLET : EPOLLIN,
+        epoll_event event{loop >= Loop::edge_triggered ? EPOLLIN | EPOLLOUT | EPOLLET : EPOLLIN,
                           {}};
         BOOST_REQUIRE_EQUAL(epoll_ctl(epoll_.get(), EPOLL_CTL_ADD, fd_, &event), 0);
     }
@@ -26,17 +29,15 @@ public:
     void finish(const Transfer& transfer) {
         for (int turns = 0; !transfer.done; ++turns) {
             BOOST_REQUIRE_LT(turns, 1000);
-            if ((nfs_which_events(nfs_) & POLLOUT) != 0) {
-                BOOST_REQUIRE_EQUAL(nfs_service(nfs_, POLLOUT), 0);
-            } else if (wait()) {
-                BOOST_REQUIRE_EQUAL(nfs_service(nfs_, POLLIN), 0);
-            }
+            // After a reconnect, libnfs asks for POLLOUT alone until an event tells it of that.
+            const bool writes = nfs_which_events(nfs_) == (POLLIN | POLLOUT);
+            BOOST_REQUIRE_EQUAL(nfs_service(nfs_, writes ? POLLOUT : wait()), 0);
         }
     }
 
 private:
-    /// Returns whether the descriptor is readable.
-    bool wait() {
+    /// Returns the events. A level-triggered loop does not wait for POLLOUT, which is always there.
+    int wait() {
         pollfd polled{fd_, POLLIN, 0};
         fd_set selected{};
         FD_SET(fd_, &selected);
@@ -47,7 +48,11 @@ private:
                                 ? select(fd_ + 1, &selected, nullptr, nullptr, &minute)
                                 : epoll_wait(epoll_.get(), &event, 1, 60'000),
                             1);
-        return (event.events & EPOLLIN) != 0;
+        if (loop_ == Loop::asking) {
+            xprtrdma_nfs_poll(&polled, 1, 0);
+            return polled.revents | POLLOUT;
+        }
+        return static_cast<int>(event.events) | POLLOUT;
     }
 
     Context& nfs_;
@@ -83,7 +88,7 @@ BOOST_FIXTURE_TEST_SUITE(loops, FileToRead)
 
 BOOST_AUTO_TEST_CASE(each_kind_gets_every_reply_with_or_without_synchronous_calls_between) {
     for (const Loop kind :
-         {Loop::poll, Loop::select, Loop::level_triggered, Loop::edge_triggered}) {
+         {Loop::poll, Loop::select, Loop::level_triggered, Loop::edge_triggered, Loop::asking}) {
         Looping loop(nfs, kind);
         for (std::size_t round = 0; round < 12; ++round) {
             BOOST_TEST_INFO_SCOPE("loop " << static_cast<int>(kind) << ", round " << round);
@@ -101,6 +106,47 @@ BOOST_AUTO_TEST_CASE(a_grandchild_may_register_the_descriptor_before_it_first_us
             return true;
         });
     }));
+}
+
+// A child has lost its parent's calls, so libnfs reconnects there.
+BOOST_AUTO_TEST_CASE(an_edge_triggered_loop_goes_on_after_a_reconnect) {
+    Transfer transfer;
+    Data room(data.size());
+    BOOST_REQUIRE(transfer.read(nfs, file, room, 0) == 0 && nfs_service(nfs, POLLOUT) == 0);
+    BOOST_CHECK(in_child([&] {
+        Looping(nfs, Loop::edge_triggered).finish(transfer);
+        return room == data;
+    }));
+    nfs.finish(transfer);
+}
+
+BOOST_AUTO_TEST_CASE(calls_that_callbacks_make_in_one_turn_are_posted_together) {
+    OverRdma context;
+    nfsfh* const small = context.file_of({});
+    int unanswered = 0;
+    static constexpr nfs_cb count = [](int, nfs_context*, void*, void* left) {
+        --*static_cast<int*>(left);
+    };
+    std::function<void()> follow = [&] { nfs_fstat64_async(context, small, count, &unanswered); };
+    const nfs_cb run = [](int, nfs_context*, void*, void* function) {
+        (*static_cast<std::function<void()>*>(function))();
+    };
+    // The pause lets the replies gather. It grows until it is long enough.
+    std::uint64_t calls = 0;
+    for (auto pause = 20ms; calls < 6; pause *= 2) {
+        BOOST_REQUIRE(pause < 60s);
+        for (; unanswered < 8; ++unanswered) {
+            BOOST_REQUIRE_EQUAL(nfs_fstat64_async(context, small, run, &follow), 0);
+        }
+        BOOST_REQUIRE_EQUAL(nfs_service(context, POLLOUT), 0);
+        std::this_thread::sleep_for(pause);
+        const std::uint64_t posts = context.counter("send_posts");
+        const std::uint64_t before = context.counter("calls");
+        BOOST_REQUIRE_EQUAL(nfs_service(context, POLLIN | POLLOUT), 0);
+        calls = context.counter("calls") - before;
+        BOOST_CHECK(calls < 6 || context.counter("send_posts") - posts <= calls / 2);
+        context.run([&] { return unanswered == 0; });
+    }
 }
 
 // Without spinning, a wait ends only when the transport's descriptor is readable.
