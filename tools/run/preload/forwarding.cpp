@@ -56,23 +56,39 @@ int mount(const char* name, Arguments... arguments) {
     return function != nullptr ? function(arguments...) : -ELIBACC;
 }
 
-/// The CLIENT of any other program, such as portmap's or NIS's, comes straight from libtirpc. That
-/// is loaded, since something has called it. RTLD_NEXT would miss it if it came with a module.
+/// libtirpc's own function, for code at `caller`, or null. RTLD_NEXT misses a libtirpc that came
+/// with a module, and one in a Python wheel has a name of its own.
+void* stock(const char* name, const void* caller) {
+    void* found = xprtrdma_preload_dlsym(RTLD_NEXT, name);
+    Dl_info module{};
+    dladdr(caller, &module);
+    for (const char* file : {module.dli_fname, "libtirpc.so.3"}) {
+        const bool named = found == nullptr && file != nullptr && *file != 0;
+        if (void* const handle = named ? dlopen(file, RTLD_LAZY | RTLD_NOLOAD) : nullptr) {
+            found = xprtrdma_preload_dlsym(handle, name);
+        }
+    }
+    return found;
+}
+
+/// The CLIENT of any other program, such as portmap's or NIS's, comes straight from libtirpc. This
+/// is inlined so that the address it returns to is the caller's.
 template <typename... Arguments>
-CLIENT* create(const char* name, unsigned long program, Arguments... arguments) {
+[[gnu::always_inline]] inline CLIENT* create(const char* name, unsigned long program,
+                                             Arguments... arguments) {
     char entry[32];
     (void)std::snprintf(entry, sizeof entry, " program %lu ", program);
-    void* const tirpc = dlopen("libtirpc.so.3", RTLD_LAZY | RTLD_NOLOAD);
-    void* const function = std::strstr(xprtrdma_preload_plan(), entry) != nullptr
-                               ? hook(name)
-                               : xprtrdma_preload_dlsym(tirpc, name);
+    const void* const caller = __builtin_return_address(0);
+    void* const function =
+        std::strstr(xprtrdma_preload_plan(), entry) != nullptr ? hook(name) : stock(name, caller);
     if (function != nullptr) {
         return reinterpret_cast<CLIENT* (*)(Arguments...)>(function)(arguments...);
     }
-    const auto last_error = reinterpret_cast<decltype(&__rpc_createerr)>(
-        xprtrdma_preload_dlsym(tirpc, "__rpc_createerr"));
-    last_error()->cf_stat = RPC_SYSTEMERROR;
-    last_error()->cf_error.re_errno = ELIBACC;
+    if (const auto last_error =
+            reinterpret_cast<decltype(&__rpc_createerr)>(stock("__rpc_createerr", caller))) {
+        last_error()->cf_stat = RPC_SYSTEMERROR;
+        last_error()->cf_error.re_errno = ELIBACC;
+    }
     return nullptr;
 }
 
