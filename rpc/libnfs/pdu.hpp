@@ -55,8 +55,10 @@ public:
     explicit Pdu(Channel& owner) noexcept : channel(owner) {}
 
     /// Takes the message if the filter admits it, and chooses where a READ's data goes. `can_sign`
-    /// says whether a Kerberos call could be signed again. Returns how many bytes it copied. Throws Error.
-    std::size_t take_call(const Scatter& message, CallFilter& filter, bool can_sign, const rpc::Options& options);
+    /// says whether a Kerberos call could be signed again. Returns how many bytes it copied. Throws
+    /// Error.
+    std::size_t take_call(const Scatter& message, CallFilter& filter, bool can_sign,
+                          const rpc::Options& options);
     /// How long a READ buffer the call still needs before it can be submitted; 0 for none.
     [[nodiscard]] std::size_t buffer_needed() const noexcept {
         return buffer.empty() ? buffer_length_ : 0;

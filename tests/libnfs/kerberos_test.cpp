@@ -152,9 +152,12 @@ BOOST_AUTO_TEST_CASE(ro_sees_a_write_under_every_service) {
         GssClient client(service, "addr=192.0.2.1,ro");
         client.start(4, 1, write("changed"));
         client.next_reply();
-        BOOST_CHECK_MESSAGE(std::strstr(xprtrdma_last_error(), "say ro") != nullptr,
+        // Under krb5p a COMPOUND cannot be read, so every one is refused.
+        const char* const cause = service == krb5p ? "ro cannot hold" : "say ro";
+        BOOST_CHECK_MESSAGE(std::strstr(xprtrdma_last_error(), cause) != nullptr,
                             xprtrdma_last_error());
-        BOOST_CHECK(data_of(client.call(4, 1, read(10))) == initial.substr(0, 10));
+        GssClient reader(krb5, "addr=192.0.2.1,ro");
+        BOOST_CHECK(data_of(reader.call(4, 1, read(10))) == initial.substr(0, 10));
     }
 }
 

@@ -6,6 +6,7 @@
 #include <fstream>
 
 #include "tests/libnfs/mount.hpp"
+#include "tests/support/child.hpp"
 
 using namespace test;
 
@@ -73,18 +74,24 @@ BOOST_AUTO_TEST_CASE(the_copies_of_a_burst_of_writes_are_given_back) {
 }
 
 BOOST_AUTO_TEST_CASE(under_a_limit_on_locked_memory_an_idle_context_pins_no_read_buffer) {
-    rlimit original{};
-    BOOST_REQUIRE_EQUAL(getrlimit(RLIMIT_MEMLOCK, &original), 0);
-    const rlimit limited{std::min<rlim_t>(8 * mib, original.rlim_max), original.rlim_max};
-    BOOST_REQUIRE_EQUAL(setrlimit(RLIMIT_MEMLOCK, &limited), 0);
-    OverRdma nfs;
+    OverTcp owner;
     const Data data = noise(4096);
-    nfsfh* const file = nfs.file_of(data);
-    Data room(mib);
-    const std::uint64_t before = nfs.counter("pinned_bytes");
-    peak_of_reads(nfs, file, 4, data, room);
-    BOOST_CHECK_LT(nfs.counter("pinned_bytes"), before + mib);
-    setrlimit(RLIMIT_MEMLOCK, &original);
+    owner.file_of(data);
+    BOOST_CHECK(in_child([&] {
+        rlimit limit{};
+        getrlimit(RLIMIT_MEMLOCK, &limit);
+        limit.rlim_cur = std::min<rlim_t>(8 * mib, limit.rlim_max);
+        // Root has CAP_IPC_LOCK, and so no limit.
+        if (setrlimit(RLIMIT_MEMLOCK, &limit) != 0 || (getuid() == 0 && setuid(65534) != 0)) {
+            return false;
+        }
+        OverRdma nfs;
+        nfsfh* const file = nfs.open(owner.scratch.front(), O_RDONLY);
+        Data room(mib);
+        const std::uint64_t before = nfs.counter("pinned_bytes");
+        peak_of_reads(nfs, file, 4, data, room);
+        return nfs.counter("pinned_bytes") < before + mib;
+    }));
 }
 
 BOOST_AUTO_TEST_SUITE_END()
