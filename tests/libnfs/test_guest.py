@@ -73,6 +73,14 @@ print(max(map(len, hosts_at.values())))
         self.assertEqual(self.stock("stock_libnfs_client", "atfork mount fork").stdout,
                          "atfork\nmount\nfork\n")
 
+    def test_a_program_with_another_allocator_mounts_and_forks(self):
+        preload = 'LD_PRELOAD="$LD_PRELOAD:libjemalloc.so.2" MALLOC_CONF=stats_print:true'
+        client = f"{path_of('stock_libnfs_client')} {setting('TCP_HOST')} {self.there}"
+        line = f"{preload} exec {client} atfork mount fork"
+        done = self.succeeds(self.launch(f"sh -c {shlex.quote(line)}"))
+        self.assertIn("jemalloc statistics", done.stderr)
+        self.assertGreater(counts(done.stderr)["calls"], 0)
+
     def test_boost_asio_hears_of_every_reply(self):
         done = self.succeeds(self.launch(f"{path_of('asio_client')} {self.url}"))
         self.assertEqual(done.stdout, "50 calls answered\n")
