@@ -107,7 +107,11 @@ int main(int argc, char** argv) {
         errx(2, "usage: epoll_read HOST /EXPORT/FILE COPY [OPTIONS]");
     }
     transport = xprtrdma_open(argv[1], argv[4]);
-    check(transport != NULL ? xprtrdma_register(transport, slots, sizeof slots) : -1);
+    check(transport != NULL ? 0 : -1);
+    /* One range for all would do on an adapter. Soft-RoCE cannot lend a part of one safely. */
+    for (int i = 0; i < DEPTH; ++i) {
+        check(xprtrdma_register(transport, slots[i].block, BLOCK));
+    }
     auth = authunix_create_default();
     if (auth == NULL) {
         errx(1, "%s", clnt_spcreateerror("cannot make credentials"));
@@ -143,7 +147,9 @@ int main(int argc, char** argv) {
     check(xprtrdma_get_counter(transport, XPRTRDMA_ALL, "copied_bytes", &copied));
     printf("%" PRIu64 " bytes placed, %" PRIu64 " copied\n", placed, copied);
     close(epoll);
-    check(xprtrdma_deregister(transport, slots));
+    for (int i = 0; i < DEPTH; ++i) {
+        check(xprtrdma_deregister(transport, slots[i].block));
+    }
     xprtrdma_close(transport);
     auth_destroy(auth);
     return 0;
