@@ -223,11 +223,13 @@ void Channel::check_reconnects() noexcept {
 }
 
 bool Channel::start_replay() noexcept {
-    if (ready_.empty() && !end_of_file_due_ && !out_of_reconnects_ && client_) {
+    if (ready_.empty() && !end_of_file_due_ && !out_of_reconnects_) {
         // The calls of the last callbacks go first, and then those that a reply has made room for.
         submit_queued();
-        run_transport();
-        submit_queued();
+        if (client_) {
+            run_transport();
+            submit_queued();
+        }
     }
     if (ready_.empty()) {
         return false;
