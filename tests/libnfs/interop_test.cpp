@@ -274,7 +274,10 @@ BOOST_AUTO_TEST_CASE(a_thread_stands_in_where_aio_is_refused) {
             prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0);
             prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &program);
             OverRdma nfs;
-            return round_trip(nfs) && nfs.run_for(200ms) < 10 && entries("/proc/self/task") == 2;
+            // The thread is needed once the program shows that it waits by itself.
+            return round_trip(nfs) && nfs_service(nfs, POLLIN) == 0 &&
+                   nfs_service(nfs, POLLIN) == 0 && entries("/proc/self/task") == 2 &&
+                   nfs.run_for(200ms) < 10;
         }));
     }
 }
