@@ -1,10 +1,10 @@
 #include "rpc/client/publisher.hpp"
 
 #include <bit>
+#include <cstring>
 
 #include "base/text.hpp"
 #include "rpc/binding/nfs/nfs.hpp"
-#include "rpc/publish/files.hpp"
 
 namespace xprtrdma::rpc {
 namespace {
@@ -76,22 +76,33 @@ void show_call(publish::WaitingCall& shown, const xprt::Call& call, Time started
     shown = {nanoseconds_of(started), shape.program, shape.version, procedure_of(shape)};
 }
 
-void show_connection(ConnectionFigures& shown, const xprt::Connection& connection) noexcept {
-    shown.credits = connection.credits();
-    shown.in_flight = connection.in_flight();
-    if (const xprt::Call* const call = connection.oldest_call()) {
+void show_path(ConnectionFigures& shown, const xprt::Path& path) noexcept {
+    using State = ConnectionFigures::State;
+    const xprt::Connection* const connection = path.connection();
+    shown.oldest.started = publish::no_time;
+    if (!path.up()) {
+        shown.state = connection != nullptr ? State::connecting : State::down;
+        shown.in_flight = shown.credits = 0;
+        return;
+    }
+    shown.state = State::up;
+    shown.credits = connection->credits();
+    shown.in_flight = connection->in_flight();
+    if (const xprt::Call* const call = connection->oldest_call()) {
         show_call(shown.oldest, *call, std::min(call->history.waiting_since, call->sent_at));
-    } else {
-        shown.oldest.started = publish::no_time;
     }
 }
 
-void show_queue_and_memory(Figures& figures, const xprt::Transport& transport) noexcept {
+/// Works out what only a reader needs.
+void show_transport(Figures& figures, const xprt::Transport& transport) noexcept {
+    ConnectionFigures* shown = figures.connections.data();
+    for (const xprt::Path& path : transport.paths()) {
+        show_path(*shown++, path);
+    }
     figures.queued = transport.queued();
     if (figures.queued > 0) {
         show_call(figures.oldest_queued, transport.first_queued(), transport.oldest_queued());
     }
-    transport.memory().write_to(figures.counters.front());
 }
 
 }  // namespace
@@ -100,18 +111,20 @@ std::unique_ptr<Publisher> Publisher::open(const xprt::RoutePlan& routes, const 
     if (!options.publish) {
         return nullptr;
     }
-    Figures* const figures = publish::take_figures(
-        routes.front().front().server.host(), publish::Carrier::rdma, Log(options.transport.log));
-    return figures != nullptr ? std::make_unique<Publisher>(*figures, routes) : nullptr;
+    auto lease = publish::Lease::take(routes.front().front().server.host(), publish::Carrier::rdma,
+                                      Log(options.transport.log));
+    return lease ? std::make_unique<Publisher>(std::move(lease), routes) : nullptr;
 }
 
-Publisher::Publisher(Figures& figures, const xprt::RoutePlan& routes) : figures_(figures) {
+Publisher::Publisher(std::unique_ptr<publish::Lease> lease, const xprt::RoutePlan& routes)
+    : lease_(std::move(lease)), figures_(lease_->figures()) {
     for (std::size_t i = 0; i < routes.size(); ++i) {
         ConnectionFigures& connection = figures_.connections.at(i) = {};
         set_text(connection.address, routes[i].front().server.text().c_str());
     }
     figures_.connection_count = static_cast<std::uint32_t>(routes.size());
     recent_rows_.fill(&figures_.procedures.back());
+    lease_->write_snapshot();
 }
 
 Publisher::~Publisher() {
@@ -120,47 +133,62 @@ Publisher::~Publisher() {
     for (Counters& counters : figures_.counters) {
         figures_.closed_counters += std::exchange(counters, {});
     }
-    publish::give_back(figures_);
 }
 
 void Publisher::note_connected(const xprt::Transport& transport, std::size_t path) noexcept {
     set_text(figures_.strategy, transport.strategy());
     set_text(figures_.connections[path].address, transport.paths()[path].name());
-    figures_.connections[path].state = ConnectionFigures::State::up;
 }
 
-XPRTRDMA_SIDE_PATH void Publisher::refresh(const xprt::Transport& transport) noexcept {
-    ConnectionFigures* shown = figures_.connections.data();
-    for (const xprt::Path& path : transport.paths()) {
-        if (!path.up()) {
-            return refresh_in_outage(transport);
-        }
-        show_connection(*shown++, *path.connection());
+XPRTRDMA_SIDE_PATH Time Publisher::refresh(const xprt::Transport& transport,
+                                           std::size_t unfinished) noexcept {
+    // The snapshot at exit cannot look at the transport, which another thread may be running.
+    transport.memory().write_to(figures_.counters.front());
+    if (deferred_until_ == never || (unfinished == 0 && written_.unfinished > 0)) {
+        write_or_defer(transport, unfinished);
     }
-    show_queue_and_memory(figures_, transport);
+    return deferred_until_;
 }
 
-/// As refresh(), while some path has no connection up. Each lost connection, failed attempt and
-/// timeout of a sent call leads here.
-XPRTRDMA_SLOW_PATH void Publisher::refresh_in_outage(const xprt::Transport& transport) noexcept {
-    using State = ConnectionFigures::State;
+void Publisher::note_event(const xprt::Transport& transport) noexcept {
+    deferred_until_ = never;
     std::uint64_t errors = figures_.counters.front().timeouts;
-    ConnectionFigures* shown = figures_.connections.data();
     for (const xprt::Path& path : transport.paths()) {
-        if (path.up()) {
-            show_connection(*shown, *path.connection());
-        } else {
-            shown->state = path.connection() != nullptr ? State::connecting : State::down;
-            shown->in_flight = shown->credits = 0;
-            shown->oldest.started = publish::no_time;
-        }
         errors += path.counters.connections_lost + path.counters.connect_failures;
-        ++shown;
     }
-    show_queue_and_memory(figures_, transport);
     if (std::exchange(connection_errors_, errors) != errors) {
         note_error(transport.last_fault());
     }
+}
+
+Publisher::Summary Publisher::summarise(const xprt::Transport& transport,
+                                        std::size_t unfinished) const noexcept {
+    Summary summary{transport.counters(), unfinished, transport.queued(), 0,
+                    figures_.not_responding};
+    for (const xprt::Path& path : transport.paths()) {
+        summary.connections += path.connection() != nullptr ? 1U : 0U;
+    }
+    return summary;
+}
+
+XPRTRDMA_SLOW_PATH void Publisher::write_or_defer(const xprt::Transport& transport,
+                                                  std::size_t unfinished) noexcept {
+    static_assert(std::has_unique_object_representations_v<Summary>);
+    const Summary summary = summarise(transport, unfinished);
+    // Otherwise a program that polls would spend the budget on nothing.
+    if (std::memcmp(&summary, &written_, sizeof summary) == 0) {
+        return;
+    }
+    if (const Time now = read_clock(); now >= budget_.next_write()) {
+        budget_.spend(now);
+    } else if (unfinished > 0 || written_.unfinished == 0) {
+        deferred_until_ = budget_.next_write();
+        return;
+    }
+    show_transport(figures_, transport);
+    lease_->write_snapshot();
+    written_ = summary;
+    deferred_until_ = never;
 }
 
 void Publisher::note_error(const Fault& fault) noexcept {

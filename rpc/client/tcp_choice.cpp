@@ -48,10 +48,8 @@ void note_tcp(const Options& options, const std::string& host, const Fault& caus
     }
     using publish::Carrier;
     const Carrier carrier = cause ? Carrier::tcp_by_fallback : Carrier::tcp_by_choice;
-    if (auto* const figures =
-            options.publish ? publish::take_figures(host, carrier, log) : nullptr) {
-        set_text(figures->error, cause.text());
-        publish::give_back(*figures);
+    if (const auto lease = options.publish ? publish::Lease::take(host, carrier, log) : nullptr) {
+        set_text(lease->figures().error, cause.text());
     }
 }
 

@@ -2,8 +2,8 @@
 
 // What a process publishes for xprtrdma-stat: one file, with a Figures for each open transport.
 //
-// The process updates it in place, with no lock. A reader may see one field a call ahead of
-// another, and must trust none of them. Times are nanoseconds of CLOCK_MONOTONIC.
+// The process writes each snapshot over the last, with no lock. A reader may see parts of both, and
+// must trust no field. Times are nanoseconds of CLOCK_MONOTONIC.
 
 #include <sys/types.h>
 
@@ -113,7 +113,7 @@ struct Figures {
 static_assert(Figures::our_version == 2 && sizeof(Figures) == 28'208,
               "a change of layout, even a new counter, needs a new version");
 
-/// Each Figures of a file begins on a page, since it is mapped by itself.
+/// Each Figures of a file begins on a page, so that a snapshot touches no page of another.
 inline off_t offset_of_figures(std::size_t index) noexcept {
     const std::size_t pages = (sizeof(Figures) + page_size() - 1) / page_size();
     return static_cast<off_t>(index * pages * page_size());

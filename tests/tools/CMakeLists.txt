@@ -26,6 +26,7 @@ endfunction()
 
 tools_test(entry_point native)
 tools_test(harmless native)
+tools_test(snapshots native)
 tools_test(stat native)
 tools_test(tirpc_programs native)
 tools_test(fleet guest)

@@ -7,7 +7,8 @@ import struct
 import sys
 from ctypes import c_char_p, c_int, c_size_t, c_uint, c_void_p
 
-__all__ = ["os", "sys", "load", "unload", "connect", "visit", "submit", "descriptors", "pause"]
+__all__ = ["os", "sys", "load", "unload", "connect", "visit", "submit", "call", "descriptors",
+           "pause"]
 
 IGNORE_REPLY = ctypes.CFUNCTYPE(None, c_void_p, c_void_p)(lambda context, reply: None)
 messages = []
@@ -52,6 +53,14 @@ def submit(library, transport, procedure, timeout_ms=0):
     part = ctypes.pointer(Part(messages[-1], len(messages[-1])))
     call = Call(ctypes.sizeof(Call), part, 1, None, 0, timeout_ms, 0, IGNORE_REPLY)
     assert library.xprtrdma_submit(transport, call) == 0
+
+
+def call(library, transport, count):
+    """Makes NULL calls, one at a time."""
+    for _ in range(count):
+        submit(library, transport, 0)
+        while library.xprtrdma_process(transport, -1) == 0:
+            pass
 
 
 def descriptors():

@@ -1,10 +1,11 @@
 """Figures never change how a job ends, nor what a program can do."""
 
+import os
 import shlex
 import tempfile
 
 from fleet import FleetTest, counts, launch
-from tools import PATIENCE, path_of, run
+from tools import PATIENCE, path_of, run, wait_until
 
 
 class Process(FleetTest):
@@ -33,7 +34,8 @@ pause(descriptors() - before)
         self.assertEqual([job["opens"] for job in self.jobs()], [2] * 1100)
         self.finish(process)
 
-    def test_unloading_the_library_leaves_no_descriptor_mapping_or_file(self):
+    def test_loading_the_library_again_and_again_takes_one_descriptor_and_no_mapping(self):
+        # dlclose leaves the library loaded.
         process = self.program("""
 before = descriptors()
 for _ in range(5):
@@ -42,8 +44,8 @@ for _ in range(5):
     unload(library)
 pause(descriptors() - before, open("/proc/self/maps").read().count("xprtrdma-stat."))
 """)
-        self.assertEqual(process.stdout.readline(), "0 0\n")
-        self.assertEqual(list(self.folder.iterdir()), [])
+        self.assertEqual(process.stdout.readline(), "1 0\n")
+        self.assertEqual([job["opens"] for job in self.jobs()], [5])
         self.finish(process)
 
     def test_a_program_may_close_our_descriptor_and_reuse_its_number(self):
@@ -97,6 +99,63 @@ pause()
                    under=["prlimit", "--fsize=16384"])
         self.assertRegex(self.succeeds(done).stderr, "not publishing.* 16 KiB; .* ulimit -f")
         self.assertEqual(list(self.folder.iterdir()), [])
+
+    def test_a_busy_jobs_file_may_be_shortened_and_is_then_whole_again(self):
+        # The first figures are those of a closed transport, which writes no more snapshots.
+        process = self.program("""
+import select
+library = load()
+first, transport = connect(library), connect(library)
+library.xprtrdma_close(first)
+print(flush=True)
+for _ in range(10_000):
+    call(library, transport, 100)
+    if select.select([0], [], [], 0)[0]:
+        break
+""")
+        process.stdout.readline()
+        (file,) = self.folder.iterdir()
+        whole = file.stat().st_size
+        file.chmod(0o600)
+        for length in 0, whole // 2, whole // 4:
+            before = self.jobs()[0]["counters"]["replies"]
+            os.truncate(file, length)
+            wait_until(lambda: process.poll() is not None or file.stat().st_size == whole)
+            self.assertIsNone(process.poll())
+            wait_until(lambda: self.jobs()[0]["counters"]["replies"] > before)
+            self.assertEqual([job["opens"] for job in self.jobs()], [2])
+        self.finish(process)
+
+    def test_the_limit_on_file_size_may_be_lowered_under_an_open_transport(self):
+        # Python ignores SIGXFSZ unless told otherwise.
+        self.finish(self.program("""
+import resource, signal
+signal.signal(signal.SIGXFSZ, signal.SIG_DFL)
+library = load()
+transport = connect(library)
+resource.setrlimit(resource.RLIMIT_FSIZE, (0, 0))
+call(library, transport, 2)
+library.xprtrdma_close(transport)
+"""))
+
+    def test_no_snapshot_goes_to_a_file_that_took_the_number_of_our_descriptor(self):
+        # Many file systems give the new file the removed one's inode, too.
+        process = self.program("""
+library = load()
+transport = connect(library)
+(ours,) = (each.path for each in os.scandir(os.environ["XPRTRDMA_STAT_DIR"]))
+(number,) = (int(each.name) for each in os.scandir("/proc/self/fd")
+             if os.path.realpath(each.path) == os.path.realpath(ours))
+os.close(number)
+os.unlink(ours)
+os.dup2(os.open(ours + ".own", os.O_RDWR | os.O_CREAT), number)
+os.unlink(ours + ".own")
+call(library, transport, 2)
+library.xprtrdma_close(transport)
+visit(library)
+print(os.fstat(number).st_size)
+""")
+        self.assertEqual(self.finish(process), "0\n")
 
 
 class Launcher(FleetTest):

@@ -19,7 +19,11 @@ void Transport::announce_connection(Path& path) noexcept {
     }
 }
 
+/// Runs whenever a path has changed or the timer has expired. The Monitor needs to hear of both.
 void Transport::announce_losses() noexcept {
+    if (monitor_ != nullptr) {
+        monitor_->note_event(*this);
+    }
     for (Path& path : paths_.all()) {
         if (!path.up() && std::exchange(path.announced, false)) {
             upper_.connection_changed(paths_.index_of(path), false);
@@ -31,7 +35,7 @@ void Transport::refresh_monitor() noexcept {
     if (calls_.waiting() > 0) {
         calls_.date_newcomers(timer_);
     }
-    monitor_->refresh(*this);
+    timer_.expire_by(monitor_->refresh(*this, calls_.unfinished()));
 }
 
 /// A server that cannot be reached is not responding either, once a call has waited `timeo` for it.
