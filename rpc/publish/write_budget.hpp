@@ -11,7 +11,8 @@ namespace xprtrdma::publish {
 class WriteBudget {
 public:
     static constexpr int burst = 64;
-    static constexpr Duration interval = std::chrono::milliseconds(100);
+    /// A snapshot that waits for the timer takes about ten system calls.
+    static constexpr Duration interval = std::chrono::milliseconds(500);
 
     /// When the next snapshot may be written.
     [[nodiscard]] Time next_write() const noexcept { return full_at_ - (burst - 1) * interval; }

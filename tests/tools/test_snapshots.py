@@ -8,7 +8,7 @@ import tempfile
 from fleet import FleetTest, counts, launch
 from tools import run, wait_until
 
-BURST, EACH_SECOND = 64, 10
+BURST, EACH_SECOND = 64, 2
 
 
 class Snapshots(FleetTest):
