@@ -36,7 +36,16 @@ xprtrdma_strict(bare_verbs)
 add_executable(kernel_getattr bare/kernel_getattr.cpp)
 target_link_libraries(kernel_getattr PRIVATE rpcbench_setup)
 xprtrdma_strict(kernel_getattr)
-xprtrdma_release_only(bare_verbs kernel_getattr)
+
+add_library(ideal_device MODULE
+    bare/ideal/connections.cpp bare/ideal/device.cpp bare/ideal/queues.cpp bare/ideal/server.cpp)
+target_include_directories(ideal_device PRIVATE ${PROJECT_SOURCE_DIR})
+target_link_libraries(ideal_device PRIVATE PkgConfig::rdma)
+xprtrdma_strict(ideal_device)
+target_compile_options(ideal_device PRIVATE -Wno-missing-field-initializers
+    -fno-semantic-interposition)
+set_target_properties(ideal_device PROPERTIES UNITY_BUILD ON CXX_VISIBILITY_PRESET default)
+xprtrdma_release_only(bare_verbs ideal_device kernel_getattr)
 
 target_compile_definitions(rpcbench PRIVATE XPRTRDMA_VERSION="${PROJECT_VERSION}")
 

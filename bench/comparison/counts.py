@@ -27,7 +27,7 @@ def instructions(setting: Setting) -> Section:
             for line in ("--op null", "--op null --api tirpc", "--op null -o publish",
                          "--op read --size 64k", "--op write --size 64k"))
         stock = per_call(setting, server.tcp, "--op null", 2048)
-    rows = [("NULL", null, 2000), ("READ 64 KiB", read, 5000), ("WRITE 64 KiB", write, None),
+    rows = [("NULL", null, None), ("READ 64 KiB", read, 5000), ("WRITE 64 KiB", write, None),
             ("NULL: what `--api tirpc` adds", tirpc - null, 1200),
             ("NULL: what `publish` adds", published - null, 150),
             ("NULL by stock libtirpc over TCP", stock, None)]

@@ -39,6 +39,7 @@ class Rounds:
     """In each round, every path runs once. A ratio pairs the runs of one round."""
 
     def __init__(self, setting: Setting) -> None:
+        self.counted = setting.in_lab
         paths = all_paths(strategies(setting)[0])
         # The others need a file, which only a mount could remove.
         if not setting.in_lab and not setting.mount:
@@ -59,6 +60,18 @@ class Rounds:
         times = [cpu for run in self.runs[path] if (cpu := run[case].cpu) is not None]
         return 1e9 * median(times) if times else None
 
+    def kernel_instructions(self, case: Case) -> float:
+        """On the counted clock: all that the kernel's call takes, less what rpcbench's takes
+        outside rpcbench. For a large payload that difference is lost in the noise."""
+        elsewhere = 1e9 / self.rate(RPCBENCH, case) - (self.nanoseconds(RPCBENCH, case) or 0)
+        return round(1e9 / self.rate(KERNEL, case) - elsewhere, -3)
+
+    def cost_text(self, path: str, case: Case) -> str:
+        if path == KERNEL and self.counted and case[1] < MIB:
+            return f"about {number(self.kernel_instructions(case))}"
+        cost = self.nanoseconds(path, case)
+        return number(cost) if cost else ""
+
     def ratios(self, path: str, case: Case, peer: str = KERNEL) -> list[float]:
         """Empty if either side was not measured."""
         if not (self.has(path, case) and self.has(peer, case)):
@@ -71,10 +84,9 @@ def _rates(rounds: Rounds, unit: str) -> str:
     rows = []
     for case in CASES:
         for path in (path for path in rounds.runs if rounds.has(path, case)):
-            cost = rounds.nanoseconds(path, case)
             ratios = rounds.ratios(path, case) if path != KERNEL else []
             rows.append((call_text(*case), path, number(rounds.rate(path, case)),
-                         number(cost) if cost else "", f"{median(ratios):.3f}" if ratios else "",
+                         rounds.cost_text(path, case), f"{median(ratios):.3f}" if ratios else "",
                          f"{min(ratios):.3f} to {max(ratios):.3f}" if ratios else ""))
     return table(["Call", "Path", "Calls/s", f"Client's {unit} a call", "Over the kernel", "Range"],
                  rows)
@@ -91,11 +103,10 @@ def _targets(rounds: Rounds, in_lab: bool) -> str:
 
 
 def _headline(rounds: Rounds) -> str:
-    paths = [path for path in (LIBNFS6, LIBNFS4, FIO, CLIENT, RPCBENCH, KERNEL_TCP)
-             if rounds.ratios(path, READ)]
+    paths = [path for path in (LIBNFS6, LIBNFS4, RPCBENCH, KERNEL_TCP) if rounds.ratios(path, READ)]
     return table(["Rate over the kernel's on RDMA", *paths], [
-        [call_text(*case), *(f"{median(ratios):.2f}" if (ratios := rounds.ratios(path, case)) else ""
-                             for path in paths)] for case in CASES])
+        [call_text(*case), *(f"{median(rounds.ratios(path, case)):.2f}" for path in paths)]
+        for case in (READ, DEEP_READ, ("write", 4 * KIB, 1), LARGE_READ)])
 
 
 def measure(setting: Setting) -> Section:

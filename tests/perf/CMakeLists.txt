@@ -20,6 +20,7 @@ xprtrdma_strict(lock_toggle)
 
 perf_test(compare native)
 perf_test(growth native)
+perf_test(ideal native)
 perf_test(queue native)
 perf_test(threads native)
 perf_test(verbs guest)
