@@ -182,6 +182,7 @@ private:
 
     std::string connection() {
         client_ = connect_client(target_, plan_.options_with("auto"), version_);
+        require_rdma(client_.get());
         nfs::ping(client_.get());
         const xprtrdma_status status = status_of(clnt_rdma_transport(client_.get()));
         return fmt::format("{} answers on {}", status.server, status.device);

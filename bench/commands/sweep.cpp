@@ -70,7 +70,8 @@ public:
         if (plan_.command == Command::crossover) {
             if (rdma == nullptr) {
                 throw UsageError(
-                    "TCP registers no memory; give crossover an nfs:// or rdma:// target");
+                    "TCP registers no memory; give crossover an nfs:// or rdma:// target, without "
+                    "proto=tcp");
             }
             crossover(plan_, *rdma, file_);
             return true;
@@ -96,7 +97,7 @@ private:
                 run_rdma_rows(*rdma, workload);
             }
             if (tcp != nullptr) {
-                run_row(*tcp, "", workload);
+                run_row(*tcp, plan_.options, workload);
             }
         }
     }
@@ -148,10 +149,16 @@ private:
     bool clean_ = true;
 };
 
-bool sweep_nfs(const Plan& plan, const Target& target) {
+bool sweep_nfs(const Plan& plan, const Target& target, bool needs_rdma) {
     const std::string options = plan.options_with(plan.strategies.front());
     ScratchFile scratch(target, options);
     auto client = connect_client(target, options);
+    const bool on_tcp = clnt_rdma_transport(client.get()) == nullptr;
+    if (on_tcp && needs_rdma) {
+        throw UsageError(
+            "proto=tcp is libtirpc's own TCP, with no strategy, async interface or registered "
+            "memory; leave out --strategy, --api and --memory");
+    }
     const auto [directory, flavours] = nfs::mount(target, plan.mount_port);
     const bool needs_file = std::ranges::any_of(plan.ops, [](Op op) { return op != Op::null; });
     if (needs_file) {
@@ -163,7 +170,8 @@ bool sweep_nfs(const Plan& plan, const Target& target) {
     limits.require_write(largest_of(plan));
     const TestFile file = needs_file ? scratch.create(client.get(), directory) : TestFile{};
     client.reset();  // Its pinned memory would count against the rows' locked-memory limit.
-    const bool clean = Sweep(plan, file).run(&target, nullptr);
+    const bool clean =
+        Sweep(plan, file).run(on_tcp ? nullptr : &target, on_tcp ? &target : nullptr);
     return scratch.remove() && clean;
 }
 
@@ -171,6 +179,8 @@ bool sweep_nfs(const Plan& plan, const Target& target) {
 
 bool sweep(Plan plan) {
     const bool beside_tcp = plan.strategies.empty();
+    const bool needs_rdma = !beside_tcp || std::ranges::count(plan.apis, Api::async) != 0 ||
+                            std::ranges::count(plan.memories, Memory::registered) != 0;
     fill_in_defaults(plan);
     if (!plan.target) {
         const ChildServer server(plan.listen, plan.options);
@@ -185,7 +195,7 @@ bool sweep(Plan plan) {
     }
     const Target& target = *plan.target;
     if (target.scheme == Scheme::nfs) {
-        return sweep_nfs(plan, target);
+        return sweep_nfs(plan, target, needs_rdma);
     }
     return target.scheme == Scheme::rdma ? Sweep(plan, {}).run(&target, nullptr)
                                          : Sweep(plan, {}).run(nullptr, &target);

@@ -65,6 +65,7 @@ void add_times(Measurement& result, const Meter::Totals& totals) {
     result.seconds = std::chrono::duration<double>(totals.elapsed()).count();
     result.p50_us = microseconds(totals.latency.quantile(0.50));
     result.p99_us = microseconds(totals.latency.quantile(0.99));
+    result.p999_us = microseconds(totals.latency.quantile(0.999));
     result.max_us = microseconds(totals.latency.largest());
     result.max_gap_us = microseconds(totals.longest_gap.count());
 }

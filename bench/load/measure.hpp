@@ -23,6 +23,7 @@ struct Measurement {
     double seconds = 0;
     double p50_us = 0;
     double p99_us = 0;
+    double p999_us = 0;
     double max_us = 0;
     double max_gap_us = 0;
     double cpu_seconds = 0;

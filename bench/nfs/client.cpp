@@ -103,13 +103,24 @@ Owned<CLIENT> connect_client(const Target& target, const std::string& options, r
             const std::string_view error = xprtrdma_last_error();
             throw Failure("{}", error.substr(0, error.find("; or let the program use TCP")));
         }
-        if (clnt_rdma_transport(client.get()) == nullptr) {
-            throw Failure("{}; rpcbench measures RDMA, so leave out that option",
-                          xprtrdma_last_error());
+        if (clnt_rdma_transport(client.get()) == nullptr && xprtrdma_tcp_fallbacks() > 0) {
+            throw Failure(
+                "{}; rpcbench measures only what it is asked to, so leave out that option",
+                xprtrdma_last_error());
+        }
+        if (target.scheme == Scheme::rdma) {
+            require_rdma(client.get());
         }
     }
     client->cl_auth = credentials_for(target.scheme).release();
     return client;
+}
+
+void require_rdma(CLIENT* client) {
+    if (clnt_rdma_transport(client) == nullptr) {
+        throw Failure("{}; only a measurement of nfs:// can use TCP, so leave out that option",
+                      xprtrdma_last_error());
+    }
 }
 
 xprtrdma_status status_of(xprtrdma_transport* transport) {

@@ -32,12 +32,15 @@ using Owned = std::unique_ptr<Type, Release>;
 Owned<addrinfo> look_up(const Endpoint& endpoint);
 /// AUTH_SYS for an NFS server, and AUTH_NONE for rpcbench's own.
 Owned<AUTH> credentials_for(Scheme scheme);
-/// An NFS client, with credentials.
+/// An NFS client, with credentials. That of an nfs:// target is on TCP if the options say
+/// proto=tcp.
 Owned<CLIENT> connect_client(const Target& target, const std::string& options,
                              rpcvers_t version = 3);
 /// If the connection fails, `remedy` is the last part of the error message.
 Owned<CLIENT> connect_tcp(const Endpoint& server, rpcprog_t program, rpcvers_t version,
                           std::string_view remedy);
+/// Throws Failure if the options left this client on TCP.
+void require_rdma(CLIENT* client);
 xprtrdma_status status_of(xprtrdma_transport* transport);
 
 std::string numeric_host(const sockaddr* address, socklen_t length);

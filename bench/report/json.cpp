@@ -39,6 +39,7 @@ std::string json_row(const Measurement& result) {
         {"bytes_per_s", result.bytes_per_s()},
         {"p50_us", result.p50_us},
         {"p99_us", result.p99_us},
+        {"p999_us", result.p999_us},
         {"max_us", result.max_us},
         {"max_gap_us", result.max_gap_us},
         {"cpu_seconds", result.cpu_seconds},

@@ -4,7 +4,7 @@ namespace rpcbench {
 namespace {
 
 constexpr std::string_view result_columns =
-    "{:<7} {:>7} {:>5}  {:<8} {:<8} {:<5} {:<10} {:>8} {:>8} {:>9} {:>9} {:>6}{}";
+    "{:<7} {:>7} {:>5}  {:<8} {:<8} {:<5} {:<10} {:>8} {:>8} {:>9} {:>9} {:>9} {:>6}{}";
 constexpr std::string_view device_columns = "{:<16} {:<8} {:<10} {:<6} {:<15} {}";
 
 std::string fixed(double value, int decimals) {
@@ -15,7 +15,7 @@ std::string fixed(double value, int decimals) {
 
 std::string result_heading(bool with_threads) {
     return fmt::format(result_columns, "op", "size", "depth", "provider", "strategy", "api",
-                       "memory", "ops/s", "MiB/s", "p50 us", "p99 us", "errors",
+                       "memory", "ops/s", "MiB/s", "p50 us", "p99 us", "p99.9 us", "errors",
                        with_threads ? " threads" : "");
 }
 
@@ -27,8 +27,8 @@ std::string table_row(const Measurement& result, bool with_threads) {
                        result.strategy, name_of(workload.api), name_of(workload.memory),
                        fixed(result.ops_per_s(), 0),
                        has_size ? fixed(result.bytes_per_s() / mib, 1) : "-",
-                       fixed(result.p50_us, 1), fixed(result.p99_us, 1), result.errors,
-                       with_threads ? fmt::format(" {:>7}", workload.threads) : "");
+                       fixed(result.p50_us, 1), fixed(result.p99_us, 1), fixed(result.p999_us, 1),
+                       result.errors, with_threads ? fmt::format(" {:>7}", workload.threads) : "");
 }
 
 std::string device_heading() {

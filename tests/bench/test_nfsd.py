@@ -61,6 +61,17 @@ class Measuring(NfsdTest):
         switched = self.measure(line, under=["env", "XPRTRDMA_OPTIONS=strategy=fmr"])
         self.assertEqual(switched[0]["strategy"], "fmr")
 
+    def test_proto_tcp_makes_the_same_calls_without_rdma(self) -> None:
+        rows = self.measure(f"{RXE} --op read,write --size 65537 --threads 2 --count 4 --verify "
+                            "-o proto=tcp", under=NO_DEVICES)
+        self.assertEqual(columns(rows, "op", "provider", "strategy", "api"),
+                         [(op, "tcp", "none", "tirpc") for op in ("read", "write")])
+        self.refuses(run(f"{RXE} -o proto=tcp --api async"), "leave out --strategy, --api", 2)
+        self.refuses(run(f"crossover {RXE} -o proto=tcp"), "without proto=tcp", 2)
+        self.check_stops_at(run(f"check {RXE} -o proto=tcp"), "connection", "leave out that option")
+        self.refuses(run(f"{RXE} -o fallback=tcp,log=error", under=NO_DEVICES),
+                     "by fallback=tcp.*leave out that option")
+
     def test_failures_give_the_remedy(self) -> None:
         self.refuses(run(f"{SIW} --strategy frwr"), "frwr on siw0.*use strategy=fmr")
         self.refuses(run(RXE, under=NO_DEVICES), "its uverbs file is in /dev/infiniband$")

@@ -40,7 +40,7 @@ class Bare(ToolTest):
             self.assertLessEqual(PROMISED_COUNTERS, row["counters"].keys())
             self.assertAlmostEqual(row["ops_per_s"] * row["seconds"], 10)
             self.assertEqual(row["bytes_per_s"], row["ops_per_s"] * 2**20)
-            self.assertTrue(0 < row["p50_us"] <= row["p99_us"] <= row["max_us"])
+            self.assertTrue(0 < row["p50_us"] <= row["p99_us"] <= row["p999_us"] <= row["max_us"])
             self.assertTrue(0 < row["max_gap_us"] <= row["seconds"] * 1e6)
             self.assertGreater(row["peak_rss_bytes"], 3 * 2**20)
             self.assertIn("cpu_seconds", row)
