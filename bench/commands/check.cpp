@@ -192,9 +192,10 @@ private:
         const xprtrdma_status status = status_of(clnt_rdma_transport(client_.get()));
         size_ = plan_.sizes.empty() ? std::min({limits.read, limits.write, status.max_payload, mib})
                                     : std::ranges::max(plan_.sizes);
+        // This comes first, because the library lowers the server's limits to maxpayload.
+        require_payload(size_, status.max_payload);
         limits.require_read(size_);
         limits.require_write(size_);
-        require_payload(size_, status.max_payload);
         return fmt::format("READ {}, WRITE {}, maxpayload {}; inline {} out, {} in; {} credits",
                            size_text(limits.read), size_text(limits.write),
                            size_text(status.max_payload), size_text(status.call_threshold),
