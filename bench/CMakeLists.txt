@@ -47,6 +47,17 @@ target_compile_options(ideal_device PRIVATE -Wno-missing-field-initializers
 set_target_properties(ideal_device PROPERTIES UNITY_BUILD ON CXX_VISIBILITY_PRESET default)
 xprtrdma_release_only(bare_verbs ideal_device kernel_getattr)
 
+add_executable(kernel_many small_files/kernel_many.cpp)
+target_link_libraries(kernel_many PRIVATE Threads::Threads)
+xprtrdma_strict(kernel_many)
+xprtrdma_release_only(kernel_many)
+if(TARGET PkgConfig::libnfs)
+    add_executable(open_many small_files/open_many.cpp)
+    target_link_libraries(open_many PRIVATE xprtrdma PkgConfig::libnfs)
+    xprtrdma_strict(open_many)
+    xprtrdma_release_only(open_many)
+endif()
+
 target_compile_definitions(rpcbench PRIVATE XPRTRDMA_VERSION="${PROJECT_VERSION}")
 
 # Optimising these two takes far longer than they ever run. Lint wants them in the one unit.

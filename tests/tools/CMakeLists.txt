@@ -31,3 +31,22 @@ tools_test(stat native)
 tools_test(tirpc_programs native)
 tools_test(fleet guest)
 tools_test(guide host ${CMAKE_CURRENT_SOURCE_DIR}/with-fio ${XPRTRDMA_LAB} run --)
+
+# The test libnfs.6.build installs libnfs 6 and builds libnfs6_rate, and so these too.
+add_executable(libnfs6_many EXCLUDE_FROM_ALL ${PROJECT_SOURCE_DIR}/examples/libnfs_many.c)
+add_executable(open6_many EXCLUDE_FROM_ALL ${PROJECT_SOURCE_DIR}/bench/small_files/open_many.cpp)
+get_directory_property(prefix DIRECTORY ../libnfs DEFINITION prefix_6)
+foreach(target libnfs6_many open6_many)
+    target_include_directories(${target} SYSTEM PRIVATE ${prefix}/include)
+    target_link_libraries(${target} PRIVATE xprtrdma ${prefix}/lib/libnfs.so)
+    set_target_properties(${target} PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
+    xprtrdma_strict(${target})
+    add_dependencies(libnfs6_rate ${target})
+endforeach()
+
+set(many env TOOLS_DIR=${CMAKE_RUNTIME_OUTPUT_DIRECTORY}
+    PYTHONPATH=${CMAKE_CURRENT_SOURCE_DIR}:${PROJECT_SOURCE_DIR}/tests/bench)
+xprtrdma_test(tools.many.4 guest COMMAND ${many} MANY=libnfs_many python3 -BS -m unittest -v test_many)
+xprtrdma_test(tools.many.6 host COMMAND ${PROJECT_SOURCE_DIR}/tests/libnfs/libnfs6 ${prefix}
+    ${XPRTRDMA_LAB} run -- ${many} MANY=libnfs6_many python3 -BS -m unittest -v test_many)
+set_property(TEST tools.many.6 APPEND PROPERTY FIXTURES_REQUIRED libnfs6)
