@@ -34,7 +34,8 @@ extern "C" {
  *
  * With proto=tcp, or with fallback=tcp when no RDMA connection can be made, this returns libtirpc's
  * own TCP CLIENT, whose cl_netid is "tcp" or "tcp6". Its rules then apply instead of those above,
- * but ro and soft still hold. Unless a port is given, NFS is sought on 2049, and for another program rpcbind is asked.
+ * but ro and soft still hold. Unless a port is given, NFS is sought on 2049, and for another
+ * program rpcbind is asked.
  */
 XPRTRDMA_API CLIENT* clnt_rdma_create(const char* host, rpcprog_t prog, rpcvers_t vers,
                                       const char* options);

@@ -65,7 +65,8 @@ print(max(map(len, hosts_at.values())))
     def test_a_program_built_with_the_address_sanitizer_runs(self):
         os.environ["ASAN_OPTIONS"] = "detect_leaks=0"
         self.addCleanup(os.environ.pop, "ASAN_OPTIONS")
-        self.assertGreater(counts(self.stock("sanitized_libnfs_client", "mount").stderr)["calls"], 0)
+        done = self.stock("sanitized_libnfs_client", "mount")
+        self.assertGreater(counts(done.stderr)["calls"], 0)
         self.succeeds(self.launch(f"env ASAN_OPTIONS=detect_leaks=0 "
                                   f"{path_of('sanitized_libnfs_client')} host /", "--allow-unused"))
 
