@@ -1,19 +1,19 @@
 xprtrdma_layer(mr AS_ONE SMALL_FRAMES USES xprtrdma_base SOURCES
-    buffer_pool.cpp
-    domain.cpp
     fmr.cpp
     frwr.cpp
-    header_pool.cpp
-    holder.cpp
     lender.cpp
-    locked_memory.cpp
     mw.cpp
     mw_pool.cpp
     prereg.cpp
-    quota.cpp
-    region_cache.cpp
-    server_memory.cpp
     staging.cpp
     strategy_choice.cpp
-    transport_memory.cpp
+    budget/locked_memory.cpp
+    budget/quota.cpp
+    pools/buffer_pool.cpp
+    pools/domain.cpp
+    pools/header_pool.cpp
+    pools/transport_memory.cpp
+    registry/holder.cpp
+    registry/region_cache.cpp
+    registry/server_memory.cpp
 )

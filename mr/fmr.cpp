@@ -2,8 +2,8 @@
 // part. libibverbs has no FMR verb, so a map registers exactly the payload with the remote right,
 // and an unmap deregisters it. That works on every device. The peer must not invalidate such a key.
 
-#include "mr/domain.hpp"
 #include "mr/mw.hpp"
+#include "mr/pools/domain.hpp"
 #include "mr/strategy.hpp"
 
 namespace xprtrdma::mr {

@@ -9,8 +9,8 @@
 
 #include <cerrno>
 
-#include "mr/domain.hpp"
 #include "mr/mw.hpp"
+#include "mr/pools/domain.hpp"
 #include "mr/strategy.hpp"
 
 namespace xprtrdma::mr {

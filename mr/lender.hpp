@@ -2,7 +2,7 @@
 
 #include "base/scatter.hpp"
 #include "mr/mw_pool.hpp"
-#include "mr/region_cache.hpp"
+#include "mr/registry/region_cache.hpp"
 #include "mr/staging.hpp"
 
 namespace xprtrdma::mr {

@@ -3,8 +3,8 @@
 #include <memory>
 
 #include "base/list.hpp"
-#include "mr/quota.hpp"
-#include "mr/registered_memory.hpp"
+#include "mr/budget/quota.hpp"
+#include "mr/registry/registered_memory.hpp"
 
 namespace xprtrdma::mr {
 

@@ -2,8 +2,8 @@
 
 #include <vector>
 
-#include "mr/domain.hpp"
 #include "mr/mw.hpp"
+#include "mr/pools/domain.hpp"
 #include "mr/strategy.hpp"
 
 namespace xprtrdma::mr {

@@ -1,6 +1,6 @@
 #include "mr/staging.hpp"
 
-#include "mr/transport_memory.hpp"
+#include "mr/pools/transport_memory.hpp"
 
 namespace xprtrdma::mr {
 

@@ -1,8 +1,8 @@
 #pragma once
 
 #include "base/scatter.hpp"
-#include "mr/buffer_pool.hpp"
-#include "mr/holder.hpp"
+#include "mr/pools/buffer_pool.hpp"
+#include "mr/registry/holder.hpp"
 
 namespace xprtrdma::mr {
 

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "base/counters.hpp"
-#include "mr/header_pool.hpp"
+#include "mr/pools/header_pool.hpp"
 #include "xprt/queue_pair.hpp"
 
 namespace xprtrdma::xprt {

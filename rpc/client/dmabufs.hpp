@@ -3,7 +3,7 @@
 // Calls name a dma-buf by addresses that the processor must not touch. Whatever reads or writes the
 // application's memory asks here first.
 
-#include "mr/holder.hpp"
+#include "mr/registry/holder.hpp"
 #include "rpc/binding/binding.hpp"
 
 namespace xprtrdma::rpc {

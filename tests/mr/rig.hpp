@@ -6,7 +6,7 @@
 #include <optional>
 
 #include "mr/lender.hpp"
-#include "mr/transport_memory.hpp"
+#include "mr/pools/transport_memory.hpp"
 #include "tests/mr/allocations.hpp"
 
 namespace mr_test {

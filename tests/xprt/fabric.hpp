@@ -9,7 +9,7 @@
 #include <vector>
 
 #include "base/timer.hpp"
-#include "mr/server_memory.hpp"
+#include "mr/registry/server_memory.hpp"
 #include "xprt/queue_pair.hpp"
 
 /// Aborts, since most promises are checked inside noexcept functions.

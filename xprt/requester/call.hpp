@@ -2,8 +2,8 @@
 
 #include <boost/intrusive/set_hook.hpp>
 
-#include "mr/header_pool.hpp"
 #include "mr/lender.hpp"
+#include "mr/pools/header_pool.hpp"
 #include "xprt/requester/retry_policy.hpp"
 
 namespace xprtrdma::xprt {

@@ -3,7 +3,7 @@
 #include <array>
 #include <optional>
 
-#include "mr/transport_memory.hpp"
+#include "mr/pools/transport_memory.hpp"
 #include "xprt/receive_ring.hpp"
 #include "xprt/requester/call_queue.hpp"
 #include "xprt/requester/disconnect.hpp"

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "mr/transport_memory.hpp"
+#include "mr/pools/transport_memory.hpp"
 #include "xprt/settings.hpp"
 
 namespace xprtrdma::xprt {

@@ -2,7 +2,7 @@
 
 #include <vector>
 
-#include "mr/domain.hpp"
+#include "mr/pools/domain.hpp"
 
 namespace xprtrdma::xprt::responder {
 

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <tuple>
 
-#include "mr/domain.hpp"
+#include "mr/pools/domain.hpp"
 #include "xprt/receive_ring.hpp"
 
 namespace xprtrdma::xprt::responder {

@@ -1,4 +1,4 @@
-#include "mr/region_cache.hpp"
+#include "mr/registry/region_cache.hpp"
 
 namespace xprtrdma::mr {
 

@@ -1,4 +1,4 @@
-#include "mr/transport_memory.hpp"
+#include "mr/pools/transport_memory.hpp"
 
 #include <algorithm>
 

@@ -1,8 +1,8 @@
-#include "mr/server_memory.hpp"
+#include "mr/registry/server_memory.hpp"
 
 #include <cerrno>
 
-#include "mr/holder.hpp"
+#include "mr/registry/holder.hpp"
 
 namespace xprtrdma::mr {
 

@@ -1,4 +1,4 @@
-#include "mr/quota.hpp"
+#include "mr/budget/quota.hpp"
 
 #include <cerrno>
 #include <utility>

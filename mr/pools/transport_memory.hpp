@@ -2,9 +2,9 @@
 
 #include <deque>
 
-#include "mr/domain.hpp"
-#include "mr/header_pool.hpp"
-#include "mr/region_cache.hpp"
+#include "mr/pools/domain.hpp"
+#include "mr/pools/header_pool.hpp"
+#include "mr/registry/region_cache.hpp"
 #include "mr/staging.hpp"
 
 namespace xprtrdma::mr {

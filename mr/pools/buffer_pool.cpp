@@ -1,9 +1,9 @@
-#include "mr/buffer_pool.hpp"
+#include "mr/pools/buffer_pool.hpp"
 
 #include <bit>
 #include <cerrno>
 
-#include "mr/domain.hpp"
+#include "mr/pools/domain.hpp"
 
 namespace xprtrdma::mr {
 namespace {

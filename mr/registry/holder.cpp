@@ -1,4 +1,4 @@
-#include "mr/holder.hpp"
+#include "mr/registry/holder.hpp"
 
 #include <cerrno>
 

@@ -4,8 +4,8 @@
 #include <mutex>
 
 #include "base/roster.hpp"
-#include "mr/quota.hpp"
-#include "mr/registered_memory.hpp"
+#include "mr/budget/quota.hpp"
+#include "mr/registry/registered_memory.hpp"
 #include "mr/strategy_choice.hpp"
 
 namespace xprtrdma::mr {

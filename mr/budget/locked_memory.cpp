@@ -1,9 +1,9 @@
-#include "mr/locked_memory.hpp"
+#include "mr/budget/locked_memory.hpp"
 
 #include <algorithm>
 
 #include "base/memlock.hpp"
-#include "mr/quota.hpp"
+#include "mr/budget/quota.hpp"
 
 namespace xprtrdma::mr {
 namespace {

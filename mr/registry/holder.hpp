@@ -3,7 +3,7 @@
 #include <vector>
 
 #include "base/scatter.hpp"
-#include "mr/server_memory.hpp"
+#include "mr/registry/server_memory.hpp"
 
 namespace xprtrdma::mr {
 

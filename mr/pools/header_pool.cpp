@@ -1,9 +1,9 @@
-#include "mr/header_pool.hpp"
+#include "mr/pools/header_pool.hpp"
 
 #include <algorithm>
 #include <utility>
 
-#include "mr/domain.hpp"
+#include "mr/pools/domain.hpp"
 
 namespace xprtrdma::mr {
 namespace {

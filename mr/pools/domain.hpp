@@ -1,6 +1,6 @@
 #pragma once
 
-#include "mr/buffer_pool.hpp"
+#include "mr/pools/buffer_pool.hpp"
 
 namespace xprtrdma::mr {
 

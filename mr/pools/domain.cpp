@@ -1,4 +1,4 @@
-#include "mr/domain.hpp"
+#include "mr/pools/domain.hpp"
 
 namespace xprtrdma::mr {
 

@@ -6,7 +6,7 @@
 
 #include "base/list.hpp"
 #include "base/pages.hpp"
-#include "mr/quota.hpp"
+#include "mr/budget/quota.hpp"
 
 namespace xprtrdma::mr {
 

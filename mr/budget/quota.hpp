@@ -4,8 +4,8 @@
 
 #include "base/counters.hpp"
 #include "base/fault.hpp"
+#include "mr/budget/locked_memory.hpp"
 #include "mr/failure.hpp"
-#include "mr/locked_memory.hpp"
 #include "mr/protection_domain.hpp"
 
 namespace xprtrdma::mr {

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "base/log.hpp"
-#include "mr/holder.hpp"
+#include "mr/registry/holder.hpp"
 
 namespace xprtrdma::mr {
 
