@@ -19,13 +19,20 @@ Failure pin(Domain& domain, Mw& mw, Access access) noexcept {
 
 class Fmr final : public Strategy {
 public:
-    constexpr Fmr() : Strategy({"fmr", false, Access::none, &Settings::fmr_copy}) {}
+    [[nodiscard]] const char* name() const noexcept override { return "fmr"; }
 
-    Failure equip(ProtectionDomain& /*domain*/, Mw& /*mw*/) const noexcept override { return {}; }
+    [[nodiscard]] std::size_t copy_limit(const Settings& settings) const noexcept override {
+        return settings.fmr_copy;
+    }
+    [[nodiscard]] Access pool_rights() const noexcept override { return Access::none; }
+    [[nodiscard]] Access call_rights(Access lent, bool /*backed*/) const noexcept override {
+        // Verbs allows remote writing only together with local writing.
+        return lent == Access::remote_write ? lent | Access::local_write : lent;
+    }
 
     Failure map(Domain& domain, Mw& mw) const noexcept override {
         const Failure failure =
-            mw.registration ? Failure() : pin(domain, mw, traits().rights_for_call(mw.access));
+            mw.registration ? Failure() : pin(domain, mw, call_rights(mw.access, false));
         mw.key = mw.registration.region().rkey;
         return failure;
     }

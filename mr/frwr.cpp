@@ -6,6 +6,8 @@
 // Normally the server's Send with Invalidate ends the loan. Otherwise a LOCAL_INV does, once it
 // has completed. If the connection breaks first, a flushed request proves nothing, and the window
 // is freed instead: see MwPool::free_windows.
+//
+// The kernel lets no window be bound to a dma-buf's region, so `fmr` lends those.
 
 #include <cerrno>
 
@@ -23,8 +25,30 @@ constexpr std::uint32_t next_key(std::uint32_t key) {
 
 class Frwr final : public Strategy {
 public:
-    constexpr Frwr()
-        : Strategy({"frwr", true, Access::local_write | Access::bind, &Settings::frwr_copy}) {}
+    [[nodiscard]] const char* name() const noexcept override { return "frwr"; }
+
+    [[nodiscard]] std::size_t copy_limit(const Settings& settings) const noexcept override {
+        return settings.frwr_copy;
+    }
+    [[nodiscard]] Access pool_rights() const noexcept override {
+        return Access::local_write | Access::bind;
+    }
+    /// Where a window opens its whole region, `auto` binds none over a part of one.
+    [[nodiscard]] InPlace lends_registered(const ProtectionDomain& domain,
+                                           StrategyWanted wanted) const noexcept override {
+        return wanted == StrategyWanted::automatic && !domain.enforces_window_bounds()
+                   ? InPlace::whole_ranges
+                   : InPlace::always;
+    }
+    [[nodiscard]] Access call_rights(Access /*lent*/, bool backed) const noexcept override {
+        return backed ? Access::none : pool_rights();
+    }
+
+    [[nodiscard]] bool allows_remote_invalidation() const noexcept override { return true; }
+    /// A bind and a Send, or more if a call has two keys or must invalidate its own. Calls that
+    /// take more than this on average wait for completions.
+    [[nodiscard]] std::uint32_t requests_per_call() const noexcept override { return 4; }
+    [[nodiscard]] bool needs_trial() const noexcept override { return true; }
 
     Failure equip(ProtectionDomain& domain, Mw& mw) const noexcept override {
         if (const int code = domain.allocate_window(mw.window)) {

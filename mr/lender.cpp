@@ -10,7 +10,7 @@ Lender::Lender(Domain& domain, RegionCache& regions, const Strategy& strategy,
       regions_(regions),
       strategy_(strategy),
       counters_(counters),
-      copy_limit_(settings.*strategy.traits().copy_limit),
+      copy_limit_(strategy.copy_limit(settings)),
       mw_room_(Mw::capacity_for(settings.max_payload) * page_size()),
       remote_invalidation_(remote_invalidation),
       page_lists_(domain.protection_domain().maps_page_lists()),
@@ -60,9 +60,7 @@ XPRTRDMA_SIDE_PATH Failure Lender::lend_copy(Loan& loan, const Scatter& memory, 
 
 Failure Lender::lend_dmabuf(Loan& loan, const Scatter& memory, Access access,
                             Terms terms) noexcept {
-    // The kernel gives no dma-buf's region the right to have windows bound to it, so `frwr`
-    // registers it for each call too.
-    const Strategy& strategy = strategy_.traits().binds_windows() ? fmr() : strategy_;
+    const Strategy& strategy = strategy_.for_dmabuf();
     Failure failure;
     memory.each([&](Bytes piece) {
         const RegionCache::Found found = regions_.find(piece);
@@ -179,8 +177,7 @@ bool Lender::plan(Staging::Part& part, const Scatter& memory, Access access, Ter
     const bool registered = !piece.empty() && regions_.find(piece).region != nullptr;
     if (registered || memory.length() > copy_limit_) {
         return piece.size() == memory.length() &&
-               (!registered || strategy_.traits().pins_every_payload()) &&
-               plan_pin(part, piece, access);
+               plan_pin(part, piece, strategy_.call_rights(access, registered));
     }
     const bool pins =
         plan_buffer(part, terms.pad_room ? padded(memory.length()) : memory.length(), access);
@@ -194,28 +191,28 @@ bool Lender::plan(Staging::Part& part, const Scatter& memory, Access access, Ter
 
 bool Lender::plan_buffer(Staging::Part& part, std::size_t length, Access access,
                          std::size_t headroom) noexcept {
-    return strategy_.traits().pins_every_payload() && any_thread_may_pin_ &&
+    const Access rights = strategy_.call_rights(access, true);
+    return rights != Access::none && any_thread_may_pin_ &&
            !domain_.buffers().take(headroom + length, part.buffer) &&
-           plan_pin(part, part.buffer->memory().subspan(headroom, length), access);
+           plan_pin(part, part.buffer->memory().subspan(headroom, length), rights);
 }
 
-bool Lender::plan_pin(Staging::Part& part, MutableBytes memory, Access access) const noexcept {
-    if (any_thread_may_pin_) {
-        // Only the first MW's part.
-        const std::size_t room = mw_room_ - (address_of(memory.data()) & (page_size() - 1));
-        part.to_pin = memory.first(std::min(memory.size(), room));
-        part.rights = strategy_.traits().rights_for_call(access);
+bool Lender::plan_pin(Staging::Part& part, MutableBytes memory, Access rights) const noexcept {
+    if (!any_thread_may_pin_ || rights == Access::none) {
+        return false;
     }
-    return any_thread_may_pin_;
+    // Only the first MW's part.
+    const std::size_t room = mw_room_ - (address_of(memory.data()) & (page_size() - 1));
+    part.to_pin = memory.first(std::min(memory.size(), room));
+    part.rights = rights;
+    return true;
 }
 
 /// The peer may be lent a region's own key, so it has to be just what mapping would have made.
 void Lender::take_staged_region(Mw& mw, Staging::Part& part) noexcept {
-    const Strategy::Traits& strategy = mw.strategy->traits();
-    const bool needs_region = mw.backing == nullptr || strategy.pins_every_payload();
-    if (needs_region && !mw.needs_page_list && mw.dmabuf == nullptr &&
-        mw.memory().data() == part.to_pin.data() && mw.memory().size() == part.to_pin.size() &&
-        part.rights == strategy.rights_for_call(mw.access)) {
+    if (!mw.needs_page_list && mw.dmabuf == nullptr && mw.memory().data() == part.to_pin.data() &&
+        mw.memory().size() == part.to_pin.size() &&
+        part.rights == mw.strategy->call_rights(mw.access, mw.backing != nullptr)) {
         mw.registration.take_from(part.registration);
     }
 }

@@ -108,7 +108,7 @@ private:
     Failure gather(Loan& loan, Bytes piece, const Region* backing, Access access,
                    bool page_lists) noexcept;
     void retire(Mw& mw) noexcept;
-    bool plan_pin(Staging::Part& part, MutableBytes memory, Access access) const noexcept;
+    bool plan_pin(Staging::Part& part, MutableBytes memory, Access rights) const noexcept;
     XPRTRDMA_SIDE_PATH static void take_staged_region(Mw& mw, Staging::Part& part) noexcept;
 
     Domain& domain_;

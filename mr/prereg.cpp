@@ -17,12 +17,18 @@ bool has_standing_key(const Mw& mw) {
 
 class Prereg final : public Strategy {
 public:
-    constexpr Prereg()
-        : Strategy({"prereg", false,
-                    Access::local_write | Access::remote_read | Access::remote_write,
-                    &Settings::prereg_copy}) {}
+    [[nodiscard]] const char* name() const noexcept override { return "prereg"; }
 
-    Failure equip(ProtectionDomain& /*domain*/, Mw& /*mw*/) const noexcept override { return {}; }
+    [[nodiscard]] std::size_t copy_limit(const Settings& settings) const noexcept override {
+        return settings.prereg_copy;
+    }
+    [[nodiscard]] Access pool_rights() const noexcept override {
+        return Access::local_write | Access::remote_read | Access::remote_write;
+    }
+    [[nodiscard]] Access call_rights(Access lent, bool backed) const noexcept override {
+        return backed ? Access::none : fmr().call_rights(lent, false);
+    }
+    [[nodiscard]] const Strategy& for_dmabuf() const noexcept override { return *this; }
 
     Failure map(Domain& domain, Mw& mw) const noexcept override {
         if (!has_standing_key(mw)) {

@@ -17,6 +17,10 @@ public:
         return protection_domain_;
     }
     [[nodiscard]] Quota& quota() const noexcept { return quota_; }
+    /// Whether the peer can read and write pool buffers between calls too.
+    [[nodiscard]] bool has_standing_keys() const noexcept {
+        return allows(backing_, Access::remote_write);
+    }
     [[nodiscard]] BufferPool& buffers() noexcept { return buffers_; }
 
     /// Registers whatever Quota::pin takes. At a limit it frees idle buffers and tries again.

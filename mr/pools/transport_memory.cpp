@@ -24,7 +24,7 @@ DeviceMemory::DeviceMemory(const Holder& holder, Quota& quota,
     : largest_call_(holder.server().settings().max_payload + 3 * page_size()),
       protection_domain_(std::move(protection_domain)),
       device_(std::move(device)),
-      domain_(*protection_domain_, device_->strategy().traits().backing, quota),
+      domain_(*protection_domain_, device_->strategy().pool_rights(), quota),
       regions_(holder, *device_, log) {}
 
 DeviceMemory::HeaderPools& DeviceMemory::borrow_header_pools(std::size_t receive_size,

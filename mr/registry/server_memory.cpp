@@ -24,7 +24,8 @@ ServerMemory::ServerMemory(const ServerMemory& parents, LockedMemory& process)
 std::shared_ptr<ServerMemory::DomainRegions> ServerMemory::attach(
     const std::shared_ptr<ProtectionDomain>& domain) {
     const Strategy& strategy = choice_.for_device(*domain);
-    const std::shared_ptr<ProtectionDomain> part = domain->shared_part(strategy.traits().backing);
+    const std::shared_ptr<ProtectionDomain> part =
+        domain->shared_part(strategy.registered_rights());
     const std::shared_ptr<ProtectionDomain>& home = part ? part : domain;
     const auto same = [&](const DomainRegions& known) {
         return known.domain_ == home && &known.strategy_ == &strategy;
@@ -52,7 +53,7 @@ void ServerMemory::add(const RegisteredMemory& memory) {
     devices_.each([&](DomainRegions& device) {
         const Region* region = nullptr;
         // A region that no call may use would only take locked memory from the calls.
-        const bool useful = memory.dmabuf || !device.whole_ranges_only_;
+        const bool useful = memory.dmabuf || device.in_place_ == InPlace::always;
         if (!fault && useful && !device.domain_->lost()) {
             quota_.explain(pin(device, memory, region), *device.domain_, fault);
         }
@@ -190,17 +191,17 @@ Failure ServerMemory::pin(DomainRegions& device, const RegisteredMemory& memory,
 
 Failure ServerMemory::back(const DomainRegions& device, const RegisteredMemory& memory,
                            Registration& into) noexcept {
-    const Strategy::Traits& strategy = device.strategy_.traits();
     if (memory.dmabuf) {
-        // Without standing keys no call uses this region, but it shows now whether the device takes
-        // the dma-buf, and keeps it pinned between calls.
-        const Access access = strategy.has_standing_keys() ? strategy.backing : Access::local_write;
-        return quota_.pin(*device.domain_, memory.part(memory.range), access, Charge::dmabuf, into);
+        // Where no call uses this region, it still shows now whether the device takes the dma-buf,
+        // and keeps it pinned between calls.
+        const Access rights =
+            device.strategy_.for_dmabuf().registered_rights() | Access::local_write;
+        return quota_.pin(*device.domain_, memory.part(memory.range), rights, Charge::dmabuf, into);
     }
-    if (strategy.backing == Access::none) {
-        return {};
-    }
-    return quota_.pin(*device.domain_, memory.range, strategy.backing, Charge::application, into);
+    const Access rights = device.strategy_.registered_rights();
+    return rights == Access::none
+               ? Failure()
+               : quota_.pin(*device.domain_, memory.range, rights, Charge::application, into);
 }
 
 }  // namespace xprtrdma::mr

@@ -28,28 +28,27 @@ public:
                       StrategyWanted wanted) noexcept
             : domain_(std::move(domain)),
               strategy_(strategy),
-              whole_ranges_only_(wanted == StrategyWanted::automatic &&
-                                 strategy.traits().binds_windows() &&
-                                 !domain_->enforces_window_bounds()) {}
+              in_place_(strategy.lends_registered(*domain_, wanted)) {}
 
         [[nodiscard]] ProtectionDomain& protection_domain() const noexcept { return *domain_; }
         [[nodiscard]] const Strategy& strategy() const noexcept { return strategy_; }
         /// Whether `piece`, which begins in `memory`, may be lent through the region of all of
-        /// that. Where a window opens its whole region, `auto` allows that only for the whole
-        /// range.
+        /// that.
         [[nodiscard]] bool may_back(const RegisteredMemory& memory, Bytes piece) const noexcept {
             const MutableBytes range = memory.range;
-            return whole_ranges_only_ && !memory.dmabuf
-                       ? piece.data() == range.data() && piece.size() == range.size()
-                       : piece.size() <=
-                             address_of(range.data()) + range.size() - address_of(piece.data());
+            if (in_place_ == InPlace::always || memory.dmabuf) {
+                return piece.size() <=
+                       address_of(range.data()) + range.size() - address_of(piece.data());
+            }
+            return in_place_ == InPlace::whole_ranges && piece.data() == range.data() &&
+                   piece.size() == range.size();
         }
 
     private:
         friend class ServerMemory;
         std::shared_ptr<ProtectionDomain> domain_;
         const Strategy& strategy_;
-        bool whole_ranges_only_;
+        InPlace in_place_;
         /// Every clone reads a region, so nothing that is written shares its cache line.
         struct alignas(cache_line) SharedRegistration : Registration {};
         /// By the start of the registered range.

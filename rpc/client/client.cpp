@@ -91,7 +91,7 @@ XPRTRDMA_FAST_PATH void Client::complete(xprt::Call& call) noexcept {
     auto& submission = static_cast<Submission&>(call);
     Counters& counters = transport().own_counters();
     const bool failed_below = static_cast<bool>(call.outcome.fault);
-    if (!failed_below && call.long_reply > 0) {
+    if (!failed_below && call.long_reply > 0 && call.connection->domain().has_standing_keys()) {
         protect_long_reply(call.outcome);
     }
     const xprtrdma_reply reply = submission.conclude(counters.copied_bytes);
@@ -122,9 +122,6 @@ XPRTRDMA_FAST_PATH void Client::complete(xprt::Call& call) noexcept {
 
 /// Under a standing key, the server could change a reply between our checking it and using it.
 void Client::protect_long_reply(xprt::Outcome& outcome) noexcept {
-    if (!engine_->memory->strategy().traits().has_standing_keys()) {
-        return;
-    }
     try {
         std::vector<std::byte>& copy = engine_->long_reply;
         copy.resize(padded(outcome.reply.size()));

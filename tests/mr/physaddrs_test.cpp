@@ -17,7 +17,7 @@ int fail_each_step(const std::function<Failure(Domain&, Counters&)>& build) {
         const auto mapped = mappings;
         bool built = false;
         {
-            Domain domain(device, frwr().traits().backing, quota);
+            Domain domain(device, frwr().pool_rights(), quota);
             allocations_left = step;
             const Failure failure = build(domain, counters);
             allocations_left = -1;

@@ -108,7 +108,7 @@ struct Rig {
           quota(settings.max_pinned, process),
           on_device(holder, quota, books, attach(page_lists), log),
           lender(domain, on_device.regions(), strategy, settings,
-                 strategy.traits().remote_invalidation, counters) {}
+                 strategy.allows_remote_invalidation(), counters) {}
     ~Rig() { give_back(); }
 
     std::shared_ptr<ServerMemory::DomainRegions> attach(bool page_lists) {

@@ -10,9 +10,6 @@
 namespace xprtrdma::xprt {
 namespace {
 
-/// With windows, a call takes a bind and a Send, or more if it has two keys or must invalidate its
-/// own. Calls that take more than this on average wait for completions.
-constexpr std::uint32_t requests_per_slot_with_windows = 4;
 /// With fewer, Sends would have to be signalled often, however few calls are in flight.
 constexpr std::uint32_t usual_least_send_queue = 256;
 /// A header with one segment, and an NFS READ with AUTH_SYS.
@@ -99,7 +96,7 @@ void Connection::connect() {
 
     // The server would pick the key to invalidate, and that of a dma-buf cannot be.
     offers_invalidation_ = settings.memory.remote_invalidation &&
-                           strategy().traits().remote_invalidation &&
+                           strategy().allows_remote_invalidation() &&
                            !memory_.server().has_dmabuf();
     const PrivateData ours{offers_invalidation_, settings.inline_size, settings.inline_size};
     queue_pair_->connect(ours.encode());
@@ -110,10 +107,9 @@ void Connection::connect() {
 QueueSizes Connection::create_queues() {
     const Settings& settings = common_.settings;
     const std::uint32_t extra_receives = settings.callback_slots + ReceiveRing::batch;
-    const std::uint32_t requests_per_slot =
-        strategy().traits().binds_windows() ? requests_per_slot_with_windows : 1;
-    const QueueSizes wanted{std::max(requests_per_slot * settings.slots, usual_least_send_queue),
-                            settings.slots + extra_receives, inline_data_size};
+    const QueueSizes wanted{
+        std::max(strategy().requests_per_call() * settings.slots, usual_least_send_queue),
+        settings.slots + extra_receives, inline_data_size};
     const QueueSizes least{max_requests_per_call, 1 + extra_receives};
     const QueueSizes sizes =
         xprt::create_queues(*queue_pair_, wanted, least, [&] { return memory_.trim(); });

@@ -17,7 +17,7 @@ mr::Failure Connection::start_probe() {
     lender_.emplace(domain(), device_->regions(), strategy(), common_.settings.memory,
                     offers_invalidation_, counters_);
     // Only windows depend on the queue pair, and the probe could cost a pin.
-    if (device_->probed && !strategy().traits().binds_windows()) {
+    if (device_->probed && !strategy().needs_trial()) {
         state_ = State::ready;
         return {};
     }
@@ -41,7 +41,7 @@ void Connection::post_probe() {
 
 /// The probe's key has been revoked.
 mr::Failure Connection::continue_probe() {
-    if (strategy().traits().binds_windows() && probe_maps_ < binds_in_probe) {
+    if (strategy().needs_trial() && probe_maps_ < binds_in_probe) {
         const mr::Failure failure = lender_->map(probe_);
         if (!failure) {
             post_probe();
@@ -63,7 +63,7 @@ mr::Failure Connection::continue_probe() {
 // A bad bind can show as an error, a flush, a disconnection or silence. The last three can also
 // have other causes, but `fmr` works wherever `frwr` does, so a wrong guess costs only speed.
 void Connection::fail(const Fault& fault) noexcept {
-    if (state_ != State::probing || device_->probed || !strategy().traits().binds_windows()) {
+    if (state_ != State::probing || device_->probed || !strategy().needs_trial()) {
         broken_by() = fault;
     } else if (memory_.server().choice().fall_back()) {
         log_.say(Level::warning, "using strategy fmr, because frwr failed its test on %s: %s",

@@ -109,8 +109,8 @@ void Paths::note_ready(Path& path) noexcept {
     context_.log.say(recovered ? Level::warning : Level::info,
                      "%s to %s on %s with %s; inline %zu out and %zu in",
                      recovered ? "reconnected" : "connected", path.name(), connection.device_name(),
-                     context_.memory.server().strategy().traits().name,
-                     connection.thresholds().call, connection.thresholds().reply);
+                     context_.memory.server().strategy().name(), connection.thresholds().call,
+                     connection.thresholds().reply);
     state_ = State::open;
     // Other paths may have been waiting for this attempt to end.
     changed_ = true;

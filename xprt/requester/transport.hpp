@@ -86,7 +86,7 @@ public:
         return calls_.resting() > 0 ? calls_.first_resting() : calls_.first_waiting();
     }
     [[nodiscard]] const char* strategy() const noexcept {
-        return memory_.server().strategy().traits().name;
+        return memory_.server().strategy().name();
     }
     /// The counts that belong to no path, and the sum of all.
     [[nodiscard]] Counters& own_counters() noexcept { return counters_; }
