@@ -13,7 +13,7 @@ xprtrdma_layer(mr AS_ONE SMALL_FRAMES USES xprtrdma_base SOURCES
     pools/domain.cpp
     pools/header_pool.cpp
     pools/transport_memory.cpp
-    registry/holder.cpp
     registry/region_cache.cpp
+    registry/registry_view.cpp
     registry/server_memory.cpp
 )

@@ -2,7 +2,7 @@
 
 #include "base/scatter.hpp"
 #include "mr/pools/buffer_pool.hpp"
-#include "mr/registry/holder.hpp"
+#include "mr/registry/registry_view.hpp"
 
 namespace xprtrdma::mr {
 

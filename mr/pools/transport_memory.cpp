@@ -17,7 +17,7 @@ DeviceMemory::HeaderPools::HeaderPools(Domain& domain, std::size_t largest_call)
     : receives(domain, 0, first_receive_slab, largest_call),
       sends(domain, 0, first_send_slab, largest_call) {}
 
-DeviceMemory::DeviceMemory(const Holder& holder, Quota& quota,
+DeviceMemory::DeviceMemory(const RegistryView& holder, Quota& quota,
                            std::shared_ptr<ProtectionDomain> protection_domain,
                            std::shared_ptr<ServerMemory::DomainRegions> device, FaultLog& log)
     // A payload that starts inside a page, and a small buffer for its headers or its pad.

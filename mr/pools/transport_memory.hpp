@@ -30,7 +30,7 @@ public:
 
     /// `device` is what the ServerMemory attached for this protection domain. Throws
     /// std::bad_alloc.
-    DeviceMemory(const Holder& holder, Quota& quota,
+    DeviceMemory(const RegistryView& holder, Quota& quota,
                  std::shared_ptr<ProtectionDomain> protection_domain,
                  std::shared_ptr<ServerMemory::DomainRegions> device, FaultLog& log);
 
@@ -74,8 +74,8 @@ public:
           log_(log) {}
 
     [[nodiscard]] ServerMemory& server() const noexcept { return *server_; }
-    [[nodiscard]] Holder& holder() noexcept { return holder_; }
-    [[nodiscard]] const Holder& holder() const noexcept { return holder_; }
+    [[nodiscard]] RegistryView& registry() noexcept { return holder_; }
+    [[nodiscard]] const RegistryView& registry() const noexcept { return holder_; }
     /// As Quota::write_to. Of several clones, only one counts the memory that they share.
     void write_to(Counters& counters) const noexcept {
         quota_.write_to(counters);
@@ -145,7 +145,7 @@ private:
     LockedMemory& process_;
     Quota quota_;
     LockedMemory::User user_;
-    Holder holder_;
+    RegistryView holder_;
     FaultLog& log_;
     std::vector<std::unique_ptr<DeviceMemory>> devices_;
     std::size_t stagings_ = 0;

@@ -1,13 +1,13 @@
 #pragma once
 
 #include "base/log.hpp"
-#include "mr/registry/holder.hpp"
+#include "mr/registry/registry_view.hpp"
 
 namespace xprtrdma::mr {
 
 /// One transport's copy of what ServerMemory has said about addresses, on one device. With it, a
-/// call finds its registered memory without a lock. It is as of its Holder's generation, and only
-/// memory that a call holds may be looked up.
+/// call finds its registered memory without a lock. It is as of its RegistryView's generation, and
+/// only memory that a call holds may be looked up.
 ///
 /// It knows only what the application registered. Nothing is pinned just because a call used it:
 /// such a cache would go stale on munmap.
@@ -15,7 +15,8 @@ class RegionCache : Immovable {
 public:
     using Found = ServerMemory::Found;
 
-    RegionCache(const Holder& holder, ServerMemory::DomainRegions& device, FaultLog& log) noexcept
+    RegionCache(const RegistryView& holder, ServerMemory::DomainRegions& device,
+                FaultLog& log) noexcept
         : holder_(holder), device_(device), log_(log) {}
 
     /// `memory` is the registered range in which `piece` begins. `region` is null unless `piece`
@@ -48,7 +49,7 @@ public:
 private:
     XPRTRDMA_SLOW_PATH Found ask(Bytes piece) noexcept;
 
-    const Holder& holder_;
+    const RegistryView& holder_;
     ServerMemory::DomainRegions& device_;
     FaultLog& log_;
     std::uint64_t generation_ = 0;

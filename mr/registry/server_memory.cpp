@@ -2,7 +2,7 @@
 
 #include <cerrno>
 
-#include "mr/registry/holder.hpp"
+#include "mr/registry/registry_view.hpp"
 
 namespace xprtrdma::mr {
 
@@ -81,7 +81,8 @@ void ServerMemory::remove(const std::byte* start) {
             }
         }
     };
-    // The second look is the one that counts; see Holder. The first spares the clones their caches.
+    // The second look is the one that counts; see RegistryView. The first spares the clones their
+    // caches.
     refuse_if_held();
     ++generation_;
     refuse_if_held();
@@ -146,7 +147,7 @@ ServerMemory::Found ServerMemory::look_up(DomainRegions& device, Bytes piece,
     return found;
 }
 
-ServerMemory::Stretch ServerMemory::stretch_at(std::uint64_t address, const Holder& holder) {
+ServerMemory::Stretch ServerMemory::stretch_at(std::uint64_t address, const RegistryView& holder) {
     Stretch stretch;
     if (Entry* const entry = entry_at(address, stretch.start, stretch.end)) {
         auto own = entry->counts.find(&holder);
@@ -159,7 +160,7 @@ ServerMemory::Stretch ServerMemory::stretch_at(std::uint64_t address, const Hold
     return stretch;
 }
 
-void ServerMemory::forget(const Holder& holder) noexcept {
+void ServerMemory::forget(const RegistryView& holder) noexcept {
     // With nothing to forget it takes no lock, so a transport may fail to open under a ForkLock.
     if (holder.generation() == 0) {
         return;

@@ -10,14 +10,14 @@
 
 namespace xprtrdma::mr {
 
-class Holder;
+class RegistryView;
 
 /// What a transport and its clones share: the strategy, the application's registered memory, and
 /// each protection domain with the regions for that memory. It outlives every connection, so a
 /// reconnect pins nothing.
 ///
-/// Any thread may use it, and it takes a lock. Each transport keeps what its calls need in a Holder
-/// and a RegionCache of its own, so that a warm call only reads the generation here.
+/// Any thread may use it, and it takes a lock. Each transport keeps what its calls need in a
+/// RegistryView and a RegionCache of its own, so that a warm call only reads the generation here.
 class ServerMemory : Immovable {
 public:
     /// One protection domain, with the regions for the registered memory. It lasts for as long as
@@ -107,15 +107,15 @@ public:
     [[nodiscard]] bool ever_registered() const noexcept { return ever_registered_; }
 
 private:
-    friend class Holder;
+    friend class RegistryView;
 
     struct Entry {
         RegisteredMemory memory;
         /// The first generation that has it.
         std::uint64_t added = 0;
-        std::map<const Holder*, std::shared_ptr<HoldCount>> counts{};
+        std::map<const RegistryView*, std::shared_ptr<HoldCount>> counts{};
     };
-    /// A registered range or a gap, as one Holder knows it.
+    /// A registered range or a gap, as one RegistryView knows it.
     struct Stretch {
         std::uint64_t start = 0;
         std::uint64_t end = 0;
@@ -125,8 +125,8 @@ private:
     };
 
     /// Needs the lock. Throws std::bad_alloc.
-    Stretch stretch_at(std::uint64_t address, const Holder& holder);
-    void forget(const Holder& holder) noexcept;
+    Stretch stretch_at(std::uint64_t address, const RegistryView& holder);
+    void forget(const RegistryView& holder) noexcept;
     Entry* entry_at(std::uint64_t address, std::uint64_t& start, std::uint64_t& end) noexcept;
     Failure pin(DomainRegions& device, const RegisteredMemory& memory,
                 const Region*& region) noexcept;
@@ -138,7 +138,7 @@ private:
     alignas(cache_line) std::atomic<std::uint64_t> generation_ = 0;
     std::atomic<std::size_t> dmabufs_ = 0;
     std::atomic<bool> ever_registered_ = false;
-    std::atomic<const Holder*> counting_holder_ = nullptr;
+    std::atomic<const RegistryView*> counting_holder_ = nullptr;
     StrategyChoice choice_;
 
     alignas(cache_line) const Settings settings_;

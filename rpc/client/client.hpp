@@ -142,7 +142,7 @@ public:
     void register_dmabuf(MutableBytes addresses, int fd, std::uint64_t offset);
     void deregister_memory(const std::byte* start) { transport().deregister_memory(start); }
     [[nodiscard]] Dmabufs dmabufs() const noexcept {
-        return Dmabufs(transport().memory().holder());
+        return Dmabufs(transport().memory().registry());
     }
     /// The same, for use without the lock.
     [[nodiscard]] Dmabufs dmabufs_for_any_thread() const noexcept {

@@ -3,7 +3,7 @@
 // Calls name a dma-buf by addresses that the processor must not touch. Whatever reads or writes the
 // application's memory asks here first.
 
-#include "mr/registry/holder.hpp"
+#include "mr/registry/registry_view.hpp"
 #include "rpc/binding/binding.hpp"
 
 namespace xprtrdma::rpc {
@@ -16,7 +16,7 @@ public:
     explicit Dmabufs(const mr::ServerMemory& memory) noexcept
         : memory_(&memory), any_(memory.has_dmabuf()) {}
     /// For the transport's owner.
-    explicit Dmabufs(const mr::Holder& holder) noexcept
+    explicit Dmabufs(const mr::RegistryView& holder) noexcept
         : memory_(&holder.server()), holder_(&holder), any_(memory_->has_dmabuf()) {}
 
     explicit operator bool() const noexcept { return any_; }
@@ -37,7 +37,7 @@ private:
     }
 
     const mr::ServerMemory* memory_ = nullptr;
-    const mr::Holder* holder_ = nullptr;
+    const mr::RegistryView* holder_ = nullptr;
     bool any_ = false;
 };
 

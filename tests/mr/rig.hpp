@@ -155,7 +155,7 @@ struct Rig {
     FaultLog log;
     Unlimited process;
     ServerMemory server;
-    Holder holder{server};
+    RegistryView holder{server};
     Quota quota;
     DeviceMemory on_device;
     Domain& domain = on_device.domain();

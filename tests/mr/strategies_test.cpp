@@ -130,7 +130,7 @@ BOOST_AUTO_TEST_CASE(where_a_window_opens_its_region_auto_pins_a_range_only_to_l
     const auto device = std::make_shared<Books>();
     device->checks_windows = false;
     ServerMemory server({}, rig.process);
-    Holder holder(server);
+    RegistryView holder(server);
     DeviceMemory memory(holder, rig.quota, device, server.attach(device), rig.log);
     const MutableBytes range = rig.memory.memory().subspan(7, mib);
     server.add({range});

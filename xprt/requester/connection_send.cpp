@@ -112,7 +112,8 @@ mr::Failure Connection::send() noexcept {
 /// The reply's chunks come first, since they lengthen the header and so decide the call's form.
 mr::Failure Connection::lend(Call& call, Form& form) noexcept {
     const Request& request = call.request;
-    mr::Failure failure = memory_.holder().renew(request.message, request.destination, call.holds);
+    mr::Failure failure =
+        memory_.registry().renew(request.message, request.destination, call.holds);
     failure = failure ? failure : lend_for_reply(call);
     return failure ? failure : lend_for_call(call, form);
 }

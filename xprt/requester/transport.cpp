@@ -47,7 +47,7 @@ int Transport::submit(Call& call, bool more) noexcept {
             return refusal;
         }
     }
-    if (memory_.holder().hold(call.request.message, call.request.destination, call.holds)) {
+    if (memory_.registry().hold(call.request.message, call.request.destination, call.holds)) {
         flush();
         return ENOMEM;
     }

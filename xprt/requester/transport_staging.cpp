@@ -18,7 +18,7 @@ bool Transport::plan_staging(Call& call) noexcept {
     if (path == nullptr || request.uses_dmabuf() ||
         needs_no_chunk(path->connection()->thresholds(), request.message.length(),
                        request.max_reply, request.max_result) ||
-        memory_.holder().hold(request.message, request.destination, call.holds)) {
+        memory_.registry().hold(request.message, request.destination, call.holds)) {
         return false;
     }
     path->connection()->plan_staging(request);

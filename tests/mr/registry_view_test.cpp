@@ -20,7 +20,7 @@ int removal(ServerMemory& server, const std::byte* start) {
 BOOST_FIXTURE_TEST_SUITE(holds, Rig)
 
 BOOST_AUTO_TEST_CASE(cover_exactly_the_ranges_that_a_call_overlaps) {
-    Holder clone(server);
+    RegistryView clone(server);
     Holds holds;
     for (std::size_t start = 0; start < 12; ++start) {
         for (std::size_t length = 1; start + length <= 12; ++length) {

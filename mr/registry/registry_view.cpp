@@ -1,27 +1,27 @@
-#include "mr/registry/holder.hpp"
+#include "mr/registry/registry_view.hpp"
 
 #include <cerrno>
 
 namespace xprtrdma::mr {
 
-Holder::Holder(ServerMemory& server) noexcept : server_(server) {
+RegistryView::RegistryView(ServerMemory& server) noexcept : server_(server) {
     std::ignore = counts_registered_memory();
 }
 
-Holder::~Holder() {
-    const Holder* self = this;
+RegistryView::~RegistryView() {
+    const RegistryView* self = this;
     server_.counting_holder_.compare_exchange_strong(self, nullptr);
     server_.forget(*this);
 }
 
 // The first transport has that job. Once it is closed, the first to ask takes over.
-bool Holder::counts_registered_memory() const noexcept {
-    const Holder* counting = server_.counting_holder_;
+bool RegistryView::counts_registered_memory() const noexcept {
+    const RegistryView* counting = server_.counting_holder_;
     return counting == this || (counting == nullptr &&
                                 server_.counting_holder_.compare_exchange_strong(counting, this));
 }
 
-void Holder::catch_up() noexcept {
+void RegistryView::catch_up() noexcept {
     if (const std::uint64_t present = server_.generation(); generation_ != present) {
         generation_ = present;
         known_.clear();
@@ -30,7 +30,7 @@ void Holder::catch_up() noexcept {
 
 /// Visits the registered ranges that `piece` overlaps. False if it meets memory that is not known.
 template <typename Visit>
-bool Holder::each_known(Bytes piece, Visit visit) const {
+bool RegistryView::each_known(Bytes piece, Visit visit) const {
     std::uint64_t address = address_of(piece.data());
     const std::uint64_t end = address + piece.size();
     for (auto next = known_.upper_bound(address); next != known_.end(); ++next) {
@@ -50,7 +50,7 @@ bool Holder::each_known(Bytes piece, Visit visit) const {
 }
 
 /// Throws std::bad_alloc.
-bool Holder::hold_known(const Scatter& memory, Holds& holds) const {
+bool RegistryView::hold_known(const Scatter& memory, Holds& holds) const {
     return memory.each([&](Bytes piece) {
         return each_known(piece, [&](const Stretch& range) {
             ++holds.counts_.emplace_back(range.count.get())->calls;
@@ -58,8 +58,9 @@ bool Holder::hold_known(const Scatter& memory, Holds& holds) const {
     });
 }
 
-XPRTRDMA_SIDE_PATH Failure Holder::hold_ranges(const Scatter& message, const Scatter& destination,
-                                               Holds& holds) noexcept {
+XPRTRDMA_SIDE_PATH Failure RegistryView::hold_ranges(const Scatter& message,
+                                                     const Scatter& destination,
+                                                     Holds& holds) noexcept {
     try {
         const bool held = holds.counts_.empty()
                               ? hold_known(message, holds) && hold_known(destination, holds)
@@ -74,8 +75,8 @@ XPRTRDMA_SIDE_PATH Failure Holder::hold_ranges(const Scatter& message, const Sca
     return hold_under_lock(message, destination, holds);
 }
 
-Failure Holder::hold_under_lock(const Scatter& message, const Scatter& destination,
-                                Holds& holds) noexcept {
+Failure RegistryView::hold_under_lock(const Scatter& message, const Scatter& destination,
+                                      Holds& holds) noexcept {
     // Nobody can deregister between the release and the new holds.
     const std::lock_guard lock(server_.mutex_);
     holds.release();
@@ -94,7 +95,7 @@ Failure Holder::hold_under_lock(const Scatter& message, const Scatter& destinati
 }
 
 /// Needs the ServerMemory's lock. Throws std::bad_alloc.
-void Holder::learn(const Scatter& memory) {
+void RegistryView::learn(const Scatter& memory) {
     memory.each([&](Bytes piece) {
         std::uint64_t address = address_of(piece.data());
         const std::uint64_t end = address + piece.size();
@@ -107,7 +108,7 @@ void Holder::learn(const Scatter& memory) {
     });
 }
 
-Bytes Holder::dmabuf_under(Bytes piece) const noexcept {
+Bytes RegistryView::dmabuf_under(Bytes piece) const noexcept {
     Bytes first;
     const bool known =
         generation_ == server_.generation() && each_known(piece, [&](const Stretch& range) {

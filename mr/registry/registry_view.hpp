@@ -20,7 +20,7 @@ public:
     void take_from(Holds& other) noexcept { counts_.swap(other.counts_); }
 
 private:
-    friend class Holder;
+    friend class RegistryView;
     std::vector<ServerMemory::HoldCount*> counts_;
     /// The generation of the registered memory in which they were taken.
     std::uint64_t generation_ = 0;
@@ -32,11 +32,11 @@ private:
 /// then checks that the ServerMemory's generation is still the one that it knows. A thread that
 /// deregisters changes the generation, and then checks the counts. Both sides are sequentially
 /// consistent, so at least one of them sees the other.
-class Holder : Immovable {
+class RegistryView : Immovable {
 public:
-    explicit Holder(ServerMemory& server) noexcept;
+    explicit RegistryView(ServerMemory& server) noexcept;
     /// Every hold has been released.
-    ~Holder();
+    ~RegistryView();
 
     [[nodiscard]] ServerMemory& server() const noexcept { return server_; }
     /// The transport sees the ranges that were registered up to this generation, and no later ones.
