@@ -10,10 +10,10 @@ xprtrdma_layer(mr AS_ONE SMALL_FRAMES USES xprtrdma_base SOURCES
     budget/locked_memory.cpp
     budget/quota.cpp
     pools/buffer_pool.cpp
+    pools/device_memory.cpp
     pools/domain.cpp
     pools/header_pool.cpp
     pools/transport_memory.cpp
-    registry/region_cache.cpp
     registry/registry_view.cpp
     registry/server_memory.cpp
 )

@@ -4,25 +4,25 @@
 
 namespace xprtrdma::mr {
 
-Lender::Lender(Domain& domain, RegionCache& regions, const Strategy& strategy,
-               const Settings& settings, bool remote_invalidation, Counters& counters) noexcept
-    : domain_(domain),
-      regions_(regions),
+Lender::Lender(DeviceMemory& device, const Strategy& strategy, const Settings& settings,
+               bool remote_invalidation, Counters& counters) noexcept
+    : device_(device),
+      domain_(device.domain()),
       strategy_(strategy),
       counters_(counters),
       copy_limit_(strategy.copy_limit(settings)),
       mw_room_(Mw::capacity_for(settings.max_payload) * page_size()),
       remote_invalidation_(remote_invalidation),
-      page_lists_(domain.protection_domain().maps_page_lists()),
-      any_thread_may_pin_(domain.protection_domain().any_thread_may_register()),
-      pool_(domain, strategy, settings.max_payload, counters) {}
+      page_lists_(domain_.protection_domain().maps_page_lists()),
+      any_thread_may_pin_(domain_.protection_domain().any_thread_may_register()),
+      pool_(domain_, strategy, settings.max_payload, counters) {}
 
 XPRTRDMA_FAST_PATH Failure Lender::lend(Loan& loan, const Scatter& memory, Access access,
                                         Terms terms) noexcept {
     const bool worth_pinning = memory.length() > copy_limit_;
     Failure failure;
     const bool gathered = memory.each([&](Bytes piece) {
-        const Region* region = regions_.find(piece).region;
+        const Region* region = device_.find(piece).region;
         if (region == nullptr && !worth_pinning) {
             return false;
         }
@@ -63,14 +63,12 @@ Failure Lender::lend_dmabuf(Loan& loan, const Scatter& memory, Access access,
     const Strategy& strategy = strategy_.for_dmabuf();
     Failure failure;
     memory.each([&](Bytes piece) {
-        const RegionCache::Found found = regions_.find(piece);
-        failure = found.failure && found.memory->dmabuf
-                      ? found.failure
-                      : gather(loan, piece, found.region, access, false);
+        const RegistryView::Found found = device_.find(piece);
+        failure = found.failure ? found.failure : gather(loan, piece, found.region, access, false);
         return !failure;
     });
     for (Mw& mw : loan.mws_) {
-        const RegisteredMemory* const registered = regions_.find(mw.memory()).memory;
+        const RegisteredMemory* const registered = device_.find(mw.memory()).memory;
         mw.dmabuf = registered != nullptr && registered->dmabuf ? registered : nullptr;
         mw.strategy = &strategy;
     }
@@ -174,7 +172,7 @@ bool Lender::plan(Staging::Part& part, const Scatter& memory, Access access, Ter
         piece = first;
         return false;
     });
-    const bool registered = !piece.empty() && regions_.find(piece).region != nullptr;
+    const bool registered = !piece.empty() && device_.find(piece).region != nullptr;
     if (registered || memory.length() > copy_limit_) {
         return piece.size() == memory.length() &&
                plan_pin(part, piece, strategy_.call_rights(access, registered));

@@ -2,7 +2,7 @@
 
 #include "base/scatter.hpp"
 #include "mr/mw_pool.hpp"
-#include "mr/registry/region_cache.hpp"
+#include "mr/pools/device_memory.hpp"
 #include "mr/staging.hpp"
 
 namespace xprtrdma::mr {
@@ -53,7 +53,7 @@ struct Terms {
 class Lender : Immovable {
 public:
     /// `remote_invalidation` is whether the peer was told that it may invalidate keys.
-    Lender(Domain& domain, RegionCache& regions, const Strategy& strategy, const Settings& settings,
+    Lender(DeviceMemory& device, const Strategy& strategy, const Settings& settings,
            bool remote_invalidation, Counters& counters) noexcept;
 
     /// Lends the host's `memory` in place, or a pool buffer of its length. For remote_read that
@@ -111,8 +111,8 @@ private:
     bool plan_pin(Staging::Part& part, MutableBytes memory, Access rights) const noexcept;
     XPRTRDMA_SIDE_PATH static void take_staged_region(Mw& mw, Staging::Part& part) noexcept;
 
+    DeviceMemory& device_;
     Domain& domain_;
-    RegionCache& regions_;
     const Strategy& strategy_;
     Counters& counters_;
     std::size_t copy_limit_;

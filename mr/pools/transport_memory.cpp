@@ -1,59 +1,6 @@
 #include "mr/pools/transport_memory.hpp"
 
-#include <algorithm>
-
 namespace xprtrdma::mr {
-namespace {
-
-// With one pool buffer of 8 KiB, these make the 64 KiB that an idle connection pins. Sends get
-// the larger part: each time that they have filled their slab one is signalled, which costs a
-// wake-up.
-constexpr std::size_t first_receive_slab = 24 * kib;
-constexpr std::size_t first_send_slab = 32 * kib;
-
-}  // namespace
-
-DeviceMemory::HeaderPools::HeaderPools(Domain& domain, std::size_t largest_call) noexcept
-    : receives(domain, 0, first_receive_slab, largest_call),
-      sends(domain, 0, first_send_slab, largest_call) {}
-
-DeviceMemory::DeviceMemory(const RegistryView& holder, Quota& quota,
-                           std::shared_ptr<ProtectionDomain> protection_domain,
-                           std::shared_ptr<ServerMemory::DomainRegions> device, FaultLog& log)
-    // A payload that starts inside a page, and a small buffer for its headers or its pad.
-    : largest_call_(holder.server().settings().max_payload + 3 * page_size()),
-      protection_domain_(std::move(protection_domain)),
-      device_(std::move(device)),
-      domain_(*protection_domain_, device_->strategy().pool_rights(), quota),
-      regions_(holder, *device_, log) {}
-
-DeviceMemory::HeaderPools& DeviceMemory::borrow_header_pools(std::size_t receive_size,
-                                                             std::size_t send_size) {
-    const auto idle = std::ranges::find(header_pools_, false, &HeaderPools::borrowed);
-    HeaderPools& pools =
-        idle != header_pools_.end() ? *idle : header_pools_.emplace_back(domain_, largest_call_);
-    pools.receives.set_block_size(receive_size);
-    pools.sends.set_block_size(send_size);
-    pools.borrowed = true;
-    return pools;
-}
-
-void DeviceMemory::give_back(HeaderPools& pools) noexcept {
-    pools.receives.reset();
-    pools.sends.reset();
-    pools.borrowed = false;
-}
-
-bool DeviceMemory::trim(Trim how) noexcept {
-    bool freed = domain_.buffers().trim(how == Trim::spares ? 1 : 0);
-    for (HeaderPools& pools : header_pools_) {
-        for (HeaderPool* pool : {&pools.receives, &pools.sends}) {
-            freed =
-                (pools.borrowed || how == Trim::spares ? pool->trim() : pool->release()) || freed;
-        }
-    }
-    return freed;
-}
 
 void TransportMemory::add(const RegisteredMemory& memory) {
     try {
@@ -65,7 +12,7 @@ void TransportMemory::add(const RegisteredMemory& memory) {
         server_->add(memory);
     }
     // Calls that are waiting can then use it.
-    holder_.catch_up();
+    registry_.catch_up();
 }
 
 DeviceMemory& TransportMemory::on(const std::shared_ptr<ProtectionDomain>& domain) {
@@ -77,7 +24,7 @@ DeviceMemory& TransportMemory::on(const std::shared_ptr<ProtectionDomain>& domai
         }
     }
     return *devices_.emplace_back(
-        std::make_unique<DeviceMemory>(holder_, quota_, domain, std::move(device), log_));
+        std::make_unique<DeviceMemory>(registry_, quota_, domain, std::move(device)));
 }
 
 void TransportMemory::release_obsolete() noexcept {
@@ -139,9 +86,7 @@ bool TransportMemory::trim(Trim how) noexcept {
 
 void TransportMemory::trim_for_idling() noexcept {
     trim(Trim::spares);
-    for (const std::unique_ptr<DeviceMemory>& memory : devices_) {
-        memory->regions().clear();
-    }
+    registry_.forget_regions();
 }
 
 TransportMemory::Prospect TransportMemory::ask_others(const Failure& failure) noexcept {

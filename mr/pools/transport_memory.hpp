@@ -1,64 +1,9 @@
 #pragma once
 
-#include <deque>
-
-#include "mr/pools/domain.hpp"
-#include "mr/pools/header_pool.hpp"
-#include "mr/registry/region_cache.hpp"
+#include "mr/pools/device_memory.hpp"
 #include "mr/staging.hpp"
 
 namespace xprtrdma::mr {
-
-/// How much idle memory to free.
-enum class Trim : bool {
-    /// One small buffer stays, and each connection's first slabs, even between connections.
-    spares,
-    everything,
-};
-
-/// What one transport has pinned on one device. Its connections on that device borrow from it.
-class DeviceMemory : Immovable {
-public:
-    /// The send and receive buffers of one connection. They wait here between connections.
-    struct HeaderPools {
-        HeaderPools(Domain& domain, std::size_t largest_call) noexcept;
-
-        HeaderPool receives;
-        HeaderPool sends;
-        bool borrowed = false;
-    };
-
-    /// `device` is what the ServerMemory attached for this protection domain. Throws
-    /// std::bad_alloc.
-    DeviceMemory(const RegistryView& holder, Quota& quota,
-                 std::shared_ptr<ProtectionDomain> protection_domain,
-                 std::shared_ptr<ServerMemory::DomainRegions> device, FaultLog& log);
-
-    [[nodiscard]] const ServerMemory::DomainRegions& device() const noexcept { return *device_; }
-    [[nodiscard]] Domain& domain() noexcept { return domain_; }
-    [[nodiscard]] RegionCache& regions() noexcept { return regions_; }
-
-    /// Throws std::bad_alloc.
-    HeaderPools& borrow_header_pools(std::size_t receive_size, std::size_t send_size);
-    /// The queue pair that used them has been destroyed.
-    static void give_back(HeaderPools& pools) noexcept;
-
-    /// Frees idle slabs and buffers. False if there were none.
-    bool trim(Trim how) noexcept;
-
-    /// Whether a connection has shown that the strategy works on this device.
-    bool probed = false;
-    /// How many connections and Stagings have it. It is not freed before they are gone.
-    unsigned users = 0;
-
-private:
-    std::size_t largest_call_;
-    std::shared_ptr<ProtectionDomain> protection_domain_;
-    std::shared_ptr<ServerMemory::DomainRegions> device_;
-    Domain domain_;
-    RegionCache regions_;
-    std::deque<HeaderPools> header_pools_;
-};
 
 /// One transport's memory: its quota, its holds on the registered memory, and a DeviceMemory for
 /// each device that it has connected through. That stays until the device is lost or the transport
@@ -70,16 +15,15 @@ public:
           process_(server_->quota().process()),
           quota_(server_->settings().max_pinned, process_),
           user_(process_, quota_),
-          holder_(*server_),
-          log_(log) {}
+          registry_(*server_, log) {}
 
     [[nodiscard]] ServerMemory& server() const noexcept { return *server_; }
-    [[nodiscard]] RegistryView& registry() noexcept { return holder_; }
-    [[nodiscard]] const RegistryView& registry() const noexcept { return holder_; }
+    [[nodiscard]] RegistryView& registry() noexcept { return registry_; }
+    [[nodiscard]] const RegistryView& registry() const noexcept { return registry_; }
     /// As Quota::write_to. Of several clones, only one counts the memory that they share.
     void write_to(Counters& counters) const noexcept {
         quota_.write_to(counters);
-        if (server_->ever_registered() && holder_.counts_registered_memory()) {
+        if (server_->ever_registered() && registry_.counts_registered_memory()) {
             server_->quota().add_to(counters);
         }
     }
@@ -145,8 +89,7 @@ private:
     LockedMemory& process_;
     Quota quota_;
     LockedMemory::User user_;
-    RegistryView holder_;
-    FaultLog& log_;
+    RegistryView registry_;
     std::vector<std::unique_ptr<DeviceMemory>> devices_;
     std::size_t stagings_ = 0;
     List<Staging> waiting_;

@@ -45,7 +45,7 @@ void ServerMemory::add(const RegisteredMemory& memory) {
     }
     {
         const ForkLock fork_lock;
-        registered_.emplace(range.data(), Entry{memory, generation_ + 1});
+        registered_.emplace(range.data(), Entry{memory});
         dmabufs_ += memory.dmabuf ? 1 : 0;
     }
     ever_registered_ = true;
@@ -74,7 +74,7 @@ void ServerMemory::remove(const std::byte* start) {
                     static_cast<const void*>(start));
     }
     const auto refuse_if_held = [&] {
-        for (const auto& [holder, count] : found->second.counts) {
+        for (const auto& [view, count] : found->second.counts) {
             if (count->calls > 0) {
                 throw Error(EBUSY, "cannot deregister %p: a call uses it; wait for it or cancel it",
                             static_cast<const void*>(start));
@@ -112,62 +112,39 @@ Bytes ServerMemory::dmabuf_under(Bytes piece) const noexcept {
     return {};
 }
 
-/// Gives the bounds of the range or the gap that holds `address`. Returns null for a gap.
-ServerMemory::Entry* ServerMemory::entry_at(std::uint64_t address, std::uint64_t& start,
-                                            std::uint64_t& end) noexcept {
+ServerMemory::Stretch ServerMemory::stretch_at(std::uint64_t address, const RegistryView& view) {
     const auto above = registered_.upper_bound(pointer_to(address));
-    start = 0;
-    end = above != registered_.end() ? address_of(above->first) : UINT64_MAX;
+    const std::uint64_t next = above != registered_.end() ? address_of(above->first) : UINT64_MAX;
     if (above == registered_.begin()) {
-        return nullptr;
+        return {0, next};
     }
     Entry& below = std::prev(above)->second;
-    const std::uint64_t first = address_of(below.memory.range.data());
-    const std::uint64_t beyond = first + below.memory.range.size();
-    if (address >= beyond) {
-        start = beyond;
-        return nullptr;
+    const std::uint64_t start = address_of(below.memory.range.data());
+    const std::uint64_t end = start + below.memory.range.size();
+    if (address >= end) {
+        return {end, next};
     }
-    start = first;
-    end = beyond;
-    return &below;
+    auto own = below.counts.find(&view);
+    if (own == below.counts.end()) {
+        own = below.counts.emplace(&view, std::make_shared<HoldCount>()).first;
+    }
+    return {start, end, own->second, &below.memory, below.memory.dmabuf != nullptr};
 }
 
-ServerMemory::Found ServerMemory::look_up(DomainRegions& device, Bytes piece,
-                                          std::uint64_t generation) noexcept {
+Failure ServerMemory::region_of(DomainRegions& device, const RegisteredMemory& memory,
+                                const Region*& region) noexcept {
     const std::lock_guard lock(mutex_);
-    Found found;
-    const Entry* const entry = entry_at(address_of(piece.data()), found.start, found.end);
-    if (entry != nullptr && entry->added <= generation) {
-        found.memory = &entry->memory;
-        if (device.may_back(entry->memory, piece)) {
-            found.failure = pin(device, entry->memory, found.region);
-        }
-    }
-    return found;
+    return pin(device, memory, region);
 }
 
-ServerMemory::Stretch ServerMemory::stretch_at(std::uint64_t address, const RegistryView& holder) {
-    Stretch stretch;
-    if (Entry* const entry = entry_at(address, stretch.start, stretch.end)) {
-        auto own = entry->counts.find(&holder);
-        if (own == entry->counts.end()) {
-            own = entry->counts.emplace(&holder, std::make_shared<HoldCount>()).first;
-        }
-        stretch.count = own->second;
-        stretch.is_dmabuf = entry->memory.dmabuf != nullptr;
-    }
-    return stretch;
-}
-
-void ServerMemory::forget(const RegistryView& holder) noexcept {
+void ServerMemory::forget(const RegistryView& view) noexcept {
     // With nothing to forget it takes no lock, so a transport may fail to open under a ForkLock.
-    if (holder.generation() == 0) {
+    if (view.generation() == 0) {
         return;
     }
     const std::lock_guard lock(mutex_);
     for (auto& [start, entry] : registered_) {
-        entry.counts.erase(&holder);
+        entry.counts.erase(&view);
     }
 }
 

@@ -17,7 +17,7 @@ class RegistryView;
 /// reconnect pins nothing.
 ///
 /// Any thread may use it, and it takes a lock. Each transport keeps what its calls need in a
-/// RegistryView and a RegionCache of its own, so that a warm call only reads the generation here.
+/// RegistryView of its own, so that a warm call only reads the generation here.
 class ServerMemory : Immovable {
 public:
     /// One protection domain, with the regions for the registered memory. It lasts for as long as
@@ -60,18 +60,6 @@ public:
         std::atomic<std::uint32_t> calls = 0;
     };
 
-    /// What lies at an address: registered memory, or the gap between two such ranges.
-    struct Found {
-        std::uint64_t start = 0;
-        std::uint64_t end = 0;
-        /// Null in a gap.
-        const RegisteredMemory* memory = nullptr;
-        /// Null in a gap, and if the memory is not pinned on this device.
-        const Region* region = nullptr;
-        /// Why it cannot be, if that was tried.
-        Failure failure{};
-    };
-
     ServerMemory(const Settings& settings, LockedMemory& process) noexcept;
     /// For a child process: the same strategy and registered memory as `parents`, and nothing
     /// pinned. Throws std::bad_alloc.
@@ -98,9 +86,6 @@ public:
     /// The range of the first dma-buf that `piece` overlaps; empty if there is none.
     [[nodiscard]] XPRTRDMA_SLOW_PATH Bytes dmabuf_under(Bytes piece) const noexcept;
 
-    /// What lies where `piece` begins. Memory that was added after `generation` counts as a gap.
-    /// If add() has not pinned it on this device, this does, provided that `piece` can use that.
-    Found look_up(DomainRegions& device, Bytes piece, std::uint64_t generation) noexcept;
     /// Rises with every add() and remove(). It is 0 until the first.
     [[nodiscard]] std::uint64_t generation() const noexcept { return generation_; }
     /// Whether add() has been called, even in vain.
@@ -111,23 +96,24 @@ private:
 
     struct Entry {
         RegisteredMemory memory;
-        /// The first generation that has it.
-        std::uint64_t added = 0;
         std::map<const RegistryView*, std::shared_ptr<HoldCount>> counts{};
     };
     /// A registered range or a gap, as one RegistryView knows it.
     struct Stretch {
         std::uint64_t start = 0;
         std::uint64_t end = 0;
-        /// Null in a gap.
+        /// Both are null in a gap. `memory` may be used only under a hold.
         std::shared_ptr<HoldCount> count{};
+        const RegisteredMemory* memory = nullptr;
         bool is_dmabuf = false;
     };
 
     /// Needs the lock. Throws std::bad_alloc.
-    Stretch stretch_at(std::uint64_t address, const RegistryView& holder);
-    void forget(const RegistryView& holder) noexcept;
-    Entry* entry_at(std::uint64_t address, std::uint64_t& start, std::uint64_t& end) noexcept;
+    Stretch stretch_at(std::uint64_t address, const RegistryView& view);
+    void forget(const RegistryView& view) noexcept;
+    /// Pins the memory on this device, unless add() has.
+    Failure region_of(DomainRegions& device, const RegisteredMemory& memory,
+                      const Region*& region) noexcept;
     Failure pin(DomainRegions& device, const RegisteredMemory& memory,
                 const Region*& region) noexcept;
     Failure back(const DomainRegions& device, const RegisteredMemory& memory,
@@ -138,7 +124,7 @@ private:
     alignas(cache_line) std::atomic<std::uint64_t> generation_ = 0;
     std::atomic<std::size_t> dmabufs_ = 0;
     std::atomic<bool> ever_registered_ = false;
-    std::atomic<const RegistryView*> counting_holder_ = nullptr;
+    std::atomic<const RegistryView*> counting_view_ = nullptr;
     StrategyChoice choice_;
 
     alignas(cache_line) const Settings settings_;

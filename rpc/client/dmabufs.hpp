@@ -16,8 +16,8 @@ public:
     explicit Dmabufs(const mr::ServerMemory& memory) noexcept
         : memory_(&memory), any_(memory.has_dmabuf()) {}
     /// For the transport's owner.
-    explicit Dmabufs(const mr::RegistryView& holder) noexcept
-        : memory_(&holder.server()), holder_(&holder), any_(memory_->has_dmabuf()) {}
+    explicit Dmabufs(const mr::RegistryView& view) noexcept
+        : memory_(&view.server()), view_(&view), any_(memory_->has_dmabuf()) {}
 
     explicit operator bool() const noexcept { return any_; }
     [[nodiscard]] bool overlap(Bytes piece) const noexcept {
@@ -33,11 +33,11 @@ public:
 
 private:
     [[nodiscard]] Bytes under(Bytes piece) const noexcept {
-        return holder_ != nullptr ? holder_->dmabuf_under(piece) : memory_->dmabuf_under(piece);
+        return view_ != nullptr ? view_->dmabuf_under(piece) : memory_->dmabuf_under(piece);
     }
 
     const mr::ServerMemory* memory_ = nullptr;
-    const mr::RegistryView* holder_ = nullptr;
+    const mr::RegistryView* view_ = nullptr;
     bool any_ = false;
 };
 

@@ -51,7 +51,7 @@ BOOST_AUTO_TEST_CASE(idle_buffers_give_way_at_maxpinned_and_busy_ones_do_not) {
 
 BOOST_AUTO_TEST_CASE(a_refused_deregistration_is_no_fence_and_costs_no_quota) {
     {
-        Lender refusing(domain, on_device.regions(), fmr(), {}, false, counters);
+        Lender refusing(on_device, fmr(), {}, false, counters);
         const iovec part = piece(0, mib);
         BOOST_REQUIRE(!refusing.lend(loan, Scatter({&part, 1}), Access::remote_write));
         Lender::post(loan, queue);

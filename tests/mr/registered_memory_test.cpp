@@ -30,10 +30,10 @@ BOOST_AUTO_TEST_CASE(is_pinned_once_for_each_device_and_cannot_overlap) {
 
     const auto later = std::make_shared<Books>();
     {
-        DeviceMemory second(holder, quota, later, server.attach(later), log);
+        DeviceMemory second(view, quota, later, server.attach(later));
         BOOST_CHECK_EQUAL(later->made, 0U);
         for (int use = 0; use < 2; ++use) {
-            BOOST_CHECK(second.regions().find(memory.memory().first(10)).region != nullptr);
+            BOOST_CHECK(second.find(memory.memory().first(10)).region != nullptr);
             BOOST_CHECK_EQUAL(later->made, 1U);
         }
     }
@@ -45,8 +45,8 @@ BOOST_AUTO_TEST_CASE(that_a_later_device_refuses_is_reported) {
     add({memory.memory()});
     const auto later = std::make_shared<Books>();
     later->unpinnable = memory.memory().data();
-    DeviceMemory second(holder, quota, later, server.attach(later), log);
-    BOOST_CHECK(second.regions().find(memory.memory()).region == nullptr);
+    DeviceMemory second(view, quota, later, server.attach(later));
+    BOOST_CHECK(second.find(memory.memory()).region == nullptr);
     BOOST_CHECK_EQUAL(log.latest().code(), EFAULT);
     server.quota().write_to(counters);
     BOOST_CHECK_EQUAL(counters.pin_failures, 1U);
@@ -90,8 +90,8 @@ BOOST_AUTO_TEST_CASE(in_a_dmabuf_is_refused_by_a_device_that_takes_none) {
     add_as_dmabuf(*this, 0);
     const auto later = std::make_shared<Books>();
     later->has_dmabuf = false;
-    DeviceMemory second(holder, quota, later, server.attach(later), log);
-    Lender other(second.domain(), second.regions(), frwr(), {}, false, counters);
+    DeviceMemory second(view, quota, later, server.attach(later));
+    Lender other(second, frwr(), {}, false, counters);
     const iovec part = piece(0, 100);
     const Failure refusal = other.lend_dmabuf(loan, Scatter({&part, 1}), Access::remote_read);
     BOOST_CHECK(refusal.cause == Failure::Cause::dmabuf_refused && refusal.code == EOPNOTSUPP);

@@ -20,7 +20,7 @@ int removal(ServerMemory& server, const std::byte* start) {
 BOOST_FIXTURE_TEST_SUITE(holds, Rig)
 
 BOOST_AUTO_TEST_CASE(cover_exactly_the_ranges_that_a_call_overlaps) {
-    RegistryView clone(server);
+    RegistryView clone(server, log);
     Holds holds;
     for (std::size_t start = 0; start < 12; ++start) {
         for (std::size_t length = 1; start + length <= 12; ++length) {
@@ -52,15 +52,15 @@ BOOST_AUTO_TEST_CASE(a_range_is_not_lent_by_a_call_that_does_not_hold_it) {
     const Scatter named({&part, 1});
     const Bytes bytes = memory.memory().subspan(page, page);
     Holds holds;
-    BOOST_REQUIRE(!holder.hold(named, {}, holds));
+    BOOST_REQUIRE(!view.hold(named, {}, holds));
     // A clone registers it while the call is waiting.
     server.add({memory.memory().subspan(page, page)});
-    BOOST_REQUIRE(!holder.renew(named, {}, holds));
-    BOOST_CHECK(on_device.regions().find(bytes).region == nullptr);
+    BOOST_REQUIRE(!view.renew(named, {}, holds));
+    BOOST_CHECK(on_device.find(bytes).region == nullptr);
 
-    holder.catch_up();
-    BOOST_REQUIRE(!holder.renew(named, {}, holds));
-    BOOST_CHECK(on_device.regions().find(bytes).region != nullptr);
+    view.catch_up();
+    BOOST_REQUIRE(!view.renew(named, {}, holds));
+    BOOST_CHECK(on_device.find(bytes).region != nullptr);
     BOOST_CHECK_EQUAL(removal(server, bytes.data()), EBUSY);
     holds.release();
 }

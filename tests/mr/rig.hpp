@@ -106,9 +106,8 @@ struct Rig {
         : books(std::make_shared<Books>()),
           server(with(strategy, settings), process),
           quota(settings.max_pinned, process),
-          on_device(holder, quota, books, attach(page_lists), log),
-          lender(domain, on_device.regions(), strategy, settings,
-                 strategy.allows_remote_invalidation(), counters) {}
+          on_device(view, quota, books, attach(page_lists)),
+          lender(on_device, strategy, settings, strategy.allows_remote_invalidation(), counters) {}
     ~Rig() { give_back(); }
 
     std::shared_ptr<ServerMemory::DomainRegions> attach(bool page_lists) {
@@ -117,7 +116,14 @@ struct Rig {
     }
     void add(const RegisteredMemory& range) {
         server.add(range);
-        holder.catch_up();
+        show(view);
+    }
+    /// Lets a view look up any part of `memory`, as a call's holds would.
+    void show(RegistryView& to) const {
+        const iovec all = as_iovec(memory.memory());
+        Holds holds;
+        BOOST_REQUIRE(!to.hold(Scatter({&all, 1}), {}, holds));
+        holds.release();
     }
     bool lend(std::vector<iovec> given, Access access = Access::remote_read) {
         parts = std::move(given);
@@ -155,7 +161,7 @@ struct Rig {
     FaultLog log;
     Unlimited process;
     ServerMemory server;
-    RegistryView holder{server};
+    RegistryView view{server, log};
     Quota quota;
     DeviceMemory on_device;
     Domain& domain = on_device.domain();

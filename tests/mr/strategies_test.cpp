@@ -130,23 +130,23 @@ BOOST_AUTO_TEST_CASE(where_a_window_opens_its_region_auto_pins_a_range_only_to_l
     const auto device = std::make_shared<Books>();
     device->checks_windows = false;
     ServerMemory server({}, rig.process);
-    RegistryView holder(server);
-    DeviceMemory memory(holder, rig.quota, device, server.attach(device), rig.log);
+    RegistryView view(server, rig.log);
+    DeviceMemory memory(view, rig.quota, device, server.attach(device));
     const MutableBytes range = rig.memory.memory().subspan(7, mib);
     server.add({range});
-    holder.catch_up();
+    rig.show(view);
     for (const unsigned pins : {0U, 1U}) {
         for (const Bytes part : {range.first(mib - 1), range.subspan(1)}) {
-            BOOST_CHECK(memory.regions().find(part).region == nullptr);
+            BOOST_CHECK(memory.find(part).region == nullptr);
         }
         BOOST_CHECK_EQUAL(device->made, pins);
-        BOOST_CHECK(memory.regions().find(range).region != nullptr);
+        BOOST_CHECK(memory.find(range).region != nullptr);
         BOOST_CHECK_EQUAL(device->made, 1U);
     }
 
-    DeviceMemory named(rig.holder, rig.quota, device, rig.server.attach(device), rig.log);
+    DeviceMemory named(rig.view, rig.quota, device, rig.server.attach(device));
     rig.add({range});
-    BOOST_CHECK(named.regions().find(range.subspan(1)).region != nullptr);
+    BOOST_CHECK(named.find(range.subspan(1)).region != nullptr);
 }
 
 BOOST_AUTO_TEST_CASE(auto_falls_back_once_and_a_named_strategy_never) {

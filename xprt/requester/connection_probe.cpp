@@ -14,8 +14,7 @@ constexpr int binds_in_probe = 2;
 }  // namespace
 
 mr::Failure Connection::start_probe() {
-    lender_.emplace(domain(), device_->regions(), strategy(), common_.settings.memory,
-                    offers_invalidation_, counters_);
+    lender_.emplace(*device_, strategy(), common_.settings.memory, offers_invalidation_, counters_);
     // Only windows depend on the queue pair, and the probe could cost a pin.
     if (device_->probed && !strategy().needs_trial()) {
         state_ = State::ready;
