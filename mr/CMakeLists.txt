@@ -2,10 +2,10 @@ xprtrdma_layer(mr AS_ONE SMALL_FRAMES USES xprtrdma_base SOURCES
     fmr.cpp
     frwr.cpp
     lender.cpp
+    loan.cpp
     mw.cpp
     mw_pool.cpp
     prereg.cpp
-    staging.cpp
     strategy_choice.cpp
     budget/locked_memory.cpp
     budget/quota.cpp

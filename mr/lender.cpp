@@ -19,11 +19,10 @@ Lender::Lender(DeviceMemory& device, const Strategy& strategy, const Settings& s
 
 XPRTRDMA_FAST_PATH Failure Lender::lend(Loan& loan, const Scatter& memory, Access access,
                                         Terms terms) noexcept {
-    const bool worth_pinning = memory.length() > copy_limit_;
     Failure failure;
     const bool gathered = memory.each([&](Bytes piece) {
         const Region* region = device_.find(piece).region;
-        if (region == nullptr && !worth_pinning) {
+        if (region == nullptr && !worth_pinning(memory)) {
             return false;
         }
         failure = gather(loan, piece, region, access, page_lists_);
@@ -44,13 +43,10 @@ XPRTRDMA_FAST_PATH Failure Lender::lend(Loan& loan, const Scatter& memory, Acces
 
 XPRTRDMA_SIDE_PATH Failure Lender::lend_copy(Loan& loan, const Scatter& memory, Access access,
                                              Terms terms) noexcept {
-    const Staging::Part* const staged = loan.staged_;
-    const Buffer* const filled =
-        staged != nullptr && staged->source.same_as(memory) ? staged->buffer.get() : nullptr;
-    const Failure failure =
-        lend_buffer(loan, terms.pad_room ? padded(memory.length()) : memory.length(), access);
+    const bool filled = loan.buffer_ && loan.to_copy_.same_as(memory);
+    const Failure failure = lend_buffer(loan, terms.buffer_length(memory), access);
     if (!failure && access == Access::remote_read) {
-        if (loan.buffer_.get() != filled) {
+        if (!filled) {
             memory.copy_to(loan.buffer().data());
         }
         counters_.copied_bytes += memory.length();
@@ -93,11 +89,8 @@ XPRTRDMA_SIDE_PATH Failure Lender::lend_buffer(Loan& loan, std::size_t length, A
                                                std::size_t headroom) noexcept {
     loan.in_place_ = false;
     Failure failure;
-    if (Staging::Part* const staged = loan.staged_;
-        staged != nullptr && staged->buffer &&
-        staged->buffer->memory().size() >= headroom + length) {
-        loan.buffer_ = std::move(staged->buffer);
-    } else {
+    if (!loan.buffer_ || loan.buffer_->memory().size() < headroom + length) {
+        loan.return_buffer();
         failure = domain_.buffers().take(headroom + length, loan.buffer_);
     }
     if (!failure) {
@@ -155,8 +148,8 @@ Failure Lender::gather(Loan& loan, Bytes piece, const Region* backing, Access ac
 }
 
 Failure Lender::map(Loan& loan) noexcept {
-    if (loan.staged_ != nullptr && !loan.mws_.empty()) {
-        take_staged_region(loan.mws_.front(), *loan.staged_);
+    if (loan.registration_ && !loan.mws_.empty()) {
+        use_prepared_region(loan);
     }
     for (Mw& mw : loan.mws_) {
         if (const Failure failure = mw.strategy->map(domain_, mw)) {
@@ -166,59 +159,70 @@ Failure Lender::map(Loan& loan) noexcept {
     return {};
 }
 
-bool Lender::plan(Staging::Part& part, const Scatter& memory, Access access, Terms terms) noexcept {
+bool Lender::reserve(Loan& loan, const Offer& offer) noexcept {
+    if (offer.source != Offer::Source::memory) {
+        return offer.source == Offer::Source::buffer &&
+               reserve_buffer(loan, offer.length, offer.access, offer.headroom);
+    }
+    const Scatter& memory = offer.memory;
     MutableBytes piece;
     memory.each([&](MutableBytes first) {
         piece = first;
         return false;
     });
-    const bool registered = !piece.empty() && device_.find(piece).region != nullptr;
-    if (registered || memory.length() > copy_limit_) {
+    const bool backed = device_.find(piece).region != nullptr;
+    if (backed || worth_pinning(memory)) {
         return piece.size() == memory.length() &&
-               plan_pin(part, piece, strategy_.call_rights(access, registered));
+               reserve_region(loan, piece, strategy_.call_rights(offer.access, backed));
     }
-    const bool pins =
-        plan_buffer(part, terms.pad_room ? padded(memory.length()) : memory.length(), access);
-    if (access == Access::remote_write ||
-        (!pins && domain_.buffers().take(memory.length(), part.buffer))) {
-        return pins;
+    const std::size_t length = offer.terms.buffer_length(memory);
+    const bool pins = reserve_buffer(loan, length, offer.access, 0);
+    const bool copies =
+        offer.access == Access::remote_read &&
+        (pins || (length > longest_locked_copy && !domain_.buffers().take(length, loan.buffer_)));
+    if (copies) {
+        loan.to_copy_ = memory;
     }
-    part.source = memory;
-    return true;
+    return pins || copies;
 }
 
-bool Lender::plan_buffer(Staging::Part& part, std::size_t length, Access access,
-                         std::size_t headroom) noexcept {
+/// Takes a buffer only if the strategy pins that for each call.
+bool Lender::reserve_buffer(Loan& loan, std::size_t length, Access access,
+                            std::size_t headroom) noexcept {
     const Access rights = strategy_.call_rights(access, true);
     return rights != Access::none && any_thread_may_pin_ &&
-           !domain_.buffers().take(headroom + length, part.buffer) &&
-           plan_pin(part, part.buffer->memory().subspan(headroom, length), rights);
+           !domain_.buffers().take(headroom + length, loan.buffer_) &&
+           reserve_region(loan, loan.buffer_->memory().subspan(headroom, length), rights);
 }
 
-bool Lender::plan_pin(Staging::Part& part, MutableBytes memory, Access rights) const noexcept {
-    if (!any_thread_may_pin_ || rights == Access::none) {
+bool Lender::reserve_region(Loan& loan, MutableBytes memory, Access rights) const noexcept {
+    if (rights == Access::none || !any_thread_may_pin_) {
         return false;
     }
     // Only the first MW's part.
     const std::size_t room = mw_room_ - (address_of(memory.data()) & (page_size() - 1));
-    part.to_pin = memory.first(std::min(memory.size(), room));
-    part.rights = rights;
+    loan.to_pin_ = memory.first(std::min(memory.size(), room));
+    loan.rights_ = rights;
     return true;
 }
 
 /// The peer may be lent a region's own key, so it has to be just what mapping would have made.
-void Lender::take_staged_region(Mw& mw, Staging::Part& part) noexcept {
-    if (!mw.needs_page_list && mw.dmabuf == nullptr && mw.memory().data() == part.to_pin.data() &&
-        mw.memory().size() == part.to_pin.size() &&
-        part.rights == mw.strategy->call_rights(mw.access, mw.backing != nullptr)) {
-        mw.registration.take_from(part.registration);
+void Lender::use_prepared_region(Loan& loan) noexcept {
+    Mw& mw = loan.mws_.front();
+    if (!mw.needs_page_list && mw.dmabuf == nullptr && mw.memory().data() == loan.to_pin_.data() &&
+        mw.memory().size() == loan.to_pin_.size() &&
+        loan.rights_ == mw.strategy->call_rights(mw.access, mw.backing != nullptr)) {
+        mw.registration.take_from(loan.registration_);
     }
 }
 
-void Lender::hand_back(Loan& loan, Staging::Part& part) const noexcept {
-    if (any_thread_may_pin_ && !loan.mws_.empty()) {
-        part.registration.take_from(loan.mws_.front().registration);
+bool Lender::unpinning_revokes(const Loan& loan) const noexcept {
+    if (loan.mws_.empty() || !any_thread_may_pin_) {
+        return false;
     }
+    const Mw& mw = loan.mws_.front();
+    return mw.live && mw.registration &&
+           allows(mw.strategy->call_rights(mw.access, false), mw.access);
 }
 
 bool Lender::invalidated(Loan& loan, std::uint32_t key) const noexcept {
@@ -231,12 +235,11 @@ bool Lender::invalidated(Loan& loan, std::uint32_t key) const noexcept {
     return false;
 }
 
-Unmapped Lender::unmap(Loan& loan, WindowQueue& queue, std::uint64_t& count) noexcept {
+Unmapped Lender::unmap(Loan& loan, WindowQueue& queue) noexcept {
     Unmapped worst = Unmapped::now;
     for (Mw& mw : loan.mws_) {
         if (std::exchange(mw.live, false)) {
             worst = std::max(worst, mw.strategy->unmap(mw, queue));
-            ++count;
         }
     }
     return worst;

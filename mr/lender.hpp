@@ -1,40 +1,13 @@
 #pragma once
 
-#include "base/scatter.hpp"
+#include "mr/loan.hpp"
 #include "mr/mw_pool.hpp"
 #include "mr/pools/device_memory.hpp"
-#include "mr/staging.hpp"
 
 namespace xprtrdma::mr {
 
 /// What every NFS server must accept in one chunk (RFC 8267 §6.4.2).
 constexpr std::size_t max_segments = 16;
-
-/// One payload, lent to the peer in one direction for one call. It becomes one chunk on the wire.
-class Loan : Immovable {
-public:
-    [[nodiscard]] const List<Mw>& mws() const noexcept { return mws_; }
-    [[nodiscard]] std::size_t segments() const noexcept { return mws_.size(); }
-    /// Whether the peer has the application's own memory, and not a pool buffer.
-    [[nodiscard]] bool in_place() const noexcept { return !mws_.empty() && in_place_; }
-
-    /// The whole pool buffer, if one was lent; else empty. Read it only after Lender::take_back.
-    [[nodiscard]] MutableBytes buffer() const noexcept {
-        return buffer_ && !in_place_ ? buffer_->memory() : MutableBytes();
-    }
-    void return_buffer() noexcept { buffer_.reset(); }
-    BufferPool::Lease take_buffer() noexcept { return std::move(buffer_); }
-    /// Until this is called with null, lending takes from `part` whatever fits.
-    void offer(Staging::Part* part) noexcept { staged_ = part; }
-
-private:
-    friend class Lender;
-    List<Mw> mws_;
-    bool in_place_ = false;
-    /// It holds the payload or, for a loan in place, at most the pad.
-    BufferPool::Lease buffer_;
-    Staging::Part* staged_ = nullptr;
-};
 
 /// What a loan must be like, beyond its bytes.
 struct Terms {
@@ -42,6 +15,26 @@ struct Terms {
     std::size_t most_segments = max_segments;
     /// A pool buffer that stands in for the memory has room for the XDR pad too.
     bool pad_room = false;
+
+    [[nodiscard]] std::size_t buffer_length(const Scatter& memory) const noexcept {
+        return pad_room ? padded(memory.length()) : memory.length();
+    }
+};
+
+/// What one chunk is to be made of.
+struct Offer {
+    enum class Source : std::uint8_t { none, memory, dmabuf, buffer };
+
+    Source source = Source::none;
+    Access access = Access::none;
+    /// For the application's memory or dma-buf.
+    Scatter memory{};
+    Terms terms{};
+    /// For a pool buffer.
+    std::size_t length = 0;
+    std::size_t headroom = 0;
+
+    explicit operator bool() const noexcept { return source != Source::none; }
 };
 
 /// Lends memory to the peer of one connection, and takes it back:
@@ -56,6 +49,20 @@ public:
     Lender(DeviceMemory& device, const Strategy& strategy, const Settings& settings,
            bool remote_invalidation, Counters& counters) noexcept;
 
+    /// Does nothing for an empty offer, and otherwise one of the next three.
+    Failure lend(Loan& loan, const Offer& offer) noexcept {
+        switch (offer.source) {
+        case Offer::Source::memory:
+            return lend(loan, offer.memory, offer.access, offer.terms);
+        case Offer::Source::dmabuf:
+            return lend_dmabuf(loan, offer.memory, offer.access, offer.terms);
+        case Offer::Source::buffer:
+            return lend_buffer(loan, offer.length, offer.access, offer.headroom);
+        case Offer::Source::none:
+            break;
+        }
+        return {};
+    }
     /// Lends the host's `memory` in place, or a pool buffer of its length. For remote_read that
     /// buffer is a copy; for remote_write the caller copies out what the peer wrote.
     Failure lend(Loan& loan, const Scatter& memory, Access access, Terms terms = {}) noexcept;
@@ -69,14 +76,18 @@ public:
     /// Adds a segment into which the peer can write an XDR pad. Nobody reads those bytes.
     Failure lend_pad(Loan& loan) noexcept;
 
-    // These two set aside the slow work of lend() and lend_buffer(), and return whether there is
-    // any.
-    bool plan(Staging::Part& part, const Scatter& memory, Access access, Terms terms = {}) noexcept;
-    bool plan_buffer(Staging::Part& part, std::size_t length, Access access,
-                     std::size_t headroom = 0) noexcept;
-    /// Moves the region that was made for the loan, if there is one, to `part`. If that region has
-    /// a remote key, unmap() no longer revokes it.
-    void hand_back(Loan& loan, Staging::Part& part) const noexcept;
+    // For a call whose own thread does the slow work: see Loans.
+    /// Notes what lending this offer would copy or pin, and takes the buffer for that. False if
+    /// there is no such work.
+    bool reserve(Loan& loan, const Offer& offer) noexcept;
+    /// Whether Loans::unpin() would revoke a live key of the loan, after keep_region().
+    [[nodiscard]] bool unpinning_revokes(const Loan& loan) const noexcept;
+    /// Moves the region of the loan's first MW to the loan, so that it outlasts take_back().
+    void keep_region(Loan& loan) const noexcept {
+        if (!loan.mws_.empty() && loan.mws_.front().registration && any_thread_may_pin_) {
+            loan.registration_.take_from(loan.mws_.front().registration);
+        }
+    }
 
     /// Gives a loan new keys, after those that it had have been revoked.
     Failure map(Loan& loan) noexcept;
@@ -92,8 +103,8 @@ public:
 
     /// Notes that the peer invalidated `key`. False if that is no key of this loan that it may.
     bool invalidated(Loan& loan, std::uint32_t key) const noexcept;
-    /// Revokes the keys that are still live, each once only, and adds their number to `count`.
-    static Unmapped unmap(Loan& loan, WindowQueue& queue, std::uint64_t& count) noexcept;
+    /// Revokes the keys that are still live, each once only.
+    static Unmapped unmap(Loan& loan, WindowQueue& queue) noexcept;
     void take_back(Loan& loan) noexcept {
         while (!loan.mws_.empty()) {
             retire(loan.mws_.pop_front());
@@ -108,8 +119,13 @@ private:
     Failure gather(Loan& loan, Bytes piece, const Region* backing, Access access,
                    bool page_lists) noexcept;
     void retire(Mw& mw) noexcept;
-    bool plan_pin(Staging::Part& part, MutableBytes memory, Access rights) const noexcept;
-    XPRTRDMA_SIDE_PATH static void take_staged_region(Mw& mw, Staging::Part& part) noexcept;
+    [[nodiscard]] bool worth_pinning(const Scatter& memory) const noexcept {
+        return memory.length() > copy_limit_;
+    }
+    bool reserve_buffer(Loan& loan, std::size_t length, Access access,
+                        std::size_t headroom) noexcept;
+    bool reserve_region(Loan& loan, MutableBytes memory, Access rights) const noexcept;
+    XPRTRDMA_SIDE_PATH static void use_prepared_region(Loan& loan) noexcept;
 
     DeviceMemory& device_;
     Domain& domain_;

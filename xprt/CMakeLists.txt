@@ -1,5 +1,6 @@
 xprtrdma_layer(xprt AS_ONE SMALL_FRAMES USES xprtrdma_mr SOURCES
     receive_ring.cpp
+    requester/call.cpp
     requester/call_queue.cpp
     requester/call_table.cpp
     requester/connection.cpp
@@ -7,7 +8,6 @@ xprtrdma_layer(xprt AS_ONE SMALL_FRAMES USES xprtrdma_mr SOURCES
     requester/connection_probe.cpp
     requester/connection_receive.cpp
     requester/connection_send.cpp
-    requester/connection_staging.cpp
     requester/memory_wait.cpp
     requester/path.cpp
     requester/paths.cpp

@@ -51,7 +51,7 @@ public:
 
     /// Whether a connection has shown that the strategy works on this device.
     bool probed = false;
-    /// How many connections and Stagings have it. It is not freed before they are gone.
+    /// How many connections and Loans have it. It is not freed before they are gone.
     unsigned users = 0;
 
 private:

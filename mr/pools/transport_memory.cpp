@@ -35,32 +35,25 @@ void TransportMemory::release_obsolete() noexcept {
     });
 }
 
-void TransportMemory::bind(Staging& staging, DeviceMemory& device) noexcept {
-    staging.device_ = &device;
+void TransportMemory::bind(Loans& loans, DeviceMemory& device) noexcept {
+    loans.device_ = &device;
     ++device.users;
-    ++stagings_;
+    ++bound_;
     set_busy();
 }
 
-void TransportMemory::note_waiting(Staging& staging) noexcept {
-    staging.waiting_ = true;
-    waiting_.push_back(staging);
+void TransportMemory::note_waiting(Loans& loans) noexcept {
+    loans.waiting_ = true;
+    waiting_.push_back(loans);
 }
 
-XPRTRDMA_SIDE_PATH void TransportMemory::unbind(Staging& staging) noexcept {
-    for (Staging::Part* part : {&staging.read, &staging.write, &staging.reply}) {
-        part->registration.reset();
-        part->buffer.reset();
-        part->source = {};
-        part->to_pin = {};
+XPRTRDMA_SIDE_PATH void TransportMemory::unbind(Loans& loans) noexcept {
+    loans.drop_unlent();
+    if (std::exchange(loans.waiting_, false)) {
+        waiting_.remove(loans);
     }
-    staging.destination = {};
-    staging.replied = false;
-    if (std::exchange(staging.waiting_, false)) {
-        waiting_.remove(staging);
-    }
-    --std::exchange(staging.device_, nullptr)->users;
-    --stagings_;
+    --std::exchange(loans.device_, nullptr)->users;
+    --bound_;
 }
 
 bool TransportMemory::clear_waiting() noexcept {

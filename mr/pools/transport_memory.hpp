@@ -1,7 +1,7 @@
 #pragma once
 
+#include "mr/loan.hpp"
 #include "mr/pools/device_memory.hpp"
-#include "mr/staging.hpp"
 
 namespace xprtrdma::mr {
 
@@ -38,23 +38,20 @@ public:
     /// No connection is left.
     void release_all() noexcept { devices_.clear(); }
 
-    /// The staging, which held nothing, now holds memory of this device.
-    void bind(Staging& staging, DeviceMemory& device) noexcept;
-    [[nodiscard]] static bool is_on(const Staging& staging, const DeviceMemory& device) noexcept {
-        return staging.device_ == &device;
-    }
-    /// Its call has begun to wait, so that no thread is using it.
-    void note_waiting(Staging& staging) noexcept;
-    /// Takes back whatever it holds.
-    void clear(Staging& staging) noexcept {
-        if (staging.holds_memory()) {
-            unbind(staging);
+    // For loans that hold memory outside any connection.
+    /// They keep this device from now on.
+    void bind(Loans& loans, DeviceMemory& device) noexcept;
+    /// Their call has begun to wait, so that no thread is using them.
+    void note_waiting(Loans& loans) noexcept;
+    /// Takes back whatever they hold, except what a connection has lent since.
+    void clear(Loans& loans) noexcept {
+        if (loans.device() != nullptr) {
+            unbind(loans);
         }
     }
-    /// The same for those of all waiting calls. False if there were none.
+    /// Clears the loans of all waiting calls. False if there were none.
     bool clear_waiting() noexcept;
-    /// Whether any staging holds memory.
-    [[nodiscard]] bool staged() const noexcept { return stagings_ > 0; }
+    [[nodiscard]] bool any_bound() const noexcept { return bound_ > 0; }
 
     /// Frees every idle buffer and slab, and what waiting calls hold. False if there was nothing.
     XPRTRDMA_SLOW_PATH bool trim() noexcept;
@@ -83,7 +80,7 @@ public:
 
 private:
     XPRTRDMA_SLOW_PATH bool trim(Trim how) noexcept;
-    void unbind(Staging& staging) noexcept;
+    void unbind(Loans& loans) noexcept;
 
     std::shared_ptr<ServerMemory> server_;
     LockedMemory& process_;
@@ -91,8 +88,8 @@ private:
     LockedMemory::User user_;
     RegistryView registry_;
     std::vector<std::unique_ptr<DeviceMemory>> devices_;
-    std::size_t stagings_ = 0;
-    List<Staging> waiting_;
+    std::size_t bound_ = 0;
+    List<Loans> waiting_;
 };
 
 }  // namespace xprtrdma::mr

@@ -23,23 +23,25 @@ constexpr int guesses_in_a_row = 64;
 XPRTRDMA_FAST_PATH PendingCall Client::submit(const xprtrdma_call& call, Resend resend,
                                               const History& history) {
     Submission& submission = draft(call, resend, history);
-    submission.request.staging = nullptr;
+    submission.request.staged = false;
     const int code = transport().submit(submission, (call.flags & XPRTRDMA_MORE) != 0);
     return code == 0 ? PendingCall(submission) : refuse(submission, code);
 }
 
 XPRTRDMA_FAST_PATH PendingCall Client::submit(const xprtrdma_call& call, Resend resend,
-                                              const History& history, Staging& staging) {
+                                              const History& history,
+                                              LeaderFollower::Waiter& waiter) {
     Submission& submission = draft(call, resend, history);
-    submission.request.staging = &staging;
-    const bool staged = transport().plan_staging(submission);
-    if (staged) {
-        engine_->threads.unlocked([&] { staging.prepare(); });
+    submission.request.staged = true;
+    submission.waiter = &waiter;
+    const bool reserved = transport().reserve(submission);
+    if (reserved) {
+        engine_->threads.unlocked([&] { submission.loans.prepare(); });
     }
     // Threads that were woken together post together: the last to get up flushes for all.
     const bool more = engine_->threads.any_rising();
-    const int code = staged ? transport().submit_prepared(submission, more)
-                            : transport().submit(submission, more);
+    const int code = reserved ? transport().submit_prepared(submission, more)
+                              : transport().submit(submission, more);
     return code == 0 ? PendingCall(submission) : refuse(submission, code);
 }
 
@@ -91,9 +93,6 @@ XPRTRDMA_FAST_PATH void Client::complete(xprt::Call& call) noexcept {
     auto& submission = static_cast<Submission&>(call);
     Counters& counters = transport().own_counters();
     const bool failed_below = static_cast<bool>(call.outcome.fault);
-    if (!failed_below && call.long_reply > 0 && call.connection->domain().has_standing_keys()) {
-        protect_long_reply(call.outcome);
-    }
     const xprtrdma_reply reply = submission.conclude(counters.copied_bytes);
     if (reply.error != 0) {
         counters.bad_replies += failed_below ? 0 : 1;
@@ -109,10 +108,8 @@ XPRTRDMA_FAST_PATH void Client::complete(xprt::Call& call) noexcept {
         engine_->publisher->count(submission, reply);
     }
 
-    // A staged call's thread reads its reply later, so its memory stays held until give_back().
-    if (call.request.staging != nullptr && reply.error == 0) {
-        call.request.staging->holds.take_from(call.holds);
-    } else {
+    // A staged call's thread reads its reply later, so its memory stays held until release().
+    if (!call.request.staged || reply.error != 0) {
         call.holds.release();
     }
     ++engine_->callbacks_running;
@@ -120,42 +117,9 @@ XPRTRDMA_FAST_PATH void Client::complete(xprt::Call& call) noexcept {
     --engine_->callbacks_running;
 }
 
-/// Under a standing key, the server could change a reply between our checking it and using it.
-void Client::protect_long_reply(xprt::Outcome& outcome) noexcept {
-    try {
-        std::vector<std::byte>& copy = engine_->long_reply;
-        copy.resize(padded(outcome.reply.size()));
-        std::ranges::copy(outcome.reply, copy.begin());
-        outcome.reply = MutableBytes(copy).first(outcome.reply.size());
-    } catch (const std::bad_alloc&) {
-        outcome.fault.capture();
-    }
-}
-
-void Client::finish(Staging& staging) noexcept {
-    bool fenced = true;
-    if (staging.has_work_left()) {
-        engine_->threads.unlocked([&] {
-            fenced = staging.unpin();
-            if (fenced) {
-                staging.copy_result();
-            }
-        });
-    }
-    if (!fenced) {
-        transport().fence_staging(staging);
-        staging.copy_result();
-    }
-}
-
-void Client::keep(PendingCall call, xprtrdma_reply& reply, std::vector<std::byte>& copy) {
-    const Bytes message(static_cast<const std::byte*>(reply.message), reply.length);
-    if (message.data() == engine_->long_reply.data()) {
-        copy.swap(engine_->long_reply);
-    } else if (!call.in_chunk_buffer(message)) {
-        copy.assign(message.begin(), message.end());
-        reply.message = copy.data();
-    }
+void Client::finish(PendingCall call) noexcept {
+    engine_->threads.unlocked([&] { call.submission_->finish(); });
+    transport().complete_finished(*call.submission_);
 }
 
 void Client::register_dmabuf(MutableBytes addresses, int fd, std::uint64_t offset) {

@@ -56,24 +56,16 @@ public:
     /// Throws Error, except that it returns none when maxqueue calls are unfinished. `resend` and
     /// `history` stand for the call's XPRTRDMA_NO_RESEND and its timeout.
     PendingCall submit(const xprtrdma_call& call, Resend resend, const History& history);
-    /// The same for a thread that does the call's copying and pinning itself, without the lock. If
-    /// the call ends with a reply, finish() has to come before that is read.
+    /// The same for a staged call, whose thread copies, pins and unpins for it without the lock.
+    /// `waiter` is woken if the call comes to await that thread.
     PendingCall submit(const xprtrdma_call& call, Resend resend, const History& history,
-                       Staging& staging);
-    /// Passes what remains of the fence, and copies the result to its destination, without the
-    /// lock.
-    void finish(Staging& staging) noexcept;
-    /// Passes the fence, and releases the call's staging and its holds on registered memory. Call
-    /// it once the reply has been read, or if it will not be.
-    void give_back(Staging& staging) noexcept {
-        if (staging.holds_memory()) {
-            transport().clear_staging(staging);
-        }
-        staging.holds.release();
-    }
-    /// In `done`: makes a reply last until finish(), in `copy` unless the staging will hold it.
-    /// Throws std::bad_alloc.
-    void keep(PendingCall call, xprtrdma_reply& reply, std::vector<std::byte>& copy);
+                       LeaderFollower::Waiter& waiter);
+    /// For a call that awaits its thread: passes the fence and copies the result, without the lock,
+    /// and then completes it.
+    void finish(PendingCall call) noexcept;
+    /// A staged call that has succeeded keeps its reply, and its holds on registered memory, until
+    /// this is called.
+    void release(PendingCall call) noexcept { transport().release(*call.submission_); }
     /// Posts the calls that were submitted with XPRTRDMA_MORE.
     void flush() noexcept { transport().flush(); }
     /// Whether any call is waiting for a credit, a connection or memory.
@@ -204,8 +196,6 @@ private:
         Bindings bindings;
         std::deque<Submission> submissions;
         Stack<Submission> idle;
-        /// With prereg, a private copy of the long reply that is being completed.
-        std::vector<std::byte> long_reply;
         /// How many of the application's callbacks are running.
         int callbacks_running = 0;
         /// While spinning, when the Poller was last asked.
@@ -245,7 +235,9 @@ private:
     XPRTRDMA_SLOW_PATH void prepare_with_care(Submission& submission, const xprtrdma_call& call,
                                               Resend resend);
     void complete(xprt::Call& call) noexcept override;
-    XPRTRDMA_SLOW_PATH void protect_long_reply(xprt::Outcome& outcome) noexcept;
+    void resume(xprt::Call& call) noexcept override {
+        wake(*static_cast<Submission&>(call).waiter);
+    }
     void recycle(xprt::Call& call) noexcept override {
         engine_->idle.push(static_cast<Submission&>(call));
     }

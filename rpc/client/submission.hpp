@@ -7,6 +7,7 @@
 
 #include "rpc/binding/binding.hpp"
 #include "rpc/client/dmabufs.hpp"
+#include "rpc/client/leader_follower.hpp"
 #include "rpc/options/options.hpp"
 #include "xprt/requester/call.hpp"
 #include "xprtrdma/xprtrdma.h"
@@ -31,6 +32,8 @@ struct Submission : xprt::Call, Stacked {
     CallShape shape;
     void (*done)(void* context, const xprtrdma_reply* reply) = nullptr;
     void* context = nullptr;
+    /// The thread of a staged call.
+    LeaderFollower::Waiter* waiter = nullptr;
 
 private:
     void plan_reply(const xprtrdma_call& given, const Options& options);
@@ -41,16 +44,15 @@ private:
 };
 
 using mr::LockedMemory;
-using mr::Staging;
 using xprt::History;
 using xprt::Resend;
 
 /// What a front end may know of a call that it has submitted; false if there is none. It is valid
-/// until the call's `done` function returns.
+/// until the call's `done` function returns or, if it is staged and succeeds, until it is released.
 class PendingCall {
 public:
     PendingCall() = default;
-    explicit PendingCall(const Submission& submission) noexcept : submission_(&submission) {}
+    explicit PendingCall(Submission& submission) noexcept : submission_(&submission) {}
 
     explicit operator bool() const noexcept { return submission_ != nullptr; }
     [[nodiscard]] const CallShape& shape() const noexcept { return submission_->shape; }
@@ -61,15 +63,13 @@ public:
     [[nodiscard]] bool sent() const noexcept { return submission_->outcome.sent; }
     /// In `done`: whether only this try has ended, and the next may be submitted with history().
     [[nodiscard]] bool handed_back() const noexcept { return submission_->handed_back(); }
-    /// In `done`: whether these bytes lie in the pool buffer of its Write chunk or Reply chunk.
-    [[nodiscard]] bool in_chunk_buffer(Bytes bytes) const noexcept {
-        return overlap(bytes, submission_->write_chunk.buffer()) ||
-               overlap(bytes, submission_->reply_chunk.buffer());
-    }
+    /// Whether its own thread has to call Client::finish() now.
+    [[nodiscard]] bool awaits_thread() const noexcept { return submission_->awaits_thread(); }
     [[nodiscard]] const History& history() const noexcept { return submission_->history; }
 
 private:
-    const Submission* submission_ = nullptr;
+    friend class Client;
+    Submission* submission_ = nullptr;
 };
 
 }  // namespace xprtrdma::rpc

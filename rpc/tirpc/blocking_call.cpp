@@ -62,11 +62,14 @@ void BlockingCall::restart() {
 }
 
 void BlockingCall::cancel() noexcept {
-    if (pending()) {
+    if (must_wait()) {
         client_.cancel(xid_);
+    } else if (pending()) {
+        client_.finish(pending_);
     }
-    reply_.reset();
-    client_.give_back(staging_);
+    if (answered_) {
+        client_.release(std::exchange(answered_, {}));
+    }
 }
 
 bool BlockingCall::encode() noexcept {
@@ -126,7 +129,7 @@ void BlockingCall::submit() {
                                                   : Resend::upper;
     for (;;) {
         pending_ = detached_ ? client_.submit(call, resend, history_)
-                             : client_.submit(call, resend, history_, staging_);
+                             : client_.submit(call, resend, history_, *this);
         if (pending()) {
             return;
         }
@@ -147,24 +150,11 @@ void BlockingCall::end(const xprtrdma_reply& reply) noexcept {
         fault_.set(reply.error, "%s", reply.error_text);
         fail(reply.may_have_run != 0);
     } else if (!detached_) {
-        keep(reply);
+        answered_ = pending_;
+        reply_ = reply;
     }
     pending_ = {};
     client_.wake(*this);
-}
-
-void BlockingCall::keep(const xprtrdma_reply& reply) noexcept {
-    try {
-        client_.keep(pending_, reply_.emplace(reply), reply_copy_);
-    } catch (const std::bad_alloc&) {
-        reply_.reset();
-        fault_.capture();
-        return fail(true);
-    }
-    wrapped_ = pending_.shape().gss_wrapped;
-    if (invocation_.destination.iov_len == 0) {
-        count_copied_result(reply);
-    }
 }
 
 void BlockingCall::fail(bool may_have_run) noexcept {
@@ -175,15 +165,14 @@ void BlockingCall::fail(bool may_have_run) noexcept {
 }
 
 bool BlockingCall::decode_header(XDR* xdr) noexcept {
-    const xprtrdma_reply& reply = *reply_;
+    const xprtrdma_reply& reply = reply_;
     // Given a buffer, the verifier is decoded with no allocation.
     opaque_auth& verifier = header_.acpted_rply.ar_verf = {AUTH_NONE, verifier_.data(), 0};
     if (reply.results > 0) {
-        // The header has been checked, up to its SUCCESS, and only the verifier is news.
+        // The header has been checked, up to its SUCCESS, so only the verifier has to be read.
         const auto* flavor = static_cast<const std::byte*>(reply.message) + 12;
         verifier.oa_flavor = static_cast<enum_t>(load32(flavor));
-        // With prereg the server can still change the reply, so the length is bounded again.
-        verifier.oa_length = std::min(load32(flavor + 4), static_cast<u_int>(reply.results - 24));
+        verifier.oa_length = load32(flavor + 4);
         std::copy_n(flavor + 8, verifier.oa_length, reinterpret_cast<std::byte*>(verifier.oa_base));
         return true;
     }
@@ -224,16 +213,21 @@ bool_t BlockingCall::decode_within_limits(XDR* xdr, ...) {
 }
 
 void BlockingCall::finish() noexcept {
-    if (!reply_) {
-        return client_.give_back(staging_);
+    if (pending()) {
+        client_.finish(pending_);
     }
-    client_.finish(staging_);
-    ReplyDecoder decoder(*reply_, static_cast<const std::byte*>(invocation_.destination.iov_base),
+    if (!answered_) {
+        return;
+    }
+    if (invocation_.destination.iov_len == 0) {
+        count_copied_result(reply_);
+    }
+    ReplyDecoder decoder(reply_, static_cast<const std::byte*>(invocation_.destination.iov_base),
                          client_.dmabufs_for_any_thread());
     XDR* xdr = decoder.stream();
     const auto unwrap = [&] {
-        const bool lowers =
-            wrapped_ && invocation_.program == nfs::program && invocation_.procedure != NULLPROC;
+        const bool lowers = answered_.shape().gss_wrapped && invocation_.program == nfs::program &&
+                            invocation_.procedure != NULLPROC;
         if (AUTH_UNWRAP(invocation_.auth, xdr,
                         lowers ? decode_within_limits : or_nothing(invocation_.decode),
                         static_cast<caddr_t>(lowers ? this : invocation_.results)) == 0) {
@@ -243,8 +237,7 @@ void BlockingCall::finish() noexcept {
     if (accepted(xdr)) {
         run_routine(unwrap);
     }
-    client_.give_back(staging_);
-    reply_.reset();
+    client_.release(std::exchange(answered_, {}));
     if (decoder.met_dmabuf()) {
         fault_.set(EINVAL,
                    "cannot decode the reply without a copy: %s; name it with "
@@ -256,7 +249,7 @@ void BlockingCall::finish() noexcept {
 
 /// With no destination, an eligible result is copied out of the reply as it is decoded.
 void BlockingCall::count_copied_result(const xprtrdma_reply& reply) noexcept {
-    const CallShape& shape = pending_.shape();
+    const CallShape& shape = answered_.shape();
     if (shape.max_result > 0) {
         const auto item =
             find_result(shape, {static_cast<const std::byte*>(reply.message), reply.length});

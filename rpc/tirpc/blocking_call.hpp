@@ -33,12 +33,13 @@ public:
     void start(const Invocation& invocation, std::uint32_t xid, Time deadline, bool detached);
     /// Encodes and submits the next try, under the same XID. Needs handed_back().
     void restart();
-    /// Once the call has ended, decodes its reply if it has one.
+    /// Once there is nothing to wait for, ends the call and decodes its reply if it has one.
     void finish() noexcept;
     /// Ends the call now, if it is pending. This passes the fence.
     void cancel() noexcept;
 
     [[nodiscard]] bool pending() const noexcept { return static_cast<bool>(pending_); }
+    [[nodiscard]] bool must_wait() const noexcept { return pending() && !pending_.awaits_thread(); }
     /// While it is pending.
     [[nodiscard]] bool sent() const noexcept { return pending_.sent(); }
     [[nodiscard]] const rpc_err& error() const noexcept { return error_; }
@@ -56,7 +57,6 @@ private:
     bool encode_auth(XDR* xdr) const noexcept;
     void submit();
     void end(const xprtrdma_reply& reply) noexcept;
-    void keep(const xprtrdma_reply& reply) noexcept;
     bool decode_header(XDR* xdr) noexcept;
     bool accepted(XDR* xdr) noexcept;
     static bool_t decode_within_limits(XDR* xdr, ...);
@@ -71,16 +71,13 @@ private:
     /// The client's own may be used only with the lock.
     Bindings bindings_;
     CallEncoder encoder_;
-    Staging staging_;
     PendingCall pending_;
-    /// From the call's end until finish(). Its message lies in `reply_copy_`, or in the staging.
-    std::optional<xprtrdma_reply> reply_;
-    std::vector<std::byte> reply_copy_;
+    /// From the call's success until finish().
+    PendingCall answered_;
+    xprtrdma_reply reply_{};
     bool detached_ = false;
     bool handed_back_ = false;
     bool refused_ = false;
-    /// Whether RPCSEC_GSS has signed or encrypted the reply.
-    bool wrapped_ = false;
     rpc_err error_{};
     rpc_msg header_{};
     std::array<char, MAX_AUTH_BYTES> verifier_{};

@@ -154,7 +154,7 @@ std::unique_lock<std::recursive_timed_mutex> Caller::take_gss_turn(const timeval
 
 rpc_err Caller::send_and_wait(const Invocation& invocation, BlockingCall& call, Time deadline) {
     for (call.start(invocation, next_xid(), deadline, false);; call.restart()) {
-        client_->wait(call, never, invocation.cancel, [&] { return !call.pending(); });
+        client_->wait(call, never, invocation.cancel, [&] { return !call.must_wait(); });
         call.finish();
         if (!call.handed_back()) {
             break;

@@ -56,7 +56,7 @@ BOOST_AUTO_TEST_CASE(a_refused_deregistration_is_no_fence_and_costs_no_quota) {
         BOOST_REQUIRE(!refusing.lend(loan, Scatter({&part, 1}), Access::remote_write));
         Lender::post(loan, queue);
         device.gone = true;
-        BOOST_CHECK(Lender::unmap(loan, queue, counters.local_invalidations) == Unmapped::refused);
+        BOOST_CHECK(Lender::unmap(loan, queue) == Unmapped::refused);
         refusing.take_back(loan);
         BOOST_CHECK_EQUAL(quota.used(), mib);
     }

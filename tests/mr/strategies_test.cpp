@@ -23,8 +23,7 @@ BOOST_AUTO_TEST_CASE(fmr_registers_exactly_the_payload_in_one_direction) {
                     (access == Access::remote_write));
         BOOST_CHECK(!rig.lender.invalidated(rig.loan, key));
 
-        BOOST_CHECK(Lender::unmap(rig.loan, rig.queue, rig.counters.local_invalidations) ==
-                    Unmapped::now);
+        BOOST_CHECK(Lender::unmap(rig.loan, rig.queue) == Unmapped::now);
         BOOST_CHECK_EQUAL(rig.device.live_regions, 0);
         rig.give_back();
     }
@@ -44,9 +43,8 @@ BOOST_AUTO_TEST_CASE(frwr_binds_a_window_and_invalidates_each_key_once) {
 
     BOOST_CHECK(rig.lender.invalidated(rig.loan, bind.window.key));
     BOOST_CHECK(!rig.lender.invalidated(rig.loan, bind.window.key));
-    std::uint64_t count = 0;
-    BOOST_CHECK(Lender::unmap(rig.loan, rig.queue, count) == Unmapped::on_completion);
-    BOOST_CHECK(Lender::unmap(rig.loan, rig.queue, count) == Unmapped::now);
+    BOOST_CHECK(Lender::unmap(rig.loan, rig.queue) == Unmapped::on_completion);
+    BOOST_CHECK(Lender::unmap(rig.loan, rig.queue) == Unmapped::now);
     BOOST_TEST(rig.queue.invalidations == std::vector{rig.queue.binds[1].window.key});
 }
 
@@ -76,8 +74,7 @@ BOOST_AUTO_TEST_CASE(prereg_lends_other_memory_for_one_call_and_in_one_direction
     BOOST_CHECK_EQUAL(Lender::post(rig.loan, rig.queue), 1U);
     const Books::Pinned& pinned = rig.device.regions.at(rig.loan.mws().front().key);
     BOOST_CHECK(pinned.memory.size() == 5000 && pinned.access == Access::remote_read);
-    BOOST_CHECK(Lender::unmap(rig.loan, rig.queue, rig.counters.local_invalidations) ==
-                Unmapped::now);
+    BOOST_CHECK(Lender::unmap(rig.loan, rig.queue) == Unmapped::now);
     BOOST_CHECK_EQUAL(rig.device.live_regions, 0);
 }
 

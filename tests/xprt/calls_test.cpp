@@ -364,7 +364,7 @@ BOOST_AUTO_TEST_CASE(short_reply_frees_its_large_buffer_still_registered_before_
     const unsigned registrations = fabric.registrations;
     server.answer(server.take());
     const xprt::Call& call = *first.call;
-    inside = [&](Job*) { BOOST_CHECK(call.reply_chunk.buffer().empty()); };
+    inside = [&](Job*) { BOOST_CHECK(call.loans.reply.buffer().empty()); };
     settle();
     inside = [](Job*) {};
     BOOST_CHECK_EQUAL(first.code, 0);

@@ -114,7 +114,6 @@ Job& Rig::submit(const Order& order) {
     job.order.destination = std::max(order.destination, order.shape.result);
     job.order.max_reply = order.max_reply > 0 ? order.max_reply : order.shape.reply;
     job.xid = order.xid != 0 ? order.xid : next_xid_ += next_xid_ == UINT32_MAX ? 2 : 1;
-    job.submitted = clock.time;
     lay_out(job);
     if (order.registered || order.dmabuf) {
         try {
@@ -142,8 +141,40 @@ Job& Rig::submit(const Order& order) {
                       order.times_out_at_timeo,
                       job.order.dmabuf && order.shape.item > 0,
                       job.order.dmabuf && job.order.destination > 0,
-                      order.staged ? &job.staging : nullptr};
+                      order.staged};
     record.history = order.history;
+    if (order.staged && transport->reserve(record)) {
+        record.loans.prepare();
+        unlock(job, [this, &record] { enqueue(record, true); });
+        if (!slow_threads || closed_) {
+            relock(job);
+        }
+    } else {
+        enqueue(record, false);
+    }
+    return job;
+}
+
+void Rig::unlock(Job& job, std::function<void()> next_step) {
+    job.next_step = std::move(next_step);
+    unlocked.push_back(&job);
+}
+
+void Rig::relock(Job& job) {
+    MUST(std::erase(unlocked, &job) == 1);
+    std::exchange(job.next_step, {})();
+}
+
+void Rig::relock_all() {
+    while (!unlocked.empty()) {
+        relock(*unlocked.front());
+    }
+}
+
+void Rig::enqueue(Record& record, bool prepared) {
+    Job& job = *record.job;
+    const Order& order = job.order;
+    job.submitted = clock.time;
     if (order.timeout > 0s) {
         record.history.deadline = clock.time + order.timeout;
     }
@@ -156,10 +187,6 @@ Job& Rig::submit(const Order& order) {
     unfinished.push_back(&job);
     held_.push_back(&job);
     acting_on_ = job.xid;
-    const bool prepared = order.staged && transport->plan_staging(record);
-    if (prepared) {
-        job.staging.prepare();
-    }
     const int code = prepared ? transport->submit_prepared(record, order.more)
                               : transport->submit(record, order.more);
     acting_on_.reset();
@@ -173,7 +200,6 @@ Job& Rig::submit(const Order& order) {
     } else {
         MUST(!in_use && unfinished.size() <= settings.max_queue);
     }
-    return job;
 }
 
 void Rig::cancel(Job& job) {
@@ -197,12 +223,28 @@ void Rig::accept_callbacks() {
 }
 
 void Rig::close() {
+    relock_all();
     closed_ = true;
     transport->close();
     MUST(held_.empty() && fabric.links.empty() && fabric.pinned == 0);
 }
 
+// The call has left the queue, so its XID is free and it cannot be cancelled.
+void Rig::resume(xprt::Call& call) noexcept {
+    Job& job = *static_cast<Record&>(call).job;
+    MUST(std::erase(unfinished, &job) == 1 && call.awaits_thread());
+    const auto complete = [this, &job, &call] {
+        unfinished.push_back(&job);
+        transport->complete_finished(call);
+    };
+    unlock(job, [this, &job, &call, complete] {
+        call.finish();
+        unlock(job, complete);
+    });
+}
+
 void Rig::complete(xprt::Call& call) noexcept {
+    MUST(call.state == xprt::Call::State::done || call.abandoned);
     call.holds.release();
     Job& job = *static_cast<Record&>(call).job;
     const xprt::Outcome& outcome = call.outcome;
@@ -215,10 +257,6 @@ void Rig::complete(xprt::Call& call) noexcept {
     job.handed_back = call.handed_back();
     job.refused = was_refused(job);
     MUST(outcome.sent == (job.sends > 0));
-    if (job.staging.replied) {
-        MUST(job.staging.unpin());
-        job.staging.copy_result();
-    }
     check_fence(job, outcome);
     // Only a cancel leaves a call on a connection, from which the server could yet receive it.
     MUST(job.cancelled || server.links_awaiting(job.xid) == 0);
@@ -232,6 +270,12 @@ void Rig::complete(xprt::Call& call) noexcept {
     inside(&job);
     MUST(outcome.fault.code() == job.code && outcome.fault.text() == job.text);
     job.code == 0 ? check_reply(job, outcome, placed, honest) : check_failure(job);
+    if (job.code == 0 && call.request.staged) {
+        unlock(job, [this, &job, &call, placed, honest] {
+            check_reply(job, call.outcome, placed, honest);
+            transport->release(call);
+        });
+    }
 }
 
 void Rig::give_up_memory(Job& job) {
@@ -247,9 +291,6 @@ void Rig::give_up_memory(Job& job) {
 void Rig::recycle(xprt::Call& call) noexcept {
     auto& record = static_cast<Record&>(call);
     Job& job = *record.job;
-    if (job.staging.holds_memory()) {
-        transport->clear_staging(job.staging);
-    }
     MUST(job.code != Job::unfinished && std::erase(held_, record.job) == 1);
     for (const std::uint32_t key : job.keys) {
         MUST(!fabric.exposed.contains(key));
@@ -267,6 +308,9 @@ std::size_t Rig::answer(Bytes call, MutableBytes reply) noexcept {
 }
 
 bool Rig::wake() {
+    if (!slow_threads) {
+        relock_all();
+    }
     transport->flush();
     if (clock.due > clock.time && !wakeup.requested() &&
         std::ranges::none_of(fabric.links, &Link::readable)) {
@@ -274,6 +318,9 @@ bool Rig::wake() {
     }
     ++wakes;
     transport->process(false);
+    if (!slow_threads) {
+        relock_all();
+    }
     check();
     return true;
 }

@@ -44,7 +44,7 @@ struct Job {
     /// The errno of submit, or of the completion.
     int code = unfinished;
     std::string text;
-    /// While it is unfinished.
+    /// Until it is recycled.
     const xprt::Call* call = nullptr;
     xprt::History history;
     bool handed_back = false;
@@ -66,7 +66,8 @@ struct Job {
     MutableBytes memory;
     std::vector<iovec> message;
     std::vector<iovec> destination;
-    mr::Staging staging;
+    /// For a staged call: what its thread does when it next has the lock. Empty while it sleeps.
+    std::function<void()> next_step;
 
     [[nodiscard]] bool says(const char* words) const { return text.find(words) != text.npos; }
 };
@@ -84,6 +85,10 @@ public:
     void cancel(Job& job);
     /// The errno of an attempt to deregister the memory of a job that registered it.
     int deregister(const Job& job);
+    /// Gives the lock to the thread of a job in `unlocked`.
+    void relock(Job& job);
+    /// The same until there is none.
+    void relock_all();
     void accept_callbacks();
     void close();
 
@@ -119,6 +124,10 @@ public:
     std::deque<Job> jobs;
     /// Submitted and not yet completed.
     std::vector<Job*> unfinished;
+    /// Staged jobs whose threads are preparing, finishing or reading a reply, without the lock.
+    std::vector<Job*> unlocked;
+    /// Whether those wait for relock(). If not, they go on as soon as they can.
+    bool slow_threads = false;
     unsigned wakes = 0;
 
 private:
@@ -128,9 +137,12 @@ private:
     };
 
     void complete(xprt::Call& call) noexcept override;
+    void resume(xprt::Call& call) noexcept override;
     void recycle(xprt::Call& call) noexcept override;
     std::size_t answer(Bytes call, MutableBytes reply) noexcept override;
 
+    void enqueue(Record& record, bool prepared);
+    void unlock(Job& job, std::function<void()> next_step);
     void note_call(Link& on, const Message& message);
     void check_refusal(int code, bool in_use);
     static void check_dmabuf(const Job& job, const Link& on, const Message& message);

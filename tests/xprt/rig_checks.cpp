@@ -88,7 +88,7 @@ void Rig::check_drop(const Link& link) const {
     for (const Job* job : unfinished) {
         const xprt::Call& call = *job->call;
         if (!on_link(job) || call.state == State::queued || call.state == State::resting ||
-            call.state == State::done) {
+            call.state == State::finishing || call.state == State::done) {
             continue;
         }
         // A call that has its reply is not taken for silence.
@@ -174,15 +174,16 @@ void Rig::check_failure(const Job& job) const {
 void Rig::check() const {
     for (const auto& [key, entry] : fabric.exposed) {
         const auto owns = [wanted = key](const Job* job) {
-            const auto stages = [&](const mr::Staging::Part& part) {
-                return part.registration && part.registration.region().rkey == wanted;
+            const auto pins = [&](const mr::Loan& loan) {
+                return loan.registration() && loan.registration().region().rkey == wanted;
             };
-            return std::ranges::find(job->keys, wanted) != job->keys.end() ||
-                   stages(job->staging.read) || stages(job->staging.write) ||
-                   stages(job->staging.reply);
+            const mr::Loans& loans = job->call->loans;
+            return std::ranges::find(job->keys, wanted) != job->keys.end() || pins(loans.read) ||
+                   pins(loans.write) || pins(loans.reply);
         };
         // A connection's probe lends one byte, under a key that it tells nobody.
-        MUST(entry->memory.size() == 1 || std::ranges::any_of(held_, owns));
+        MUST(entry->memory.size() == 1 || std::ranges::any_of(held_, owns) ||
+             std::ranges::any_of(unlocked, owns));
     }
 }
 

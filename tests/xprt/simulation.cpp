@@ -10,7 +10,7 @@ namespace {
 
 class Simulation {
 public:
-    explicit Simulation(std::uint64_t seed) : random_(seed) {}
+    explicit Simulation(std::uint64_t seed) : random_(seed), side_random_(~seed) {}
     Counters run();
 
 private:
@@ -43,6 +43,8 @@ private:
     void finish();
 
     std::mt19937_64 random_;
+    /// Drawing from this one leaves the numbers of the other as they are for a recorded seed.
+    std::mt19937_64 side_random_;
     // Each life has only some kinds of trouble, so that none hides the others. 0 means never.
     unsigned failure_odds_ = 0;
     unsigned cut_odds_ = 0;
@@ -101,6 +103,7 @@ void Simulation::configure() {
     wait_odds_ = pick({0U, 2U, 10U});
     dmabuf_odds_ = pick({0U, 0U, 2U, 20U});
     burst_ = pick({1U, 1U, 4U, 4U, 40U});
+    rig_.slow_threads = side_random_() % 3 != 0;
     rig_.inside = [this](Job*) {
         if (one_in(submit_odds_)) {
             submit();
@@ -173,6 +176,10 @@ void Simulation::submit() {
     order.staged = order.pieces == 1 && one_in(2);
     order.xid =
         one_in(12) && !rig_.jobs.empty() ? (one_in(2) ? rig_.jobs.back() : any(rig_.jobs)).xid : 0;
+    // The server's books go by XID, so they could not tell two such calls apart.
+    if (std::ranges::count(rig_.unlocked, order.xid, &Job::xid) > 0) {
+        order.xid = 0;
+    }
     rig_.submit(order);
 }
 
@@ -187,6 +194,10 @@ void Simulation::step() {
     Link* link = rig_.fabric.links.empty() ? nullptr : any(rig_.fabric.links);
     const std::uint32_t action = below(20);
     unsigned count = 1 + below(burst_);
+    // Every kind of trouble can befall the transport while a thread is away from its lock.
+    if (!rig_.unlocked.empty() && side_random_() % 3 == 0) {
+        rig_.relock(*rig_.unlocked[side_random_() % rig_.unlocked.size()]);
+    }
     if (action < 2) {
         // As the owners do, it submits nothing until a path is up.
         while (count-- > 0 && rig_.transport->state() != xprt::Transport::State::opening) {
@@ -385,7 +396,7 @@ void Simulation::check_idle() {
 /// Once the trouble stops, every call ends, every path returns, and the timer falls silent.
 void Simulation::finish() {
     failure_odds_ = cancel_odds_ = submit_odds_ = 0;
-    rig_.fabric.black_hole = false;
+    rig_.slow_threads = rig_.fabric.black_hole = false;
     rig_.fabric.pin_limit = SIZE_MAX;
     const bool roomy = rig_.settings.memory.max_pinned > mib;
     const auto busy = [&] { return roomy ? rig_.clock.due != never : !rig_.unfinished.empty(); };

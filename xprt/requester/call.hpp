@@ -32,9 +32,9 @@ struct Request {
     /// chunk whatever its size, and is never copied.
     bool item_in_dmabuf = false;
     bool destination_in_dmabuf = false;
-    /// If not null, the upper layer does the slow parts of lending. It then has a destination in
-    /// one piece, if any, and passes the last of the fence before it reads a reply.
-    mr::Staging* staging = nullptr;
+    /// Whether a thread waits for it, and does its copying, pinning and unpinning without the lock.
+    /// transport_staging.cpp has the steps.
+    bool staged = false;
 
     [[nodiscard]] bool uses_dmabuf() const noexcept {
         return item_in_dmabuf || destination_in_dmabuf;
@@ -63,9 +63,15 @@ struct Outcome {
     MutableBytes reply;
     /// How many bytes the server says that it wrote into the Write chunk, any pad included.
     std::size_t placed = 0;
-    /// If bytes were placed for a call with no destination, the pool buffer that holds them. They
+    /// If bytes were placed for a call with no destination, the buffer that holds them. They
     /// begin `max_reply` bytes into it, so that the rest of the reply can be put around them.
     MutableBytes result_buffer;
+};
+
+/// Room for the parts of a reply that cannot stay where they arrived. It only grows.
+struct ReplyCopy {
+    std::vector<std::byte> reply;
+    std::vector<std::byte> result;
 };
 
 /// A base for objects that are in at most one intrusive set at a time.
@@ -86,6 +92,9 @@ struct Call : Linked, Sorted, Immovable {
         replied,
         /// Their invalidation is on the send queue.
         unmapping,
+        /// A staged call whose own thread has yet to unpin its memory, or to copy its result. It
+        /// may still have live keys.
+        finishing,
         /// Past the fence, and in the CallQueue until the upper layer has been told.
         done,
     };
@@ -109,15 +118,21 @@ struct Call : Linked, Sorted, Immovable {
     Call* next_in_bucket = nullptr;
     mr::Holds holds;
 
+    mr::Loans loans;
+    /// Those of the path that brought its reply.
+    Counters* counters = nullptr;
+    /// How many bytes copy_out() has to move, and whether the server can still change them.
+    std::size_t to_copy = 0;
+    bool exposed = false;
+    /// For a staged call, whose reply outlasts its completion.
+    ReplyCopy copy;
+
     // These belong to one connection, and are given up before the call goes to another.
     Connection* connection = nullptr;
     /// Whether it was sent with any of the three loans.
     bool has_chunks = false;
-    /// How many of their keys the peer has not invalidated.
+    /// How many of their keys are left for this side to take back.
     std::uint8_t live_keys = 0;
-    mr::Loan read_chunk;
-    mr::Loan write_chunk;
-    mr::Loan reply_chunk;
     /// How many segments the Reply chunk has on the wire.
     std::uint8_t reply_segments = 0;
     /// The receive buffer that holds its reply.
@@ -127,6 +142,30 @@ struct Call : Linked, Sorted, Immovable {
     /// The send-queue request whose completion ends `unmapping`.
     std::uint64_t fence = 0;
 
+    /// Its last key has gone. Counts those that this side took back.
+    void pass_fence() noexcept;
+    /// After the fence: moves the result from its pool buffer to its destination, and whatever
+    /// would stay under a standing key to `room`. It touches nothing of the transport's.
+    void copy_out(ReplyCopy& room) noexcept;
+    /// Moves the RPC reply to `room`. The call fails if the heap is exhausted.
+    void copy_reply(ReplyCopy& room) noexcept;
+    /// The work of a `finishing` call's own thread.
+    void finish() noexcept {
+        if (loans.unpin()) {
+            copy_out(copy);
+        }
+    }
+    /// The last step before a call with a reply is completed: nothing reads that reply earlier.
+    void read_reply(ReplyCopy& room) noexcept;
+    XPRTRDMA_SLOW_PATH void reject_reply(const char* why) noexcept;
+
+    /// Whether Upper::resume() has given it to its own thread.
+    [[nodiscard]] bool awaits_thread() const noexcept {
+        return state == State::finishing && connection == nullptr;
+    }
+    [[nodiscard]] bool has_reply_in_pool() const noexcept {
+        return long_reply > 0 && !loans.reply.buffer().empty();
+    }
     /// About when it was first submitted; `never` if it has neither waited nor been sent.
     [[nodiscard]] Time started() const noexcept {
         return std::min(history.waiting_since, outcome.sent ? sent_at : never);
@@ -136,17 +175,17 @@ struct Call : Linked, Sorted, Immovable {
         return outcome.kind == Outcome::Kind::handed_back;
     }
     [[nodiscard]] bool has_several_segments() const noexcept {
-        return read_chunk.segments() > 1 || write_chunk.segments() > 1 ||
-               (reply_chunk.segments() > 0 && reply_segments > 1);
+        return loans.read.segments() > 1 || loans.write.segments() > 1 ||
+               (loans.reply.segments() > 0 && reply_segments > 1);
     }
     /// Whether its Reply chunk was kept to one segment, which cannot hold its longest reply.
     [[nodiscard]] bool has_short_reply_chunk() const noexcept {
-        return reply_chunk.segments() > 0 && reply_segments == 1 &&
-               reply_chunk.mws().front().pages().length <
+        return loans.reply.segments() > 0 && reply_segments == 1 &&
+               loans.reply.mws().front().pages().length <
                    request.max_reply + padded(request.max_result);
     }
     [[nodiscard]] bool lends_in_place() const noexcept {
-        return read_chunk.in_place() || write_chunk.in_place();
+        return loans.read.in_place() || loans.write.in_place();
     }
 };
 
@@ -156,8 +195,11 @@ public:
     virtual ~Upper() = default;
 
     /// Runs once per call, after the fence. It may submit and cancel. It releases the call's holds,
-    /// once it has finished with that memory itself.
+    /// unless the call is staged and has no fault. Such a call lasts until Transport::release().
     virtual void complete(Call& call) noexcept = 0;
+    /// A staged call is `finishing`. Its thread runs Call::finish(), and then
+    /// Transport::complete_finished().
+    virtual void resume(Call& /*call*/) noexcept {}
     /// The transport has finished with the call's storage.
     virtual void recycle(Call& call) noexcept = 0;
     /// Writes the RPC reply to a call from the server, and returns its length; 0 for no reply.

@@ -73,7 +73,8 @@ public:
     void finish_waiting(Call& call) noexcept {
         finish(take(call.state == Call::State::resting ? resting_ : waiting_, call));
     }
-    /// Done calls are completed in the order in which they were finished.
+    /// Done calls are completed in the order in which they were finished. Among them are
+    /// `finishing` ones, on the way to their threads.
     [[nodiscard]] Call& first_done() noexcept { return done_.front(); }
     void put_back_done(Call& call) noexcept { put_back(take(done_, call)); }
     void remove_done(Call& call) noexcept {

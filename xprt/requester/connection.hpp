@@ -6,10 +6,9 @@
 #include "mr/pools/transport_memory.hpp"
 #include "xprt/receive_ring.hpp"
 #include "xprt/requester/call_queue.hpp"
+#include "xprt/requester/chunk_plan.hpp"
 #include "xprt/requester/disconnect.hpp"
-#include "xprt/requester/segments.hpp"
 #include "xprt/send_ring.hpp"
-#include "xprt/wire/plan.hpp"
 
 namespace xprtrdma::xprt {
 
@@ -84,11 +83,13 @@ public:
     mr::Failure send() noexcept;
     /// Takes back the buffers of a call that is done.
     void release(Call& call) noexcept;
+    /// The same for the receive buffer only. The call keeps its loans, and leaves the connection.
+    void detach(Call& call) noexcept;
 
-    /// Sets aside in the request's staging what sending it here would have to copy or pin.
-    void plan_staging(const Request& request) noexcept;
-    [[nodiscard]] bool is_device_of(const mr::Staging& staging) const noexcept {
-        return mr::TransportMemory::is_on(staging, *device_);
+    /// Reserves in the call's loans what sending it here would have to copy or pin.
+    void reserve(Call& call) noexcept;
+    [[nodiscard]] bool is_device_of(const mr::Loans& loans) const noexcept {
+        return loans.device() == device_;
     }
 
     /// Marks it broken. If it was trying the device's first window, that is taken for the cause.
@@ -155,34 +156,23 @@ private:
     // connection_send.cpp
     XPRTRDMA_SLOW_PATH void end_when_idle() noexcept;
     mr::Failure lend(Call& call, Form& form) noexcept;
-    mr::Failure lend_for_reply(Call& call) noexcept;
-    mr::Failure lend_write_chunk(Call& call) noexcept;
-    mr::Failure lend_reply_chunk(Call& call) noexcept;
-    mr::Failure lend_for_call(Call& call, Form& form) noexcept;
-    XPRTRDMA_SLOW_PATH mr::Failure lend_dmabuf_item(Call& call) noexcept;
-    [[nodiscard]] std::size_t most_segments(const Call& call) const noexcept {
+    mr::Failure lend_for_reply(Call& call, const ChunkPlan& plan) noexcept;
+    mr::Failure lend_for_call(Call& call, const ChunkPlan& plan, Form& form) noexcept;
+    void count_reply_segments(Call& call) const noexcept;
+    [[nodiscard]] ChunkPlan plan_for(const Call& call) const noexcept {
         const SegmentLimit wanted = call.history.segments;
         const bool single = wanted == SegmentLimit::usual ? common_.single_segments
                                                           : wanted == SegmentLimit::single;
-        return single ? 1 : mr::max_segments;
+        return {call.request, thresholds_, common_.settings, single ? 1 : mr::max_segments};
     }
     [[nodiscard]] ReplySegments reply_segments(const Call& call) const noexcept {
-        return {call.reply_chunk, longest_segment(common_.settings.memory)};
+        return {call.loans.reply, longest_segment(common_.settings.memory)};
     }
-    [[nodiscard]] Scatter item_to_lend(const Request& request) const noexcept;
-    [[nodiscard]] std::size_t reply_chunk_length(const Request& request,
-                                                 std::size_t segments) const noexcept;
     void post_loans(Call& call, Form form) noexcept;
     void encode(const Call& call, Form form, std::byte* start) noexcept;
     void encode_chunks(const Call& call, Form form, HeaderWriter& out) noexcept;
     void encode_reply_chunk(const Call& call, HeaderWriter& out) const noexcept;
     void take_back(Call& call) noexcept;
-
-    // connection_staging.cpp
-    void offer_staging(Call& call) noexcept;
-    void end_offer(Call& call) noexcept;
-    void hand_back_regions(Call& call) noexcept;
-    static void hand_back_buffers(Call& call) noexcept;
 
     // connection_receive.cpp
     void take_completions(bool spinning) noexcept;
@@ -192,7 +182,7 @@ private:
                       MutableBytes message) noexcept;
     void check_chunks(Call& call, const Header& header) noexcept;
     [[nodiscard]] Written check_reply_chunk(const Call& call, const Header& header) const noexcept;
-    XPRTRDMA_SLOW_PATH void reject_reply(Call& call, const char* why) noexcept;
+    [[nodiscard]] bool leaves_keys_to_thread(const Call& call) const noexcept;
     void unmap_replied() noexcept;
     void finish(Call& call) noexcept;
     void collect(Call& call) noexcept;

@@ -31,8 +31,7 @@ mr::Failure Connection::start_probe() {
 void Connection::post_probe() {
     ++probe_maps_;
     mr::Lender::post(probe_, *sends_);
-    std::uint64_t uncounted = 0;
-    if (mr::Lender::unmap(probe_, *sends_, uncounted) == mr::Unmapped::refused) {
+    if (mr::Lender::unmap(probe_, *sends_) == mr::Unmapped::refused) {
         throw Error(EIO, "cannot use %s: it refuses to deregister memory", device_name());
     }
     probe_fence_ = sends_->signal();

@@ -4,16 +4,10 @@
 #include <functional>
 
 #include "base/probe.hpp"
-#include "base/rpc_message.hpp"
 #include "xprt/requester/connection.hpp"
 
 namespace xprtrdma::xprt {
 namespace {
-
-bool is_reply_to(Bytes message, std::uint32_t xid) {
-    return message.size() >= 8 && load32(message.data()) == xid &&
-           load32(&message[4]) == rpc_message::reply;
-}
 
 void explain_error(const Header& header, Call& call) {
     if (header.error == RdmaError::version) {
@@ -80,12 +74,9 @@ void Connection::receive(const Completion& completion) noexcept {
 
     if (call != nullptr && state_ != State::broken) {
         call->received = &block;
+        call->counters = &counters_;
         accept_reply(sent_.remove(*call), parsed, header, message);
-        if (call->has_chunks && call->request.staging != nullptr && !call->outcome.fault) {
-            hand_back_regions(*call);
-        }
-        if (call->live_keys == 0) {
-            // It has no key of its own, or the reply itself invalidated the only one.
+        if (call->live_keys == 0 || leaves_keys_to_thread(*call)) {
             finish(*call);
         } else {
             call->state = Call::State::replied;
@@ -100,9 +91,9 @@ void Connection::receive(const Completion& completion) noexcept {
 }
 
 void Connection::note_invalidation(Call* call, std::uint32_t key) noexcept {
-    if (call != nullptr && (lender_->invalidated(call->write_chunk, key) ||
-                            lender_->invalidated(call->read_chunk, key) ||
-                            lender_->invalidated(call->reply_chunk, key))) {
+    if (call != nullptr && (lender_->invalidated(call->loans.write, key) ||
+                            lender_->invalidated(call->loans.read, key) ||
+                            lender_->invalidated(call->loans.reply, key))) {
         --call->live_keys;
         ++counters_.remote_invalidations;
         return;
@@ -128,7 +119,7 @@ void Connection::accept_reply(Call& call, Parsed parsed, const Header& header,
         return;
     }
     if (parsed != Parsed::ok) {
-        return reject_reply(call, "its chunk lists are malformed");
+        return call.reject_reply("its chunk lists are malformed");
     }
     if (header.proc == Proc::error) {
         ++counters_.rdma_errors;
@@ -146,15 +137,15 @@ void Connection::accept_reply(Call& call, Parsed parsed, const Header& header,
 
 void Connection::check_chunks(Call& call, const Header& header) noexcept {
     if (header.reads.size() > 0 || header.write_chunks > 1) {
-        return reject_reply(call, "it has a Read list or a second Write chunk");
+        return call.reject_reply("it has a Read list or a second Write chunk");
     }
-    const Written placed = bytes_written(header.first_write, call.write_chunk.mws(), segment_of);
+    const Written placed = bytes_written(header.first_write, call.loans.write.mws(), segment_of);
     const Written long_reply = header.reply ? check_reply_chunk(call, header) : Written{};
     if (placed.flaw != nullptr || long_reply.flaw != nullptr) {
-        return reject_reply(call, placed.flaw != nullptr ? placed.flaw : long_reply.flaw);
+        return call.reject_reply(placed.flaw != nullptr ? placed.flaw : long_reply.flaw);
     }
     if ((long_reply.bytes > 0) != (header.proc == Proc::nomsg)) {
-        return reject_reply(call, "its type contradicts its Reply chunk");
+        return call.reject_reply("its type contradicts its Reply chunk");
     }
     call.outcome.placed = placed.bytes;
     call.long_reply = long_reply.bytes;
@@ -165,10 +156,13 @@ XPRTRDMA_SIDE_PATH Written Connection::check_reply_chunk(const Call& call,
     return bytes_written(header.reply, reply_segments(call), std::identity());
 }
 
-void Connection::reject_reply(Call& call, const char* why) noexcept {
-    ++counters_.bad_replies;
-    call.outcome.fault.set(EPROTO, "the server's reply to XID %#x cannot be used: %s",
-                           call.request.xid, why);
+/// Whether the call's own thread can take back every key that its reply has left live.
+XPRTRDMA_SIDE_PATH bool Connection::leaves_keys_to_thread(const Call& call) const noexcept {
+    const mr::Loans& loans = call.loans;
+    return call.request.staged && !call.outcome.fault &&
+           call.live_keys ==
+               std::ranges::count_if(std::array{&loans.read, &loans.write, &loans.reply},
+                                     [&](auto* loan) { return lender_->unpinning_revokes(*loan); });
 }
 
 /// Takes back the keys that replies left live, and finishes the calls for which that is done.
@@ -179,11 +173,9 @@ XPRTRDMA_SIDE_PATH void Connection::unmap_replied() noexcept {
     bool staged = false;
     while (!replied_.empty() && sends_->has_room()) {
         Call& call = replied_.front();
-        std::uint64_t& count = counters_.local_invalidations;
-        const mr::Unmapped unmapped =
-            std::max({mr::Lender::unmap(call.read_chunk, *sends_, count),
-                      mr::Lender::unmap(call.write_chunk, *sends_, count),
-                      mr::Lender::unmap(call.reply_chunk, *sends_, count)});
+        const mr::Unmapped unmapped = std::max({mr::Lender::unmap(call.loans.read, *sends_),
+                                                mr::Lender::unmap(call.loans.write, *sends_),
+                                                mr::Lender::unmap(call.loans.reply, *sends_)});
         if (unmapped == mr::Unmapped::refused) {
             broken_by().set(EIO, "%s refused to deregister memory", device_name());
             return;
@@ -204,55 +196,61 @@ XPRTRDMA_SIDE_PATH void Connection::unmap_replied() noexcept {
     }
 }
 
-// The call is past the fence: only now are the bytes that the peer wrote read.
+// The connection has taken back all that it is going to. That is the fence, unless a staged call
+// keeps a region for its own thread to deregister.
 void Connection::finish(Call& call) noexcept {
-    Outcome& outcome = call.outcome;
-    XPRTRDMA_PROBE(unmap, call.request.xid, outcome.placed);
     calls_.finish(call);
-    if (call.has_chunks) {
-        take_back(call);
+    if (!call.has_chunks) {
+        return call.pass_fence();
     }
-    if (outcome.fault || call.abandoned) {
-        return;
+    mr::Loans& loans = call.loans;
+    const bool staged = call.request.staged && !call.outcome.fault;
+    if (staged) {
+        lender_->keep_region(loans.read);
+        lender_->keep_region(loans.write);
+        lender_->keep_region(loans.reply);
     }
-    if (call.has_chunks) {
+    take_back(call);
+    if (!call.outcome.fault && !call.abandoned) {
         collect(call);
     }
-    if (!is_reply_to(outcome.reply, call.request.xid)) {
-        reject_reply(call, "it holds no RPC reply with that XID");
+    if (staged && (loans.any_pinned() || loans.any_buffer())) {
+        memory_.bind(loans, *device_);
+        if (loans.any_pinned() || call.to_copy > mr::longest_locked_copy) {
+            call.state = Call::State::finishing;
+            return;
+        }
     }
+    call.pass_fence();
 }
 
-/// Moves what the peer wrote into pool buffers to where the upper layer expects it.
+/// Notes where the peer has put the reply and its result, and what has to be copied from there.
 void Connection::collect(Call& call) noexcept {
     Outcome& outcome = call.outcome;
-    const Scatter& destination = call.request.destination;
-    const MutableBytes buffer = call.write_chunk.buffer();
     const std::size_t placed = std::min(outcome.placed, call.request.max_result);
     counters_.placed_bytes += placed;
-    if (destination.length() == 0) {
+    if (const MutableBytes buffer = call.loans.write.buffer(); !buffer.empty()) {
+        call.exposed = domain().has_standing_keys();
         outcome.result_buffer = buffer;
-    } else if (!buffer.empty()) {
-        if (mr::Staging* const staging = call.request.staging) {
-            staging->result = buffer.data();
-            staging->destination = {static_cast<std::byte*>(destination.parts()[0].iov_base),
-                                    placed};
-        } else {
-            destination.slice(0, placed).fill_from(buffer.data());
-        }
-        counters_.copied_bytes += placed;
+        call.to_copy = call.request.destination.length() > 0 || call.exposed ? placed : 0;
+        counters_.copied_bytes += call.to_copy;
     }
-    if (call.long_reply > 0) {
-        ++counters_.long_replies;
-        counters_.long_reply_bytes += call.long_reply;
-        outcome.reply = call.reply_chunk.buffer().first(call.long_reply);
-        if (call.long_reply <= call.received->memory.size()) {
-            // A short reply moves to the receive buffer that announced it, so that its large
-            // buffer, still registered, is free for the next call before this one completes.
-            std::memcpy(call.received->memory.data(), outcome.reply.data(), call.long_reply);
-            outcome.reply = call.received->memory.first(call.long_reply);
-            call.reply_chunk.return_buffer();
-        }
+    if (call.long_reply == 0) {
+        return;
+    }
+    ++counters_.long_replies;
+    counters_.long_reply_bytes += call.long_reply;
+    mr::Loan& loan = call.loans.reply;
+    outcome.reply = loan.buffer().first(call.long_reply);
+    call.exposed = domain().has_standing_keys();
+    if (call.long_reply <= call.received->memory.size() && !loan.registration()) {
+        // A short reply moves to the receive buffer that announced it, so that its large buffer,
+        // still registered, is free for the next call before this one completes.
+        std::memcpy(call.received->memory.data(), outcome.reply.data(), call.long_reply);
+        outcome.reply = call.received->memory.first(call.long_reply);
+        loan.return_buffer();
+    } else if (call.exposed) {
+        call.to_copy += call.long_reply;
     }
 }
 

@@ -19,7 +19,7 @@ std::size_t send_length(const Call& call, Form form) noexcept {
         return min_header_size + whole;
     }
     const std::size_t header =
-        header_size(call.read_chunk.segments(), call.write_chunk.segments(), call.reply_segments);
+        header_size(call.loans.read.segments(), call.loans.write.segments(), call.reply_segments);
     if (form == Form::position_zero) {
         return header;
     }
@@ -67,14 +67,11 @@ mr::Failure Connection::send() noexcept {
     // A call that is behind others can wait for their buffers.
     const auto need = sent_.empty() ? mr::HeaderPool::Need::urgent : mr::HeaderPool::Need::can_wait;
     Form form = Form::whole;
-    const bool staged = request.staging != nullptr && request.staging->holds_memory();
-    if (staged) {
-        offer_staging(call);
+    if (!is_device_of(call.loans)) {
+        memory_.clear(call.loans);
     }
     mr::Failure failure = call.has_chunks ? lend(call, form) : mr::Failure();
-    if (staged) {
-        end_offer(call);
-    }
+    memory_.clear(call.loans);
     const std::size_t length = send_length(call, form);
     if (!failure) {
         failure = sends_->provide(length, need);
@@ -109,130 +106,71 @@ mr::Failure Connection::send() noexcept {
     return {};
 }
 
-/// The reply's chunks come first, since they lengthen the header and so decide the call's form.
+// Memory in one piece takes one segment. A wrong guess costs only time.
+void Connection::reserve(Call& call) noexcept {
+    const ChunkPlan plan = plan_for(call);
+    const mr::Offer write = plan.write_chunk();
+    const mr::Offer reply = plan.reply_chunk(write ? 1 : 0);
+    const mr::Offer read = plan.read_chunk(plan.form({1, write ? 1U : 0U, reply ? 1U : 0U}));
+    bool any = write && lender_->reserve(call.loans.write, write);
+    any |= reply && lender_->reserve(call.loans.reply, reply);
+    any |= read && lender_->reserve(call.loans.read, read);
+    if (any) {
+        memory_.bind(call.loans, *device_);
+    }
+}
+
 mr::Failure Connection::lend(Call& call, Form& form) noexcept {
     const Request& request = call.request;
+    const ChunkPlan plan = plan_for(call);
     mr::Failure failure =
         memory_.registry().renew(request.message, request.destination, call.holds);
-    failure = failure ? failure : lend_for_reply(call);
-    return failure ? failure : lend_for_call(call, form);
+    failure = failure ? failure : lend_for_reply(call, plan);
+    return failure ? failure : lend_for_call(call, plan, form);
 }
 
-mr::Failure Connection::lend_for_reply(Call& call) noexcept {
-    const Request& request = call.request;
+mr::Failure Connection::lend_for_reply(Call& call, const ChunkPlan& plan) noexcept {
+    mr::Loans& loans = call.loans;
     call.reply_segments = 0;
-    if (request.destination_in_dmabuf ||
-        needs_write_chunk(thresholds_, request.max_reply, request.max_result)) {
-        // Linux's client never offers both chunks, so they are offered only where that saves a
-        // copy.
-        if (request.destination.length() == 0 &&
-            needs_reply_chunk(thresholds_, request.max_reply, 1)) {
-            return lend_reply_chunk(call);
-        }
-        if (const mr::Failure failure = lend_write_chunk(call)) {
-            return failure;
-        }
+    mr::Failure failure = lender_->lend(loans.write, plan.write_chunk());
+    if (!failure && plan.adds_pad_to(loans.write, has_private_data_)) {
+        failure = lender_->lend_pad(loans.write);
     }
-    return needs_reply_chunk(thresholds_, request.max_reply, call.write_chunk.segments())
-               ? lend_reply_chunk(call)
-               : mr::Failure();
+    if (const mr::Offer reply = plan.reply_chunk(loans.write.segments()); reply && !failure) {
+        failure = lender_->lend(loans.reply, reply);
+        count_reply_segments(call);
+    }
+    return failure;
 }
 
-// RFC 8166 §3.4.6.2 forbids a server to write the XDR pad, but older servers do. They are left room
-// for it wherever that costs no copy.
-mr::Failure Connection::lend_write_chunk(Call& call) noexcept {
-    constexpr mr::Access access = mr::Access::remote_write;
-    const Scatter& destination = call.request.destination;
-    const std::size_t room = padded(call.request.max_result);
-    mr::Loan& loan = call.write_chunk;
-    if (destination.length() == 0) {
-        return lender_->lend_buffer(loan, room, access, call.request.max_reply);
-    }
-    const bool lacks_pad = destination.length() < room;
-    const bool in_dmabuf = call.request.destination_in_dmabuf;
-    const bool pad = common_.settings.pad;
-    if (lacks_pad && pad && !in_dmabuf) {
-        return lender_->lend_buffer(loan, room, access);
-    }
-    // A dma-buf cannot be copied to a buffer with room for the pad, so a segment is kept for that.
-    const mr::Terms terms{most_segments(call) - (lacks_pad && pad ? 1 : 0), true};
-    if (const mr::Failure failure = in_dmabuf
-                                        ? lender_->lend_dmabuf(loan, destination, access, terms)
-                                        : lender_->lend(loan, destination, access, terms)) {
-        return failure;
-    }
-    // The pad gets a segment of its own, as from Linux's client. A server that sends private data
-    // is newer than that rule and is spared this, since a second key rules out remote invalidation.
-    const bool add_pad = lacks_pad && (pad || !has_private_data_) && loan.in_place() &&
-                         loan.segments() < most_segments(call);
-    return add_pad ? lender_->lend_pad(loan) : mr::Failure();
-}
-
-// It has room for the eligible result too. NFS-Ganesha puts that here even if it has a Write chunk.
-std::size_t Connection::reply_chunk_length(const Request& request,
-                                           std::size_t segments) const noexcept {
-    const mr::Settings& memory = common_.settings.memory;
-    const std::size_t longest = std::min(longest_segment(memory), memory.max_payload + 4 * kib);
-    return std::min(request.max_reply + padded(request.max_result), segments * longest);
-}
-
-XPRTRDMA_SIDE_PATH mr::Failure Connection::lend_reply_chunk(Call& call) noexcept {
-    const std::size_t length = reply_chunk_length(call.request, most_segments(call));
-    const mr::Failure failure =
-        lender_->lend_buffer(call.reply_chunk, length, mr::Access::remote_write);
+XPRTRDMA_SIDE_PATH void Connection::count_reply_segments(Call& call) const noexcept {
     call.reply_segments = static_cast<std::uint8_t>(reply_segments(call).size());
-    return failure;
 }
 
-Scatter Connection::item_to_lend(const Request& request) const noexcept {
-    const Extent& item = request.item;
-    return request.message.slice(item.offset,
-                                 common_.settings.pad ? padded(item.length) : item.length);
-}
-
-mr::Failure Connection::lend_for_call(Call& call, Form& form) noexcept {
-    const Request& request = call.request;
-    const Extent& item = request.item;
-    if (request.item_in_dmabuf) {
-        form = Form::reduced;
-        return lend_dmabuf_item(call);
-    }
-    SegmentCounts segments{1, call.write_chunk.segments(), call.reply_segments};
-    form = choose_form(thresholds_, request.message.length(), item, segments);
-    if (form == Form::whole) {
-        return {};
-    }
-    if (form == Form::reduced) {
-        const mr::Failure failure = lender_->lend(call.read_chunk, item_to_lend(request),
-                                                  mr::Access::remote_read, {most_segments(call)});
+mr::Failure Connection::lend_for_call(Call& call, const ChunkPlan& plan, Form& form) noexcept {
+    mr::Loan& loan = call.loans.read;
+    form = plan.form({1, call.loans.write.segments(), call.reply_segments});
+    while (form != Form::whole) {
         // The header must still fit, now that the real number of segments is known.
-        segments.read = call.read_chunk.segments();
-        if (failure || choose_form(thresholds_, request.message.length(), item, segments) == form) {
+        const mr::Failure failure = lender_->lend(loan, plan.read_chunk(form));
+        if (failure || form == Form::position_zero || send_length(call, form) <= thresholds_.call) {
             return failure;
         }
-        lender_->take_back(call.read_chunk);
-        call.read_chunk.return_buffer();
+        if (call.request.item_in_dmabuf) {
+            // A long call is one segment, which would take a copy.
+            return {mr::Failure::Cause::not_copyable, EINVAL, call.request.item.length};
+        }
+        lender_->take_back(loan);
+        loan.return_buffer();
+        form = Form::position_zero;
     }
-    // One segment, however long: illumos reads only the first at position zero.
-    form = Form::position_zero;
-    return lender_->lend(call.read_chunk, request.message, mr::Access::remote_read, {1});
-}
-
-/// The rest of the call has to be inline: a long call is one segment, which would take a copy.
-mr::Failure Connection::lend_dmabuf_item(Call& call) noexcept {
-    const mr::Failure failure =
-        lender_->lend_dmabuf(call.read_chunk, item_to_lend(call.request), mr::Access::remote_read,
-                             {most_segments(call)});
-    if (!failure && send_length(call, Form::reduced) > thresholds_.call) {
-        return {mr::Failure::Cause::not_copyable, EINVAL, call.request.item.length};
-    }
-    return failure;
+    return {};
 }
 
 void Connection::post_loans(Call& call, Form form) noexcept {
-    std::size_t keys = mr::Lender::post(call.read_chunk, *sends_);
-    keys += mr::Lender::post(call.write_chunk, *sends_);
-    keys += mr::Lender::post(call.reply_chunk, *sends_);
+    std::size_t keys = mr::Lender::post(call.loans.read, *sends_);
+    keys += mr::Lender::post(call.loans.write, *sends_);
+    keys += mr::Lender::post(call.loans.reply, *sends_);
     XPRTRDMA_PROBE(map, call.request.xid, keys);
 
     call.history.long_call_by_default = form == Form::position_zero && !has_private_data_;
@@ -240,8 +178,8 @@ void Connection::post_loans(Call& call, Form form) noexcept {
     counters_.registrations += keys;
     counters_.read_chunks += form == Form::reduced ? 1 : 0;
     counters_.long_calls += form == Form::position_zero ? 1 : 0;
-    counters_.write_chunks += call.write_chunk.segments() > 0 ? 1U : 0U;
-    counters_.reply_chunks += call.reply_chunk.segments() > 0 ? 1U : 0U;
+    counters_.write_chunks += call.loans.write.segments() > 0 ? 1U : 0U;
+    counters_.reply_chunks += call.loans.reply.segments() > 0 ? 1U : 0U;
 }
 
 void Connection::encode(const Call& call, Form form, std::byte* start) noexcept {
@@ -268,19 +206,19 @@ void Connection::encode(const Call& call, Form form, std::byte* start) noexcept 
 void Connection::encode_chunks(const Call& call, Form form, HeaderWriter& out) noexcept {
     const auto position =
         static_cast<std::uint32_t>(form == Form::reduced ? call.request.item.offset : 0);
-    for (const mr::Mw& mw : call.read_chunk.mws()) {
+    for (const mr::Mw& mw : call.loans.read.mws()) {
         out.read_segment(position, segment_of(mw));
         counters_.read_chunk_bytes += mw.pages().length;
     }
     out.none();
-    if (call.write_chunk.segments() > 0) {
-        out.chunk(call.write_chunk.segments());
-        for (const mr::Mw& mw : call.write_chunk.mws()) {
+    if (call.loans.write.segments() > 0) {
+        out.chunk(call.loans.write.segments());
+        for (const mr::Mw& mw : call.loans.write.mws()) {
             out.segment(segment_of(mw));
         }
     }
     out.none();
-    if (call.reply_chunk.segments() > 0) {
+    if (call.loans.reply.segments() > 0) {
         encode_reply_chunk(call, out);
     } else {
         out.none();
@@ -296,20 +234,21 @@ XPRTRDMA_SIDE_PATH void Connection::encode_reply_chunk(const Call& call,
 }
 
 void Connection::take_back(Call& call) noexcept {
-    lender_->take_back(call.read_chunk);
-    lender_->take_back(call.write_chunk);
-    lender_->take_back(call.reply_chunk);
+    lender_->take_back(call.loans.read);
+    lender_->take_back(call.loans.write);
+    lender_->take_back(call.loans.reply);
 }
 
 void Connection::release(Call& call) noexcept {
     if (call.has_chunks) {
-        if (call.request.staging != nullptr && call.request.staging->replied) {
-            hand_back_buffers(call);
-        }
-        call.read_chunk.return_buffer();
-        call.write_chunk.return_buffer();
-        call.reply_chunk.return_buffer();
+        call.loans.read.return_buffer();
+        call.loans.write.return_buffer();
+        call.loans.reply.return_buffer();
     }
+    detach(call);
+}
+
+void Connection::detach(Call& call) noexcept {
     if (call.received != nullptr) {
         receives_->give_back(*std::exchange(call.received, nullptr));
     }

@@ -56,7 +56,7 @@ int Transport::submit(Call& call, bool more) noexcept {
     call.outcome.fault.clear();
     call.outcome.kind = Outcome::Kind::failed;
     call.outcome.sent = call.abandoned = false;
-    call.outcome.placed = 0;
+    call.outcome.placed = call.to_copy = 0;
     Time& deadline = call.history.deadline;
     deadline = std::min(deadline, policy_.soft_deadline(timer_));
     timer_.expire_by(deadline);
@@ -127,7 +127,7 @@ std::size_t Transport::process(bool spinning) noexcept {
 }
 
 void Transport::end_round() noexcept {
-    memory_.end_round(calls_.in_flight() > 0 || memory_.staged(), calls_.size() == 0);
+    memory_.end_round(calls_.in_flight() > 0 || memory_.any_bound(), calls_.size() == 0);
 }
 
 void Transport::process_connections(bool spinning) noexcept {
@@ -207,33 +207,47 @@ void Transport::dispatch() noexcept {
 std::size_t Transport::complete_done() noexcept {
     std::size_t completed = 0;
     while (calls_.done() > 0) {
-        Call& call = calls_.first_done();
-        if (call.abandoned) {
-            discard(call);
-        } else if (call.outcome.kind != Outcome::Kind::segments_refused ||
-                   !retry_with_other_segments(call)) {
-            ++completed;
-            complete(call);
-        }
+        completed += complete_first_done() ? 1U : 0U;
     }
     return completed;
 }
 
+/// Returns whether the upper layer has heard of it.
+bool Transport::complete_first_done() noexcept {
+    Call& call = calls_.first_done();
+    if (call.abandoned) {
+        discard(call);
+        return false;
+    }
+    if (call.outcome.kind == Outcome::Kind::segments_refused && retry_with_other_segments(call)) {
+        return false;
+    }
+    call.request.staged && !call.outcome.fault ? detach(call) : complete(call);
+    return true;
+}
+
 void Transport::complete(Call& call) noexcept {
     calls_.remove_done(call);
+    if (!call.outcome.fault) {
+        call.read_reply(reply_copy_);
+    }
     upper_.complete(call);
     // The reply lies in the connection's buffers until here.
     if (call.connection != nullptr) {
-        if (server_silent_) {
-            report_recovery(call);
-        }
-        if (call.history.suspect) {
-            suspect_breaks_ = 0;
-            end_rest_at(timer_.now());
-        }
+        note_answer(call);
         call.connection->release(call);
     }
     upper_.recycle(call);
+}
+
+void Transport::note_answer(const Call& call) noexcept {
+    if (server_silent_) {
+        report_recovery(call);
+    }
+    if (call.history.suspect) {
+        suspect_breaks_ = 0;
+        end_rest_at(timer_.now());
+    }
 }
 
 /// Frees an abandoned call that is done. The upper layer was told when it was cancelled.
@@ -252,15 +266,8 @@ void Transport::finish_waiting(Call& call) noexcept {
     if (call.state == Call::State::queued && &call == &calls_.first_waiting()) {
         memory_wait_.end();
     }
-    drop_staging(call);
+    unstage(call);
     calls_.finish_waiting(call);
-}
-
-/// For a call that is to end without a reply. Its thread may use the staging for another at once.
-void Transport::drop_staging(Call& call) noexcept {
-    if (mr::Staging* const staging = std::exchange(call.request.staging, nullptr)) {
-        memory_.clear(*staging);
-    }
 }
 
 void Transport::report_failure(const Call& call) noexcept {
@@ -282,7 +289,7 @@ bool Transport::cancel(std::uint32_t xid) noexcept {
         disconnect_by_choice(paths_.carrier_of(*call), "it was dropped to cancel a call");
     }
     set_cancelled(*call, "the call was cancelled");
-    drop_staging(*call);
+    unstage(*call);
     if (call->state == Call::State::queued || call->state == Call::State::resting) {
         finish_waiting(*call);
     }
@@ -326,7 +333,14 @@ void Transport::close() noexcept {
         set_cancelled(call, cause.fault.text());
         finish_waiting(call);
     }
-    complete_done();
+    while (calls_.done() > 0) {
+        // No thread could read a staged call's reply once its memory is gone.
+        if (Call& call = calls_.first_done(); call.request.staged && !call.outcome.fault) {
+            set_cancelled(call, cause.fault.text());
+            unstage(call);
+        }
+        complete_first_done();
+    }
     paths_.maintain();
     memory_.release_all();
 }

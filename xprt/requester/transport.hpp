@@ -50,18 +50,17 @@ public:
     /// Completes a call now, with ECANCELED. False if there is none with this XID.
     bool cancel(std::uint32_t xid) noexcept;
     /// Completes every call and unpins all memory. It must precede destruction if a call is
-    /// unfinished.
+    /// unfinished. No thread may be preparing, finishing or reading a staged call.
     void close() noexcept;
 
-    // For a call with a staging: transport_staging.cpp.
-    /// Returns whether the staging is to be prepared before the call is submitted. If so, or if the
-    /// call then ends with a reply, the staging holds memory until clear_staging().
-    bool plan_staging(Call& call) noexcept;
-    /// As submit(), once that has been done.
+    // For a staged call: transport_staging.cpp.
+    /// Returns whether the call's loans are to be prepared, and submit_prepared() to follow.
+    bool reserve(Call& call) noexcept;
     int submit_prepared(Call& call, bool more) noexcept;
-    void clear_staging(mr::Staging& staging) noexcept;
-    /// The fence for a staging that could not finish.
-    XPRTRDMA_SLOW_PATH void fence_staging(const mr::Staging& staging) noexcept;
+    /// For a call that Upper::resume() was given. It passes the fence if Call::finish() could not.
+    void complete_finished(Call& call) noexcept;
+    /// For a call that was completed with no fault, once its reply has been read.
+    void release(Call& call) noexcept;
 
     /// Both throw Error.
     void register_memory(const mr::RegisteredMemory& memory) { memory_.add(memory); }
@@ -109,11 +108,22 @@ private:
     bool post() noexcept;
     void dispatch() noexcept;
     std::size_t complete_done() noexcept;
+    bool complete_first_done() noexcept;
     void complete(Call& call) noexcept;
     XPRTRDMA_SLOW_PATH void discard(Call& call) noexcept;
     void abandon(Call& call) noexcept;
     void finish_waiting(Call& call) noexcept;
-    void drop_staging(Call& call) noexcept;
+    void note_answer(const Call& call) noexcept;
+
+    // transport_staging.cpp
+    void detach(Call& call) noexcept;
+    void complete_detached(Call& call) noexcept;
+    void fence(Call& call) noexcept;
+    void unstage(Call& call) noexcept;
+    void clear_loans(Call& call) noexcept;
+    [[nodiscard]] static bool could_lend(const Path& path, const Call& call) noexcept {
+        return path.up() && path.connection()->is_device_of(call.loans);
+    }
 
     // transport_reports.cpp: what the upper layer, the Monitor and the log are told.
     XPRTRDMA_SLOW_PATH void announce_connection(Path& path) noexcept;
@@ -165,6 +175,8 @@ private:
     mr::TransportMemory memory_;
     MemoryWait memory_wait_{memory_, common_.settings};
     CallQueue calls_;
+    /// For the call that is being completed, unless it is staged.
+    ReplyCopy reply_copy_;
     /// Last, because its connections use all of the above.
     Paths paths_;
 

@@ -38,9 +38,9 @@ bool Transport::wait_for_memory(const mr::Domain& domain, const mr::Failure& fai
                      "calls are waiting: %s", fault.text());
         }
         // A closed connection holds its buffers until Paths::maintain(), and another thread's
-        // staging until that thread clears it.
+        // call until that thread has done with it.
         memory_.clear_waiting();
-        if (calls_.in_flight() > 0 || paths_.changed() || memory_.staged()) {
+        if (calls_.in_flight() > 0 || paths_.changed() || memory_.any_bound()) {
             memory_wait_.restart();
             return true;
         }

@@ -1,8 +1,7 @@
 #pragma once
 
-// The chunk planner (RFC 8166 §3.5): which form a call takes, and what a reply may say about the
-// chunks that were offered. Pure functions. A threshold covers the transport header too, so each
-// decision takes the segment counts of the ones before it: Write chunk, Reply chunk, then the call.
+// The arithmetic of chunks (RFC 8166 §3.5): what fits inline, and what a reply may say about the
+// chunks that were offered. Pure functions. A threshold covers the transport header too.
 
 #include <optional>
 
