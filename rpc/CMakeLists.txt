@@ -18,6 +18,7 @@ xprtrdma_layer(rpc AS_ONE USES xprtrdma_xprt SOURCES
     client/client_opening.cpp
     client/client_status.cpp
     client/dmabufs.cpp
+    client/event_loop.cpp
     client/expectation.cpp
     client/leader_follower.cpp
     client/publisher.cpp

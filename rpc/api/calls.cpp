@@ -77,7 +77,7 @@ XPRTRDMA_FAST_PATH int xprtrdma_process(xprtrdma_transport* transport, int timeo
         const CancelGuard no_cancel;
         Client& client = client_of(transport);
         const Client::Use use(client);
-        return static_cast<int>(client.process(timeout_ms, no_cancel.point()));
+        return static_cast<int>(client.loop().process(timeout_ms, no_cancel.point()));
     });
 }
 

@@ -1,24 +1,12 @@
-// How a Client makes calls, and waits for them.
+// How a Client makes calls.
 
 #include "rpc/client/client.hpp"
 
 #include <fcntl.h>
 
-#include <climits>
-
 #include "rpc/client/expectation.hpp"
 
 namespace xprtrdma::rpc {
-namespace {
-
-using namespace std::chrono_literals;
-
-/// While spinning finds every reply, timers and connection events are looked at this often.
-constexpr Duration poll_interval = 100ms;
-/// While guessing finds replies, they are looked at once in this many rounds.
-constexpr int guesses_in_a_row = 64;
-
-}  // namespace
 
 XPRTRDMA_FAST_PATH PendingCall Client::submit(const xprtrdma_call& call, Resend resend,
                                               const History& history) {
@@ -36,10 +24,10 @@ XPRTRDMA_FAST_PATH PendingCall Client::submit(const xprtrdma_call& call, Resend 
     submission.waiter = &waiter;
     const bool reserved = transport().reserve(submission);
     if (reserved) {
-        engine_->threads.unlocked([&] { submission.loans.prepare(); });
+        engine_->loop.threads().unlocked([&] { submission.loans.prepare(); });
     }
-    // Threads that were woken together post together: the last to get up flushes for all.
-    const bool more = engine_->threads.any_rising();
+    // Threads that were woken together post together: the last to run flushes for all.
+    const bool more = engine_->loop.threads().any_waking();
     const int code = reserved ? transport().submit_prepared(submission, more)
                               : transport().submit(submission, more);
     return code == 0 ? PendingCall(submission) : refuse(submission, code);
@@ -54,7 +42,7 @@ Submission& Client::draft(const xprtrdma_call& call, Resend resend, const Histor
     Submission& submission = engine.idle.front();
     submission.history = history;
     if (unchecked_ || dmabufs()) {
-        prepare_with_care(submission, call, resend);
+        prepare_and_check(submission, call, resend);
     } else {
         submission.prepare(call, resend, engine.bindings, options_);
     }
@@ -77,7 +65,7 @@ PendingCall Client::refuse(Submission& submission, int code) {
     return {};
 }
 
-void Client::prepare_with_care(Submission& submission, const xprtrdma_call& call, Resend resend) {
+void Client::prepare_and_check(Submission& submission, const xprtrdma_call& call, Resend resend) {
     submission.prepare_with_dmabufs(call, resend, bindings(), options_, dmabufs());
     const Scatter& message = submission.request.message;
     // The libnfs front end does this itself, and can also see into its encrypted calls.
@@ -112,13 +100,11 @@ XPRTRDMA_FAST_PATH void Client::complete(xprt::Call& call) noexcept {
     if (!call.request.staged || reply.error != 0) {
         call.holds.release();
     }
-    ++engine_->callbacks_running;
-    submission.done(submission.context, &reply);
-    --engine_->callbacks_running;
+    loop().call_back([&] { submission.done(submission.context, &reply); });
 }
 
 void Client::finish(PendingCall call) noexcept {
-    engine_->threads.unlocked([&] { call.submission_->finish(); });
+    engine_->loop.threads().unlocked([&] { call.submission_->finish(); });
     transport().complete_finished(*call.submission_);
 }
 
@@ -152,9 +138,8 @@ void Client::serve_callbacks(const CallbackPrograms::Program& program) {
 }
 
 std::size_t Client::answer(Bytes call, MutableBytes reply) noexcept {
-    ++engine_->callbacks_running;
-    const std::size_t length = callback_programs_.answer(call, reply);
-    --engine_->callbacks_running;
+    std::size_t length = 0;
+    loop().call_back([&] { length = callback_programs_.answer(call, reply); });
     return length;
 }
 
@@ -178,98 +163,9 @@ void Client::connection_changed(std::size_t path, bool up) noexcept {
                  options_.url_port, transport().paths()[path].name());
     }
     if (connection_watcher_ != nullptr) {
-        ++engine_->callbacks_running;
-        connection_watcher_(watcher_context_, static_cast<int>(path), up ? 1 : 0);
-        --engine_->callbacks_running;
+        loop().call_back(
+            [&] { connection_watcher_(watcher_context_, static_cast<int>(path), up ? 1 : 0); });
     }
-}
-
-void Client::check_may_wait() const {
-    if (engine_->callbacks_running > 0) {
-        throw Error(EDEADLK, "a callback cannot wait on its own transport; submit and return");
-    }
-}
-
-std::size_t Client::process(int timeout_ms, CancelPoint cancel) {
-    check_may_wait();
-    transport().flush();
-    return engine_->threads.take_one_turn(timeout_ms, cancel,
-                                          [&] { return lead(timeout_ms, cancel); });
-}
-
-// With one connection, what woke the owner is nearly always what did the last time: a reply. To
-// assume so saves asking the Poller. A wrong guess costs one system call that finds nothing.
-XPRTRDMA_SIDE_PATH std::size_t Client::process_readable() {
-    check_may_wait();
-    Engine& engine = *engine_;
-    return engine.threads.take_one_turn(0, {}, [&] {
-        for (;;) {
-            const bool guessing = engine.guesses_left > 0;
-            if (!guessing) {
-                engine.poller.wait(engine.likely_events, 0);
-            }
-            engine.poller.mark(engine.likely_events);
-            const std::size_t completed = transport().process(false);
-            const bool usual =
-                completed > 0 && engine.likely_events.count == 1 && transport().paths().size() == 1;
-            engine.guesses_left = !usual     ? 0
-                                  : guessing ? engine.guesses_left - 1
-                                             : guesses_in_a_row;
-            if (usual || !guessing) {
-                return completed;
-            }
-        }
-    });
-}
-
-/// One turn of the thread that waits for all.
-XPRTRDMA_FAST_PATH std::size_t Client::lead(int timeout_ms, CancelPoint cancel) {
-    if (options_.busy_poll > Duration::zero()) {
-        cancel.check();
-        if (const std::size_t completed = spin(timeout_ms)) {
-            return completed;
-        }
-    }
-    Poller::Events events;
-    sleep(events, timeout_ms, cancel);
-    engine_->poller.mark(events);
-    return transport().process(false);
-}
-
-void Client::sleep(Poller::Events& events, int timeout_ms, CancelPoint cancel) {
-    Engine& engine = *engine_;
-    const auto wait = [&] { cancel.during([&] { engine.poller.wait(events, timeout_ms); }); };
-    // A thread can be cancelled after the kernel has given it events, which the next leader needs.
-    const auto pass_on_events = [&] {
-        engine.poller.mark_all();
-        engine.wakeup.request();
-    };
-    undo_if_unwound([&] { engine.threads.unlocked(wait); }, pass_on_events);
-}
-
-XPRTRDMA_SIDE_PATH std::size_t Client::spin(int timeout_ms) noexcept {
-    Time now = Client::now();
-    if (now > engine_->last_poll + poll_interval) {
-        engine_->last_poll = now;
-        engine_->poller.poll(0);
-    }
-    const Duration limit = timeout_ms < 0 ? Duration::max() : std::chrono::milliseconds(timeout_ms);
-    const Time until = now + std::min(options_.busy_poll, limit);
-    for (;; now = Client::now()) {
-        const std::size_t completed = transport().process(true);
-        if (completed > 0 || now >= until) {
-            return completed;
-        }
-        engine_->threads.unlocked([] {});
-    }
-}
-
-int Client::milliseconds_to(Time until) noexcept {
-    if (until == never) {
-        return -1;
-    }
-    const std::int64_t left = std::chrono::ceil<std::chrono::milliseconds>(until - now()).count();
-    return static_cast<int>(std::clamp<std::int64_t>(left, 0, INT_MAX));
 }
 
 }  // namespace xprtrdma::rpc

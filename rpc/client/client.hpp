@@ -5,7 +5,7 @@
 #include "base/fork.hpp"
 #include "rpc/api/boundary.hpp"
 #include "rpc/client/callback_programs.hpp"
-#include "rpc/client/leader_follower.hpp"
+#include "rpc/client/event_loop.hpp"
 #include "rpc/client/publisher.hpp"
 #include "rpc/client/submission.hpp"
 #include "xprt/requester/transport.hpp"
@@ -30,7 +30,7 @@ public:
     /// One use of the client by the application. Throws Error if a child process cannot use it.
     class Use {
     public:
-        explicit Use(Client& client) : guard_(client.own_engine().threads) {}
+        explicit Use(Client& client) : guard_(client.own_engine().loop.threads()) {}
 
     private:
         LeaderFollower::Guard guard_;
@@ -84,42 +84,25 @@ public:
 
     // ---- Waiting ----
 
-    /// As xprtrdma_process. Throws Error inside a callback.
-    std::size_t process(int timeout_ms, CancelPoint cancel = {});
-    /// As process(0), when fd() is known to be readable. It may leave some of the work for the next
-    /// call, and fd() readable.
-    std::size_t process_readable();
-    /// Processes without sleeping, until a call completes or busy_poll or the timeout has passed.
-    std::size_t spin(int timeout_ms) noexcept;
+    [[nodiscard]] EventLoop& loop() noexcept { return engine_->loop; }
+    // These three are EventLoop's.
+    std::size_t process(int timeout_ms) { return loop().process(timeout_ms); }
+    std::size_t process_readable() { return loop().process_readable(); }
+    std::size_t spin(int timeout_ms) noexcept { return loop().spin(timeout_ms); }
     /// Makes fd() readable until the client is next processed.
     void wake_owner() noexcept { engine_->wakeup.request(); }
-    /// Processes, or waits for the thread that does, until `done()` or the time is up.
-    /// Whoever makes `done()` true wakes `waiter`, unless that watches all.
-    template <typename Done>
-    void wait(LeaderFollower::Waiter& waiter, Time until, CancelPoint cancel, Done done) {
-        LeaderFollower& threads = engine_->threads;
-        while (!done() && (until == never || now() < until)) {
-            threads.take_turn(waiter, until, cancel, [&] { lead(milliseconds_to(until), cancel); });
-        }
-        threads.leave();
-    }
-    void wake(LeaderFollower::Waiter& waiter) noexcept { engine_->threads.wake(waiter); }
     /// Runs the application's XDR routine without the lock. It cannot close this client meanwhile.
     template <typename Routine>
     void unlocked(Routine routine) {
         const InRoutine mark(*this);
-        engine_->threads.unlocked(routine);
+        engine_->loop.threads().unlocked(routine);
     }
-    /// Throws Error inside a callback, where waiting would be waiting for oneself.
-    void check_may_wait() const;
     [[nodiscard]] int fd() const noexcept { return engine_->poller.fd(); }
 
     // ---- Time ----
 
     /// Needs no Use.
-    [[nodiscard]] static Time now() noexcept { return std::chrono::steady_clock::now(); }
-    /// As a timeout for process().
-    [[nodiscard]] static int milliseconds_to(Time until) noexcept;
+    [[nodiscard]] static Time now() noexcept { return EventLoop::now(); }
     /// When `soft` fails a call that starts now.
     [[nodiscard]] Time soft_deadline() const noexcept {
         return transport().policy().soft_deadline(engine_->timer);
@@ -192,17 +175,9 @@ private:
                const Engine* original);
 
         const std::shared_ptr<mr::ServerMemory> memory;
-        LeaderFollower threads;
         Bindings bindings;
         std::deque<Submission> submissions;
         Stack<Submission> idle;
-        /// How many of the application's callbacks are running.
-        int callbacks_running = 0;
-        /// While spinning, when the Poller was last asked.
-        Time last_poll;
-        /// For process_readable(): what the Poller last reported, and how often to assume it again.
-        Poller::Events likely_events;
-        int guesses_left = 0;
 
         Poller poller;
         SystemTimer timer{poller};
@@ -210,6 +185,7 @@ private:
         std::unique_ptr<xprt::Provider> provider;
         std::unique_ptr<Publisher> publisher;
         xprt::Transport transport;
+        EventLoop loop;
     };
 
     Client(xprt::RoutePlan routes, Options options, Kind kind, const Engine* original);
@@ -227,16 +203,14 @@ private:
     [[nodiscard]] xprt::Transport& transport() const noexcept { return engine_->transport; }
     [[nodiscard]] std::span<const xprt::Path> chosen_paths(int connection) const;
     [[nodiscard]] bool in_callback() const noexcept;
-    std::size_t lead(int timeout_ms, CancelPoint cancel);
-    void sleep(Poller::Events& events, int timeout_ms, CancelPoint cancel);
 
     Submission& draft(const xprtrdma_call& call, Resend resend, const History& history);
     XPRTRDMA_SLOW_PATH PendingCall refuse(Submission& submission, int code);
-    XPRTRDMA_SLOW_PATH void prepare_with_care(Submission& submission, const xprtrdma_call& call,
+    XPRTRDMA_SLOW_PATH void prepare_and_check(Submission& submission, const xprtrdma_call& call,
                                               Resend resend);
     void complete(xprt::Call& call) noexcept override;
     void resume(xprt::Call& call) noexcept override {
-        wake(*static_cast<Submission&>(call).waiter);
+        loop().threads().wake(*static_cast<Submission&>(call).waiter);
     }
     void recycle(xprt::Call& call) noexcept override {
         engine_->idle.push(static_cast<Submission&>(call));

@@ -21,13 +21,13 @@ Client::Engine::Engine(Client& client, const xprt::RoutePlan& routes,
                        std::shared_ptr<mr::ServerMemory> server_memory,
                        xprt::Transport::State initial, const Engine* original)
     : memory(std::move(server_memory)),
-      threads(client.kind_ == Kind::shared, [this] { transport.flush(); }),
       provider(original != nullptr ? original->provider->clone(poller)
                                    : open_provider(client.options_.provider,
                                                    client.options_.provider_settings, poller)),
       publisher(Publisher::open(routes, client.options_)),
       transport(client.options_.transport, routes, memory,
-                {*provider, timer, wakeup, client, publisher.get()}, initial) {
+                {*provider, timer, wakeup, client, publisher.get()}, initial),
+      loop(transport, poller, wakeup, client.options_.busy_poll, client.kind_ == Kind::shared) {
     if (publisher) {
         timer.be_exact();
     }
@@ -122,7 +122,7 @@ bool Client::in_callback() const noexcept {
     }
     // A shared client runs the application's callbacks under its lock.
     return Log::in_sink() || InRoutine::of(*this) ||
-           (kind_ == Kind::shared ? engine_->threads.held() : engine_->callbacks_running > 0);
+           (kind_ == Kind::shared ? engine_->loop.threads().held() : engine_->loop.in_callback());
 }
 
 bool Client::InRoutine::of(const Client& client) noexcept {
@@ -138,7 +138,7 @@ void Client::Close::operator()(Client* client) const noexcept {
     if (client->inherited()) {
         std::ignore = client->engine_.release();
     } else {
-        const LeaderFollower::Guard guard(client->engine_->threads);
+        const LeaderFollower::Guard guard(client->engine_->loop.threads());
         client->transport().close();
     }
     delete client;

@@ -58,8 +58,8 @@ void LeaderFollower::follow(Waiter& waiter, Time until, CancelPoint cancel) {
             const CancelGuard no_cancel;
             posted = take(waiter.woken_, never);
         }
-        if (--rising_ == 0) {
-            all_risen_();
+        if (--waking_ == 0) {
+            after_wakeups_();
         }
     };
     const auto sleep = [&] { cancel.during([&] { posted = take(waiter.woken_, until); }); };

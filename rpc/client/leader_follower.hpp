@@ -58,9 +58,10 @@ public:
         bool taken_;
     };
 
-    /// `all_risen` runs, with the lock, whenever the last of the threads that were woken takes it.
-    LeaderFollower(bool enabled, std::function<void()> all_risen) noexcept
-        : enabled_(enabled), all_risen_(std::move(all_risen)) {}
+    /// `after_wakeups` runs, with the lock, whenever the last of the threads that were woken takes
+    /// it.
+    LeaderFollower(bool enabled, std::function<void()> after_wakeups) noexcept
+        : enabled_(enabled), after_wakeups_(std::move(after_wakeups)) {}
 
     /// With the lock held: runs `lead` if no thread leads, or else sleeps once, at most `until`.
     /// The caller repeats this as it needs, and then calls leave().
@@ -90,16 +91,16 @@ public:
     void wake(Waiter& waiter) noexcept {
         if (std::exchange(waiter.asleep_, false)) {
             to_wake_.push_back(waiters_.remove(waiter));
-            ++rising_;
+            ++waking_;
         }
     }
     /// Whether a thread has been woken, and is yet to take the lock.
-    [[nodiscard]] bool any_rising() const noexcept { return rising_ > 0; }
+    [[nodiscard]] bool any_waking() const noexcept { return waking_ > 0; }
 
-    /// If nobody leads now, wakes a follower to take over. A thread that is rising does as well: it
+    /// If nobody leads now, wakes a follower to take over. A thread that is waking does as well: it
     /// will lead, or else come here.
     void leave() noexcept {
-        if (!has_leader_ && !any_rising() && !waiters_.empty()) {
+        if (!has_leader_ && !any_waking() && !waiters_.empty()) {
             wake(waiters_.front());
         }
     }
@@ -155,7 +156,7 @@ private:
     void watch_one_round(int timeout_ms, CancelPoint cancel);
 
     bool enabled_;
-    std::function<void()> all_risen_;
+    std::function<void()> after_wakeups_;
     bool has_leader_ = false;
     std::mutex mutex_;
     std::atomic<std::thread::id> holder_;
@@ -163,7 +164,7 @@ private:
     List<Waiter> waiters_;
     std::size_t watchers_ = 0;
     List<Waiter> to_wake_;
-    std::size_t rising_ = 0;
+    std::size_t waking_ = 0;
 };
 
 }  // namespace xprtrdma::rpc

@@ -133,13 +133,13 @@ void BlockingCall::submit() {
         if (pending()) {
             return;
         }
-        const int left = Client::milliseconds_to(history_.deadline);
+        const int left = EventLoop::milliseconds_to(history_.deadline);
         if (left == 0) {
             throw Error(ETIMEDOUT,
                         "the call timed out and %s: the queue stayed full; raise maxqueue",
                         history_.lost ? "may have run" : "was never sent");
         }
-        client_.process(left, invocation_.cancel);
+        client_.loop().process(left, invocation_.cancel);
     }
 }
 
@@ -154,7 +154,7 @@ void BlockingCall::end(const xprtrdma_reply& reply) noexcept {
         reply_ = reply;
     }
     pending_ = {};
-    client_.wake(*this);
+    client_.loop().threads().wake(*this);
 }
 
 void BlockingCall::fail(bool may_have_run) noexcept {

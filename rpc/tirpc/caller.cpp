@@ -63,7 +63,7 @@ Caller::~Caller() {
     guarded([&] {
         const Client::Use use(*client_);
         LeaderFollower::Waiter waiter;
-        client_->wait(waiter, Client::now() + last_wait, {}, [&] {
+        client_->loop().wait(waiter, Client::now() + last_wait, {}, [&] {
             return std::none_of(calls_->detached.begin(), calls_->detached.end(),
                                 [](const BlockingCall* one) { return one->pending(); });
         });
@@ -87,14 +87,14 @@ rpc_err Caller::call(Invocation& invocation, const timeval& timeout) {
         {
             const CancelGuard no_cancel;
             const Client::Use use(*client_);
-            client_->check_may_wait();
+            client_->loop().check_may_wait();
             const Time deadline = start + time_allowed(timeout);
             const Time now = refreshes == 0 && !gss_turn ? start : Client::now();
             invocation.program = program_;
             invocation.version = version_;
             invocation.cancel = no_cancel.point();
             if (now > client_->last_send() + stale_after) {
-                client_->process(0);
+                client_->loop().process(0);
             }
 
             BlockingCall& current = idle_call();
@@ -137,7 +137,7 @@ std::unique_lock<std::recursive_timed_mutex> Caller::take_gss_turn(const timeval
     auto until = Clock::now();
     {
         const Client::Use use(*client_);
-        client_->check_may_wait();
+        client_->loop().check_may_wait();
         until += time_allowed(timeout);
     }
     std::unique_lock turn(calls_->gss_turn, std::defer_lock);
@@ -154,7 +154,7 @@ std::unique_lock<std::recursive_timed_mutex> Caller::take_gss_turn(const timeval
 
 rpc_err Caller::send_and_wait(const Invocation& invocation, BlockingCall& call, Time deadline) {
     for (call.start(invocation, next_xid(), deadline, false);; call.restart()) {
-        client_->wait(call, never, invocation.cancel, [&] { return !call.must_wait(); });
+        client_->loop().wait(call, never, invocation.cancel, [&] { return !call.must_wait(); });
         call.finish();
         if (!call.handed_back()) {
             break;
@@ -168,7 +168,8 @@ rpc_err Caller::send_and_wait(const Invocation& invocation, BlockingCall& call, 
 rpc_err Caller::send_only(const Invocation& invocation, BlockingCall& call, Time deadline) {
     call.start(invocation, next_xid(), deadline, true);
     call.watches_all = true;
-    client_->wait(call, never, invocation.cancel, [&] { return !call.pending() || call.sent(); });
+    client_->loop().wait(call, never, invocation.cancel,
+                         [&] { return !call.pending() || call.sent(); });
     call.watches_all = false;
     calls_->detached.push_back(&call);
 
