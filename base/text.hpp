@@ -34,10 +34,10 @@ inline std::string lower_case(std::string_view text) {
 }
 
 /// The user's text, short enough to leave an error room for its remedy.
-inline std::string shortened(std::string_view text) {
+inline std::string shortened(std::string_view text, std::size_t most = 60) {
     // A control character grows to six when it is escaped. In UTF-8, some begin with 0xc2.
     std::size_t length = 0;
-    for (std::size_t width = 0; length < text.size() && width < 60; ++length) {
+    for (std::size_t width = 0; length < text.size() && width < most; ++length) {
         const auto byte = static_cast<unsigned char>(text[length]);
         width += byte < 0x20 || byte == 0x7f || byte == 0xc2 ? 6U : 1U;
     }

@@ -1,4 +1,5 @@
 xprtrdma_layer(mr AS_ONE SMALL_FRAMES USES xprtrdma_base SOURCES
+    bounce.cpp
     fmr.cpp
     frwr.cpp
     lender.cpp

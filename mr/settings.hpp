@@ -6,7 +6,7 @@
 
 namespace xprtrdma::mr {
 
-enum class StrategyWanted : std::uint8_t { automatic, frwr, fmr, prereg };
+enum class StrategyWanted : std::uint8_t { automatic, frwr, fmr, prereg, bounce };
 
 /// What the options say to mr/.
 struct Settings {
@@ -17,6 +17,8 @@ struct Settings {
     std::size_t frwr_copy = 256 * kib;
     std::size_t fmr_copy = 0;
     std::size_t prereg_copy = 256 * kib;
+    /// Under `bounce`, registered ones are too.
+    std::size_t bounce_copy = 256 * kib;
     bool remote_invalidation = true;
 };
 

@@ -66,6 +66,7 @@ protected:
     ~Strategy() = default;
 };
 
+const Strategy& bounce() noexcept;
 const Strategy& fmr() noexcept;
 const Strategy& frwr() noexcept;
 const Strategy& prereg() noexcept;

@@ -4,19 +4,20 @@
 
 namespace xprtrdma::mr {
 
-// `auto` starts with frwr. It never takes prereg, which lends the server more than it was asked.
-StrategyChoice::StrategyChoice(StrategyWanted wanted) noexcept
-    : state_(wanted == StrategyWanted::frwr     ? State::frwr
-             : wanted == StrategyWanted::fmr    ? State::fmr
-             : wanted == StrategyWanted::prereg ? State::prereg
-                                                : State::trying_frwr) {}
-
+// `auto` starts with frwr. It never takes prereg, which opens the application's memory.
 const Strategy& StrategyChoice::current() const noexcept {
-    const State state = state_;
-    if (state == State::prereg) {
+    switch (wanted_) {
+    case StrategyWanted::fmr:
+        return fmr();
+    case StrategyWanted::prereg:
         return prereg();
+    case StrategyWanted::bounce:
+        return bounce();
+    case StrategyWanted::automatic:
+    case StrategyWanted::frwr:
+        break;
     }
-    return state == State::fmr || state == State::fallen_back ? fmr() : frwr();
+    return trial_ == Trial::failed ? bounce() : frwr();
 }
 
 const Strategy& StrategyChoice::for_device(ProtectionDomain& device) {
@@ -41,10 +42,9 @@ const Strategy& StrategyChoice::for_device(ProtectionDomain& device) {
     return current();
 }
 
-StrategyChoice::State StrategyChoice::decide(State verdict) noexcept {
-    State state = state_;
-    return state == State::trying_frwr && state_.compare_exchange_strong(state, verdict) ? verdict
-                                                                                         : state;
+StrategyChoice::Trial StrategyChoice::decide(Trial verdict) noexcept {
+    Trial trial = Trial::running;
+    return trial_.compare_exchange_strong(trial, verdict) ? verdict : trial;
 }
 
 }  // namespace xprtrdma::mr

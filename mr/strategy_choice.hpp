@@ -12,31 +12,36 @@ namespace xprtrdma::mr {
 /// it never changes. Any thread may call any member.
 class StrategyChoice {
 public:
-    explicit StrategyChoice(StrategyWanted wanted) noexcept;
-    StrategyChoice(const StrategyChoice& other) noexcept : state_(other.state_.load()) {}
+    explicit StrategyChoice(StrategyWanted wanted) noexcept
+        : wanted_(wanted),
+          trial_(wanted == StrategyWanted::automatic ? Trial::running : Trial::none) {}
+    StrategyChoice(const StrategyChoice& other) noexcept
+        : wanted_(other.wanted_), trial_(other.trial_.load()) {}
     StrategyChoice& operator=(const StrategyChoice&) = delete;
     ~StrategyChoice() = default;
 
     /// The strategy to connect with on this device. Throws Error if the device lacks it.
     const Strategy& for_device(ProtectionDomain& device);
 
-    /// `frwr` has failed on a device. True if `fmr` takes its place.
-    bool fall_back() noexcept { return decide(State::fallen_back) == State::fallen_back; }
+    /// `frwr` has failed on a device. True if `bounce` takes its place.
+    bool fall_back() noexcept { return decide(Trial::failed) == Trial::failed; }
     /// A connection has proven `strategy`. False if a clone has fallen back from that meanwhile.
     bool settle(const Strategy& strategy) noexcept {
-        decide(State::frwr);
+        decide(Trial::passed);
         return &current() == &strategy;
     }
 
     [[nodiscard]] const Strategy& current() const noexcept;
 
 private:
-    enum class State : std::uint8_t { trying_frwr, frwr, fallen_back, fmr, prereg };
+    /// That of `frwr`, which only `auto` makes.
+    enum class Trial : std::uint8_t { none, running, passed, failed };
 
-    /// Ends the trial, if `auto` is still making it. Returns the state that stands.
-    State decide(State verdict) noexcept;
+    /// Ends the trial if it is running, and returns the result that stands.
+    Trial decide(Trial verdict) noexcept;
 
-    std::atomic<State> state_;
+    StrategyWanted wanted_;
+    std::atomic<Trial> trial_;
 };
 
 }  // namespace xprtrdma::mr

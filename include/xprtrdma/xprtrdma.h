@@ -168,6 +168,9 @@ XPRTRDMA_API int xprtrdma_cancel(struct xprtrdma_transport* transport, uint32_t 
  * can read and write all of it at any time. Ranges must not overlap. It stays registered across
  * reconnects.
  *
+ * strategy=bounce, which auto takes on a device without memory windows, still copies payloads of up
+ * to bounce_copy bytes, and pins longer ones for their calls.
+ *
  * Soft-RoCE cannot lend part of a range safely. There, strategy=auto treats such a payload as
  * unregistered, and strategy=frwr opens the whole range to the server during the call.
  */
@@ -268,7 +271,7 @@ XPRTRDMA_API int xprtrdma_watch_connections(struct xprtrdma_transport* transport
 
 struct xprtrdma_status {
     size_t size;
-    /* Static strings: "verbs" or "iwarp"; "frwr", "fmr" or "prereg". */
+    /* Static strings: "verbs" or "iwarp"; "frwr", "fmr", "prereg" or "bounce". */
     const char* provider;
     const char* strategy;
     /* How many connections the transport keeps, and how many of those asked about are up. */
@@ -328,7 +331,7 @@ struct xprtrdma_device {
     const char* provider;
     /* "InfiniBand", "RoCE" or "iWARP". */
     const char* link;
-    /* Whether a port is up, and whether each strategy can run. prereg can wherever fmr can. */
+    /* Whether a port is up, and which strategies can run. Where fmr can, so can all but frwr. */
     int active;
     int fmr;
     int frwr;

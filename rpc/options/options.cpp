@@ -143,8 +143,9 @@ Options parse_options(const char* text) {
     for (const std::string_view item : MountOptions::items_of(text == nullptr ? "" : text)) {
         if (!apply_item(options, MountOptions::in_our_words(item), false) &&
             !mount.take(item, options)) {
+            // The names take most of the room that a message has.
             throw Error(EINVAL, "unknown option '%s'; commas join any of %s",
-                        shortened(item).c_str(), known_names(false).c_str());
+                        shortened(item, 30).c_str(), known_names(false).c_str());
         }
     }
     apply_environment(options);

@@ -77,7 +77,7 @@ using xprt::Settings;
 
 // clang-format off
 constexpr Option table[] = {
-    {"strategy", words("auto|frwr|fmr|prereg"), memory<&mr::Settings::strategy>,
+    {"strategy", words("auto|frwr|fmr|prereg|bounce"), memory<&mr::Settings::strategy>,
      "How memory is lent to the server.", true},
     {"provider", words("verbs|iwarp"), top<&Options::provider>,
      "An RDMA device, or iWARP over a TCP socket.", true},
@@ -150,6 +150,8 @@ constexpr Option table[] = {
      "With fmr, unregistered payloads up to this size are copied.", true},
     {"prereg_copy", size(0, 4 * mib), memory<&mr::Settings::prereg_copy>,
      "With prereg, unregistered payloads up to this size are copied.", true},
+    {"bounce_copy", size(0, 4 * mib), memory<&mr::Settings::bounce_copy>,
+     "With bounce, payloads up to this size are copied, even registered ones.", true},
     {"remoteinv", flag, memory<&mr::Settings::remote_invalidation>,
      "Use remote invalidation (RFC 8797) where both ends can.", true},
     {"pad", flag, transport<&Settings::pad>,

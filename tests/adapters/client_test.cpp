@@ -144,7 +144,7 @@ BOOST_AUTO_TEST_CASE(an_adapter_with_no_inline_data_works) {
 
 BOOST_AUTO_TEST_CASE(windows_that_are_not_advertised_are_not_used) {
     adapter_reset("irdma");
-    BOOST_CHECK_EQUAL(strategy_of(open_transport()), "fmr");
+    BOOST_CHECK_EQUAL(strategy_of(open_transport()), "bounce");
     BOOST_CHECK(contains(refusal("strategy=frwr"), "use strategy=fmr"));
     int with_frwr = 0;
     const auto count = [](void* total, const xprtrdma_device* device) {
@@ -159,7 +159,7 @@ BOOST_AUTO_TEST_CASE(a_window_that_binds_only_once_is_found_by_the_probe) {
     adapter_profile_in_force()->bind = ADAPTER_BIND_FAILS;
     adapter_profile_in_force()->good_binds = 1;
     const Transport transport = open_transport();
-    BOOST_REQUIRE_EQUAL(strategy_of(transport), "fmr");
+    BOOST_REQUIRE_EQUAL(strategy_of(transport), "bounce");
     verify(transport);
 }
 
@@ -168,7 +168,7 @@ BOOST_AUTO_TEST_CASE(auto_falls_back_however_the_probe_fails) {
         BOOST_TEST_INFO_SCOPE("way " << way);
         adapter_profile_in_force()->bind = way;
         const Transport transport = open_transport("connect_timeout=2");
-        BOOST_REQUIRE_EQUAL(strategy_of(transport), "fmr");
+        BOOST_REQUIRE_EQUAL(strategy_of(transport), "bounce");
         verify(transport);
     }
 }
@@ -261,17 +261,21 @@ BOOST_AUTO_TEST_CASE(a_port_that_raises_no_event_is_found_down_by_news_of_its_in
     adapter_set_port("rxe0", true);
 }
 
-BOOST_AUTO_TEST_CASE(prereg_calls_no_driver_function_but_post_and_poll_for_a_warm_call) {
+BOOST_AUTO_TEST_CASE(standing_keys_call_no_driver_function_but_post_and_poll_for_a_warm_call) {
     adapter_reset("bnxt_re");
-    for (const bool registered : {true, false}) {
-        const Transport transport = open_transport("strategy=prereg");
-        Load load(transport.get(), file, 1, 16 * kib + 1);
+    for (const auto& [options, size, registered] :
+         {std::tuple{"strategy=prereg", 16 * kib + 1, true},
+          {"strategy=prereg", 16 * kib + 1, false},
+          {"strategy=auto", 16 * kib + 1, false},
+          {"strategy=auto", 256 * kib, true}}) {
+        const Transport transport = open_transport(options);
+        Load load(transport.get(), file, 1, size);
         if (registered) {
             load.register_memory();
         }
         load.run(4);
         const adapter_counts warm = adapter_get_counts();
-        load.run(40);
+        load.run(12);
         load.finish();
         const adapter_counts after = adapter_get_counts();
         BOOST_CHECK_EQUAL(after.registrations, warm.registrations);

@@ -13,7 +13,8 @@ using namespace test;
 
 namespace {
 
-constexpr std::array strategies{"strategy=frwr", "strategy=fmr", "strategy=prereg"};
+constexpr std::array strategies{"strategy=frwr", "strategy=fmr", "strategy=prereg",
+                                "strategy=bounce"};
 constexpr char filler = '\x5a';
 
 /// The registered range begins inside a page of the dma-buf, and not in its first.

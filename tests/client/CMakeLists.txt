@@ -17,6 +17,9 @@ xprtrdma_suite(threads SOURCES clone_test.cpp unlocked_test.cpp USES ${CMAKE_DL_
 xprtrdma_test(threads.iwarp native COMMAND test_threads --run_test=!driver_calls)
 xprtrdma_test(threads.rxe guest COMMAND test_threads -- 192.0.2.1 provider=verbs)
 
+xprtrdma_suite(hostile_pool SOURCES hostile_pool_test.cpp USES ${CMAKE_DL_LIBS})
+xprtrdma_test(hostile_pool.rxe guest COMMAND test_hostile_pool -- 192.0.2.1 provider=verbs)
+
 # It replaces malloc, which the sanitizers also do.
 if(NOT XPRTRDMA_SANITIZER)
     xprtrdma_suite(shortage SOURCES shortage_test.cpp)

@@ -16,7 +16,8 @@ using namespace test;
 BOOST_FIXTURE_TEST_SUITE(async, Async)
 
 BOOST_AUTO_TEST_CASE(a_result_reaches_its_destination_inline_or_by_chunk) {
-    for (const char* options : {"", "strategy=fmr", "strategy=prereg", "pad", "busy_poll=50"}) {
+    for (const char* options :
+         {"", "strategy=fmr", "strategy=prereg", "strategy=bounce", "pad", "busy_poll=50"}) {
         open(options);
         for (const std::size_t size : {1, 2, 3, 4, 3001, 9001, 300002}) {
             start(size);
@@ -331,7 +332,8 @@ BOOST_AUTO_TEST_CASE(a_wait_without_limit_still_ends_at_the_calls_deadline) {
 BOOST_AUTO_TEST_CASE(a_payload_of_256_scattered_pages_is_one_key_each_way_and_is_not_copied) {
     const std::size_t page = xprtrdma::page_size();
     const auto length = static_cast<std::uint32_t>(256 * page);
-    for (const std::string strategy : {"strategy=frwr", "strategy=fmr", "strategy=prereg"}) {
+    for (const std::string strategy :
+         {"strategy=frwr", "strategy=fmr", "strategy=prereg", "strategy=bounce"}) {
         open(strategy + ",maxpayload=" + std::to_string(length));
         // In each group of three pages, one is sent, one is filled, and one must stay zero.
         const xprtrdma::Pages memory(3 * std::size_t{length});

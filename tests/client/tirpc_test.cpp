@@ -61,7 +61,8 @@ struct Footprint {
 BOOST_FIXTURE_TEST_SUITE(tirpc, Tirpc)
 
 BOOST_AUTO_TEST_CASE(declared_and_undeclared_programs_carry_every_size) {
-    for (const char* strategy : {"strategy=frwr", "strategy=fmr", "strategy=prereg"}) {
+    for (const char* strategy :
+         {"strategy=frwr", "strategy=fmr", "strategy=prereg", "strategy=bounce"}) {
         for (const std::uint32_t program : {declared_program, undeclared_program}) {
             connect(program, strategy);
             for (const std::size_t size :
@@ -248,8 +249,8 @@ BOOST_AUTO_TEST_CASE(threads_have_their_calls_in_flight_together) {
 }
 
 BOOST_AUTO_TEST_CASE(sixteen_threads_lose_nothing_while_connections_drop) {
-    for (const char* options :
-         {"strategy=frwr", "strategy=fmr,nconnect=3", "strategy=prereg,nconnect=2"}) {
+    for (const char* options : {"strategy=frwr", "strategy=fmr,nconnect=3",
+                                "strategy=prereg,nconnect=2", "strategy=bounce"}) {
         connect(declared_program, options);
         ask(client, cut_every, 61);
         std::atomic<int> good = 0;

@@ -103,7 +103,8 @@ BOOST_AUTO_TEST_CASE(a_reply_outlasts_its_connection_while_it_is_decoded) {
 }
 
 BOOST_AUTO_TEST_CASE(a_destination_stays_busy_until_its_reply_has_been_decoded) {
-    for (const char* strategy : {"strategy=auto", "strategy=fmr", "strategy=prereg"}) {
+    for (const char* strategy :
+         {"strategy=auto", "strategy=fmr", "strategy=prereg", "strategy=bounce"}) {
         const Clnt own = connect_to(server, strategy);
         xprtrdma_transport* const its = clnt_rdma_transport(own.get());
         // Inline, and in a Write chunk.
@@ -128,7 +129,8 @@ BOOST_AUTO_TEST_CASE(a_destination_stays_busy_until_its_reply_has_been_decoded) 
 }
 
 BOOST_AUTO_TEST_CASE(threads_share_memory_that_is_enough_for_only_two) {
-    for (const char* strategy : {"strategy=auto", "strategy=fmr", "strategy=prereg"}) {
+    for (const char* strategy :
+         {"strategy=auto", "strategy=fmr", "strategy=prereg", "strategy=bounce"}) {
         const Clnt own =
             connect_to(server, std::string("maxpayload=256k,maxpinned=1m,") + strategy);
         std::vector<std::future<bool>> threads;
@@ -150,7 +152,8 @@ BOOST_AUTO_TEST_SUITE_END()
 BOOST_FIXTURE_TEST_SUITE(driver_calls, Connected)
 
 BOOST_AUTO_TEST_CASE(registering_and_deregistering_hold_up_no_other_thread) {
-    for (const char* strategy : {"strategy=auto", "strategy=fmr", "strategy=prereg"}) {
+    for (const char* strategy :
+         {"strategy=auto", "strategy=fmr", "strategy=prereg", "strategy=bounce"}) {
         BOOST_TEST_INFO_SCOPE(strategy);
         const Clnt own = connect_to(server, strategy);
         const bool pins_pool =

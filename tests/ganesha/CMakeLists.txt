@@ -20,7 +20,7 @@ endforeach()
 # Without micromamba there is no libnfs 6, and its tests are skipped, as in tests/libnfs.
 get_directory_property(with_6 DIRECTORY ../libnfs DEFINITION with_6)
 
-foreach(strategy frwr fmr)
+foreach(strategy frwr fmr bounce)
     ganesha_test(interop.${strategy} ${on_ganesha} ${PROJECT_SOURCE_DIR}/scripts/interop
         --bin $<TARGET_FILE_DIR:test_nfsd> --v4-path /disk --seconds 0.01 nfs://192.0.2.1/export/disk
         strategy=${strategy})

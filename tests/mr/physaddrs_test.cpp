@@ -65,7 +65,7 @@ BOOST_AUTO_TEST_CASE(records_each_page_that_an_unaligned_run_touches) {
 
 BOOST_AUTO_TEST_CASE(adjacent_segments_merge_and_a_hole_starts_the_next_mw) {
     for (const Strategy* strategy : every_strategy) {
-        Rig rig(*strategy);
+        Rig rig(*strategy, {.bounce_copy = 0});
         rig.add({rig.memory.memory()});
         BOOST_REQUIRE(rig.lend({rig.piece(5, 100), rig.piece(105, 9000), rig.piece(0, 0),
                                 rig.piece(9105, 1), rig.piece(9107, 50), rig.piece(0, 5)}));
@@ -109,7 +109,7 @@ BOOST_AUTO_TEST_CASE(more_than_16_segments_are_copied) {
 
 BOOST_AUTO_TEST_CASE(scattered_pages_are_one_segment_where_the_device_maps_page_lists) {
     for (const Strategy* strategy : every_strategy) {
-        Rig rig(*strategy, {}, true);
+        Rig rig(*strategy, {.bounce_copy = 0}, true);
         rig.add({rig.memory.memory()});
         std::vector<iovec> parts{rig.piece(100, page - 100)};
         std::vector<std::uint64_t> expected{address_of(rig.memory.memory().data())};

@@ -76,7 +76,7 @@ BOOST_AUTO_TEST_CASE(a_clone_that_proves_frwr_too_late_follows_the_one_that_fell
     StrategyChoice choice(StrategyWanted::automatic);
     BOOST_CHECK(choice.fall_back() && choice.fall_back());
     BOOST_CHECK(!choice.settle(frwr()));
-    BOOST_CHECK(choice.settle(fmr()));
+    BOOST_CHECK(choice.settle(bounce()));
 }
 
 BOOST_AUTO_TEST_SUITE_END()

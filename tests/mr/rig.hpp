@@ -94,9 +94,10 @@ struct Unlimited final : LockedMemory {
 };
 
 inline Settings with(const Strategy& strategy, Settings settings) {
-    settings.strategy = &strategy == &fmr()    ? StrategyWanted::fmr
-                        : &strategy == &frwr() ? StrategyWanted::frwr
-                                               : StrategyWanted::prereg;
+    settings.strategy = &strategy == &fmr()      ? StrategyWanted::fmr
+                        : &strategy == &frwr()   ? StrategyWanted::frwr
+                        : &strategy == &bounce() ? StrategyWanted::bounce
+                                                 : StrategyWanted::prereg;
     return settings;
 }
 
@@ -172,6 +173,6 @@ struct Rig {
 };
 
 using Sizes = std::vector<std::size_t>;
-inline const std::array<const Strategy*, 3> every_strategy{&fmr(), &frwr(), &prereg()};
+inline const std::array<const Strategy*, 4> every_strategy{&fmr(), &frwr(), &prereg(), &bounce()};
 
 }  // namespace mr_test

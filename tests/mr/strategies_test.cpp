@@ -78,6 +78,27 @@ BOOST_AUTO_TEST_CASE(prereg_lends_other_memory_for_one_call_and_in_one_direction
     BOOST_CHECK_EQUAL(rig.device.live_regions, 0);
 }
 
+BOOST_AUTO_TEST_CASE(bounce_gives_a_standing_key_to_pool_buffers_only) {
+    Rig rig(bounce());
+    rig.add({rig.memory.memory()});
+    BOOST_CHECK_EQUAL(rig.device.made, 0U);
+    for (const Access access : {Access::remote_read, Access::remote_write}) {
+        BOOST_REQUIRE(rig.lend({rig.piece(7, 256 * kib)}, access));
+        BOOST_CHECK_EQUAL(Lender::post(rig.loan, rig.queue), 0U);
+        BOOST_CHECK_EQUAL(rig.loan.mws().front().key, 1U);
+        BOOST_CHECK(!overlap(rig.device.regions.at(1).memory, rig.memory.memory()));
+        rig.give_back();
+    }
+    BOOST_CHECK_EQUAL(rig.device.made, 1U);
+
+    BOOST_REQUIRE(rig.lend({rig.piece(7, 256 * kib + 1)}, Access::remote_read));
+    BOOST_CHECK_EQUAL(Lender::post(rig.loan, rig.queue), 1U);
+    const Books::Pinned& pinned = rig.device.regions.at(rig.loan.mws().front().key);
+    BOOST_CHECK(pinned.memory.size() == 256 * kib + 1 && pinned.access == Access::remote_read);
+    BOOST_CHECK(Lender::unmap(rig.loan, rig.queue) == Unmapped::now);
+    BOOST_CHECK_EQUAL(rig.device.live_regions, 1);
+}
+
 BOOST_AUTO_TEST_CASE(mws_are_reused_oldest_first_so_keys_repeat_late) {
     Rig rig;
     std::set<std::uint32_t> keys;
@@ -92,8 +113,12 @@ BOOST_AUTO_TEST_CASE(mws_are_reused_oldest_first_so_keys_repeat_late) {
 
 BOOST_AUTO_TEST_CASE(plain_memory_is_copied_up_to_the_crossover_and_pinned_beyond) {
     for (const Strategy* strategy : every_strategy) {
-        Rig rig(*strategy, {.frwr_copy = 5000, .fmr_copy = 3000, .prereg_copy = 4000});
-        const std::size_t crossover = strategy == &frwr() ? 5000 : strategy == &fmr() ? 3000 : 4000;
+        Rig rig(*strategy,
+                {.frwr_copy = 5000, .fmr_copy = 3000, .prereg_copy = 4000, .bounce_copy = 2000});
+        const std::size_t crossover = strategy == &frwr()     ? 5000
+                                      : strategy == &fmr()    ? 3000
+                                      : strategy == &prereg() ? 4000
+                                                              : 2000;
         BOOST_REQUIRE(rig.lend({rig.piece(1, crossover)}));
         BOOST_CHECK(!rig.loan.in_place());
         rig.give_back();
@@ -154,7 +179,7 @@ BOOST_AUTO_TEST_CASE(auto_falls_back_once_and_a_named_strategy_never) {
     settled.settle(frwr());
 
     device.has_windows = false;
-    BOOST_CHECK(&StrategyChoice(StrategyWanted::automatic).for_device(device) == &fmr());
+    BOOST_CHECK(&StrategyChoice(StrategyWanted::automatic).for_device(device) == &bounce());
     const auto names_fmr = [](const Error& error) {
         return std::string(error.what())
             .ends_with("books0: it gives no type 2 memory window; use strategy=fmr");

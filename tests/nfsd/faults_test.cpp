@@ -176,7 +176,8 @@ BOOST_AUTO_TEST_CASE(a_clone_on_another_thread_rides_through_that_too) {
         const Data expected = other.finish();
         BOOST_CHECK(expected == scratch.own_copy("file", file));
         BOOST_CHECK_GT(counter(clone.get(), "reconnects"), 0U);
-        BOOST_CHECK_EQUAL(counter(clone.get(), "copied_bytes"), 0U);
+        BOOST_CHECK_EQUAL(counter(clone.get(), "copied_bytes") > 0,
+                          setting("STRATEGY") == "bounce");
         other.deregister_memory();
     });
 }
@@ -208,8 +209,8 @@ BOOST_AUTO_TEST_CASE(a_timed_out_read_is_never_written_late) {
     labctl("wire-up");
     Scratch scratch;
     const Handle file = scratch.create("file");
-    const Clnt client =
-        connect(std::string("connect_timeout=2,frwr_copy=0,prereg_copy=0,addr=") + wire);
+    const Clnt client = connect(
+        std::string("connect_timeout=2,frwr_copy=0,prereg_copy=0,bounce_copy=0,addr=") + wire);
     const Data data = pattern(64 * kib, 1);
     write(client.get(), file, 0, data);
 

@@ -44,6 +44,7 @@ struct Nfs {
     xprtrdma_transport* transport = clnt_rdma_transport(client.get());
     bool frwr = status_of(transport).strategy == std::string("frwr");
     bool prereg = status_of(transport).strategy == std::string("prereg");
+    bool bounce = status_of(transport).strategy == std::string("bounce");
     std::size_t largest = largest_transfer(client.get(), scratch.handle());
     std::string file_name = "file";
     std::size_t file_size = 0;
@@ -327,7 +328,7 @@ BOOST_AUTO_TEST_CASE(only_frwr_is_invalidated_remotely_and_then_on_every_single_
         for (int i = 0; i < 10; ++i) {
             round_trip(8 * kib, i % 2 == 0);
         }
-        const std::uint64_t keys = prereg ? 0 : 20;
+        const std::uint64_t keys = prereg || bounce ? 0 : 20;
         BOOST_CHECK_EQUAL(counter(transport, "registrations"), keys);
         BOOST_CHECK_EQUAL(counter(transport, "remote_invalidations"), frwr && allowed ? keys : 0);
         BOOST_CHECK_EQUAL(counter(transport, "local_invalidations"), frwr && allowed ? 0 : keys);

@@ -234,7 +234,8 @@ BOOST_FIXTURE_TEST_CASE(v4_write_and_read_in_one_compound_use_two_keys, Nfs4) {
         2, [&](XDR* xdr) { return put_write(xdr, 0, out) && put_read(xdr, 0, in); },
         [&](XDR* xdr) { return get_write(xdr, out) && get_read(xdr, in); }, size);
     BOOST_CHECK(in == out);
-    const std::uint64_t keys = setting("STRATEGY") == "prereg" ? 0 : 2;
+    const std::uint64_t keys =
+        setting("STRATEGY") == "prereg" || setting("STRATEGY") == "bounce" ? 0 : 2;
     BOOST_CHECK_EQUAL(counter(transport, "registrations"), keys);
     BOOST_CHECK_EQUAL(
         counter(transport, "local_invalidations") + counter(transport, "remote_invalidations"),

@@ -50,7 +50,7 @@ BOOST_AUTO_TEST_CASE(each_option_reaches_its_field) {
         "strategy=fmr,provider=iwarp,port=2050,addr=Nfs1:7+[::1]:8+fe80::1%eth0,srcaddr=192.0.2.1,"
         "nconnect=3,tos=0xB8,soft,timeo=15,retrans=5,connect_timeout=0.25,resend,slots=7,"
         "maxqueue=9,inline=8k,maxpayload=1.5m,maxreply=12k,maxpinned=5g,frwr_copy=11,fmr_copy=13,"
-        "prereg_copy=17,ack_timeout=19,norelaxed_ordering,"
+        "prereg_copy=17,bounce_copy=23,ack_timeout=19,norelaxed_ordering,"
         "peer_inline=2k,noremoteinv,pad,crc=off,busy_poll=50,callback_slots=2,maxconn=17,maxmsg="
         "64k,log=info");
     const xprt::Settings& transport = got.transport;
@@ -67,6 +67,7 @@ BOOST_AUTO_TEST_CASE(each_option_reaches_its_field) {
     BOOST_CHECK(transport.memory.frwr_copy == 11 && transport.memory.fmr_copy == 13);
     BOOST_CHECK(transport.memory.prereg_copy == 17 && got.provider_settings.ack_timeout == 19 &&
                 !got.provider_settings.relaxed_ordering);
+    BOOST_CHECK(transport.memory.bounce_copy == 23);
     BOOST_CHECK(!transport.memory.remote_invalidation && transport.pad);
     BOOST_CHECK(got.provider_settings.crc == xprt::ProviderSettings::Crc::off);
     BOOST_CHECK(transport.callback_slots == 2 && transport.max_connections == 17);
@@ -130,7 +131,7 @@ BOOST_AUTO_TEST_CASE(each_range_holds_its_edges_and_no_more) {
         check_refused(typed(most + step), option.range());
         ++ranges;
     }
-    BOOST_CHECK_EQUAL(ranges, 27);
+    BOOST_CHECK_EQUAL(ranges, 28);
 }
 
 BOOST_AUTO_TEST_CASE(junk_is_refused_with_the_range) {
@@ -149,7 +150,7 @@ BOOST_AUTO_TEST_CASE(junk_is_refused_with_the_range) {
     check_refused("pad=", "on or off");
     check_refused("proto=udp", "rdma, rdma6, tcp or tcp6");
     BOOST_CHECK_EQUAL(refusal("strategy=%s"),
-                      "bad option 'strategy=%s': strategy takes auto, frwr, fmr or prereg");
+                      "bad option 'strategy=%s': strategy takes auto, frwr, fmr, prereg or bounce");
 }
 
 BOOST_AUTO_TEST_CASE(an_unknown_option_lists_every_known_one) {
@@ -163,7 +164,7 @@ BOOST_AUTO_TEST_CASE(an_unknown_option_lists_every_known_one) {
         check_refused(text, "unknown option '" + text.substr(0, 20));
         check_refused(text, names);
     }
-    check_refused(std::string(59, 'x') + "éé", "x...'");
+    check_refused(std::string(29, 'x') + "éé", "x...'");
     check_refused(std::string(59, '\x1b'), names);
 }
 

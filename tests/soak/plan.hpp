@@ -62,7 +62,7 @@ inline const Route& choose_route(Dice& dice, const Fault& fault) {
 /// How one session connects.
 struct Plan {
     Plan(const FrontEnd& front, const Route& way, Dice& dice) : front_end(&front), route(&way) {
-        constexpr std::array strategies{"fmr", "prereg", "frwr"};
+        constexpr std::array strategies{"fmr", "prereg", "bounce", "frwr"};
         constexpr std::array extras{"",
                                     "",
                                     "slots=2",
@@ -73,7 +73,7 @@ struct Plan {
                                     "frwr_copy=0",
                                     "fmr_copy=64k",
                                     "maxpinned=16m"};
-        strategy = strategies[dice.between(0, way.has_windows ? 2 : 1)];
+        strategy = strategies[dice.between(0, way.has_windows ? 3 : 2)];
         options = "strategy=" + strategy + ",provider=" + way.provider + ",connect_timeout=5";
         options += ",nconnect=" + std::to_string(dice.one_in(2) ? 1 : dice.between(2, 4));
         options += ",timeo=" + std::to_string(dice.between(10, 30));

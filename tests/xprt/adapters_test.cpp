@@ -27,7 +27,7 @@ BOOST_AUTO_TEST_CASE(auto_falls_back_however_the_first_or_the_second_bind_fails)
             Rig rig;
             fail_after(rig, Step::bind, code, good_binds, 1);
             rig.open();
-            BOOST_CHECK_EQUAL(rig.transport->strategy(), "fmr");
+            BOOST_CHECK_EQUAL(rig.transport->strategy(), "bounce");
             BOOST_CHECK_EQUAL(rig.counters().connect_failures, 0U);
         }
     }
@@ -38,7 +38,7 @@ BOOST_AUTO_TEST_CASE(auto_falls_back_when_a_bind_never_completes) {
     start();
     pass(settings.connect_timeout);
     BOOST_CHECK(transport->state() == xprt::Transport::State::open);
-    BOOST_CHECK_EQUAL(transport->strategy(), "fmr");
+    BOOST_CHECK_EQUAL(transport->strategy(), "bounce");
 }
 
 BOOST_AUTO_TEST_CASE(frwr_by_name_says_what_to_use_when_a_bind_never_completes) {
@@ -172,6 +172,26 @@ BOOST_AUTO_TEST_CASE(prereg_makes_a_warm_call_without_registering_or_binding) {
     BOOST_CHECK_EQUAL(fabric.registrations, registrations);
     BOOST_CHECK_EQUAL(fabric.posts.find_first_of("bBiI"), std::string::npos);
     BOOST_CHECK_EQUAL(counters().registrations + counters().local_invalidations, 0U);
+}
+
+BOOST_AUTO_TEST_CASE(bounce_reuses_an_unanswered_buffer_only_after_its_connection) {
+    settings.memory.strategy = mr::StrategyWanted::bounce;
+    open();
+    const auto buffer_of = [&](Job& job) {
+        settle();
+        const std::uint64_t address = server.calls.back().writes.at(0).at(0).offset;
+        cancel(job);
+        return address;
+    };
+    const std::uint64_t first = buffer_of(submit(read_in_place));
+    const std::uint64_t second = buffer_of(submit(read_in_place));
+    BOOST_CHECK_NE(second, first);
+    BOOST_CHECK_EQUAL(counters().connects, 1U);
+
+    link().cut();
+    settle();
+    const std::uint64_t third = buffer_of(submit(read_in_place));
+    BOOST_CHECK(third == first || third == second);
 }
 
 BOOST_AUTO_TEST_SUITE_END()

@@ -64,6 +64,7 @@ BOOST_AUTO_TEST_CASE(item_beyond_the_first_page_is_lent_at_its_exact_address) {
     for (const auto strategy : strategies) {
         Rig rig;
         rig.settings.memory.strategy = strategy;
+        rig.settings.memory.bounce_copy = 0;
         rig.open();
         for (const std::uint32_t offset : {0, 1, 4055, 4056, 4097, 12287}) {
             const Message call = exchange(rig, {.shape = {.item = 9000},

@@ -13,6 +13,7 @@ BOOST_AUTO_TEST_CASE(late_write_finds_no_key_after_a_cancel_or_a_timeout) {
         for (const bool cancel : {true, false}) {
             Rig rig;
             rig.settings.memory.strategy = strategy;
+            rig.settings.memory.bounce_copy = 0;
             // The second connection shares the protection domain, and stays up.
             rig.open(2);
             Order order = read_in_place;

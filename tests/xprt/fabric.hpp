@@ -59,7 +59,7 @@ public:
         [[nodiscard]] bool remote() const {
             return allows(access, mr::Access::remote_read | mr::Access::remote_write);
         }
-        /// Only prereg lends in both directions under one key, and it does so for good.
+        /// Only a standing key lends in both directions.
         [[nodiscard]] bool standing() const {
             return allows(access, mr::Access::remote_read) &&
                    allows(access, mr::Access::remote_write);
@@ -209,6 +209,11 @@ private:
 
 enum class Step : std::uint8_t { dial, resolve, create, connect, post, bind, pin, window };
 
+inline bool may_use_standing_keys(const mr::Settings& settings) {
+    return settings.strategy != mr::StrategyWanted::frwr &&
+           settings.strategy != mr::StrategyWanted::fmr;
+}
+
 class Fabric final : public xprt::Provider {
 public:
     explicit Fabric(Remote& far) : remote(far) {}
@@ -237,7 +242,7 @@ public:
     std::size_t pin_limit = SIZE_MAX;
     /// Connection requests get no answer.
     bool black_hole = false;
-    /// Whether the user has asked for prereg.
+    /// Whether the strategy may come to bounce or prereg.
     bool allows_standing_keys = false;
     /// Binds never complete, and nor does anything behind them.
     bool silent_binds = false;

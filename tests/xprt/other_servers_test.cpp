@@ -79,8 +79,7 @@ class Mount : xprt::Upper {
 public:
     Mount(const Habits& habits, const std::string& options = "")
         : options_(rpc::parse_options(options.c_str())) {
-        fabric_.allows_standing_keys =
-            options_.transport.memory.strategy == mr::StrategyWanted::prereg;
+        fabric_.allows_standing_keys = may_use_standing_keys(options_.transport.memory);
         server.habits = habits;
         server.grant = habits.grant;
         server.has_length_words = true;
@@ -213,7 +212,8 @@ BOOST_AUTO_TEST_SUITE(other_servers)
 
 BOOST_AUTO_TEST_CASE(every_length_is_read_from_every_server) {
     for (const Habits& habits : all_servers) {
-        for (const char* strategy : {"strategy=frwr", "strategy=fmr", "strategy=prereg"}) {
+        for (const char* strategy :
+             {"strategy=frwr", "strategy=fmr", "strategy=prereg", "strategy=bounce"}) {
             Mount mount(habits, strategy);
             for (const std::uint32_t length :
                  {0, 1, 2, 3, 4, 101, 102, 103, 9000, 9001, 9002, 9003}) {
@@ -344,7 +344,8 @@ BOOST_AUTO_TEST_CASE(longest_default_reply_fits_with_no_segment_over_1_mib) {
 }
 
 BOOST_AUTO_TEST_CASE(long_call_is_one_segment) {
-    for (const char* options : {"strategy=frwr", "strategy=fmr", "strategy=prereg"}) {
+    for (const char* options :
+         {"strategy=frwr", "strategy=fmr", "strategy=prereg", "strategy=bounce"}) {
         Mount mount(illumos, options);
         for (const std::uint32_t length : {2000U, 300001U, 1U << 20}) {
             BOOST_CHECK_EQUAL(mount.call(unbounded(length, 0)), 0);

@@ -150,7 +150,7 @@ BOOST_AUTO_TEST_CASE(auto_retreats_when_the_trial_bind_fails_and_stays_there) {
     heal(*this);
     link().cut();
     settle();
-    BOOST_CHECK_EQUAL(transport->strategy(), "fmr");
+    BOOST_CHECK_EQUAL(transport->strategy(), "bounce");
     BOOST_CHECK(link().our_data == Server::private_data(8, 8, false));
 }
 

@@ -92,7 +92,7 @@ void Rig::start(unsigned paths) {
         routes.push_back({{Address(reinterpret_cast<const sockaddr*>(&address)), {}}});
     }
     server.pads = settings.pad;
-    fabric.allows_standing_keys = settings.memory.strategy == mr::StrategyWanted::prereg;
+    fabric.allows_standing_keys = may_use_standing_keys(settings.memory);
     transport.emplace(settings, routes, process.server_memory(settings.memory),
                       xprt::Transport::Environment{fabric, clock, wakeup, *this});
 }

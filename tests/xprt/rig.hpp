@@ -164,7 +164,7 @@ private:
 };
 
 inline constexpr auto strategies = {mr::StrategyWanted::frwr, mr::StrategyWanted::fmr,
-                                    mr::StrategyWanted::prereg};
+                                    mr::StrategyWanted::prereg, mr::StrategyWanted::bounce};
 constexpr Order read_in_place{.shape = {.result = 8192}, .registered = true};
 
 }  // namespace model

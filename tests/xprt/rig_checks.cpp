@@ -130,6 +130,11 @@ void Rig::check_fence(const Job& job, const xprt::Outcome& outcome) const {
         // A cancelled call may leave pool memory with the peer, until it is recycled.
         MUST(job.cancelled || std::ranges::count(job.keys, key) == 0);
     }
+    for (const auto& [key, entry] : fabric.standing) {
+        MUST(outcome.fault || !overlap(entry->memory, outcome.reply));
+        MUST(settings.memory.strategy == mr::StrategyWanted::prereg ||
+             !overlap(entry->memory, job.memory));
+    }
     // A standing key is never revoked, so the fence is that no connection still carries the call.
     for (const Piece& piece : job.standing_pieces) {
         MUST(!overlap({pointer_to(piece.offset), piece.length}, job.memory) ||

@@ -140,8 +140,8 @@ Server::Call Server::take(std::size_t index) {
 }
 
 std::optional<Data> Server::assemble(const Call& call) const {
-    // A false reply may have ended this call. prereg then reuses its memory under the same keys, so
-    // running it would be one more attack that prereg does not withstand.
+    // A false reply may have ended this call. Its memory is then reused under the same standing
+    // keys, so running it would spoil the data of another call.
     const auto stands = [&](const Piece& piece) {
         const Nic::Entry* entry = call.link->alive() ? call.link->nic->find(piece.handle) : nullptr;
         return entry != nullptr && entry->standing();

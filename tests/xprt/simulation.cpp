@@ -69,8 +69,12 @@ void Simulation::configure() {
                        pick({mib, 256 * mib}),
                        pick({0 * kib, 3 * kib, mib}),
                        pick({0 * kib, 3 * kib, mib}),
-                       pick({0 * kib, 3 * kib, mib}),
-                       !one_in(4)};
+                       pick({0 * kib, 3 * kib, mib})};
+    settings.memory.remote_invalidation = !one_in(4);
+    settings.memory.bounce_copy = settings.memory.prereg_copy;
+    if (settings.memory.strategy == Wanted::prereg && side_random_() % 2 == 0) {
+        settings.memory.strategy = Wanted::bounce;
+    }
     settings.inline_size = pick({kib, 2 * kib, 4 * kib, 4 * kib, 64 * kib});
     settings.slots = pick({1U, 3U, 16U, 128U});
     settings.max_queue = pick({4U, 4096U, 4096U});
@@ -352,7 +356,7 @@ void Simulation::lie(const Server::Call& call) {
     } else if (kind == 6 && !others.empty()) {
         key = any(others).handle;
     } else if (kind == 7 && !others.empty() && rig_.fabric.standing.empty()) {
-        // It lands only if that call is still open to it. prereg makes no such promise.
+        // It lands only if that call is still open to it. A standing key always is.
         const Piece& piece = any(others);
         server.lied_about.insert(other.xid);
         if (std::byte* sink =

@@ -19,7 +19,7 @@ std::optional<Request> parse_command_line(int argc, char** argv) {
     std::vector<std::string> options;
     std::vector<std::string> servers;
     std::vector<std::string> programs;
-    app.add_option("--strategy", strategy, "auto (the default), frwr, fmr or prereg");
+    app.add_option("--strategy", strategy, "auto (the default), frwr, fmr, prereg or bounce");
     app.add_option("--provider", provider, "verbs (the default) or iwarp");
     app.add_option("-o,--options", options, "As in xprtrdma(7), or a line of mount options")
         ->type_name("OPTIONS")

@@ -50,7 +50,7 @@ mr::Failure Connection::continue_probe() {
     probe_.return_buffer();
     if (!memory_.server().choice().settle(strategy())) {
         broken_by(Disconnect::Reason::strategy_changed)
-            .set(ECONNRESET, "a clone has fallen back to strategy fmr");
+            .set(ECONNRESET, "a clone has fallen back to strategy bounce");
         return {};
     }
     device_->probed = true;
@@ -59,12 +59,12 @@ mr::Failure Connection::continue_probe() {
 }
 
 // A bad bind can show as an error, a flush, a disconnection or silence. The last three can also
-// have other causes, but `fmr` works wherever `frwr` does, so a wrong guess costs only speed.
+// have other causes, but `bounce` works wherever `frwr` does, so a wrong guess costs only speed.
 void Connection::fail(const Fault& fault) noexcept {
     if (state_ != State::probing || device_->probed || !strategy().needs_trial()) {
         broken_by() = fault;
     } else if (memory_.server().choice().fall_back()) {
-        log_.say(Level::warning, "using strategy fmr, because frwr failed its test on %s: %s",
+        log_.say(Level::warning, "using strategy bounce, because frwr failed its test on %s: %s",
                  device_name(), fault.text());
         broken_by(Disconnect::Reason::strategy_changed) = fault;
     } else if (queue_pair_->break_kind() == QueuePair::Break::window_refused) {
