@@ -56,7 +56,7 @@ class Launcher(ToolTest):
 
     def test_mistakes_are_refused_before_the_program_runs(self) -> None:
         self.refuses(launch("-o colour=red -- echo ran"), "unknown option 'colour=red'", 125)
-        self.refuses(launch("--strategy fast -- echo ran"), "auto, frwr, fmr or prereg", 125)
+        self.refuses(launch("--strategy fast -- echo ran"), "auto, frwr, fmr, prereg or bounce", 125)
         self.refuses(launch("--mount-port 0 -- echo ran"), "--mount-port", 125)
         self.refuses(launch("--fast -- echo ran"), "unknown option --fast", 125)
         self.refuses(launch("--stats --"), "no program", 125)
