@@ -214,9 +214,9 @@ private:
             const xprtrdma_status status = status_of(clnt_rdma_transport(client_.get()));
             wanted = {"frwr", "fmr"};
             if (status.strategy != wanted.front()) {
-                report(
-                    "note", "frwr",
-                    fmt::format("{} lacks it, so fmr is used; {}", status.device, prereg_advice));
+                report("note", "frwr",
+                       fmt::format("{} lacks it, so {} is used; {}", status.device, status.strategy,
+                                   prereg_advice));
                 wanted = {"fmr"};
             }
         }

@@ -42,7 +42,7 @@ void add_library_options(CLI::App& app, Arguments& arguments) {
 void add_client_options(CLI::App& app, Arguments& arguments) {
     add(app, "target", "", arguments.target, "The server");
     add_list(app, "--size", arguments.size, "Bytes in each READ or WRITE, such as 4k or 1m");
-    add_list(app, "--strategy", arguments.strategy, "auto, frwr, fmr or prereg");
+    add_list(app, "--strategy", arguments.strategy, "auto, frwr, fmr, prereg or bounce");
     add_library_options(app, arguments);
     add(app, "--mount-port", "N", arguments.mount_port, "MOUNT's TCP port; else rpcbind is asked");
 }

@@ -10,7 +10,7 @@
 namespace rpcbench {
 namespace {
 
-constexpr std::array<std::string_view, 4> strategies{"auto", "frwr", "fmr", "prereg"};
+constexpr std::array<std::string_view, 5> strategies{"auto", "frwr", "fmr", "prereg", "bounce"};
 constexpr std::array<std::string_view, 2> providers{"verbs", "iwarp"};
 
 [[noreturn]] void reject(std::string_view flag, std::string_view text, std::string_view takes) {

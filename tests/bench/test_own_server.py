@@ -102,7 +102,7 @@ class Bare(ToolTest):
                 ("--size 1.5", "such as"), ("--size nan", "such as"),
                 ("--depth 0", "from 1 to 4096"), ("--count 0", "from 1"),
                 ("--seconds 0", "from 0.001"), ("--seconds 1 --count 1", "one of them"),
-                ("--strategy '{%s}'", "'{%s}'.*auto, frwr, fmr or prereg"),
+                ("--strategy '{%s}'", "'{%s}'.*auto, frwr, fmr, prereg or bounce"),
                 ("--provider roce", "verbs or iwarp"), ("--fast", "--help"),
                 (f"{here}/export", "nfs://host/dir"), (f"nfs://{here}", "no directory"),
                 (f"rdma://{here}x", "host:port"), ("tcp://127.0.0.1", "no port"),
