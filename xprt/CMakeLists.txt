@@ -2,7 +2,6 @@ xprtrdma_layer(xprt AS_ONE SMALL_FRAMES USES xprtrdma_mr SOURCES
     receive_ring.cpp
     requester/call.cpp
     requester/call_queue.cpp
-    requester/call_table.cpp
     requester/connection.cpp
     requester/connection_callback.cpp
     requester/connection_probe.cpp

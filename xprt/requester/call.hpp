@@ -1,6 +1,7 @@
 #pragma once
 
 #include <boost/intrusive/set_hook.hpp>
+#include <boost/intrusive/unordered_set_hook.hpp>
 
 #include "mr/lender.hpp"
 #include "mr/pools/header_pool.hpp"
@@ -76,11 +77,13 @@ struct ReplyCopy {
 
 /// A base for objects that are in at most one intrusive set at a time.
 using Sorted = boost::intrusive::set_base_hook<UncheckedLinks>;
+/// A base for objects that are in at most one intrusive hash table at a time.
+using Hashed = boost::intrusive::unordered_set_base_hook<UncheckedLinks>;
 
 /// One RPC, from submit until it is recycled. It outlives connections. The upper layer provides
 /// the storage, and fills in `request` and `history`; all the rest belongs to the transport.
 /// docs/architecture.md draws its states.
-struct Call : Linked, Sorted, Immovable {
+struct Call : Linked, Sorted, Hashed, Immovable {
     enum class State : std::uint8_t {
         /// Waiting in the CallQueue, holding nothing.
         queued,
@@ -115,7 +118,6 @@ struct Call : Linked, Sorted, Immovable {
     Time reply_deadline = never;
     /// When it stops waiting for `unmapping` to end. It is set only once the call is overdue.
     Time unmap_deadline = never;
-    Call* next_in_bucket = nullptr;
     mr::Holds holds;
 
     mr::Loans loans;

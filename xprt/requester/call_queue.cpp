@@ -1,8 +1,17 @@
-// Finding waiting and resting calls by their times.
-
 #include "xprt/requester/call_queue.hpp"
 
 namespace xprtrdma::xprt {
+
+void CallQueue::grow_table() noexcept {
+    grow_above_ *= 2;
+    try {
+        std::vector<Table::bucket_type> buckets(grow_above_);
+        table_.rehash(Table::bucket_traits(buckets.data(), buckets.size()));
+        buckets_.swap(buckets);
+    } catch (const std::bad_alloc&) {
+        // The table still works, with longer chains.
+    }
+}
 
 // Calls join the list only at its ends, so those that the index has seen are one run in the middle.
 Call* CallQueue::most_urgent_waiting() noexcept {

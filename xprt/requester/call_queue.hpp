@@ -1,8 +1,10 @@
 #pragma once
 
 #include <boost/intrusive/set.hpp>
+#include <boost/intrusive/unordered_set.hpp>
+#include <vector>
 
-#include "xprt/requester/call_table.hpp"
+#include "xprt/requester/call.hpp"
 
 namespace xprtrdma::xprt {
 
@@ -26,13 +28,26 @@ public:
     /// The calls that the upper layer is yet to be told about.
     [[nodiscard]] std::size_t unfinished() const noexcept { return size() - abandoned_; }
 
-    [[nodiscard]] Call* find(std::uint32_t xid) noexcept { return table_.find(xid); }
+    /// Null if there is none. An abandoned call that is done is passed over, since a new call may
+    /// have its XID by now.
+    [[nodiscard]] Call* find(std::uint32_t xid) noexcept {
+        for (auto call = table_.find(xid); call != table_.end() && call->request.xid == xid;
+             ++call) {
+            if (!call->abandoned || call->state != Call::State::done) {
+                return &*call;
+            }
+        }
+        return nullptr;
+    }
     /// The waiting or resting call whose deadline comes first; null if none has one.
     [[nodiscard]] Call* most_urgent_waiting() noexcept;
 
     /// The call waits behind all others.
     void add(Call& call) noexcept {
         table_.insert(call);
+        if (table_.size() > grow_above_) {
+            grow_table();
+        }
         call.state = Call::State::queued;
         waiting_.push_back(call);
     }
@@ -78,13 +93,27 @@ public:
     [[nodiscard]] Call& first_done() noexcept { return done_.front(); }
     void put_back_done(Call& call) noexcept { put_back(take(done_, call)); }
     void remove_done(Call& call) noexcept {
-        table_.erase(take(done_, call));
+        table_.erase(table_.iterator_to(take(done_, call)));
         if (call.abandoned) {
             --abandoned_;
         }
     }
 
 private:
+    struct XidOf {
+        using type = std::uint32_t;
+        std::uint32_t operator()(const Call& call) const noexcept { return call.request.xid; }
+    };
+    /// Spreads XIDs that count up in either byte order.
+    struct HashXid {
+        std::size_t operator()(std::uint32_t xid) const noexcept {
+            return xid * 0x9e3779b97f4a7c15U >> 32;
+        }
+    };
+    using Table = boost::intrusive::unordered_multiset<
+        Call, boost::intrusive::base_hook<Hashed>, boost::intrusive::key_of_value<XidOf>,
+        boost::intrusive::hash<HashXid>, boost::intrusive::power_2_buckets<true>>;
+
     struct DeadlineOf {
         using type = Time;
         Time operator()(const Call& call) const noexcept { return call.history.deadline; }
@@ -98,8 +127,12 @@ private:
     }
     void index(Call& call) noexcept;
     XPRTRDMA_SLOW_PATH void unindex(Call& call) noexcept;
+    XPRTRDMA_SLOW_PATH void grow_table() noexcept;
 
-    CallTable table_;
+    /// As many as there have ever been calls, so that a warm call allocates nothing.
+    std::vector<Table::bucket_type> buckets_ = std::vector<Table::bucket_type>(512);
+    std::size_t grow_above_ = buckets_.size();
+    Table table_{Table::bucket_traits(buckets_.data(), buckets_.size())};
     List<Call> waiting_;
     List<Call> resting_;
     List<Call> done_;
