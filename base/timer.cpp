@@ -17,27 +17,9 @@ Descriptor open_timer() {
     return timer;
 }
 
-Duration ask_clock(int (*ask)(clockid_t, timespec*), clockid_t clock) noexcept {
-    timespec value;
-    ask(clock, &value);
-    return std::chrono::seconds(value.tv_sec) + std::chrono::nanoseconds(value.tv_nsec);
-}
-
 }  // namespace
 
-SystemTimer::SystemTimer(Poller& poller)
-    : coarse_lag_(2 * ask_clock(clock_getres, coarse_clock_)),
-      timer_(open_timer()),
-      watch_(poller, timer_.get()) {}
-
-Time SystemTimer::coarse_now() const noexcept {
-    return Time(ask_clock(clock_gettime, coarse_clock_) + coarse_lag_);
-}
-
-void SystemTimer::be_exact() noexcept {
-    coarse_clock_ = CLOCK_MONOTONIC;
-    coarse_lag_ = {};
-}
+SystemTimer::SystemTimer(Poller& poller) : timer_(open_timer()), watch_(poller, timer_.get()) {}
 
 void SystemTimer::keep_readable(bool on) noexcept {
     kept_readable_ = on;

@@ -1,7 +1,6 @@
 #pragma once
 
 #include <chrono>
-#include <ctime>
 
 #include "base/descriptor.hpp"
 #include "base/poller.hpp"
@@ -21,8 +20,6 @@ public:
     virtual ~Timer() = default;
 
     [[nodiscard]] virtual Time now() const noexcept = 0;
-    /// Cheaper than now(), and within a few milliseconds of it; seldom earlier.
-    [[nodiscard]] virtual Time coarse_now() const noexcept { return now(); }
 
     void expire_by(Time when) noexcept {
         if (when < set_for_) {
@@ -53,9 +50,6 @@ public:
     explicit SystemTimer(Poller& poller);
 
     [[nodiscard]] Time now() const noexcept override { return std::chrono::steady_clock::now(); }
-    [[nodiscard]] Time coarse_now() const noexcept override;
-    /// From now on coarse_now() is as exact as now().
-    void be_exact() noexcept;
     /// While this is on, the descriptor is readable whether or not the timer has expired.
     void keep_readable(bool on) noexcept;
 
@@ -64,9 +58,6 @@ private:
     bool take_expiry() noexcept override;
     void arm() noexcept;
 
-    clockid_t coarse_clock_ = CLOCK_MONOTONIC_COARSE;
-    /// That clock is a whole number of ticks, as of the last one, so it lags by up to two.
-    Duration coarse_lag_;
     Time due_ = never;
     bool kept_readable_ = false;
     Descriptor timer_;

@@ -36,11 +36,9 @@ int xprtrdma_get_counter(xprtrdma_transport* transport, int connection, const ch
 int xprtrdma_format_mountstats(xprtrdma_transport* transport, int connection, char* line,
                                size_t room) {
     return with_client(transport, [&](Client& client) {
-        // It is read from a coarse clock, and can lie just ahead.
         const Time last_send = client.last_send();
         const auto idle = std::chrono::floor<std::chrono::seconds>(
-            last_send == Time() ? Duration::zero()
-                                : std::max(Client::now() - last_send, Duration::zero()));
+            last_send == Time() ? Duration::zero() : Client::now() - last_send);
         const std::string text =
             mountstats_line(client.counters(connection), static_cast<std::uint64_t>(idle.count()));
         return std::snprintf(room > 0 ? required(line, "the line") : nullptr, room, "%s\n",

@@ -27,11 +27,7 @@ Client::Engine::Engine(Client& client, const xprt::RoutePlan& routes,
       publisher(Publisher::open(routes, client.options_)),
       transport(client.options_.transport, routes, memory,
                 {*provider, timer, wakeup, client, publisher.get()}, initial),
-      loop(transport, poller, wakeup, client.options_.busy_poll, client.kind_ == Kind::shared) {
-    if (publisher) {
-        timer.be_exact();
-    }
-}
+      loop(transport, poller, wakeup, client.options_.busy_poll, client.kind_ == Kind::shared) {}
 
 Client::Client(xprt::RoutePlan routes, Options options, Kind kind, const Engine* original)
     : options_(std::move(options)),

@@ -26,10 +26,8 @@ using Data = std::vector<std::byte>;
 class Clock final : public Timer {
 public:
     [[nodiscard]] Time now() const noexcept override { return time; }
-    [[nodiscard]] Time coarse_now() const noexcept override { return time - lag; }
 
     Time time{1h};
-    Duration lag{};
     Time due = never;
 
 private:

@@ -193,8 +193,7 @@ void Transport::dispatch() noexcept {
         }
         memory_wait_.end();
         if (now == never) {
-            // Under `soft`, a timeout that came a little early would earn the call one try more.
-            last_send_ = now = common_.settings.hard ? timer_.coarse_now() : timer_.now();
+            last_send_ = now = timer_.now();
         }
         call.sent_at = now;
         call.reply_deadline =

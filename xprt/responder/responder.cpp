@@ -42,7 +42,7 @@ void Responder::begin_round() noexcept {
     take_events();
     // Only a round of several calls needs timing.
     if (ready_.size() > 1 || (!ready_.empty() && ready_.front().pipeline().has_more())) {
-        round_began_ = timer_.coarse_now();
+        round_began_ = timer_.now();
     }
 }
 
@@ -194,7 +194,7 @@ void Responder::end_call() noexcept {
             connection.pipeline().advance();
         }
     });
-    if (has_next() && timer_.coarse_now() - round_began_ >= max_round_time) {
+    if (has_next() && timer_.now() - round_began_ >= max_round_time) {
         calls_left_ = 0;
     }
 }
