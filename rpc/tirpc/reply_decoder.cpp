@@ -18,10 +18,7 @@ const struct XDR::xdr_ops ReplyDecoder::operations = {
             self.rest_ = self.rest_.subspan(4);
             return TRUE;
         }
-        std::array<std::byte, 4> word{};
-        const bool got = self.get(word);
-        *value = load32(word.data());
-        return got;
+        return self.get_word_across_parts(*value);
     },
     .x_putlong = [](XDR*, const long*) -> bool_t { return FALSE; },
     .x_getbytes = [](XDR* xdr, char* data, u_int length) -> bool_t {
@@ -57,6 +54,13 @@ ReplyDecoder::ReplyDecoder(const xprtrdma_reply& reply, const std::byte* destina
                   message.subspan(reply.position)};
     }
     rest_ = parts_[0].subspan(reply.results);
+}
+
+bool ReplyDecoder::get_word_across_parts(long& value) noexcept {
+    std::array<std::byte, 4> word{};
+    const bool got = get(word);
+    value = load32(word.data());
+    return got;
 }
 
 bool ReplyDecoder::get(MutableBytes out) noexcept {

@@ -6,6 +6,7 @@
 
 #include "base/bytes.hpp"
 #include "base/immovable.hpp"
+#include "base/inlining.hpp"
 #include "rpc/client/dmabufs.hpp"
 #include "xprtrdma/xprtrdma.h"
 
@@ -30,6 +31,7 @@ private:
     static ReplyDecoder& of(XDR* xdr) { return *static_cast<ReplyDecoder*>(xdr->x_private); }
 
     bool get(MutableBytes out) noexcept;
+    XPRTRDMA_SLOW_PATH bool get_word_across_parts(long& value) noexcept;
     [[nodiscard]] bool holds_pad_already(Bytes out) const noexcept;
     [[nodiscard]] std::size_t position() const noexcept;
     bool seek(std::size_t position) noexcept;
