@@ -31,6 +31,9 @@ public:
     class Use {
     public:
         explicit Use(Client& client) : guard_(client.own_engine().loop.threads()) {}
+        /// For a caller that knows the client to be this process's own.
+        Use(Client& client, std::nothrow_t /*own*/) noexcept
+            : guard_(client.engine_->loop.threads()) {}
 
     private:
         LeaderFollower::Guard guard_;

@@ -75,7 +75,7 @@ void Channel::close_transport() noexcept {
     const CancelGuard no_cancel;
     open_client_ = nullptr;
     if (notifier_ && notifier_->watching()) {
-        const rpc::Client::Use use(*client_);
+        const rpc::Client::Use use(*client_, std::nothrow);
         notifier_->unwatch();
     }
     client_.reset();
@@ -168,7 +168,7 @@ ssize_t Channel::receive(const Scatter& room) noexcept {
 void Channel::finish_reading(bool more) noexcept {
     const CancelGuard no_cancel;
     if (client_) {
-        const rpc::Client::Use use(*client_);
+        const rpc::Client::Use use(*client_, std::nothrow);
         client_->count_copied(std::exchange(copied_, 0));
     }
     if (!end_of_file_due_) {
@@ -191,7 +191,7 @@ ssize_t Channel::report_no_reply() noexcept {
 }
 
 void Channel::run_transport() noexcept {
-    const rpc::Client::Use use(*client_);
+    const rpc::Client::Use use(*client_, std::nothrow);
     withdraw_stale();
     rpc::guarded_cancellable([this] { notifier_->run_transport(); });
     if (reconnects_ >= 0) {

@@ -81,7 +81,7 @@ void Channel::submit_queued() noexcept {
     }
     std::optional<rpc::Client::Use> use;
     if (client_) {
-        use.emplace(*client_);
+        use.emplace(*client_, std::nothrow);
     }
     withdraw_stale();
     while (!queued_.empty() && submit(queued_.front())) {
@@ -213,7 +213,7 @@ void Channel::recall(Pdu& pdu) noexcept {
     const std::uint32_t xid = pdu.sent_xid();
     // The state changes first, so that complete() ignores the cancellation.
     lose(pdu);
-    const rpc::Client::Use use(*client_);
+    const rpc::Client::Use use(*client_, std::nothrow);
     client_->cancel(xid);
 }
 

@@ -78,7 +78,7 @@ void Channel::withdraw(Pdu& pdu) noexcept {
     // The state changes first, so that complete() ignores the cancellation.
     apply(pdu, PduEvent::withdraw);
     if (cancel) {
-        const rpc::Client::Use use(*client_);
+        const rpc::Client::Use use(*client_, std::nothrow);
         client_->cancel(pdu.sent_xid());
     }
 }

@@ -211,7 +211,7 @@ void Notifier::notify() noexcept {
     }
     signal();
     if (client_ != nullptr && shared_.load()->sleepers > 0) {
-        const rpc::Client::Use use(*client_);
+        const rpc::Client::Use use(*client_, std::nothrow);
         client_->wake_owner();
     }
 }
