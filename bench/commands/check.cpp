@@ -217,7 +217,7 @@ private:
                 report("note", "frwr",
                        fmt::format("{} lacks it, so {} is used; {}", status.device, status.strategy,
                                    prereg_advice));
-                wanted = {"fmr"};
+                wanted = {status.strategy, "fmr"};
             }
         }
         return std::ranges::all_of(wanted, [&](const std::string& name) {

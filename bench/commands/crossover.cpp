@@ -18,8 +18,8 @@ struct MemoryMode {
 
 constexpr std::array<MemoryMode, 3> modes{{
     {"registered", Memory::registered, ""},
-    {"copied", Memory::plain, ",frwr_copy=4m,fmr_copy=4m,prereg_copy=4m"},
-    {"pinned", Memory::plain, ",frwr_copy=0,fmr_copy=0,prereg_copy=0"},
+    {"copied", Memory::plain, ",frwr_copy=4m,fmr_copy=4m,prereg_copy=4m,bounce_copy=4m"},
+    {"pinned", Memory::plain, ",frwr_copy=0,fmr_copy=0,prereg_copy=0,bounce_copy=0"},
 }};
 
 using MeasurementByMode = std::array<Measurement, modes.size()>;

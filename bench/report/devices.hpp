@@ -7,7 +7,7 @@ namespace rpcbench {
 
 /// For a device that has no `frwr`.
 constexpr const char* prereg_advice =
-    "strategy=prereg is faster than fmr, if you trust the server with all registered memory";
+    "strategy=prereg spares registered memory a copy, if you trust the server with all of it";
 
 /// A copy of struct xprtrdma_device.
 struct DeviceInfo {

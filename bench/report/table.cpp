@@ -5,7 +5,7 @@ namespace {
 
 constexpr std::string_view result_columns =
     "{:<7} {:>7} {:>5}  {:<8} {:<8} {:<5} {:<10} {:>8} {:>8} {:>9} {:>9} {:>9} {:>6}{}";
-constexpr std::string_view device_columns = "{:<16} {:<8} {:<10} {:<6} {:<15} {}";
+constexpr std::string_view device_columns = "{:<16} {:<8} {:<10} {:<6} {:<22} {}";
 
 std::string fixed(double value, int decimals) {
     return fmt::format("{:.{}f}", value, decimals);
@@ -37,7 +37,9 @@ std::string device_heading() {
 
 std::string table_row(const DeviceInfo& device) {
     // prereg needs no more of a device than fmr does.
-    const char* offered = device.frwr ? "frwr,fmr,prereg" : device.fmr ? "fmr,prereg" : "none";
+    const char* offered = device.frwr  ? "frwr,fmr,bounce,prereg"
+                          : device.fmr ? "fmr,bounce,prereg"
+                                       : "none";
     const std::string note = device.fmr && !device.frwr
                                  ? fmt::format("{}; {}", device.note, prereg_advice)
                                  : device.note;

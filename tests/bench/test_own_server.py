@@ -193,4 +193,4 @@ class Serve(ToolTest):
     def test_devices_has_the_software_provider(self) -> None:
         devices = rows_of(self.succeeds(run("devices --json")).stdout)
         self.assertIn(("iwarp", True, True), columns(devices, "provider", "frwr", "fmr"))
-        self.assertRegex(run("devices").stdout, "iwarp +iWARP +up +frwr,fmr,prereg")
+        self.assertRegex(run("devices").stdout, "iwarp +iWARP +up +frwr,fmr,bounce,prereg")
