@@ -195,7 +195,7 @@ void Channel::run_transport() noexcept {
     withdraw_stale();
     rpc::guarded_cancellable([this] { notifier_->run_transport(); });
     if (reconnects_ >= 0) {
-        check_reconnects();
+        rpc::guarded([this] { check_reconnects(); });
     }
 }
 
@@ -206,7 +206,7 @@ void Channel::count_failures_from_now() noexcept {
 
 // The transport reconnects for ever. A program that has set a limit is told when that is reached,
 // as it would be over TCP, whether or not it has a call to lose.
-void Channel::check_reconnects() noexcept {
+void Channel::check_reconnects() {
     const Counters counters = client_->counters(XPRTRDMA_ALL);
     if (reconnects_ > 0 && client_->status(XPRTRDMA_ALL).connected > 0) {
         return count_failures_from_now();

@@ -84,7 +84,7 @@ private:
     void run_transport() noexcept;
     void finish_reading(bool more) noexcept;
     void count_failures_from_now() noexcept;
-    void check_reconnects() noexcept;
+    void check_reconnects();
     bool start_replay() noexcept;
     void end_replay() noexcept;
     void deliver_end_of_file() noexcept;
