@@ -107,7 +107,7 @@ class Measuring(NfsdTest):
 class Check(NfsdTest):
     def test_missing_frwr_is_a_note_unless_asked_for(self) -> None:
         done = self.succeeds(run(f"check {SIW} --size 8k"))
-        self.assertRegex(done.stdout, "note +frwr.*\nok +fmr.*\nok +round trip")
+        self.assertRegex(done.stdout, "note +frwr.*\nok +bounce.*\nok +fmr.*\nok +round trip")
         self.check_stops_at(run(f"check {SIW} --strategy frwr"), "frwr", "strategy=fmr")
 
     def test_stops_at_what_is_wrong(self) -> None:

@@ -151,19 +151,23 @@ BOOST_AUTO_TEST_CASE(calls_that_callbacks_make_in_one_turn_are_posted_together) 
 
 // Without spinning, a wait ends only when the transport's descriptor is readable.
 BOOST_AUTO_TEST_CASE(with_busy_poll_a_synchronous_call_does_not_sleep) {
-    const auto sleeps_of = [](const char* options) {
+    const auto sleeps_of = [](const char* options, int calls) {
         OverRdma context(options);
         rusage before{};
         rusage after{};
         getrusage(RUSAGE_THREAD, &before);
-        for (int call = 0; call < 20; ++call) {
+        for (int call = 0; call < calls; ++call) {
             BOOST_REQUIRE_EQUAL(nfs_access(context, "/", F_OK), 0);
         }
         getrusage(RUSAGE_THREAD, &after);
         return after.ru_nvcsw - before.ru_nvcsw;
     };
-    BOOST_CHECK_GE(sleeps_of(""), 10);
-    BOOST_CHECK_LE(sleeps_of("busy_poll=1000000"), 5);
+    // On a busy machine, a reply has often come before its caller runs again.
+    int calls = 20;
+    for (; sleeps_of("", calls) < 10; calls *= 2) {
+        BOOST_REQUIRE_LT(calls, 10'000);
+    }
+    BOOST_CHECK_LE(sleeps_of("busy_poll=1000000", calls), 5);
 }
 
 BOOST_AUTO_TEST_SUITE_END()
