@@ -89,6 +89,10 @@ BOOST_AUTO_TEST_CASE(registered_memory_stays_registered_and_is_the_childs_own) {
     const Data before = pattern(16 * kib, 1);
     Data memory = before;
     BOOST_REQUIRE_EQUAL(xprtrdma_register(transport, memory.data(), memory.size()), 0);
+    xprtrdma_status state{};
+    state.size = sizeof state;
+    BOOST_REQUIRE_EQUAL(xprtrdma_get_status(transport, XPRTRDMA_ALL, &state), 0);
+    const bool copies = std::string_view(state.strategy) == "bounce";
     const auto fill = [&] {
         constexpr std::uint32_t length = 16 * kib;
         clnt_rdma_set_destination(client.get(), memory.data(), length);
@@ -100,7 +104,7 @@ BOOST_AUTO_TEST_CASE(registered_memory_stays_registered_and_is_the_childs_own) {
             },
             [&](XDR* xdr) { return get(xdr) == length && get_opaque(xdr, memory); });
         return status == RPC_SUCCESS && memory == pattern(length, length) &&
-               change["copied_bytes"] == 0;
+               change["copied_bytes"] == (copies ? length : 0);
     };
     BOOST_CHECK(in_child(fill));
     BOOST_CHECK(memory == before);

@@ -62,10 +62,9 @@ BOOST_AUTO_TEST_CASE(krb5_places_data_directly) {
 }
 
 BOOST_AUTO_TEST_CASE(fsinfo_gives_what_can_be_carried_under_every_service) {
-    client = connect("maxpayload=64k");
     for (const auto service :
          {rpcsec_gss_svc_none, rpcsec_gss_svc_integrity, rpcsec_gss_svc_privacy}) {
-        secure(service);
+        secure(service, "maxpayload=64k");
         BOOST_CHECK_EQUAL(largest_transfer(client.get(), scratch.handle()), 64 * kib);
         round_trip(64 * kib);
     }
