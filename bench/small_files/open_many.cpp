@@ -7,6 +7,7 @@
 #include <sys/time.h>
 
 #include <array>
+#include <cstdint>
 #include <cstdio>
 #include <cstdlib>
 #include <numeric>
