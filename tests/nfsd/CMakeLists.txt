@@ -36,8 +36,8 @@ nfsd_test(iwarp.fmr.crc_off iwarp fmr strategy=fmr,crc=off ${sizes})
 # Not on siw: there, stopping Linux 6.12's server under load can leak its resources, with a WARNING.
 foreach(strategy frwr fmr prereg bounce)
     set(faults restarts:faults)
-    if(strategy STREQUAL bounce)
-        # Its keys are those of prereg, which runs the rest.
+    if(strategy MATCHES "fmr|prereg")
+        # bounce runs the rest with both their kinds of key: standing, and registered for the call.
         set(faults faults/a_clone_*,a_timed_out_*)
     endif()
     xprtrdma_test(nfsd.faults.${strategy} guest COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/with-spare
