@@ -106,10 +106,6 @@ public:
 
     /// Needs no Use.
     [[nodiscard]] static Time now() noexcept { return EventLoop::now(); }
-    /// When `soft` fails a call that starts now.
-    [[nodiscard]] Time soft_deadline() const noexcept {
-        return transport().policy().soft_deadline(engine_->timer);
-    }
     /// About when a call was last sent.
     [[nodiscard]] Time last_send() const noexcept { return transport().last_send(); }
 

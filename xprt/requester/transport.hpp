@@ -70,7 +70,6 @@ public:
     void accept_callbacks() noexcept;
 
     [[nodiscard]] std::span<const Path> paths() const noexcept { return paths_.all(); }
-    [[nodiscard]] const RetryPolicy& policy() const noexcept { return policy_; }
     [[nodiscard]] const mr::TransportMemory& memory() const noexcept { return memory_; }
     [[nodiscard]] std::size_t queued() const noexcept {
         return calls_.waiting() + calls_.resting();
