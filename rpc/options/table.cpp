@@ -84,7 +84,7 @@ constexpr Option table[] = {
     {"proto", words("rdma|rdma6|tcp|tcp6"), top<&Options::protocol>,
      "tcp leaves this server on libnfs's or libtirpc's own TCP. The address decides the IP version."},
     {"fallback", words("none|tcp"), top<&Options::fallback>,
-     "tcp does the same, but only if the first RDMA connection cannot be made."},
+     "tcp acts as proto=tcp, but only if the first RDMA connection cannot be made."},
     {"bg", flag, top<&Options::background>,
      "Opening returns at once, and calls queue until there is a connection."},
     {"port", number(0, 65535), top<&Options::port>,

@@ -20,7 +20,7 @@ def rendered(page: str) -> str:
 class Manual(unittest.TestCase):
     def test_groff_has_no_warning(self) -> None:
         pages = sorted(some(PAGES.glob("*.[137]")))
-        self.assertEqual(len(pages), len(list((SOURCE / "man").glob("*.in"))))
+        self.assertEqual(len(pages), len(list((SOURCE / "man").glob("*.md"))))
         for page in pages:
             done = subprocess.run(["groff", "-man", "-Tutf8", "-ww", "-z", page],
                                   capture_output=True, text=True, check=False)
@@ -31,20 +31,28 @@ class Manual(unittest.TestCase):
                                ("xprtrdma-stat", [])):
             helps = [run(BUILD / "bin" / tool, *words, "--help") for words in [[], *zip(commands)]]
             offered = " ".join(re.findall(r"^  (-\S+)", "".join(helps), re.MULTILINE))
-            source = (PAGES / f"{tool}.1").read_text().replace("\\-", "-")
+            source = (PAGES / f"{tool}.1").read_text().replace("\\-", "-").replace("\\fB", "")
             self.assertEqual(flags(" ".join(re.findall(r"^\.TP\n(.*)", source, re.MULTILINE))), flags(offered))
 
-    def test_each_prototype_is_the_header_s(self) -> None:
-        for header, page in (("tirpc.h", "clnt_rdma_create.3"), ("libnfs.h", "xprtrdma_nfs_attach.3")):
-            declared = re.findall(r"^XPRTRDMA_API ([^;]*;)", (HEADERS / header).read_text(), re.MULTILINE)
-            synopsis = rendered(page).partition(f"<xprtrdma/{header}>")[2].partition("DESCRIPTION")[0]
-            self.assertEqual("".join(synopsis.split()), "".join("".join(some(declared)).split()))
+    def test_each_function_has_one_entry_with_its_prototype_and_is_found_by_its_name(self) -> None:
+        declared = {re.findall(r"(\w+)\(", prototype)[0]: (header.name, "".join(prototype.split()))
+                    for header in HEADERS.glob("*.h")
+                    for prototype in re.findall(r"^XPRTRDMA_API ([^;]*;)", header.read_text(), re.MULTILINE)}
+        self.assertIn("xprtrdma_open", declared)
+        documented = []
+        for page in PAGES.glob("*.3"):
+            header, synopsis = re.findall(r"(?s)<xprtrdma/(\w+\.h)>(.*?)DESCRIPTION", rendered(page.name))[0]
+            for prototype in re.findall(r"[^;]*;", synopsis):
+                name = re.findall(r"(\w+)\(", prototype)[0]
+                documented.append((name, (header, "".join(prototype.split()))))
+                if name != page.stem:
+                    self.assertEqual((PAGES / f"aliases/{name}.3").read_text(), f".so man3/{page.name}\n")
+        self.assertEqual(sorted(documented), sorted(declared.items()))
 
-    def test_every_option_is_there_with_its_range_default_and_meaning(self) -> None:
-        """The options suite holds docs/options.md to the library's table."""
-        rows = re.findall(r"^\| `(\w+)` \| (.*) \| (.*) \| (.*) \|$",
-                          (SOURCE / "docs/options.md").read_text(), re.MULTILINE)
-        self.assertIn("strategy", [row[0] for row in rows])
-        page = " ".join(rendered("xprtrdma.7").split())
-        for name, values, default, meaning in rows:
-            self.assertIn(f"{name} ({values}; default {default}) {meaning}", page)
+    def test_each_entry_comes_through_whole(self) -> None:
+        """The options suite holds the entries of xprtrdma.7.md to the library's table."""
+        for source in some((SOURCE / "man").glob("*.md")):
+            page = "".join(rendered(source.stem).split())
+            self.assertNotIn(".md", page)
+            for term, text in re.findall(r"^- (`.*?): ([^[\n]*)$", source.read_text(), re.MULTILINE):
+                self.assertIn("".join(re.sub(r"`|\*(\w+)\*", r"\1", term + text).split()), page)

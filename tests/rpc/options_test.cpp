@@ -229,20 +229,19 @@ BOOST_AUTO_TEST_CASE(mount_options_that_cannot_hold_are_refused) {
 }
 
 BOOST_AUTO_TEST_CASE(the_manual_holds_exactly_the_table) {
-    std::ifstream manual(XPRTRDMA_SOURCE_DIR "/docs/options.md");
+    std::ifstream manual(XPRTRDMA_SOURCE_DIR "/man/xprtrdma.7.md");
     std::vector<std::string> rows;
-    // The table comes before the first section.
-    for (std::string line; std::getline(manual, line) && !line.starts_with("## ");) {
-        if (line.starts_with("| `")) {
+    // The options come before the first subsection.
+    for (std::string line; std::getline(manual, line) && !line.starts_with("### ");) {
+        if (line.starts_with("- `")) {
             rows.push_back(line);
         }
     }
     std::vector<std::string> wanted;
     for (const Option& option : option_table()) {
         const std::string value = option.value(Options{});
-        wanted.push_back("| `" + std::string(option.name) + "` | " + option.range() + " | " +
-                         (value.empty() ? "none" : value) + " | " + std::string(option.help) +
-                         " |");
+        wanted.push_back("- `" + std::string(option.name) + "` (" + option.range() + "; default " +
+                         (value.empty() ? "none" : value) + "): " + std::string(option.help));
     }
     BOOST_CHECK_EQUAL_COLLECTIONS(rows.begin(), rows.end(), wanted.begin(), wanted.end());
 }
