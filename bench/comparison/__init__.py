@@ -1,1 +1,1 @@
-"""The parts of bench/compare: one module for each section of docs/performance.md."""
+"""The parts of bench/compare: one module for each section that it measures."""

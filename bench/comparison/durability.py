@@ -29,5 +29,7 @@ def measure(setting: Setting) -> Section:
         rows.append((call_text("write", size, depth), number(stable), number(unstable),
                      f"{stable / unstable:.2f}",
                      f"{typical(size, depth, 'sync', 'flushes', 'count'):.2f}"))
-    return Section(table(["Call", "Calls/s with `sync`", "With `async`", "Ratio",
-                          "Flushes of the disk for each `sync` WRITE"], rows), page="guide.md")
+    text = table(["Call", "Calls/s with `sync`", "With `async`", "Ratio",
+                  "Flushes of the disk for each `sync` WRITE"], rows)
+    return Section(text, table(["Call", "Calls/s with `sync`", "With `async`"],
+                               [row[:3] for row in rows]))

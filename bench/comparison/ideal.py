@@ -9,7 +9,7 @@ from statistics import median
 
 from .mountd import mount_port
 from .paths import has_libnfs
-from .report import Section, at_least, at_most, number, table
+from .report import Section, number, table
 from .setting import KIB, Command, Failure, Setting, measured, rows_of, run
 
 REGISTRATION_US = 20
@@ -40,9 +40,6 @@ BASELINE = replace(NO_WINDOWS, label="libnfs 6, no windows, a registration for e
                    options="strategy=fmr", calls=10_000)
 CLIENTS = [RPCBENCH, LONE_THREAD, THREADS, LIBNFS, NO_WINDOWS, BASELINE]
 
-MOST_INSTRUCTIONS = {RPCBENCH: 2500, LONE_THREAD: 6000, LIBNFS: 9000}
-# A client's rate, over another's, is to be at least this.
-LEAST_RATIOS = {THREADS: (LONE_THREAD, 0.7), NO_WINDOWS: (LIBNFS, 0.9)}
 # How the names of the objects that instructions are counted in begin.
 PARTS = {"libxprtrdma": "Ours", "libnfs.so": "libnfs's", "libideal_device": "The model's"}
 
@@ -103,28 +100,22 @@ class Model:
         return {name: count / (2 * calls) for name, count in more.items()}
 
 
-def _rates(rates: dict[Client, list[float]]) -> str:
-    def target(client: Client) -> str:
-        if client not in LEAST_RATIOS:
-            return ""
-        peer, least = LEAST_RATIOS[client]
-        ratio = median(ours / theirs for ours, theirs in zip(rates[client], rates[peer]))
-        return f"{ratio:.2f} of \"{peer.label}\", {at_least(ratio, least)}"
+def _table(rates: dict[Client, list[float]], costs: dict[Client, dict[str, float]],
+           headings: list[str]) -> str:
+    def cells(client: Client) -> dict[str, str]:
+        def instructions(prefix: str) -> str:
+            count = sum(count for name, count in costs.get(client, {}).items()
+                        if name.startswith(prefix))
+            return f"{count:,.0f}" if count >= 1 else ""
 
-    return table(["Path", "Calls a second", "Range", "Target"], [
-        (client.label, _rounded(median(runs)), f"{_rounded(min(runs))} to {_rounded(max(runs))}",
-         target(client)) for client, runs in rates.items()])
+        runs = rates[client]
+        return {"Calls a second": _rounded(median(runs)),
+                "Range": f"{_rounded(min(runs))} to {_rounded(max(runs))}",
+                "Instructions a call": instructions(""),
+                **{heading: instructions(prefix) for prefix, heading in PARTS.items()}}
 
-
-def _instructions(costs: dict[Client, dict[str, float]]) -> str:
-    def part(cost: dict[str, float], prefix: str) -> str:
-        count = sum(count for name, count in cost.items() if name.startswith(prefix))
-        return f"{count:,.0f}" if count >= 1 else ""
-
-    return table(["Path", "Instructions a call", *PARTS.values(), "Target"], [
-        (client.label, number(sum(cost.values())), *(part(cost, prefix) for prefix in PARTS),
-         at_most(sum(cost.values()), MOST_INSTRUCTIONS.get(client)))
-        for client, cost in costs.items()])
+    return table(["Path", *headings], [
+        (client.label, *(cells(client)[heading] for heading in headings)) for client in rates])
 
 
 def _rounded(rate: float) -> str:
@@ -143,7 +134,9 @@ def measure(setting: Setting) -> Section:
         # Valgrind runs threads one at a time, so it cannot show how they batch.
         costs = {client: model.instructions(client) for client in CLIENTS if client != THREADS}
     rates = {client: list(runs) for client, runs in zip(CLIENTS, zip(*rounds))}
-    headline = table(["4 KiB READs, modelled", "Microseconds a call", "Calls a second, one core"], [
-        (client.label, f"{1e6 / median(rates[client]):.1f}", _rounded(median(rates[client])))
-        for client in (RPCBENCH, LONE_THREAD, LIBNFS, NO_WINDOWS, BASELINE)])
-    return Section(f"{_rates(rates)}\n\n{_instructions(costs)}", headline=headline)
+    headline = table(["4 KiB READs, modelled", "Calls a second, one core"], [
+        (client.label, _rounded(median(rates[client])))
+        for client in (RPCBENCH, LIBNFS, NO_WINDOWS, BASELINE)])
+    main = ["Calls a second", "Range", "Instructions a call"]
+    return Section(_table(rates, costs, [*main, *PARTS.values()]),
+                   _table(rates, costs, [*main, "Ours"]), headline)

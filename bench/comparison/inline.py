@@ -23,4 +23,4 @@ def measure(setting: Setting) -> Section:
                  for _ in range(1 if setting.quick else 3)]
         rows.append((call_text(*case), *(number(median(side)) for side in zip(*pairs)),
                      f"{median(raised / usual for usual, raised in pairs):.2f}"))
-    return Section(table(["Call", "Calls/s at 4096", "At 8192", "Ratio"], rows), page="guide.md")
+    return Section(table(["Call", "Calls/s at 4096", "At 8192", "Ratio"], rows))

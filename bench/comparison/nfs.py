@@ -3,29 +3,15 @@
 from contextlib import nullcontext
 from statistics import median
 
-from . import plot
-from .paths import BARE, CLIENT, FIO, KERNEL, KERNEL_TCP, LIBNFS4, LIBNFS6, RPCBENCH
+from .paths import BARE, CLIENT, KERNEL, KERNEL_TCP, LIBNFS4, LIBNFS6, RPCBENCH
 from .paths import Results, all_paths
-from .report import Section, at_least, at_most, call_text, number, table
+from .report import Section, call_text, number, table
 from .setting import KIB, MIB, Case, Setting, rows_of
 
 READ, DEEP_READ = ("read", 4 * KIB, 1), ("read", 4 * KIB, 16)
 LARGE_READ, LARGE_WRITE = ("read", MIB, 1), ("write", MIB, 1)
 CASES: list[Case] = [READ, DEEP_READ, ("write", 4 * KIB, 1), ("write", 4 * KIB, 16),
                      ("getattr", 0, 1), LARGE_READ, LARGE_WRITE]
-
-# A path's rate for a case, over another path's, is to be at least this.
-TARGETS: list[tuple[str, Case, str, float]] = [
-    *((path, case, peer, least) for path, peer, least in [
-        (LIBNFS6, RPCBENCH, 0.93), (LIBNFS6, KERNEL, 1.08), (LIBNFS4, KERNEL, 1.0),
-        (FIO, KERNEL, 1.0)] for case in (READ, DEEP_READ)),
-    (LIBNFS6, LARGE_READ, KERNEL, 0.97), (LIBNFS4, LARGE_READ, KERNEL, 0.97),
-    (CLIENT, DEEP_READ, RPCBENCH, 0.90),
-    (RPCBENCH, READ, KERNEL, 1.15), (RPCBENCH, DEEP_READ, KERNEL, 1.10),
-    (RPCBENCH, LARGE_READ, KERNEL, 1.03), (RPCBENCH, LARGE_WRITE, KERNEL, 1.03),
-    (RPCBENCH, READ, BARE, 0.98), (RPCBENCH, LARGE_READ, BARE, 0.97),
-    (RPCBENCH, LARGE_WRITE, BARE, 0.97)]
-MOST_INSTRUCTIONS_AT_DEPTH = 5000
 
 
 def strategies(setting: Setting) -> list[str]:
@@ -72,12 +58,12 @@ class Rounds:
         cost = self.nanoseconds(path, case)
         return number(cost) if cost else ""
 
-    def ratios(self, path: str, case: Case, peer: str = KERNEL) -> list[float]:
-        """Empty if either side was not measured."""
-        if not (self.has(path, case) and self.has(peer, case)):
+    def ratios(self, path: str, case: Case) -> list[float]:
+        """Over the kernel. Empty if either side was not measured."""
+        if not (self.has(path, case) and self.has(KERNEL, case)):
             return []
         return [ours[case].rate / theirs[case].rate
-                for ours, theirs in zip(self.runs[path], self.runs[peer], strict=True)]
+                for ours, theirs in zip(self.runs[path], self.runs[KERNEL], strict=True)]
 
 
 def _rates(rounds: Rounds, unit: str) -> str:
@@ -92,33 +78,27 @@ def _rates(rounds: Rounds, unit: str) -> str:
                  rows)
 
 
-def _targets(rounds: Rounds, in_lab: bool) -> str:
-    rows = [(path, call_text(*case), f"Rate over: {peer}", f"{median(ratios):.3f}",
-             at_least(median(ratios), least))
-            for path, case, peer, least in TARGETS if (ratios := rounds.ratios(path, case, peer))]
-    if in_lab and (cost := rounds.nanoseconds(RPCBENCH, DEEP_READ)):
-        rows.append((RPCBENCH, call_text(*DEEP_READ), "Client's instructions", number(cost),
-                     at_most(cost, MOST_INSTRUCTIONS_AT_DEPTH)))
-    return table(["Path", "Call", "Measure", "Figure", "Target"], rows)
-
-
-def _headline(rounds: Rounds) -> str:
-    paths = [path for path in (LIBNFS6, LIBNFS4, RPCBENCH, KERNEL_TCP) if rounds.ratios(path, READ)]
+def _ratios(rounds: Rounds, paths: list[str], cases: list[Case]) -> str:
+    paths = [path for path in paths if rounds.ratios(path, READ)]
     return table(["Rate over the kernel's on RDMA", *paths], [
         [call_text(*case), *(f"{median(rounds.ratios(path, case)):.2f}" for path in paths)]
-        for case in (READ, DEEP_READ, ("write", 4 * KIB, 1), LARGE_READ)])
+        for case in cases])
+
+
+def _costs(rounds: Rounds, unit: str) -> str:
+    paths = [path for path in (KERNEL, LIBNFS6, LIBNFS4, CLIENT, RPCBENCH)
+             if rounds.has(path, READ)]
+    return table([f"Client's {unit} a call", *paths], [
+        [call_text(*case), *(rounds.cost_text(path, case) for path in paths)]
+        for case in (READ, DEEP_READ)])
 
 
 def measure(setting: Setting) -> Section:
     rounds = Rounds(setting)
-    text = (f"{_rates(rounds, 'instructions' if setting.in_lab else 'nanoseconds')}\n\n"
-            f"{_targets(rounds, setting.in_lab)}")
+    unit = "instructions" if setting.in_lab else "nanoseconds"
+    text = _rates(rounds, unit)
     if not rounds.has(KERNEL, READ):
         return Section(f"{text}\n\nThe kernel's client and libnfs were not measured; give --mount.")
-    bars = [(f"{call_text(*case)}: {path}", median(ratios)) for case in CASES
-            for path in (LIBNFS6, CLIENT, RPCBENCH) if (ratios := rounds.ratios(path, case))]
-    title = f"Our NFSv3 rate over the kernel's{', Soft-RoCE, counted clock' * setting.in_lab}"
-    return Section(f"{text}\n\n![{title}](nfs.svg)",
-                   {"nfs.svg": plot.ratios(title, [(label.replace("`", ""), ratio)
-                                                   for label, ratio in bars])},
-                   headline=_headline(rounds))
+    ratios = _ratios(rounds, [LIBNFS6, LIBNFS4, CLIENT, RPCBENCH, KERNEL_TCP], CASES)
+    return Section(text, f"{ratios}\n\n{_costs(rounds, unit)}",
+                   _ratios(rounds, [LIBNFS6, RPCBENCH, KERNEL_TCP], [READ, DEEP_READ, LARGE_READ]))

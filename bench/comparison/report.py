@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 
 from .setting import KIB, MIB
@@ -11,10 +11,10 @@ from .setting import KIB, MIB
 @dataclass
 class Section:
     text: str
-    plots: dict[str, str] = field(default_factory=dict)
-    # What the README repeats.
+    # The part of it that docs/performance.md shows, if any.
+    summary: str = ""
+    # The part that the README shows.
     headline: str = ""
-    page: str = "performance.md"
 
 
 def table(headings: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
@@ -35,27 +35,7 @@ def call_text(op: str, size: int, depth: int = 1) -> str:
     return text if depth == 1 else f"{text}, depth {depth}"
 
 
-def at_least(value: float, target: float | None) -> str:
-    return "" if target is None else _verdict(f"≥ {target:,}", value >= target)
-
-
-def at_most(value: float, target: float | None, unit: str = "") -> str:
-    return "" if target is None else _verdict(f"≤ {target:,}{unit}", value <= target)
-
-
-def _verdict(target: str, met: bool) -> str:
-    return f"{target}: {'met' if met else '**missed**'}"
-
-
-def write(directory: Path, readme: Path, name: str, section: Section) -> None:
-    for file, svg in section.plots.items():
-        (directory / file).write_text(svg, encoding="utf-8")
-    _replace(directory / section.page, name, section.text)
-    if section.headline:
-        _replace(readme, name, section.headline)
-
-
-def _replace(path: Path, name: str, figures: str) -> None:
+def write(path: Path, name: str, figures: str) -> None:
     """Replaces what stands between the section's markers, and leaves the prose alone."""
     text = path.read_text(encoding="utf-8") if path.exists() else "# Performance\n"
     begin, end = f"<!-- bench/compare --only {name} -->", "<!-- end -->"

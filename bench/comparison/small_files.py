@@ -2,7 +2,7 @@
 
 import hashlib
 
-from .report import Section, at_least, number, table
+from .report import Section, number, table
 from .setting import SCRIPTS, Command, Failure, Setting
 
 SIZE = 4096
@@ -65,8 +65,6 @@ def measure(setting: Setting) -> Section:
                     for label, command in _readers(setting, name).items()}
         finally:
             setting.beside_device(["rm", "-rf", f"/export/{name}", COPIES])
-    kernel = max(runs[label][0] for label in KERNELS)
-    return Section(table(["Reader", "Files/s", "Calls a file", "Over the kernel", "Target"], [
-        (label, number(rate), f"{calls:.2f}", f"{rate / kernel:.2f}",
-         at_least(rate / kernel, 1.0 if "libnfs_many" in label else None))
-        for label, (rate, calls) in runs.items()]))
+    text = table(["Reader", "Files/s", "Calls a file"], [
+        (label, number(rate), f"{calls:.2f}") for label, (rate, calls) in runs.items()])
+    return Section(text, text)

@@ -6,7 +6,6 @@ import subprocess
 import tempfile
 import unittest
 from pathlib import Path
-from xml.etree import ElementTree
 
 from comparison import report
 from comparison.setting import CHECKOUT
@@ -33,8 +32,6 @@ class Compare(unittest.TestCase):
         ratios = re.findall(r"^\| (?:NULL|READ|WRITE).*?\| (\d+\.\d\d) \|", done.stdout,
                             re.MULTILINE)
         self.assertEqual(len(ratios), 10)
-        labels = [text.text for text in ElementTree.parse(self.output / "native.svg").iter()]
-        self.assertLessEqual(set(ratios), set(labels))
 
     def test_a_mistake_is_one_sentence_and_writes_nothing(self) -> None:
         for words, sentence in ((["--only", "speed"], "not 'speed'"),
@@ -45,7 +42,15 @@ class Compare(unittest.TestCase):
             self.assertIn(sentence, done.stderr.splitlines()[-1])
             self.assertFalse(self.page.exists())
 
-    def test_a_miss_is_shown_as_one(self) -> None:
-        self.assertEqual(report.at_least(0.9699, 0.97), "≥ 0.97: **missed**")
-        self.assertEqual(report.at_least(0.97, 0.97), "≥ 0.97: met")
-        self.assertEqual(report.at_most(2000.5, 2000), "≤ 2,000: **missed**")
+    def test_each_table_of_the_manual_belongs_to_a_section_and_is_rewritten_in_place(self) -> None:
+        sections = re.split(r",? ", self.compare("--only", "speed").stderr.splitlines()[-1])
+        for name in "docs/performance.md", "README.md":
+            text = (CHECKOUT / name).read_text()
+            tables = re.findall(r"<!-- bench/compare --only (\S+) -->\n(.*?)\n<!-- end -->", text,
+                                re.DOTALL)
+            self.assertTrue(tables)
+            for section, figures in tables:
+                self.assertIn(section, sections)
+                self.page.write_text(text)
+                report.write(self.page, section, "new figures")
+                self.assertEqual(self.page.read_text(), text.replace(figures, "new figures"))

@@ -20,7 +20,7 @@ class Growth(unittest.TestCase):
     def test_a_null_call_keeps_to_its_budget_through_either_interface(self) -> None:
         plain, tirpc = (self.instructions(f"--op null --api {api}", 1024)
                         for api in ("async", "tirpc"))
-        # docs/performance.md has the figure with GCC 12.
+        # bench/compare --only instructions prints the figures.
         self.assertLessEqual(plain, 2300)
         self.assertLessEqual(tirpc - plain, 1200)
 

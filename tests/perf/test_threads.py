@@ -6,8 +6,8 @@ import tempfile
 import unittest
 from pathlib import Path
 
+from comparison.counts import under_lock
 from comparison.setting import Setting
-from comparison.threads import under_lock
 
 LINE_BITS = 6
 
