@@ -12,24 +12,32 @@ namespace xprtrdma::mr {
 class BufferPool;
 class Domain;
 
-/// Page-aligned memory for one payload or long message.
+/// Memory for one payload or long message.
 class Buffer : public Linked {
 public:
-    [[nodiscard]] MutableBytes memory() const noexcept { return pages_.memory(); }
-    [[nodiscard]] const Region& region() const noexcept { return registration_.region(); }
+    [[nodiscard]] MutableBytes memory() const noexcept { return memory_; }
+    /// It covers the whole slab.
+    [[nodiscard]] const Region& region() const noexcept { return region_; }
 
 private:
     friend class BufferPool;
-    Buffer(BufferPool& pool, std::size_t size_class, std::size_t size)
-        : pool_(pool), size_class_(size_class), pages_(size) {}
+    struct Slab;
+
+    Buffer(BufferPool& pool, std::size_t size_class, std::shared_ptr<Slab> slab,
+           MutableBytes memory) noexcept;
 
     BufferPool& pool_;
     std::size_t size_class_;
-    Pages pages_;
-    Registration registration_;
+    MutableBytes memory_;
+    Region region_;
+    std::shared_ptr<Slab> slab_;
 };
 
 /// Buffers in sizes that double. Each is registered once and stays so between uses.
+///
+/// The kernel charges each region for whole pages, even those that another region has pinned. So
+/// where a page can hold several buffers, they are made and freed together, and share one region.
+/// Such a run of buffers is a slab. With 4 KiB pages, every slab is one buffer.
 class BufferPool : Immovable {
 public:
     struct GiveBack {
@@ -47,9 +55,12 @@ public:
     /// sent.
     Failure take(std::size_t size, Lease& into) noexcept;
 
-    /// Frees the buffers that are not in use, except for `keep` of the smallest size. False if
-    /// there were none to free.
-    XPRTRDMA_SLOW_PATH bool trim(std::size_t keep = 0) noexcept;
+    /// Frees the slabs that have no buffer in use, except that `keep_small` leaves one free buffer
+    /// of the smallest size. False if there were none to free.
+    XPRTRDMA_SLOW_PATH bool trim(bool keep_small = false) noexcept;
+
+    /// Whether pages are so large that any buffers share a region.
+    static bool shares_regions() noexcept;
 
 private:
     XPRTRDMA_SLOW_PATH Failure grow(std::size_t size_class, Lease& into) noexcept;

@@ -5,9 +5,9 @@
 namespace xprtrdma::mr {
 namespace {
 
-// With one pool buffer of 8 KiB, these make the 64 KiB that an idle connection pins. Sends get
-// the larger part: each time that they have filled their slab one is signalled, which costs a
-// wake-up.
+// With one pool buffer of 8 KiB, these make the 64 KiB that an idle connection pins; each of the
+// three is rounded up to whole pages. Sends get the larger part: each time that they have filled
+// their slab one is signalled, which costs a wake-up.
 constexpr std::size_t first_receive_slab = 24 * kib;
 constexpr std::size_t first_send_slab = 32 * kib;
 
@@ -45,7 +45,7 @@ void DeviceMemory::give_back(HeaderPools& pools) noexcept {
 }
 
 bool DeviceMemory::trim(Trim how) noexcept {
-    bool freed = domain_.buffers().trim(how == Trim::spares ? 1 : 0);
+    bool freed = domain_.buffers().trim(how == Trim::spares);
     for (HeaderPools& pools : header_pools_) {
         for (HeaderPool* pool : {&pools.receives, &pools.sends}) {
             freed =

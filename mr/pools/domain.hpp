@@ -11,16 +11,22 @@ public:
     /// `backing` is the rights with which pool buffers stay registered between calls. It is
     /// none where such memory needs no region.
     Domain(ProtectionDomain& protection_domain, Access backing, Quota& quota) noexcept
-        : protection_domain_(protection_domain), backing_(backing), quota_(quota) {}
+        : protection_domain_(protection_domain),
+          backing_(backing),
+          quota_(quota),
+          exposes_buffers_(allows(backing, Access::remote_write) ||
+                           (allows(backing, Access::bind) &&
+                            !protection_domain.enforces_window_bounds() &&
+                            BufferPool::shares_regions())) {}
 
     [[nodiscard]] ProtectionDomain& protection_domain() const noexcept {
         return protection_domain_;
     }
     [[nodiscard]] Quota& quota() const noexcept { return quota_; }
-    /// Whether the peer can read and write pool buffers between calls too.
-    [[nodiscard]] bool has_standing_keys() const noexcept {
-        return allows(backing_, Access::remote_write);
-    }
+    /// Whether the peer can write to a pool buffer after the fence of its call, so that a reply has
+    /// to be copied out before it is read. A standing key allows that. So does another call's
+    /// window, if it opens its whole region and the two buffers share one.
+    [[nodiscard]] bool exposes_buffers() const noexcept { return exposes_buffers_; }
     [[nodiscard]] BufferPool& buffers() noexcept { return buffers_; }
 
     /// Registers whatever Quota::pin takes. At a limit it frees idle buffers and tries again.
@@ -50,6 +56,7 @@ private:
     ProtectionDomain& protection_domain_;
     Access backing_;
     Quota& quota_;
+    bool exposes_buffers_;
     BufferPool buffers_{*this};
 };
 

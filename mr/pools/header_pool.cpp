@@ -15,8 +15,8 @@ constexpr std::size_t min_slab_blocks = 2;
 
 Failure HeaderPool::grow(Need need) noexcept {
     const bool extra = !slabs_.empty();
-    const std::size_t count =
-        std::max((extra ? slab_size : first_slab_size_) / block_size_, min_slab_blocks);
+    const std::size_t room = round_up(extra ? slab_size : first_slab_size_, page_size());
+    const std::size_t count = std::max(room / block_size_, min_slab_blocks);
     const std::size_t size = count * block_size_;
     if (extra && need == Need::can_wait &&
         !domain_.quota().has_room(domain_.protection_domain(), size + reserve_)) {

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <boost/test/unit_test.hpp>
 
+#include "tests/support/pages.hpp"
 #include "tests/xprt/rig.hpp"
 
 using namespace model;
@@ -348,7 +349,7 @@ BOOST_AUTO_TEST_CASE(headers_come_from_small_slabs_that_grow_with_the_depth) {
     open();
     const unsigned registrations = fabric.registrations;
     const std::size_t pinned = fabric.pinned;
-    BOOST_CHECK_LE(pinned, 64 * kib);
+    BOOST_CHECK_LE(pinned, test::idle_connection_size());
     for (int i = 0; i < 128; ++i) {
         submit();
     }

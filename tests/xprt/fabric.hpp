@@ -73,6 +73,7 @@ public:
 
     [[nodiscard]] const char* name() const noexcept override { return "model0"; }
     [[nodiscard]] bool lost() const noexcept override { return removed; }
+    [[nodiscard]] bool enforces_window_bounds() const noexcept override;
     int register_region(MutableBytes memory, mr::Access access,
                         mr::Region& region) noexcept override;
     int register_dmabuf(const mr::DmabufRange& range, mr::Access access,
@@ -242,6 +243,8 @@ public:
     bool black_hole = false;
     /// Whether the strategy may come to bounce or prereg.
     bool allows_standing_keys = false;
+    /// If not, as on Soft-RoCE, a window's key opens all of its region.
+    bool checks_window_bounds = true;
     /// Binds never complete, and nor does anything behind them.
     bool silent_binds = false;
     /// What the peer says when it accepts.

@@ -24,6 +24,10 @@ void breach(const char* file, int line, const char* promise) {
     std::abort();
 }
 
+bool Nic::enforces_window_bounds() const noexcept {
+    return fabric_.checks_window_bounds;
+}
+
 int Nic::register_region(MutableBytes memory, Access access, mr::Region& region) noexcept {
     return add_region({.memory = memory, .access = access}, region);
 }

@@ -2,6 +2,7 @@
 
 #include <boost/test/unit_test.hpp>
 
+#include "tests/support/pages.hpp"
 #include "tests/xprt/steps.hpp"
 
 using namespace model;
@@ -99,7 +100,7 @@ BOOST_AUTO_TEST_CASE(idle_transport_frees_its_buffers_and_then_sleeps) {
     pass(4s);
     BOOST_CHECK_GT(fabric.pinned, 2 * mib);
     pass(2s);
-    BOOST_CHECK_LE(fabric.pinned, 64 * kib);
+    BOOST_CHECK_LE(fabric.pinned, test::idle_connection_size());
     pass(1h);
     BOOST_CHECK(clock.due == never);
 }
@@ -115,7 +116,44 @@ BOOST_AUTO_TEST_CASE(burst_of_small_calls_leaves_room_for_a_large_one) {
     BOOST_CHECK_EQUAL(read.code, 0);
     BOOST_CHECK_EQUAL(succeeded(*this), 16 + 2048 + 1);
     pass(6s);
-    BOOST_CHECK_LE(fabric.pinned, 16 * (64 * kib));
+    BOOST_CHECK_LE(fabric.pinned, 16 * test::idle_connection_size());
+}
+
+// Not under fmr, which registers each payload by itself, and so is charged a page for each.
+BOOST_AUTO_TEST_CASE(all_128_small_calls_are_in_flight_within_2_mib_on_any_size_of_page) {
+    using enum mr::StrategyWanted;
+    for (const auto strategy : {frwr, bounce, prereg}) {
+        Rig rig;
+        rig.settings.memory.strategy = strategy;
+        rig.fabric.pin_limit = 8 * mib;
+        rig.server.grant = 128;
+        rig.open();
+        submit_many(rig, 128, {{.result = 4 * kib}});
+        BOOST_CHECK_EQUAL(rig.server.calls.size(), 128);
+        BOOST_CHECK_EQUAL(rig.counters().write_chunks, 128);
+        BOOST_CHECK_LE(rig.fabric.pinned, 2 * mib);
+        rig.serve();
+        BOOST_CHECK_EQUAL(succeeded(rig), 1 + 128);
+    }
+}
+
+// The rig checks that no reply lies within the server's reach as its call completes.
+BOOST_AUTO_TEST_CASE(a_reply_is_copied_out_only_if_another_calls_window_can_reach_it) {
+    for (const bool checks_bounds : {true, false}) {
+        Rig rig;
+        rig.fabric.checks_window_bounds = checks_bounds;
+        rig.open();
+        submit_many(rig, 2, {{.reply = 6000}});
+        const xprt::Call& first = *rig.jobs[1].call;
+        bool copied = false;
+        rig.inside = [&](Job* job) { copied = copied || (job == &rig.jobs[1] && first.exposed); };
+        rig.server.answer(rig.server.take());
+        rig.settle();
+        rig.serve();
+        BOOST_CHECK_EQUAL(succeeded(rig), 3);
+        BOOST_CHECK_EQUAL(rig.counters().long_replies, 2);
+        BOOST_CHECK_EQUAL(copied, !checks_bounds && page_size() >= 16 * kib);
+    }
 }
 
 BOOST_AUTO_TEST_CASE(privileged_process_is_not_held_to_a_limit_that_the_kernel_waives) {

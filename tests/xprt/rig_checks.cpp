@@ -125,8 +125,11 @@ bool Rig::may_lack_segments(const Job& job) const {
 
 void Rig::check_fence(const Job& job, const xprt::Outcome& outcome) const {
     for (const auto& [key, entry] : fabric.exposed) {
-        MUST(!overlap(entry->memory, job.memory));
-        MUST(outcome.fault || !overlap(entry->memory, outcome.reply));
+        const Bytes reach = entry->window && !fabric.checks_window_bounds
+                                ? entry->link->nic->find(entry->region)->memory
+                                : entry->memory;
+        MUST(!overlap(reach, job.memory));
+        MUST(outcome.fault || !overlap(reach, outcome.reply));
         // A cancelled call may leave pool memory with the peer, until it is recycled.
         MUST(job.cancelled || std::ranges::count(job.keys, key) == 0);
     }

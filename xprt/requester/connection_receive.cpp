@@ -230,7 +230,7 @@ void Connection::collect(Call& call) noexcept {
     const std::size_t placed = std::min(outcome.placed, call.request.max_result);
     counters_.placed_bytes += placed;
     if (const MutableBytes buffer = call.loans.write.buffer(); !buffer.empty()) {
-        call.exposed = domain().has_standing_keys();
+        call.exposed = domain().exposes_buffers();
         outcome.result_buffer = buffer;
         call.to_copy = call.request.destination.length() > 0 || call.exposed ? placed : 0;
         counters_.copied_bytes += call.to_copy;
@@ -242,7 +242,7 @@ void Connection::collect(Call& call) noexcept {
     counters_.long_reply_bytes += call.long_reply;
     mr::Loan& loan = call.loans.reply;
     outcome.reply = loan.buffer().first(call.long_reply);
-    call.exposed = domain().has_standing_keys();
+    call.exposed = domain().exposes_buffers();
     if (call.long_reply <= call.received->memory.size() && !loan.registration()) {
         // A short reply moves to the receive buffer that announced it, so that its large buffer,
         // still registered, is free for the next call before this one completes.
