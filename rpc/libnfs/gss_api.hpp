@@ -6,6 +6,8 @@
 #include <cstddef>
 #include <cstdint>
 
+#include "rpc/libnfs/original.hpp"
+
 namespace xprtrdma::libnfs::gss {
 
 /// 0 is success.
@@ -18,15 +20,18 @@ struct Buffer {
 };
 
 struct Api {
-    Status (*get_mic)(Status* minor, Context, std::uint32_t quality, Buffer* message, Buffer* mic);
-    Status (*verify_mic)(Status* minor, Context, Buffer* message, Buffer* mic,
-                         std::uint32_t* quality);
-    Status (*wrap)(Status* minor, Context, int encrypt, std::uint32_t quality, Buffer* message,
-                   int* encrypted, Buffer* token);
-    Status (*unwrap)(Status* minor, Context, Buffer* token, Buffer* message, int* encrypted,
-                     std::uint32_t* quality);
-    Status (*delete_sec_context)(Status* minor, Context*, Buffer* token);
-    Status (*release_buffer)(Status* minor, Buffer*);
+    Original<Status(Status* minor, Context, std::uint32_t quality, Buffer* message, Buffer* mic)>
+        get_mic;
+    Original<Status(Status* minor, Context, Buffer* message, Buffer* mic, std::uint32_t* quality)>
+        verify_mic;
+    Original<Status(Status* minor, Context, int encrypt, std::uint32_t quality, Buffer* message,
+                    int* encrypted, Buffer* token)>
+        wrap;
+    Original<Status(Status* minor, Context, Buffer* token, Buffer* message, int* encrypted,
+                    std::uint32_t* quality)>
+        unwrap;
+    Original<Status(Status* minor, Context*, Buffer* token)> delete_sec_context;
+    Original<Status(Status* minor, Buffer*)> release_buffer;
 };
 
 /// Filled in by hook_gss(), before any context is known.

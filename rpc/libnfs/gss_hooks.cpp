@@ -52,7 +52,7 @@ gss::Status on_delete(gss::Status* minor, gss::Context* context, gss::Buffer* to
 }  // namespace
 
 void hook_gss(const ImportTable& table, const Loaded& libnfs) {
-    const auto find = [&]<typename Function>(const char* name, Function*& function) {
+    const auto find = [&]<typename Function>(const char* name, Original<Function>& function) {
         function = libnfs.find<Function>(name);
         return function != nullptr && table.has(name);
     };

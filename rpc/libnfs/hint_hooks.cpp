@@ -10,6 +10,7 @@
 #include "rpc/libnfs/attachment.hpp"
 #include "rpc/libnfs/hooks.hpp"
 #include "rpc/libnfs/index.hpp"
+#include "rpc/libnfs/original.hpp"
 
 namespace xprtrdma::libnfs {
 namespace {
@@ -25,16 +26,16 @@ using Async = int(rpc_context*, Callback*, void* arguments, void* context);
 using SizedAsync = int(rpc_context*, Callback*, void* arguments, void* context, std::size_t size);
 
 struct {
-    std::uint32_t (*callmsg)(rpc_context*, void* stream, void* message);
-    void (*destroy)(void* stream);
-    Task* read3;
-    Task* read4;
-    WriteTask3* write3;
-    Task* write4;
-    Async* async_read3;
-    Async* async_write3;
-    Async* compound;
-    SizedAsync* sized_compound;
+    Original<std::uint32_t(rpc_context*, void* stream, void* message)> callmsg;
+    Original<void(void* stream)> destroy;
+    Original<Task> read3;
+    Original<Task> read4;
+    Original<WriteTask3> write3;
+    Original<Task> write4;
+    Original<Async> async_read3;
+    Original<Async> async_write3;
+    Original<Async> compound;
+    Original<SizedAsync> sized_compound;
 } real;
 
 /// Every queued call of the process is here, and there may be a million.
@@ -156,7 +157,7 @@ int on_sized_compound(rpc_context* rpc, Callback* callback, void* arguments, voi
 void hook_hints(const ImportTable& table, const Loaded& libnfs) {
     using Real = decltype(real);
     std::vector<ImportTable::Hook> hooks;
-    const auto hook = [&]<typename Function>(const char* name, Function*& original,
+    const auto hook = [&]<typename Function>(const char* name, Original<Function>& original,
                                              Function* ours) {
         original = libnfs.find<Function>(name);
         const bool possible = original != nullptr && table.has(name);

@@ -12,12 +12,13 @@
 
 #include "rpc/libnfs/abi.hpp"
 #include "rpc/libnfs/hooks.hpp"
+#include "rpc/libnfs/original.hpp"
 
 namespace xprtrdma::libnfs {
 namespace {
 
-void (*real_enqueue)(PduQueue* queue, QueuedPdu* pdu);
-void (*real_set_error)(rpc_context* rpc, const char* format, ...);
+Original<void(PduQueue* queue, QueuedPdu* pdu)> real_enqueue;
+Original<void(rpc_context* rpc, const char* format, ...)> real_set_error;
 
 /// How many calls have timed out in the whole process. Only that can leave a tail wrong.
 std::atomic<std::uint64_t> timeouts = 0;

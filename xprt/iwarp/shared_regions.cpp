@@ -22,9 +22,12 @@ int SharedRegions::deregister_region(const mr::Region& region) noexcept {
         }
         ++removals_;
     }
-    // This writes to each count, so that a reader which enters later finds its ticket revoked.
-    for (KeyReader& reader : readers_) {
-        const std::uint64_t turn = reader.turns_.fetch_add(0);
+    // A reader raises its count and then checks its ticket. Here the ticket has been revoked, with
+    // a relaxed store, and the counts are checked next. The fence keeps those two in order, so that
+    // either the reader sees that its ticket is revoked or this thread sees that it has entered.
+    std::atomic_thread_fence(std::memory_order_seq_cst);
+    for (const KeyReader& reader : readers_) {
+        const std::uint64_t turn = reader.turns_;
         while (turn % 2 == 1 && reader.turns_ == turn) {
             std::this_thread::yield();
         }
