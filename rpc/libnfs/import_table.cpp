@@ -1,6 +1,7 @@
 #include "rpc/libnfs/import_table.hpp"
 
 #include <sys/mman.h>
+#include <sys/utsname.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -14,21 +15,29 @@
 namespace xprtrdma::libnfs {
 namespace {
 
-/// A call goes through a JUMP_SLOT, or with -fno-plt through a GLOB_DAT. On other processors no
-/// slot is found, and attaching fails.
-bool fills_a_slot([[maybe_unused]] std::uint64_t type) {
+/// The two types of relocation that fill a slot: JUMP_SLOT, and with -fno-plt GLOB_DAT. Throws
+/// Error on a processor whose types are not known.
+std::array<std::uint64_t, 2> slot_relocations() {
 #if defined(__x86_64__)
-    return type == R_X86_64_JUMP_SLOT || type == R_X86_64_GLOB_DAT;
+    return {R_X86_64_JUMP_SLOT, R_X86_64_GLOB_DAT};
 #elif defined(__aarch64__)
-    return type == R_AARCH64_JUMP_SLOT || type == R_AARCH64_GLOB_DAT;
+    return {R_AARCH64_JUMP_SLOT, R_AARCH64_GLOB_DAT};
+#elif defined(__powerpc64__) && defined(__LITTLE_ENDIAN__)
+    return {R_PPC64_JMP_SLOT, R_PPC64_GLOB_DAT};
 #else
-    return false;
+    utsname system{};
+    uname(&system);
+    throw Error(ENOTSUP,
+                "cannot attach: xprtrdma does not support libnfs on this processor (%s), only on "
+                "x86-64, arm64 and ppc64le; use its libtirpc or non-blocking interface",
+                system.machine);
 #endif
 }
 
 }  // namespace
 
 ImportTable::ImportTable(const dl_phdr_info& image) {
+    const std::array relocations = slot_relocations();
     const std::uint64_t base = image.dlpi_addr;
     std::array<std::uint64_t, DT_NUM> dynamic{};
     for (const auto& header : std::span(image.dlpi_phdr, image.dlpi_phnum)) {
@@ -57,7 +66,7 @@ ImportTable::ImportTable(const dl_phdr_info& image) {
     const auto collect = [&](std::size_t table, std::size_t size) {
         for (const Elf64_Rela& entry : std::span(reinterpret_cast<const Elf64_Rela*>(at(table)),
                                                  dynamic[size] / sizeof(Elf64_Rela))) {
-            if (fills_a_slot(ELF64_R_TYPE(entry.r_info))) {
+            if (std::ranges::count(relocations, ELF64_R_TYPE(entry.r_info)) > 0) {
                 slots_.push_back({names + symbols[ELF64_R_SYM(entry.r_info)].st_name,
                                   reinterpret_cast<void**>(pointer_to(base + entry.r_offset))});
             }

@@ -23,6 +23,7 @@ public:
         void* replacement;
     };
 
+    /// Throws Error on a processor that is not supported.
     explicit ImportTable(const dl_phdr_info& image);
 
     /// Empty if the object has none.

@@ -14,6 +14,12 @@
 #include "tools/run/preload/preload.hpp"
 #include "xprtrdma/xprtrdma.h"
 
+// The processors on which the library can attach to libnfs. Only there is dlsym() replaced.
+#if defined(__x86_64__) || defined(__aarch64__) || \
+    (defined(__powerpc64__) && defined(__LITTLE_ENDIAN__))
+#define XPRTRDMA_REPLACES_DLSYM
+#endif
+
 struct nfs_context;
 
 namespace {
@@ -22,14 +28,18 @@ using Dlsym = void*(void*, const char*);
 
 /// A sanitizer calls dlsym() before anything is initialised, so this uses nothing that it replaces.
 Dlsym* next_dlsym() {
+#ifdef XPRTRDMA_REPLACES_DLSYM
     static std::atomic<void*> next = nullptr;
-    // It has one version since glibc 2.34, and before that the first of each processor.
+    // Before glibc 2.34 its version was 2.17 on arm64 and ppc64le, and 2.2.5 on x86-64.
     for (const char* version : {"GLIBC_2.34", "GLIBC_2.17", "GLIBC_2.2.5"}) {
         if (next == nullptr) {
             next = dlvsym(RTLD_NEXT, "dlsym", version);
         }
     }
     return reinterpret_cast<Dlsym*>(next.load());
+#else
+    return dlsym;
+#endif
 }
 
 /// Null, after saying why, if the hooks cannot be loaded. It takes no lock, which a child process
@@ -109,23 +119,67 @@ XPRTRDMA_API int nfs_mount_async(nfs_context* nfs, const char* server, const cha
     return mount(__func__, nfs, server, path, done, context);
 }
 
-// A program that asks libnfs's handle for those two, as Python's ctypes does, would pass them by.
-// The C library tells what RTLD_NEXT means from the address that it is to return to, so the last
-// call here has to be a jump. These processors allow that, and the build asks for it.
-#if defined(__x86_64__) || defined(__aarch64__)
-XPRTRDMA_API void* dlsym(void* handle, const char* name) noexcept {
-    Dlsym* const next = next_dlsym();
-    if (handle != RTLD_NEXT && handle != RTLD_DEFAULT && std::strncmp(name, "nfs_mount", 9) == 0 &&
-        next(handle, "nfs_get_rpc_context") != nullptr) {
-        if (std::strcmp(name, "nfs_mount") == 0) {
-            return reinterpret_cast<void*>(nfs_mount);
-        }
-        if (std::strcmp(name, "nfs_mount_async") == 0) {
-            return reinterpret_cast<void*>(nfs_mount_async);
-        }
-    }
-    return next(handle, name);
+#ifdef XPRTRDMA_REPLACES_DLSYM
+static void* find_our_mount(void* /*handle*/, const char* name) {
+    return std::strcmp(name, "nfs_mount") == 0 ? reinterpret_cast<void*>(nfs_mount)
+                                               : reinterpret_cast<void*>(nfs_mount_async);
 }
+
+/// Returns the function that is to answer a call of dlsym(). A program that asks libnfs's handle
+/// for the two above, as Python's ctypes does, would otherwise get libnfs's own.
+[[gnu::used]] Dlsym* xprtrdma_choose_dlsym(void* handle, const char* name) noexcept {
+    Dlsym* const next = next_dlsym();
+    const bool ours =
+        handle != RTLD_NEXT && handle != RTLD_DEFAULT &&
+        (std::strcmp(name, "nfs_mount") == 0 || std::strcmp(name, "nfs_mount_async") == 0) &&
+        next(handle, "nfs_get_rpc_context") != nullptr;
+    return ours ? find_our_mount : next;
+}
+
+// The C library tells what RTLD_NEXT and RTLD_DEFAULT mean from the address that it is to return
+// to, so dlsym() has to end in a jump. The build asks the compiler for one.
+#ifndef __powerpc64__
+XPRTRDMA_API void* dlsym(void* handle, const char* name) noexcept {
+    return xprtrdma_choose_dlsym(handle, name)(handle, name);
+}
+#else
+// On ppc64le no compiler jumps through a pointer, because the target may change r2, the TOC
+// pointer. A caller in another module restores r2 itself, so this is right as long as this module
+// never calls dlsym(). The target expects its own address in r12.
+asm(R"(
+    .pushsection .text
+    .p2align 4
+    .globl dlsym
+    .type dlsym, @function
+dlsym:
+    .cfi_startproc
+    addis 2, 12, .TOC.-dlsym@ha
+    addi 2, 2, .TOC.-dlsym@l
+    .localentry dlsym, .-dlsym
+    mflr 0
+    std 0, 16(1)
+    stdu 1, -48(1)
+    .cfi_def_cfa_offset 48
+    .cfi_offset lr, 16
+    std 3, 32(1)
+    std 4, 40(1)
+    bl xprtrdma_choose_dlsym
+    nop
+    mr 12, 3
+    mtctr 12
+    ld 3, 32(1)
+    ld 4, 40(1)
+    addi 1, 1, 48
+    .cfi_def_cfa_offset 0
+    ld 0, 16(1)
+    mtlr 0
+    .cfi_restore lr
+    bctr
+    .cfi_endproc
+    .size dlsym, .-dlsym
+    .popsection
+)");
+#endif
 #endif
 
 XPRTRDMA_API CLIENT* clnt_create(const char* host, rpcprog_t program, rpcvers_t version,

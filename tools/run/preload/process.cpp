@@ -56,7 +56,7 @@ void after_fork() {
     pthread_once(&once, [] {
         const char* const plan = std::getenv(xprtrdma::run::plan_variable);
         plan_text = plan != nullptr ? strdup(plan) : nullptr;
-        next_poll = reinterpret_cast<Poll*>(dlsym(RTLD_NEXT, "poll"));
+        next_poll = reinterpret_cast<Poll*>(xprtrdma_preload_dlsym(RTLD_NEXT, "poll"));
         pthread_atfork(before_fork, after_fork<&ForkHandlers::parent>,
                        after_fork<&ForkHandlers::child>);
     });
