@@ -1,5 +1,5 @@
-cmake_minimum_required(VERSION 3.25)
-project(xprtrdma VERSION 0.1.0 DESCRIPTION "NFS and ONC RPC over RDMA for user space" LANGUAGES C CXX)
+cmake_minimum_required(VERSION 3.22)
+project(xprtrdma VERSION 0.2.0 DESCRIPTION "NFS and ONC RPC over RDMA for user space" LANGUAGES C CXX)
 
 # These two belong to the enclosing project, if there is one.
 if(PROJECT_IS_TOP_LEVEL)
@@ -10,19 +10,12 @@ if(PROJECT_IS_TOP_LEVEL)
 endif()
 option(XPRTRDMA_BUILD_TOOLS "Build rpcbench, xprtrdma-run, xprtrdma-stat and the examples" ${PROJECT_IS_TOP_LEVEL})
 option(XPRTRDMA_INSTALL "Install the library, its headers and its manual" ${PROJECT_IS_TOP_LEVEL})
-option(XPRTRDMA_LTO "Optimise the shared library across its layers" OFF)
 option(XPRTRDMA_WERROR "Treat warnings as errors" OFF)
 
 include(GNUInstallDirs)
 include(cmake/Layers.cmake)
+include(cmake/Dependencies.cmake)
 include(cmake/Rpcgen.cmake)
-
-find_package(PkgConfig REQUIRED)
-find_package(Threads REQUIRED)
-find_package(Boost 1.74 REQUIRED GLOBAL)
-pkg_check_modules(tirpc REQUIRED IMPORTED_TARGET GLOBAL libtirpc)
-pkg_check_modules(rdma REQUIRED IMPORTED_TARGET GLOBAL librdmacm libibverbs)
-pkg_check_modules(isal REQUIRED IMPORTED_TARGET GLOBAL libisal)
 
 # From the bottom up: a layer includes only those before it.
 add_subdirectory(base)

@@ -1,4 +1,4 @@
-xprtrdma_layer(base USES Boost::headers SOURCES
+xprtrdma_layer(base USES xprtrdma_boost SOURCES
     address.cpp
     counters.cpp
     fault.cpp

@@ -8,8 +8,8 @@
 // `catch (...)`, either of which would abort the process. They clean up in destructors.
 
 #include <pthread.h>
-#include <sys/single_threaded.h>
 
+#include <ext/atomicity.h>
 #include <type_traits>
 
 #include "base/immovable.hpp"
@@ -45,7 +45,7 @@ class CancelGuard : Immovable {
 public:
     CancelGuard() noexcept {
         // A process's only thread has nobody to cancel it.
-        if (__libc_single_threaded == 0) {
+        if (!__gnu_cxx::__is_single_threaded()) {
             int before = PTHREAD_CANCEL_DISABLE;
             pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &before);
             point_.open_ = before == PTHREAD_CANCEL_ENABLE;

@@ -66,8 +66,10 @@ void escape_controls(std::span<char> text) noexcept {
 }
 
 const char* describe(int code) noexcept {
-    const char* text = strerrordesc_np(code);
-    return text != nullptr ? text : "Unknown error";
+    // This writes to the buffer only for a code that it does not know.
+    std::array<char, 32> unknown{};
+    const char* text = strerror_r(code, unknown.data(), unknown.size());
+    return text != unknown.data() ? text : "Unknown error";
 }
 
 SizeText::SizeText(std::size_t bytes) noexcept {

@@ -1,7 +1,3 @@
-find_package(CLI11 2.1 REQUIRED)
-find_package(fmt 9 REQUIRED)
-find_package(nlohmann_json 3.9 REQUIRED)
-
 # The tests use this too.
 add_library(rpcbench_rpcbind STATIC nfs/rpcbind.cpp)
 target_include_directories(rpcbench_rpcbind PUBLIC ${PROJECT_SOURCE_DIR})
@@ -15,9 +11,9 @@ add_library(rpcbench_setup OBJECT
     nfs/target.cpp
     support/child.cpp support/text.cpp)
 target_include_directories(rpcbench_setup PUBLIC ${PROJECT_SOURCE_DIR})
-target_link_libraries(rpcbench_setup PUBLIC xprtrdma rpcbench_rpcbind nfs3_stubs fmt::fmt)
+target_link_libraries(rpcbench_setup PUBLIC xprtrdma rpcbench_rpcbind nfs3_stubs fmt::fmt
+    Threads::Threads)
 xprtrdma_strict(rpcbench_setup)
-xprtrdma_build_as_one(rpcbench_setup)
 
 add_executable(rpcbench
     commands/check.cpp commands/command_line.cpp commands/crossover.cpp commands/main.cpp
@@ -27,7 +23,7 @@ add_executable(rpcbench
     report/devices.cpp report/json.cpp report/table.cpp
     server/server.cpp server/service.cpp)
 target_link_libraries(rpcbench PRIVATE
-    rpcbench_setup CLI11::CLI11 nlohmann_json::nlohmann_json Threads::Threads)
+    rpcbench_setup CLI11::CLI11 nlohmann_json::nlohmann_json)
 xprtrdma_strict(rpcbench)
 
 add_executable(bare_verbs bare/connection.cpp bare/main.cpp)
@@ -44,7 +40,7 @@ target_link_libraries(ideal_device PRIVATE PkgConfig::rdma)
 xprtrdma_strict(ideal_device)
 target_compile_options(ideal_device PRIVATE -Wno-missing-field-initializers
     -fno-semantic-interposition)
-set_target_properties(ideal_device PROPERTIES UNITY_BUILD ON CXX_VISIBILITY_PRESET default)
+set_target_properties(ideal_device PROPERTIES CXX_VISIBILITY_PRESET default)
 xprtrdma_release_only(bare_verbs ideal_device kernel_getattr)
 
 add_executable(kernel_many small_files/kernel_many.cpp)
@@ -59,9 +55,3 @@ if(TARGET PkgConfig::libnfs)
 endif()
 
 target_compile_definitions(rpcbench PRIVATE XPRTRDMA_VERSION="${PROJECT_VERSION}")
-
-# Optimising these two takes far longer than they ever run. Lint wants them in the one unit.
-if(NOT XPRTRDMA_LINT)
-    set_source_files_properties(commands/command_line.cpp report/json.cpp
-        PROPERTIES COMPILE_OPTIONS -O0)
-endif()

@@ -11,6 +11,15 @@ set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
 set(CMAKE_ARCHIVE_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
 
+# The files of each target are compiled as one unit, unless -DCMAKE_UNITY_BUILD=OFF. That reads the
+# headers once, and lets the compiler inline the path of a call across a layer's small files.
+if(NOT DEFINED CMAKE_UNITY_BUILD)
+    set(CMAKE_UNITY_BUILD ON)
+endif()
+set(CMAKE_UNITY_BUILD_BATCH_SIZE 0)
+# GCC then takes each file for a header, and the types that are private to it for misplaced.
+add_compile_options($<$<COMPILE_LANG_AND_ID:CXX,GNU>:-Wno-subobject-linkage>)
+
 function(xprtrdma_strict target)
     target_compile_options(${target} PRIVATE
         -Wall -Wextra -Wpedantic -Wshadow -Wconversion -Wsign-conversion -Wformat=2 -Wvla
@@ -36,46 +45,19 @@ function(xprtrdma_release_only)
     endif()
 endfunction()
 
-# For targets whose files spend their time in the same headers: a release build reads those once.
-function(xprtrdma_build_as_one)
-    if(CMAKE_BUILD_TYPE STREQUAL Release)
-        set_target_properties(${ARGN} PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
-    endif()
-endfunction()
-
-# xprtrdma_layer(NAME SOURCES ... [USES ...] [SMALL_FRAMES] [AS_ONE]) makes the target xprtrdma_NAME.
+# xprtrdma_layer(NAME SOURCES ... [USES ...] [SMALL_FRAMES]) makes the target xprtrdma_NAME.
 # SMALL_FRAMES holds its functions to 1 KiB of stack in release builds.
-# AS_ONE compiles its files together, so that the path of a call can be inlined across them.
 function(xprtrdma_layer name)
-    cmake_parse_arguments(PARSE_ARGV 1 arg "SMALL_FRAMES;AS_ONE" "" "SOURCES;USES")
+    cmake_parse_arguments(PARSE_ARGV 1 arg SMALL_FRAMES "" "SOURCES;USES")
     set(target xprtrdma_${name})
     add_library(${target} OBJECT ${arg_SOURCES})
     target_include_directories(${target} PUBLIC ${PROJECT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/include)
     target_link_libraries(${target} PUBLIC ${arg_USES})
     xprtrdma_strict(${target})
+    target_compile_options(${target} PRIVATE -fno-plt)
     if(arg_SMALL_FRAMES)
         target_compile_options(${target} PRIVATE $<$<CONFIG:Release>:-Wframe-larger-than=1024>)
     endif()
-    if(arg_AS_ONE AND NOT CMAKE_UNITY_BUILD)
-        set_target_properties(${target} PROPERTIES
-            UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0 EXPORT_COMPILE_COMMANDS OFF)
-        # Never built: it tells editors how to compile each file alone.
-        add_library(${target}_files OBJECT EXCLUDE_FROM_ALL ${arg_SOURCES})
-        target_link_libraries(${target}_files PRIVATE ${target})
-        xprtrdma_strict(${target}_files)
-    endif()
-    set(shared ${target})
-    if(XPRTRDMA_LTO)
-        # Compiled apart, because the static library and the tests must link without this compiler.
-        set(shared ${target}_lto)
-        add_library(${shared} OBJECT ${arg_SOURCES})
-        target_link_libraries(${shared} PRIVATE ${arg_USES})
-        target_include_directories(${shared} PRIVATE ${PROJECT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/include)
-        target_compile_options(${shared} PRIVATE -fno-plt)
-        set_target_properties(${shared} PROPERTIES INTERPROCEDURAL_OPTIMIZATION ON
-            UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0 EXPORT_COMPILE_COMMANDS OFF)
-    endif()
-    set_property(GLOBAL APPEND PROPERTY XPRTRDMA_SHARED_OBJECTS $<TARGET_OBJECTS:${shared}>)
     set_property(GLOBAL APPEND PROPERTY XPRTRDMA_OBJECTS $<TARGET_OBJECTS:${target}>)
     set_property(GLOBAL APPEND PROPERTY XPRTRDMA_LAYERS ${target})
 endfunction()

@@ -1,8 +1,7 @@
 # The shared and the static library, both made of every layer's objects.
 
 get_property(objects GLOBAL PROPERTY XPRTRDMA_OBJECTS)
-get_property(shared_objects GLOBAL PROPERTY XPRTRDMA_SHARED_OBJECTS)
-add_library(xprtrdma SHARED ${shared_objects})
+add_library(xprtrdma SHARED ${objects})
 add_library(xprtrdma_static STATIC ${objects})
 add_library(xprtrdma::xprtrdma ALIAS xprtrdma)
 add_library(xprtrdma::static ALIAS xprtrdma_static)
@@ -14,7 +13,7 @@ foreach(library xprtrdma xprtrdma_static)
         $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
     target_link_libraries(${library}
         PUBLIC PkgConfig::tirpc
-        PRIVATE PkgConfig::rdma PkgConfig::isal Threads::Threads)
+        PRIVATE PkgConfig::rdma PkgConfig::isal Threads::Threads ${CMAKE_DL_LIBS})
 endforeach()
 
 # A project that enables only C does not link the C++ runtime by itself.
@@ -25,7 +24,9 @@ set_target_properties(xprtrdma_static PROPERTIES EXPORT_NAME static)
 
 set(version_script ${CMAKE_CURRENT_LIST_DIR}/xprtrdma.map)
 set_target_properties(xprtrdma PROPERTIES
-    VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR} LINK_DEPENDS ${version_script}
-    INTERPROCEDURAL_OPTIMIZATION ${XPRTRDMA_LTO})
+    VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR} LINK_DEPENDS ${version_script})
 target_link_options(xprtrdma PRIVATE LINKER:--version-script=${version_script})
 xprtrdma_private_cxx_runtime(xprtrdma)
+if(NOT XPRTRDMA_SANITIZER)
+    target_link_options(xprtrdma PRIVATE LINKER:--no-undefined)
+endif()

@@ -3,7 +3,6 @@
 # the thread-safe kind (-M), which decode into a result that the caller provides.
 function(xprtrdma_rpcgen target source)
     cmake_parse_arguments(PARSE_ARGV 2 arg "CLIENT;SERVER" "" "")
-    find_program(RPCGEN rpcgen REQUIRED)
     cmake_path(ABSOLUTE_PATH source)
     cmake_path(GET source STEM stem)
     cmake_path(GET source PARENT_PATH source_dir)

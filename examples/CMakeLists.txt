@@ -22,7 +22,6 @@ xprtrdma_release_only(echo_client_stubs echo_server_stubs echo_client echo_serve
     threads_read)
 
 # Only these examples need libnfs to build.
-pkg_check_modules(libnfs IMPORTED_TARGET GLOBAL libnfs)
 if(libnfs_FOUND)
     example(libnfs_cat PkgConfig::libnfs)
     example(libnfs_many PkgConfig::libnfs)

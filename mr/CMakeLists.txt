@@ -1,4 +1,4 @@
-xprtrdma_layer(mr AS_ONE SMALL_FRAMES USES xprtrdma_base SOURCES
+xprtrdma_layer(mr SMALL_FRAMES USES xprtrdma_base SOURCES
     bounce.cpp
     fmr.cpp
     frwr.cpp

@@ -1,4 +1,4 @@
-xprtrdma_layer(rpc AS_ONE USES xprtrdma_xprt SOURCES
+xprtrdma_layer(rpc USES xprtrdma_xprt SOURCES
     api/boundary.cpp
     api/calls.cpp
     api/sized.cpp

@@ -1,16 +1,12 @@
-find_package(Boost 1.74 REQUIRED COMPONENTS unit_test_framework)
-
 set(XPRTRDMA_LAB ${CMAKE_CURRENT_SOURCE_DIR}/lab/lab)
 
 # Test code is not optimised: compiling it costs far more than running it.
 add_library(test_main OBJECT support/main.cpp)
 target_compile_options(test_main PUBLIC -O0 -Wall -Wextra $<$<BOOL:${XPRTRDMA_WERROR}>:-Werror>)
-# In a unity build, GCC takes each file for a header, and its fixtures for misplaced.
-target_compile_options(test_main PUBLIC $<$<COMPILE_LANG_AND_ID:CXX,GNU>:-Wno-subobject-linkage>)
 target_compile_definitions(test_main PUBLIC XPRTRDMA_LAB="${XPRTRDMA_LAB}"
     XPRTRDMA_SOURCE_DIR="${PROJECT_SOURCE_DIR}" XPRTRDMA_BINARY_DIR="${PROJECT_BINARY_DIR}")
-target_include_directories(test_main PUBLIC ${PROJECT_SOURCE_DIR})
-target_link_libraries(test_main PUBLIC Boost::unit_test_framework xprtrdma_static Threads::Threads)
+target_include_directories(test_main PUBLIC ${PROJECT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/include)
+target_link_libraries(test_main PUBLIC Boost::unit_test_framework PkgConfig::tirpc Threads::Threads)
 
 add_library(test_headers OBJECT support/headers.cpp)
 target_link_libraries(test_headers PRIVATE test_main)
@@ -18,13 +14,18 @@ target_link_libraries(test_headers PRIVATE test_main)
 target_compile_options(test_main PUBLIC -fPIC)
 target_precompile_headers(test_headers PRIVATE <boost/test/unit_test.hpp> <functional> <thread>)
 
-# xprtrdma_suite(NAME SOURCES ... [USES ...]) builds the Boost.Test program bin/test_NAME.
+# xprtrdma_suite(NAME [SHARED] SOURCES ... [USES ...]) builds the Boost.Test program bin/test_NAME.
+# A SHARED suite uses only the public interface, and so runs the shared library. It has its own copy
+# of the helpers in base/. The others link the static library, which is made of the same objects.
 function(xprtrdma_suite name)
-    cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "SOURCES;USES")
+    cmake_parse_arguments(PARSE_ARGV 1 arg SHARED "" "SOURCES;USES")
+    set(library xprtrdma_static)
+    if(arg_SHARED)
+        set(library xprtrdma xprtrdma_base)
+    endif()
     add_executable(test_${name} ${arg_SOURCES})
-    target_link_libraries(test_${name} PRIVATE test_main ${arg_USES})
+    target_link_libraries(test_${name} PRIVATE test_main ${arg_USES} ${library})
     target_precompile_headers(test_${name} REUSE_FROM test_headers)
-    xprtrdma_build_as_one(test_${name})
 endfunction()
 
 # xprtrdma_test(NAME native|guest|host COMMAND ... [TIMEOUT seconds] [ENVIRONMENT K=V ...])

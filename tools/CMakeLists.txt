@@ -1,5 +1,3 @@
-find_package(CLI11 REQUIRED)
-
 # What both tools use.
 add_library(xprtrdma_tools OBJECT figures.cpp)
 target_include_directories(xprtrdma_tools PUBLIC ${PROJECT_SOURCE_DIR})
@@ -7,12 +5,10 @@ target_compile_definitions(xprtrdma_tools PUBLIC XPRTRDMA_VERSION="${PROJECT_VER
 target_link_libraries(xprtrdma_tools PUBLIC xprtrdma_static CLI11::CLI11)
 xprtrdma_strict(xprtrdma_tools)
 
-# tool(NAME SOURCE...). Optimising these would take far longer than they ever run.
+# tool(NAME SOURCE...)
 function(tool name)
     add_executable(${name} ${ARGN})
     target_link_libraries(${name} PRIVATE xprtrdma_tools)
-    target_compile_options(${name} PRIVATE -O0)
-    set_target_properties(${name} PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
     xprtrdma_strict(${name})
     install(TARGETS ${name})
 endfunction()

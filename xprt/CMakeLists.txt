@@ -1,4 +1,4 @@
-xprtrdma_layer(xprt AS_ONE SMALL_FRAMES USES xprtrdma_mr SOURCES
+xprtrdma_layer(xprt SMALL_FRAMES USES xprtrdma_mr SOURCES
     receive_ring.cpp
     requester/call.cpp
     requester/call_queue.cpp

@@ -1,6 +1,7 @@
 // The only file that includes CLI11, which is slow to compile.
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 #include <CLI/App.hpp>
 #include <CLI/Config.hpp>
 #include <CLI/Formatter.hpp>
@@ -11,7 +12,7 @@
 namespace rpcbench {
 namespace {
 
-constexpr const char* targets = R"(Targets:
+constexpr const char* targets_help = R"(Targets:
   nfs://host[:port]/dir       An NFSv3 server; the port is the RDMA one
   rdma://host[:port]          rpcbench serve
   tcp://host:port             rpcbench serve, by stock libtirpc over TCP
@@ -87,7 +88,7 @@ Arguments read_command_line(int count, char** words) {
     add_row_options(*crossover, arguments);
 
     app.require_subcommand(0, 1);
-    app.footer(targets);
+    app.footer(targets_help);
     try {
         app.parse(count, words);
         arguments.command = *serve       ? Command::serve

@@ -26,11 +26,19 @@ constexpr char never_made = '-';
 
 std::atomic<pid_t> remover_pid = 0;
 
+/// glibc 2.28 has no closefrom(). The kernel hands out the lowest free number, so none of ours lies
+/// beyond a long run of unused ones.
+void close_own_descriptors() noexcept {
+    for (int fd = STDERR_FILENO + 1, unused = 0; unused < 1024; ++fd) {
+        unused = close(fd) == 0 ? 0 : unused + 1;
+    }
+}
+
 void end_after_removal(int signal) {
     if (const pid_t remover = remover_pid) {
         // Closing the control socket starts the removal. Our connections are closed too, because
         // the server may be waiting on one of them and so not answer the REMOVE.
-        closefrom(STDERR_FILENO + 1);
+        close_own_descriptors();
         waitpid(remover, nullptr, 0);
     }
     std::signal(signal, SIG_DFL);

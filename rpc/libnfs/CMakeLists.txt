@@ -1,4 +1,4 @@
-xprtrdma_layer(libnfs AS_ONE USES xprtrdma_rpc SOURCES
+xprtrdma_layer(libnfs USES xprtrdma_rpc SOURCES
     abi.cpp
     api.cpp
     attachment.cpp

@@ -18,6 +18,9 @@
 namespace xprtrdma::libnfs {
 namespace {
 
+/// IOCB_CMD_POLL, which RHEL 8's kernel headers lack. A kernel that lacks it refuses the request.
+constexpr std::uint16_t iocb_cmd_poll = 5;
+
 /// Needs a ForkLock. Throws std::bad_alloc.
 std::vector<aio_context_t>& idle_contexts() {
     struct Idle {
@@ -83,7 +86,7 @@ bool OneShotPoll::fired() const noexcept {
 }
 
 OneShotPoll::OneShotPoll(int watched, int eventfd) noexcept : context_(take_context()) {
-    request_.aio_lio_opcode = IOCB_CMD_POLL;
+    request_.aio_lio_opcode = iocb_cmd_poll;
     request_.aio_fildes = static_cast<std::uint32_t>(watched);
     request_.aio_buf = POLLIN;
     request_.aio_flags = IOCB_FLAG_RESFD;

@@ -1,4 +1,4 @@
-xprtrdma_layer(tirpc AS_ONE USES xprtrdma_rpc PkgConfig::tirpc SOURCES
+xprtrdma_layer(tirpc USES xprtrdma_rpc PkgConfig::tirpc SOURCES
     blocking_call.cpp
     call_encoder.cpp
     caller.cpp

@@ -8,12 +8,10 @@ set(model access completions connections device events posting profiles queue_si
     state windows)
 list(TRANSFORM model REPLACE .+ model/\\0.cpp)
 add_library(adapter_model SHARED ${model})
-xprtrdma_build_as_one(adapter_model)
 target_include_directories(adapter_model PUBLIC ${PROJECT_SOURCE_DIR})
 target_link_libraries(adapter_model PUBLIC PkgConfig::rdma PRIVATE ${CMAKE_DL_LIBS})
 xprtrdma_strict(adapter_model)
 target_compile_options(adapter_model PRIVATE -Wno-missing-field-initializers)
-set_target_properties(adapter_model PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
 
 # adapter_test(NAME ADAPTER COMMAND...) runs a command in the guest, under that adapter's profile.
 function(adapter_test name adapter)
@@ -26,7 +24,7 @@ xprtrdma_suite(adapter_rules USES adapter_model
 target_compile_options(test_adapter_rules PRIVATE -Wno-missing-field-initializers)
 adapter_test(rules mlx5 $<TARGET_FILE:test_adapter_rules>)
 
-xprtrdma_suite(adapter_client USES adapter_model nfs3_stubs rpcbench_rpcbind
+xprtrdma_suite(adapter_client SHARED USES adapter_model nfs3_stubs rpcbench_rpcbind
     SOURCES client_test.cpp dmabuf_test.cpp ../nfsd/server.cpp)
 set(with_nfsd ${PROJECT_SOURCE_DIR}/tests/nfsd/run)
 add_dependencies(test_adapter_client dmabuf_read)
@@ -35,7 +33,7 @@ foreach(suite differences dmabuf unprivileged)
         $<TARGET_FILE:test_adapter_client> --run_test=${suite})
 endforeach()
 
-xprtrdma_suite(adapter_server SOURCES server_test.cpp USES adapter_model)
+xprtrdma_suite(adapter_server SHARED SOURCES server_test.cpp USES adapter_model)
 target_compile_options(test_adapter_server PRIVATE -Wno-missing-field-initializers)
 adapter_test(server mlx5 $<TARGET_FILE:test_adapter_server>)
 

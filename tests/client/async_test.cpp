@@ -8,7 +8,6 @@
 #include <sstream>
 
 #include "base/pages.hpp"
-#include "rpc/client/callback_programs.hpp"
 #include "tests/client/async_fixture.hpp"
 
 using namespace test;
@@ -373,29 +372,3 @@ BOOST_AUTO_TEST_CASE(a_payload_of_256_scattered_pages_is_one_key_each_way_and_is
 }
 
 BOOST_AUTO_TEST_SUITE_END()
-
-BOOST_AUTO_TEST_CASE(a_callback_that_nobody_serves_gets_the_rpc_error_that_fits) {
-    xprtrdma::rpc::CallbackPrograms programs;
-    const auto declines = [](void*, const void*, std::size_t, void*, std::size_t) {
-        return std::size_t{0};
-    };
-    programs.add({7, 2, declines, nullptr});
-    programs.add({7, 4, declines, nullptr});
-    BOOST_CHECK_THROW(programs.add({7, 4, declines, nullptr}), std::exception);
-    const auto answers = [&](std::uint32_t rpc, std::uint32_t program, std::uint32_t version,
-                             std::initializer_list<std::uint32_t> expected) {
-        const Data call = encoded([&](XDR* xdr) {
-            return put(xdr, {9, CALL, rpc, program, version, 0, 0, 0, 0, 0});
-        });
-        Data reply(996);
-        reply.resize(programs.answer(std::as_bytes(std::span(call)),
-                                     std::as_writable_bytes(std::span(reply))));
-        BOOST_CHECK(reply == encoded([&](XDR* xdr) {
-                        return put(xdr, {9, REPLY}) && put(xdr, expected);
-                    }));
-    };
-    answers(2, 7, 2, {MSG_ACCEPTED, 0, 0, SYSTEM_ERR});
-    answers(2, 7, 3, {MSG_ACCEPTED, 0, 0, PROG_MISMATCH, 2, 4});
-    answers(2, 8, 2, {MSG_ACCEPTED, 0, 0, PROG_UNAVAIL});
-    answers(3, 7, 2, {MSG_DENIED, RPC_MISMATCH, 2, 2});
-}

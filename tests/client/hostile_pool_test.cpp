@@ -182,9 +182,9 @@ struct Hostile {
 
 }  // namespace
 
-// The library is linked statically, so it finds these two before libibverbs's.
-extern "C" void* ibv_reg_mr_iova2(void* domain, void* start, std::size_t length, std::uint64_t iova,
-                                  unsigned access) {
+// The library finds these two before libibverbs's.
+extern "C" XPRTRDMA_API void* ibv_reg_mr_iova2(void* domain, void* start, std::size_t length,
+                                               std::uint64_t iova, unsigned access) {
     void* const region =
         real<decltype(ibv_reg_mr_iova2)>("ibv_reg_mr_iova2")(domain, start, length, iova, access);
     if (region != nullptr && (access & both_directions) == both_directions) {
@@ -194,7 +194,7 @@ extern "C" void* ibv_reg_mr_iova2(void* domain, void* start, std::size_t length,
     return region;
 }
 
-extern "C" int ibv_dereg_mr(void* region) {
+extern "C" XPRTRDMA_API int ibv_dereg_mr(void* region) {
     const std::lock_guard lock(regions_mutex);
     standing_regions.erase(region);
     return real<decltype(ibv_dereg_mr)>("ibv_dereg_mr")(region);

@@ -46,14 +46,14 @@ bool fetches(const Clnt& client, std::uint32_t size) {
 
 }  // namespace
 
-// The library is linked statically, so it finds these two before libibverbs's.
-extern "C" void* ibv_reg_mr_iova2(void* domain, void* start, std::size_t length, std::uint64_t iova,
-                                  unsigned access) {
+// The library finds these two before libibverbs's.
+extern "C" XPRTRDMA_API void* ibv_reg_mr_iova2(void* domain, void* start, std::size_t length,
+                                               std::uint64_t iova, unsigned access) {
     return real<decltype(ibv_reg_mr_iova2)>("ibv_reg_mr_iova2")(domain, start, length, iova,
                                                                 access);
 }
 
-extern "C" int ibv_dereg_mr(void* region) {
+extern "C" XPRTRDMA_API int ibv_dereg_mr(void* region) {
     return real<decltype(ibv_dereg_mr)>("ibv_dereg_mr")(region);
 }
 

@@ -14,8 +14,6 @@ target_compile_definitions(later_poll PRIVATE _GNU_SOURCE)
 target_link_libraries(later_poll PRIVATE ${CMAKE_DL_LIBS})
 xprtrdma_strict(later_poll)
 
-pkg_check_modules(gssapi REQUIRED IMPORTED_TARGET krb5-gssapi)
-
 # stand_in(VARIANT SONAME_NUMBER [DEFINITION...]) builds VARIANT/libnfs.so for test_libnfs_stand_in.
 xprtrdma_suite(libnfs_stand_in SOURCES future_test.cpp kerberos_test.cpp USES PkgConfig::gssapi)
 function(stand_in variant number)
@@ -39,14 +37,14 @@ xprtrdma_test(libnfs.kerberos guest COMMAND test_libnfs_stand_in --run_test=kerb
 
 # It replaces malloc, which the sanitizers also do.
 if(NOT XPRTRDMA_SANITIZER)
-    xprtrdma_suite(libnfs_shortage SOURCES shortage_test.cpp USES PkgConfig::gssapi)
+    xprtrdma_suite(libnfs_shortage SHARED SOURCES shortage_test.cpp USES PkgConfig::gssapi)
     add_dependencies(test_libnfs_shortage libnfs_kerberos)
     xprtrdma_test(libnfs.shortage native COMMAND test_libnfs_shortage)
 endif()
 
 # The rest needs the lab, whose tests run in the release build.
 foreach(version 4 5 6)
-    xprtrdma_suite(libnfs${version} SOURCES interop_test.cpp durability_test.cpp
+    xprtrdma_suite(libnfs${version} SHARED SOURCES interop_test.cpp durability_test.cpp
         faults_test.cpp lengths_test.cpp loops_test.cpp memory_test.cpp options_test.cpp tcp_test.cpp
         poll_test.cpp process_test.cpp threads_test.cpp)
     add_executable(libnfs${version}_rate rate.cpp)
@@ -88,7 +86,11 @@ target_link_libraries(asio_client PRIVATE PkgConfig::libnfs Boost::headers)
 target_compile_options(asio_client PRIVATE -O0 -Wall -Wextra)
 
 # Debian's static libnfs, as it is and made into a shared one that calls itself directly.
-find_library(static_libnfs libnfs.a REQUIRED)
+find_library(static_libnfs libnfs.a)
+if(NOT static_libnfs)
+    message(WARNING "The lab's tests of libnfs are left out: they need libnfs.a, as Debian has it")
+    return()
+endif()
 add_executable(libnfs_cat_static ${PROJECT_SOURCE_DIR}/examples/libnfs_cat.c)
 target_link_libraries(libnfs_cat_static PRIVATE xprtrdma ${static_libnfs})
 set(symbolic ${CMAKE_CURRENT_BINARY_DIR}/symbolic)

@@ -3,7 +3,7 @@ if(XPRTRDMA_SANITIZER)
     return()
 endif()
 
-xprtrdma_suite(nfsd USES nfs3_stubs rpcbench_rpcbind PkgConfig::rdma
+xprtrdma_suite(nfsd SHARED USES nfs3_stubs rpcbench_rpcbind PkgConfig::rdma
     SOURCES server.cpp nfs3_test.cpp nfs4_test.cpp faults_test.cpp kerberos_test.cpp)
 
 function(nfsd_test name device strategy options cases)

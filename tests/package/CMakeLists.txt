@@ -2,15 +2,11 @@ if(XPRTRDMA_SANITIZER)
     return()
 endif()
 
-# abidw reads the interface from the files that define the public functions.
-function(describe_interface layer)
-    get_target_property(folder xprtrdma_${layer} SOURCE_DIR)
-    list(TRANSFORM ARGN PREPEND ${folder}/)
-    set_property(SOURCE ${ARGN} TARGET_DIRECTORY xprtrdma_${layer} APPEND PROPERTY COMPILE_OPTIONS -g)
-endfunction()
-describe_interface(rpc api/calls.cpp api/status.cpp)
-describe_interface(tirpc clnt.cpp svc.cpp)
-describe_interface(libnfs api.cpp)
+# abidw reads the interface from the debug information of the layers that define the public
+# functions. Asking for that changes none of their code.
+foreach(layer rpc tirpc libnfs)
+    target_compile_options(xprtrdma_${layer} PRIVATE -g $<$<CXX_COMPILER_ID:GNU>:-fno-var-tracking>)
+endforeach()
 
 # Only the linter builds it here. test_released.py builds it against each release's headers.
 add_executable(released EXCLUDE_FROM_ALL released.c)

@@ -13,8 +13,7 @@ class Fetched(ProjectTest):
         unneeded = ("boost_unit_test_framework", "CLI11", "fmt")
         absent = [f"-DCMAKE_DISABLE_FIND_PACKAGE_{name}=ON" for name in unneeded]
         run("cmake", "-GNinja", "-S", make_project(top / "project"), "-B", built, *absent,
-            f"-DURL=file://{SOURCE}", f"-DTAG={commit}", "-DCMAKE_UNITY_BUILD=ON",
-            "-DCMAKE_UNITY_BUILD_BATCH_SIZE=0")
+            f"-DURL=file://{SOURCE}", f"-DTAG={commit}")
         run("cmake", "--build", built, "-j2")
         self.check_examples(built / "xprtrdma", built)
         self.check_examples(built / "static", None)

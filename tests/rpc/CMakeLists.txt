@@ -1,3 +1,3 @@
-xprtrdma_suite(bindings SOURCES binding_test.cpp binding_nfs4_test.cpp options_test.cpp
-    outline_test.cpp)
+xprtrdma_suite(bindings SOURCES binding_test.cpp binding_nfs4_test.cpp callback_programs_test.cpp
+    options_test.cpp outline_test.cpp)
 xprtrdma_test(rpc.bindings native COMMAND test_bindings)

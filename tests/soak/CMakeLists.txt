@@ -6,7 +6,7 @@ endif()
 add_library(soak_libnfs OBJECT libnfs_session.cpp)
 target_link_libraries(soak_libnfs PRIVATE test_main PUBLIC PkgConfig::libnfs)
 
-xprtrdma_suite(soak USES soak_libnfs nfs3_stubs rpcbench_rpcbind
+xprtrdma_suite(soak SHARED USES soak_libnfs nfs3_stubs rpcbench_rpcbind
     SOURCES lane.cpp nonblocking_session.cpp oracle_test.cpp soak_test.cpp tirpc_session.cpp
         ../nfsd/server.cpp)
 xprtrdma_test(soak.oracle native COMMAND test_soak --run_test=oracle)

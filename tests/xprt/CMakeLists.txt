@@ -1,7 +1,6 @@
 # Unlike other test code the model is optimised, since the simulation spends its time there.
 add_library(test_model STATIC
     link.cpp message.cpp nic.cpp rig.cpp rig_checks.cpp server.cpp simulation.cpp)
-xprtrdma_build_as_one(test_model)
 target_include_directories(test_model PUBLIC ${PROJECT_SOURCE_DIR})
 target_compile_options(test_model PRIVATE $<$<CONFIG:Release>:-O1>
     -Wall -Wextra $<$<BOOL:${XPRTRDMA_WERROR}>:-Werror>)

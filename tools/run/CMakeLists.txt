@@ -5,10 +5,11 @@ file(RELATIVE_PATH preload_folder ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_F
 # have no sanitizer's runtime, and must be shown only what FOLDER/exports.map lists.
 function(launcher_module name folder)
     add_library(${name} MODULE ${ARGN})
-    set_target_properties(${name} PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0
+    set_target_properties(${name} PROPERTIES
         LIBRARY_OUTPUT_DIRECTORY ${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/${preload_folder})
     target_include_directories(${name} PRIVATE ${PROJECT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/include)
     target_include_directories(${name} SYSTEM PRIVATE ${tirpc_INCLUDE_DIRS})
+    target_link_libraries(${name} PRIVATE xprtrdma_boost Threads::Threads ${CMAKE_DL_LIBS})
     target_compile_options(${name} PRIVATE -fno-sanitize=all)
     target_link_options(${name} PRIVATE -fno-sanitize=all LINKER:-Bsymbolic-functions
         LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/${folder}/exports.map)
@@ -19,7 +20,6 @@ launcher_module(xprtrdma-hooks hooks hooks/launch.cpp hooks/libnfs_hooks.cpp hoo
     plan.cpp ${PROJECT_SOURCE_DIR}/rpc/libnfs/loaded.cpp
     ${PROJECT_SOURCE_DIR}/base/address.cpp ${PROJECT_SOURCE_DIR}/base/fault.cpp)
 target_compile_definitions(xprtrdma-hooks PRIVATE XPRTRDMA_SONAME="$<TARGET_SONAME_FILE_NAME:xprtrdma>")
-target_link_libraries(xprtrdma-hooks PRIVATE Boost::headers)
 xprtrdma_private_cxx_runtime(xprtrdma-hooks)
 add_dependencies(xprtrdma-hooks xprtrdma)
 

@@ -22,7 +22,6 @@ Witness::Witness(const std::filesystem::path& program) {
     posix_spawn_file_actions_t files;
     posix_spawn_file_actions_init(&files);
     posix_spawn_file_actions_adddup2(&files, its_end.get(), STDIN_FILENO);
-    posix_spawn_file_actions_addclosefrom_np(&files, STDIN_FILENO + 1);
     sigset_t all;
     sigfillset(&all);
     posix_spawnattr_t attributes;

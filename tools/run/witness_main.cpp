@@ -1,8 +1,25 @@
 // signal-witness: the launcher's helper. See tools/run/witness.hpp.
 
+#include <string>
+#include <vector>
+
 #include "tools/run/witness.hpp"
 
 namespace {
+
+/// A pipe or a lock that the launcher inherited must not be held open here as well.
+void close_all_but_standard_input() {
+    std::vector<int> open;
+    std::error_code ignored;
+    for (const auto& entry : std::filesystem::directory_iterator("/proc/self/fd", ignored)) {
+        open.push_back(std::stoi(entry.path().filename()));
+    }
+    for (const int fd : open) {
+        if (fd != STDIN_FILENO) {
+            close(fd);
+        }
+    }
+}
 
 /// Takes pending signals of this number, until one is from `sender`.
 bool take_pending(int number, pid_t sender) {
@@ -21,6 +38,7 @@ bool take_pending(int number, pid_t sender) {
 }  // namespace
 
 int main() {
+    close_all_but_standard_input();
     for (xprtrdma::run::WitnessQuery query; read(STDIN_FILENO, &query, sizeof query) > 0;) {
         const bool seen = take_pending(query.signal, query.sender);
         // The launcher's own, which comes before each query.

@@ -1,6 +1,6 @@
 // xprtrdma-stat: shows the figures that running processes publish.
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <CLI/CLI.hpp>
 #include <climits>

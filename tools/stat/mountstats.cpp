@@ -1,6 +1,6 @@
 // The form of the kernel's /proc/self/mountstats, with a mount for each job and version of NFS.
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 

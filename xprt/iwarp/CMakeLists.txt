@@ -1,4 +1,4 @@
-xprtrdma_layer(iwarp AS_ONE SMALL_FRAMES USES xprtrdma_base PkgConfig::isal SOURCES
+xprtrdma_layer(iwarp SMALL_FRAMES USES xprtrdma_base PkgConfig::isal SOURCES
     handshake.cpp
     iwarp.cpp
     listener.cpp

@@ -1,4 +1,4 @@
-xprtrdma_layer(responder AS_ONE SMALL_FRAMES USES xprtrdma_xprt SOURCES
+xprtrdma_layer(responder SMALL_FRAMES USES xprtrdma_xprt SOURCES
     buffer_share.cpp
     connection.cpp
     pipeline.cpp

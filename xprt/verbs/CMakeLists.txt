@@ -1,4 +1,4 @@
-xprtrdma_layer(verbs AS_ONE SMALL_FRAMES USES xprtrdma_base PkgConfig::rdma SOURCES
+xprtrdma_layer(verbs SMALL_FRAMES USES xprtrdma_base PkgConfig::rdma SOURCES
     abandoned_attempts.cpp
     borrowed_descriptors.cpp
     cm_id.cpp

@@ -1,5 +1,5 @@
 # Builds the examples as a user of CMake would, with each library. `make stubs` comes first.
-cmake_minimum_required(VERSION 3.25)
+cmake_minimum_required(VERSION 3.22)
 project(consumer LANGUAGES C)
 
 if(URL)
@@ -14,8 +14,6 @@ find_package(PkgConfig REQUIRED)
 pkg_check_modules(nfs REQUIRED IMPORTED_TARGET libnfs)
 
 add_library(stubs STATIC echo_clnt.c echo_svc.c echo_xdr.c nfs3_clnt.c nfs3_xdr.c)
-# Each of rpcgen's client files has its own static TIMEOUT.
-set_target_properties(stubs PROPERTIES UNITY_BUILD OFF)
 target_include_directories(stubs PRIVATE $<TARGET_PROPERTY:xprtrdma::xprtrdma,INTERFACE_INCLUDE_DIRECTORIES>)
 
 foreach(library xprtrdma static)
