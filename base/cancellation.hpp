@@ -44,7 +44,7 @@ private:
 class CancelGuard : Immovable {
 public:
     CancelGuard() noexcept {
-        // A process's only thread has nobody to cancel it.
+        // In a process with one thread, no other thread can call pthread_cancel().
         if (!__gnu_cxx::__is_single_threaded()) {
             int before = PTHREAD_CANCEL_DISABLE;
             pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &before);

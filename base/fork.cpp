@@ -44,7 +44,7 @@ std::atomic<unsigned> ForkGuard::current_generation;
 
 void ForkLock::install_handlers() noexcept {
     early_atfork(lock_out_fork, allow_fork, [] {
-        // fork() is no cancellation point, and a request that was pending is so in the child too.
+        // fork() must not be a cancellation point, and the child inherits any pending cancellation.
         const CancelGuard no_cancel;
         ++ForkGuard::current_generation;
         for (const ForkRule& rule : registered<ForkRule>()) {
@@ -84,7 +84,8 @@ void ForkRule::apply() const noexcept {
     }
 }
 
-// The mark is the signal that the file would send. No program chooses one that it cannot handle.
+// The mark is the file's F_SETSIG signal. It is one that cannot be handled, so no program would set
+// it on a file of its own.
 void mark_as_ours(int fd) {
     if (fcntl(fd, F_SETSIG, SIGSTOP) != 0) {
         throw Error(errno, "cannot mark a descriptor with F_SETSIG: %s", describe(errno));
@@ -96,7 +97,7 @@ bool is_ours(int fd) noexcept {
 }
 
 std::uint32_t random_word() noexcept {
-    // Only a machine that has just booted has no random bytes, and the pid has to do there.
+    // getrandom() fails only just after boot. The process id is then used instead.
     auto word = static_cast<std::uint32_t>(getpid()) << 16;
     std::ignore = getrandom(&word, sizeof word, GRND_NONBLOCK);
     return word;

@@ -19,8 +19,8 @@
 
 namespace xprtrdma {
 
-/// No thread can fork while one of these exists, so a child finds whole what is changed under one.
-/// They nest, and the thread that holds one cannot be cancelled.
+/// No thread can fork while a ForkLock exists, so a child never sees a half-made change to what the
+/// lock guards. ForkLocks nest, and the thread that holds one cannot be cancelled.
 class ForkLock : Immovable {
 public:
     ForkLock() noexcept;

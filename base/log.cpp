@@ -32,7 +32,8 @@ void Log::install_fork_handler() noexcept {
 
 void Log::set_sink(Level level, Sink sink, void* context) noexcept {
     const auto lock = in_sink() ? std::unique_lock<std::mutex>() : std::unique_lock(sink_lock);
-    // In this order, a child that is forked meanwhile finds a whole sink or none.
+    // The level is off while the sink changes, so that a child forked meanwhile never calls one
+    // sink with another's context.
     sink_level = Level::off;
     sink_function = sink;
     sink_context = context;

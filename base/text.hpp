@@ -19,7 +19,7 @@ inline std::string_view trimmed(std::string_view text) {
     return text.substr(first, text.find_last_not_of(space) - first + 1);
 }
 
-/// Copies as much of `text` as fits, and ends it.
+/// Copies as much of `text` as fits, and terminates it with a NUL.
 inline void set_text(std::span<char> field, const char* text) noexcept {
     (void)std::snprintf(field.data(), field.size(), "%s", text);
 }

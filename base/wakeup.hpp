@@ -5,7 +5,7 @@
 
 namespace xprtrdma {
 
-/// One that does not block. Throws Error.
+/// Opens a non-blocking eventfd. Throws Error.
 Descriptor open_eventfd();
 
 /// How a state machine asks its owner to run it, when it has work that no other descriptor shows.

@@ -4,7 +4,8 @@
 
 namespace xprtrdma::mr {
 
-// The Domain's pool belongs to the transport, so this goes straight to the quota, which does not.
+// This runs without the transport's lock. So it pins through the quota, which any thread may use,
+// and not through Domain::pin, which may trim the transport's pool.
 void Loans::prepare() noexcept {
     const Domain& domain = device_->domain();
     for (Loan* loan : {&read, &write, &reply}) {

@@ -51,7 +51,7 @@ private:
 /// Preparing is optional: whatever a loan lacks is done as it is lent.
 class Loans : public Linked, Immovable {
 public:
-    /// The device whose memory they hold outside any connection; null if they hold none so.
+    /// The device whose buffers or regions the loans hold while on no connection; otherwise null.
     [[nodiscard]] const DeviceMemory* device() const noexcept { return device_; }
     [[nodiscard]] bool any_pinned() const noexcept {
         return read.registration_ || write.registration_ || reply.registration_;

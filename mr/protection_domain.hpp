@@ -77,15 +77,16 @@ public:
     [[nodiscard]] virtual bool locks_memory() const noexcept { return true; }
     /// Whether register_pages() and Bind::pages work.
     [[nodiscard]] virtual bool maps_page_lists() const noexcept { return false; }
-    /// If not, a window's key opens the whole region that the window is bound to.
+    /// Whether the device checks a peer's access against the window's bounds. If not, a window's
+    /// key opens the whole region that the window is bound to.
     [[nodiscard]] virtual bool enforces_window_bounds() const noexcept { return true; }
     /// Whether the memory that an RDMA Read fills needs the right remote_write.
     [[nodiscard]] virtual bool reads_need_remote_write() const noexcept { return false; }
     /// Whether several threads may register and deregister at once, while others use it.
     [[nodiscard]] virtual bool any_thread_may_register() const noexcept { return true; }
-    /// If not, this is where they register the application's memory instead, with these rights. Its
-    /// regions work here too. Null for a protection domain that serves by itself. Throws
-    /// std::bad_alloc.
+    /// Where any_thread_may_register() is false, returns the thread-safe protection domain in which
+    /// the application's memory is registered instead, with these rights. Its regions work here
+    /// too. Otherwise returns null. Throws std::bad_alloc.
     virtual std::shared_ptr<ProtectionDomain> shared_part(Access /*access*/) { return nullptr; }
 
     virtual int register_region(MutableBytes memory, Access access, Region& region) noexcept = 0;

@@ -12,9 +12,9 @@ class Mw;
 enum class Unmapped : std::uint8_t {
     /// The peer has lost access.
     now,
-    /// It will have, once the send queue's requests so far have completed.
+    /// The peer will lose access once the send queue's requests so far have completed.
     on_completion,
-    /// It may not have: only dropping the connection will do.
+    /// The peer may still have access. Only dropping the connection ends that.
     refused,
 };
 
@@ -52,7 +52,7 @@ public:
     /// Whether it may fail on a device that claims to support it, or on one queue pair only.
     [[nodiscard]] virtual bool needs_trial() const noexcept { return false; }
 
-    /// Gives a new MW what it keeps for life.
+    /// Allocates what a new MW needs for its whole life, such as a memory window.
     virtual Failure equip(ProtectionDomain& /*domain*/, Mw& /*mw*/) const noexcept { return {}; }
     /// Gives the MW its key. Until post(), releasing the MW's registration undoes that. If it
     /// has a registration already, that was made beforehand with call_rights().

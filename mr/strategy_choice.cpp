@@ -27,7 +27,8 @@ const Strategy& StrategyChoice::for_device(ProtectionDomain& device) {
         if (code == 0) {
             device.free_window(window);
         } else if (code == ENOMEM) {
-            // That may pass, and a fallback would last.
+            // A shortage of memory may be temporary, but falling back to `bounce` would be
+            // permanent.
             throw Error(code,
                         "cannot allocate a memory window on %s: out of memory; if that lasts, use "
                         "strategy=fmr",

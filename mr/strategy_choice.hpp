@@ -34,7 +34,7 @@ public:
     [[nodiscard]] const Strategy& current() const noexcept;
 
 private:
-    /// That of `frwr`, which only `auto` makes.
+    /// The state of the test of `frwr`. Only `auto` runs that test.
     enum class Trial : std::uint8_t { none, running, passed, failed };
 
     /// Ends the trial if it is running, and returns the result that stands.

@@ -81,8 +81,8 @@ public:
             return false;
         }
         ++counters_.send_posts;
-        // No later Send may come to ask for a completion. Without one an extra slab could not be
-        // freed, and once an idle one had been, no block would come back.
+        // There may be no later Send to ask for a completion, so this one does. Otherwise an extra
+        // slab could never be freed, or the pool could run out of blocks with none on its way back.
         if (holds_unsignalled_extra_ ||
             (unsignalled_blocks_ > 0 && !pool_.has_free_in_first_slab())) {
             ++counters_.signalled_sends;

@@ -36,7 +36,7 @@ public:
     /// Whether it owns a region.
     explicit operator bool() const noexcept { return quota_ != nullptr; }
     [[nodiscard]] const Region& region() const noexcept { return region_; }
-    /// Takes over the other's region. This one owns none.
+    /// Takes over the region of `other`. This object must not own a region yet.
     void take_from(Registration& other) noexcept {
         quota_ = std::exchange(other.quota_, nullptr);
         domain_ = other.domain_;
@@ -44,7 +44,7 @@ public:
         size_ = other.size_;
         charge_ = other.charge_;
     }
-    /// As release(), but it gives up a region that the device will not.
+    /// As release(), but if the device refuses, the region is leaked and its quota is refunded.
     void reset() noexcept {
         // A device that is gone may refuse for ever, and the quota outlives it.
         if (!release()) {
@@ -69,7 +69,8 @@ private:
 /// member.
 class Quota : Immovable {
 public:
-    /// Whether it stands back while a transport has claimed locked memory. A responder cannot.
+    /// Whether the quota stops pinning while another transport has claimed locked memory. A
+    /// responder's quota never stops.
     enum class Claims : bool { respected, ignored };
 
     Quota(std::size_t limit, LockedMemory& process, Claims claims = Claims::respected) noexcept

@@ -8,7 +8,7 @@
 namespace xprtrdma::mr {
 namespace {
 
-/// One in use and one to go on with.
+/// A slab needs a block to fill while the device is still using another.
 constexpr std::size_t min_slab_blocks = 2;
 
 }  // namespace

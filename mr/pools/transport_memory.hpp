@@ -39,7 +39,7 @@ public:
     void release_all() noexcept { devices_.clear(); }
 
     // For loans that hold memory outside any connection.
-    /// They keep this device from now on.
+    /// Keeps the device's memory from being freed until the loans are cleared.
     void bind(Loans& loans, DeviceMemory& device) noexcept;
     /// Their call has begun to wait, so that no thread is using them.
     void note_waiting(Loans& loans) noexcept;

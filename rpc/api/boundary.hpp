@@ -33,7 +33,7 @@ int guarded_cancellable(Body body) {
     }
 }
 
-/// The same for a function that is no cancellation point.
+/// As guarded_cancellable(), but the thread cannot be cancelled while `body` runs.
 template <typename Body>
 int guarded(Body body) noexcept {
     const CancelGuard no_cancel;

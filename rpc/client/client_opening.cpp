@@ -8,7 +8,8 @@
 namespace xprtrdma::rpc {
 namespace {
 
-/// Whether to fall back is known only when the first attempts have ended, so that outranks `bg`.
+/// With fallback=tcp, opening waits for the first attempts even under `bg`, because their result
+/// decides between RDMA and TCP.
 xprt::Transport::State first_state(const Options& options) noexcept {
     return options.background && options.fallback == Fallback::none
                ? xprt::Transport::State::background

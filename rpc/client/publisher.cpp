@@ -93,7 +93,7 @@ void show_path(ConnectionFigures& shown, const xprt::Path& path) noexcept {
     }
 }
 
-/// Works out what only a reader needs.
+/// Fills in the connections and the queue. This is done for each snapshot, and not for each call.
 void show_transport(Figures& figures, const xprt::Transport& transport) noexcept {
     ConnectionFigures* shown = figures.connections.data();
     for (const xprt::Path& path : transport.paths()) {

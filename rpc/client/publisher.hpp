@@ -30,7 +30,7 @@ public:
     void count(const Submission& call, const xprtrdma_reply& reply) noexcept;
 
 private:
-    /// Whatever changes the figures changes one of these too.
+    /// Compared with the last snapshot's, to tell cheaply whether the figures have changed.
     struct Summary {
         Counters counters;
         std::uint64_t unfinished = 0;

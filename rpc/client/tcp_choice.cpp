@@ -14,7 +14,7 @@ std::atomic<std::uint64_t> fallbacks = 0;
 }  // namespace
 
 bool may_fall_back(const Options& options, const Fault& cause) noexcept {
-    // These are the program's mistakes, and would be so on a node with RDMA too.
+    // EINVAL, ESHUTDOWN and EDEADLK are the program's own mistakes, which TCP must not hide.
     const int code = cause.code();
     return options.fallback == Fallback::tcp && code != EINVAL && code != ESHUTDOWN &&
            code != EDEADLK;

@@ -11,7 +11,7 @@ namespace xprtrdma::rpc {
 /// Whether fallback=tcp applies, now that opening has failed for this cause.
 bool may_fall_back(const Options& options, const Fault& cause) noexcept;
 
-/// What to report if it does not. The cause gains that option as a remedy where it would be one.
+/// The error to report when there is no fallback. It suggests fallback=tcp where that would help.
 Error without_fallback(const Fault& cause) noexcept;
 
 /// What asking for the transport of something on TCP fails with. `cause` is clear for proto=tcp.

@@ -28,7 +28,7 @@ public:
     bool arm() noexcept;
     /// Whether the last poll is known to have finished. It makes no system call.
     [[nodiscard]] bool fired() const noexcept;
-    /// Whether it is known not to have. This makes none either.
+    /// Whether the last poll is known to be unfinished. It makes no system call.
     [[nodiscard]] bool waiting() const noexcept {
         return polling_ && ring() != nullptr && !fired();
     }

@@ -22,7 +22,7 @@ Original<void(rpc_context* rpc, const char* format, ...)> real_set_error;
 
 /// How many calls have timed out in the whole process. Only that can leave a tail wrong.
 std::atomic<std::uint64_t> timeouts = 0;
-/// The long queue that this thread last walked, and that count at the time.
+/// The long queue that this thread last repaired, and the value of `timeouts` at that time.
 thread_local constinit std::pair<const PduQueue*, std::uint64_t> walked{};
 
 /// libnfs sets this error after it has taken a call off its queue, and before any other can join.

@@ -94,7 +94,7 @@ Time TcpSocket::break_if_overdue() noexcept {
     if (now < due) {
         return due;
     }
-    // A reply that the program has yet to read may be the one that is due.
+    // The connection is kept while it has unread bytes, because they may be the overdue reply.
     if (int unread = 0; ioctl(watched_, FIONREAD, &unread) != 0 || unread == 0) {
         // This resets the connection, so that what is still unsent cannot reach the server later.
         const sockaddr nowhere{.sa_family = AF_UNSPEC, .sa_data = {}};

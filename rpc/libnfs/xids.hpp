@@ -23,7 +23,8 @@ public:
         if (next_ == nullptr) {
             return false;
         }
-        // Far enough ahead that the parent's recent calls lie well behind, at either end.
+        // The jump is at least 2^28 and well under 2^32, so the child's XIDs stay clear of the
+        // parent's recent ones even though the counter wraps.
         first_own_ = *next_ += (1U << 28) + random_word() / 2;
         forked_ = true;
         return true;
@@ -37,7 +38,8 @@ public:
         const std::uint32_t next = std::atomic_ref(*next_).load(std::memory_order_relaxed);
         const std::uint32_t place = xid - first_own_;
         const bool own = place < next - first_own_;
-        // None of the parent's calls is left by then, and the counter has not yet gone round.
+        // After 2^30 calls of the child's own, none of the parent's is left. The check ends then,
+        // before the counter can wrap around to the parent's XIDs.
         forked_ = !own || place < 1U << 30;
         return !own;
     }

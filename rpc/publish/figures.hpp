@@ -15,7 +15,7 @@
 
 namespace xprtrdma::publish {
 
-/// In place of a time.
+/// Means that a time is not set.
 constexpr std::int64_t no_time = INT64_MAX;
 
 struct ProcedureFigures {
@@ -101,7 +101,7 @@ struct Figures {
     WaitingCall oldest_queued;
     std::int64_t last_reply = 0;
     std::array<ConnectionFigures, max_connections> connections{};
-    /// Its own, and then each connection's.
+    /// The transport's own counters, and then those of each connection.
     std::array<Counters, 1 + max_connections> counters{};
 
     /// The sums of those that have been closed.

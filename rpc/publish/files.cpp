@@ -76,7 +76,8 @@ public:
         return !fork_guard_.inherited() && length() >= 0 && has_name();
     }
 
-    /// Ends its time as the process's file. Leases go on writing to it, for the launcher.
+    /// Writes a last snapshot, and removes the file's name from the shared folder. Leases go on
+    /// writing to the file, because the launcher may have another link to it.
     void retire() noexcept {
         if (fork_guard_.inherited()) {
             return close();

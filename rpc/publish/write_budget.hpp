@@ -19,7 +19,7 @@ public:
     void spend(Time now) noexcept { full_at_ = std::max(full_at_, now) + interval; }
 
 private:
-    /// When all that was spent will have been earned again.
+    /// When the token bucket will be full again.
     Time full_at_;
 };
 

@@ -109,7 +109,8 @@ void Server::drop() noexcept {
     responder().drop();
 }
 
-/// The dispatch routine may go on to work for long, or to exit, and so may the next one.
+/// Sends the reply now unless the option batch is set. The dispatch routine may work for long after
+/// it has replied, or may exit, and so may the routine for the next call.
 void Server::send_answer() noexcept {
     if (!options_.batch && !responder().post_answer()) {
         wait_for_answer();

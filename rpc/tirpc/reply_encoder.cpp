@@ -5,7 +5,8 @@
 namespace xprtrdma::rpc::tirpc {
 namespace {
 
-/// Such a reply is posted by itself, and below this size sharing a post saves more than the copy.
+/// A shorter item is copied. A reply with a gap has to be posted by itself, which below this size
+/// costs more than the copy.
 constexpr std::size_t least_gap = 32 * kib;
 
 }  // namespace

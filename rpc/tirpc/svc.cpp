@@ -151,7 +151,8 @@ bool Service::reply(rpc_msg message) {
         const std::optional<Extent> item = placeable ? find_result(shape, whole) : std::nullopt;
         return server_.reply(whole.size(), item, encoder.original_of(item));
     }
-    // Results that could be encoded lacked room. Others leave the call open for svcerr_systemerr.
+    // If the results can be encoded at all, then they did not fit, and the client gets ERR_CHUNK.
+    // Otherwise the call stays open, so that the routine can answer with svcerr_systemerr.
     if (!began || xdr_sizeof(encode, results) > 0) {
         server_.refuse();
     }

@@ -37,7 +37,7 @@ private:
     CLIENT::clnt_ops& stock_;
     const Options options_;
     const Fault explanation_;
-    /// Unlike its address, this is never another's.
+    /// Identifies this client. Its address would not, since a later client may reuse that.
     const std::uint64_t serial_ = ++serials;
     static inline std::atomic<std::uint64_t> serials;
 };

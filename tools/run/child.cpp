@@ -18,7 +18,7 @@
 namespace xprtrdma::run {
 namespace {
 
-/// All but job control's, which must stop the launcher too.
+/// Every signal but those of job control, which must stop the launcher too.
 sigset_t passed_signals() {
     sigset_t signals;
     sigfillset(&signals);
@@ -28,12 +28,13 @@ sigset_t passed_signals() {
     return signals;
 }
 
-/// Whether the program is still to get a signal that the launcher has had.
+/// Whether the launcher must forward this signal, because the program has not received it directly.
 bool is_to_be_passed(const siginfo_t& signal, pid_t child, Witness& witness) {
     if (witness.has_seen(signal) && getpgid(child) == getpgrp()) {
         return false;
     }
-    // Of what the kernel sends, only a hang-up goes to the session's leader for all its processes.
+    // The kernel sends its own signals to the whole process group, except SIGHUP, which may go to
+    // the session's leader alone.
     return signal.si_code == SI_KERNEL ? signal.si_signo == SIGHUP : signal.si_pid != child;
 }
 
@@ -111,7 +112,8 @@ Ending run_child(std::vector<std::string> command, const std::filesystem::path& 
     close(ends[child == 0 ? 0 : 1]);
     char go = 0;
     if (child == 0) {
-        // The one signal that cannot be passed on.
+        // The launcher cannot forward SIGKILL, so the kernel is asked to kill the program if the
+        // launcher dies.
         prctl(PR_SET_PDEATHSIG, SIGKILL);
         if (read(link.get(), &go, 1) == 1) {
             (void)signal(SIGCHLD, on_child);

@@ -17,7 +17,7 @@ namespace fs = std::filesystem;
 
 namespace {
 
-// As env and timeout have them.
+// The same exit statuses as env(1) and timeout(1) use.
 constexpr int launcher_failed = 125;
 constexpr int not_executable = 126;
 constexpr int not_found = 127;
@@ -76,7 +76,7 @@ void print_stats(Report& report) {
     }
 }
 
-/// Says what the program has not used. False if that is everything.
+/// Warns of what the program has not used. Returns false if it has attached nothing at all.
 bool check_use(const Request& request, const Report& report) {
     if (report.unused(unused_file)) {
         say("nothing was attached, so any NFS traffic used TCP: " + request.command.front() +

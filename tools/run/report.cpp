@@ -66,7 +66,7 @@ Report::Report(const Plan& plan, bool keep_figures) {
             fault_.code() != EDQUOT) {
             throw;
         }
-        // Nothing can be found or made under this.
+        // No file can exist under /dev/null, so every use of the report fails harmlessly.
         folder_ = "/dev/null";
     }
 }

@@ -41,7 +41,7 @@ int main() {
     close_all_but_standard_input();
     for (xprtrdma::run::WitnessQuery query; read(STDIN_FILENO, &query, sizeof query) > 0;) {
         const bool seen = take_pending(query.signal, query.sender);
-        // The launcher's own, which comes before each query.
+        // The launcher sends SIGCONT before each query. That one is not the program's.
         take_pending(SIGCONT, getppid());
         if (write(STDIN_FILENO, &seen, sizeof seen) < 0) {
             return 1;

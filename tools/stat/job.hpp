@@ -73,7 +73,7 @@ struct Job {
     std::string error;
     double error_age = 0;
     double age = 0;
-    /// Since the last reply, or else its age.
+    /// Seconds since the last reply, or the job's age if it has had none.
     double idle = 0;
     /// Transports, or CLIENTs and contexts on TCP.
     std::uint64_t opens = 0;

@@ -29,7 +29,7 @@ struct Request : Search {
     std::uint64_t count = UINT64_MAX;
 };
 
-/// Nothing if it has answered by itself, as for --help.
+/// Returns nothing if the command line needs no report, as with --help.
 std::optional<Request> parse(int argc, char** argv) {
     CLI::App app("Shows the NFS calls of this user's running programs.", tool);
     app.footer("A program publishes its figures under xprtrdma-run, or with the option publish.");

@@ -135,7 +135,8 @@ const char* ProtectionDomain::bind(const mr::Bind& bind, StreamId stream) noexce
             return "a bind asked for writing in a read-only region";
         }
         cover(*window, bind.memory);
-        // The call's hold keeps a shared region, which no warm call may write to.
+        // Windows are not counted in a shared region, because threads would contend for that count.
+        // The call's hold keeps such a region registered instead.
         if (!shared) {
             window->region = region;
             ++region->windows;

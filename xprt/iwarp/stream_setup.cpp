@@ -146,7 +146,8 @@ void Stream::terminate(const Termination& termination) noexcept {
     explain(termination, peer_name_.c_str(), broken_by());
     if (!termination.by_peer) {
         Transmitter& transmitter = queues_->transmitter;
-        // Even a first FPDU that is refused ends a responder's silence.
+        // A responder may send once any FPDU has arrived, even one that it refuses (RFC 5044
+        // §7.1.2).
         if (queues_->receiver.ended()) {
             transmitter.start(handshake_.terms());
         }
@@ -187,7 +188,8 @@ void Stream::close() noexcept {
     if (!socket_) {
         return;
     }
-    // A late reply does no harm, and may be the last that a server sends before it exits.
+    // Only a client discards what it has not yet sent. A server's late reply does no harm, and may
+    // be the last that it sends before it exits.
     if (role_ == Role::initiator && handshake_.done() && !handshake_.fault()) {
         abandon_backlog(socket_);
     }

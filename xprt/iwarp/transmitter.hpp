@@ -22,7 +22,7 @@ struct alignas(64) WorkRequest {
     Local local;
     /// A Write whose bytes are not yet in `local`: where they are. Else null.
     const std::byte* original = nullptr;
-    /// Or just the key to invalidate.
+    /// The peer's memory. For an invalidation, only the key is set.
     Remote remote;
     mr::Bind bind;
 };

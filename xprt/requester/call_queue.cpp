@@ -9,7 +9,7 @@ void CallQueue::grow_table() noexcept {
         table_.rehash(Table::bucket_traits(buckets.data(), buckets.size()));
         buckets_.swap(buckets);
     } catch (const std::bad_alloc&) {
-        // The table still works, with longer chains.
+        // Without memory for more buckets the table still works, with longer chains.
     }
 }
 

@@ -26,7 +26,8 @@ Connection::~Connection() {
     if (device_ != nullptr) {
         --device_->users;
     }
-    // What it did get must not keep another path from connecting.
+    // A connection that failed for lack of memory frees what it did pin, so that another path can
+    // connect.
     if (cause_.for_want_of_memory()) {
         memory_.trim();
     }
@@ -190,7 +191,8 @@ void Connection::break_for(const mr::Failure& failure) noexcept {
         const bool ours = failure.cause == mr::Failure::Cause::maxpinned;
         broken_by(ours ? Reason::maxpinned : Reason::locked_memory) = fault;
     } else if (failure.is_exhaustion()) {
-        // That says nothing of the strategy, even during its probe.
+        // A device that has run out of resources does not show that the strategy fails, so this is
+        // no reason to fall back.
         broken_by() = fault;
     } else {
         fail(fault);

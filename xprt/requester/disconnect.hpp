@@ -13,7 +13,8 @@ struct Disconnect {
         failure,
         device_removed,
         port_down,
-        /// The server refused it for an old connection's sake, and should take the next attempt.
+        /// The server refused it because it still knew an old connection with the same queue pair
+        /// number. The next attempt should work.
         stale_connection,
         /// The process has changed its user, and must open the device again.
         credentials_changed,

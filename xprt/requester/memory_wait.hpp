@@ -26,7 +26,8 @@ public:
         }
     }
 
-    /// Its own transport is about to return memory, so the last second has not begun.
+    /// The transport's own calls are about to return memory, so the one-second countdown is
+    /// stopped.
     void restart() noexcept { give_up_at_ = never; }
     /// For a transport with no call in flight: when to try again, or `never` if the call is to
     /// fail.

@@ -7,7 +7,7 @@
 namespace xprtrdma::xprt {
 
 void Transport::on_broken(Path& path) noexcept {
-    // The path keeps the closed connection, and so this, until Paths::maintain().
+    // The path keeps the closed connection until Paths::maintain(), so this reference stays valid.
     const Disconnect& cause = path.connection()->cause();
     disconnect(path, cause);
     // The old device's memory cannot be freed until every connection has left it.

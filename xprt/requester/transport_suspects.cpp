@@ -10,14 +10,15 @@ namespace xprtrdma::xprt {
 namespace {
 
 constexpr Duration warning_interval = std::chrono::minutes(1);
-/// After this long with no suspect's turn, those of the last trouble have been given up.
+/// If no suspect has been tried for this long, the count of breaks starts again.
 constexpr Duration breaks_remembered = std::chrono::minutes(5);
 
 }  // namespace
 
-/// Whether a break is counted against a call that it left unanswered. Every break has an oldest
-/// call, so the first proves nothing. A slow call that is blamed for the breaks of another loses
-/// little: in its own turn nothing is sent behind it, so it can finish.
+/// Whether a break is counted against a call that it left unanswered. Some call is always the
+/// oldest on a broken connection, so that counts only if the call has lost a connection before. A
+/// slow call that is blamed for the breaks of another loses little: when it is tried, nothing is
+/// sent behind it, so it can finish.
 bool Transport::is_to_blame(const Call& call, bool oldest) noexcept {
     return call.history.suspect || (oldest && call.history.lost);
 }
@@ -59,7 +60,8 @@ void Transport::end_rest_if_due(Time now) noexcept {
             calls_.date_newcomers(timer_);
             calls_.end_rest();
         }
-        // This stands only if that try ends in neither a reply nor a break.
+        // The next suspect waits this long only if this try ends in neither a reply nor a break.
+        // Either of those sets a new time.
         rest_ends_ = now + RetryPolicy::longest_rest;
     }
     end_rest_at(rest_ends_);

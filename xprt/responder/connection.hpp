@@ -29,7 +29,7 @@ public:
     [[nodiscard]] bool accepted() const noexcept { return pipeline_ != nullptr; }
     [[nodiscard]] bool ready() const noexcept { return accepted() && pipeline_->ready(); }
 
-    /// As flush() returns.
+    /// Whether work is left that no descriptor will announce.
     [[nodiscard]] bool pending() const noexcept { return queue_pair_->pending(); }
 
     /// Whether the owner has stopped waiting for this client's replies to leave.

@@ -12,7 +12,7 @@ namespace xprtrdma::xprt::responder {
 struct Call {
     Bytes message;
     MutableBytes room;
-    /// If not, there is no use in looking for the reply's eligible item.
+    /// Without a Write chunk, there is no use in looking for the reply's eligible item.
     bool offers_write_chunk = false;
 };
 

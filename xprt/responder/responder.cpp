@@ -8,7 +8,8 @@ namespace {
 constexpr std::uint32_t max_calls_in_round = 256;
 constexpr Duration max_round_time = std::chrono::milliseconds(10);
 constexpr int max_accepts_in_round = 32;
-/// Each holds a descriptor. Beyond this, the oldest is closed without a word.
+/// Each refused client holds a descriptor. Beyond this many, the oldest is closed without a
+/// rejection.
 constexpr std::size_t max_refused = 32;
 
 }  // namespace

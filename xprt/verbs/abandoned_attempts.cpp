@@ -29,7 +29,7 @@ void abandon(AbandonedAttempt attempt) noexcept {
         }
         attempts->list.push_back(std::move(attempt));
     } catch (const std::bad_alloc&) {
-        // It is destroyed now, which is only slow.
+        // Without memory to keep the attempt, it is destroyed now. That blocks, but is safe.
     }
 }
 

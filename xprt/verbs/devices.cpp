@@ -21,7 +21,8 @@ Roster<Device>& devices_of_process() {
     return own->devices;
 }
 
-// A device that is removed and added again is listed anew, and so never meets its old self.
+// A device that is removed and added again gets a new entry in the list, so it never matches the
+// Device that was opened before.
 bool is_open_on(const Device& device, const ibv_device* listed) noexcept {
     return device.listed() == listed && !device.lost();
 }

@@ -12,7 +12,7 @@ constexpr std::uint16_t change_info = 20;
 constexpr std::uint16_t max_handle = 128;
 /// NFS4_OPAQUE_LIMIT. The XDR does not hold owner names to it, but servers do.
 constexpr std::uint16_t max_name = 1024;
-/// Nor does it bound a bitmap. Three words hold every attribute; this allows eight.
+/// The XDR sets no limit on a bitmap either. Three words hold every attribute; this allows eight.
 constexpr std::uint16_t max_bitmap = 4 + 8 * 4;
 
 constexpr Field bitmap{array, 4};
