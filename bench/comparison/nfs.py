@@ -15,10 +15,11 @@ CASES: list[Case] = [READ, DEEP_READ, ("write", 4 * KIB, 1), ("write", 4 * KIB, 
 
 
 def strategies(setting: Setting) -> list[str]:
-    """The best one first. A device that has frwr also has fmr."""
+    """Those that the device can run, beginning with the one that auto takes."""
     output = setting.beside_device([setting.tool("rpcbench"), setting.target, "--op", "null",
                                     "--count", 1, "--json"])
-    return ["frwr", "fmr"] if rows_of(output)[0]["strategy"] == "frwr" else ["fmr"]
+    anywhere = ["bounce", "fmr", "prereg"]
+    return ["frwr", *anywhere] if rows_of(output)[0]["strategy"] == "frwr" else anywhere
 
 
 class Rounds:
@@ -26,7 +27,8 @@ class Rounds:
 
     def __init__(self, setting: Setting) -> None:
         self.counted = setting.in_lab
-        paths = all_paths(strategies(setting)[0])
+        # The bare loop knows only these two.
+        paths = all_paths("frwr" if "frwr" in strategies(setting) else "fmr")
         # The others need a file, which only a mount could remove.
         if not setting.in_lab and not setting.mount:
             paths = {path: paths[path] for path in (CLIENT, RPCBENCH, BARE)}

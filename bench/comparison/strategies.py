@@ -10,7 +10,7 @@ SIZE = 4 * KIB
 def measure(setting: Setting) -> Section:
     rows = rows_of(setting.beside_device([
         setting.tool("rpcbench"), setting.target, "--op", "read", "--size", SIZE, "--depth", "1,16",
-        "--strategy", ",".join([*strategies(setting), "prereg"]), "--memory", "registered,plain",
+        "--strategy", ",".join(strategies(setting)), "--memory", "registered,plain",
         "--count", 8 * setting.calls(SIZE), "--json"]))
     cost = {(row["strategy"], row["memory"], row["depth"]):
             number(1e9 * row["cpu_seconds"] / row["ops"]) for row in rows}
