@@ -19,7 +19,7 @@ Counters& Counters::operator+=(const Counters& other) noexcept {
 }
 
 std::string mountstats_line(const Counters& c, std::uint64_t idle_seconds) {
-    // The kernel's 27 fields; docs/troubleshooting.md names them.
+    // The kernel's 27 fields; man/xprtrdma-counters.7.md names them.
     const std::initializer_list<std::uint64_t> fields{0,
                                                       0,
                                                       c.connects,

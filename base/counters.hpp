@@ -6,7 +6,7 @@
 
 namespace xprtrdma {
 
-// Each name is public: add rows, and never rename or remove one. docs/counters.md explains them.
+// Each name is public, so never rename or remove one. man/xprtrdma-counters.7.md explains them.
 // clang-format off
 #define XPRTRDMA_COUNTERS(ROW) \
     ROW(calls)                 \

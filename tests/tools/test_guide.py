@@ -42,12 +42,19 @@ class Guide(FleetTest):
         return int(Path("/proc/sys/sunrpc/svc_rdma/rdma_stat_recv").read_text())
 
     def test_each_section_with_commands_has_a_test(self):
-        self.assertEqual(list(SECTIONS), ["Containers", "Locked memory", "Small WRITEs", "QEMU",
-                                          "fio", "Prometheus", "A data loader"])
+        self.assertEqual(list(SECTIONS), ["Copying a file", "Containers", "Locked memory",
+                                          "Small WRITEs", "QEMU", "fio", "A data loader",
+                                          "Monitoring"])
+
+    def test_copying_a_file(self):
+        data = os.urandom(1_300_001)
+        (self.export / "file").write_bytes(data)
+        self.assertIn("every byte matched", self.follow("Copying a file"))
+        self.assertTrue((self.folder / "copy").read_bytes() == data)
 
     def test_containers(self):
         (self.export / "marker").touch()
-        self.assertRegex(self.follow("Containers"), "(?s)every byte matched.* marker\n")
+        self.assertRegex(self.follow("Containers"), " marker\n")
 
     def test_the_formula_for_locked_memory_is_enough(self):
         # Root is exempt from the limit, unless it gives up the capability.
@@ -70,7 +77,7 @@ class Guide(FleetTest):
         self.assertRegex(self.follow("fio"), r"(?s)err= 0.*READ: bw=.*WRITE: bw=")
 
     def test_prometheus(self):
-        self.assertRegex(self.follow("Prometheus"), r"rpcbench \(pid \d+\) to 192.0.2.1")
+        self.assertRegex(self.follow("Monitoring"), r"rpcbench \(pid \d+\) to 192.0.2.1")
         self.assertIn('command="rpcbench"', (self.folder / "xprtrdma.prom").read_text())
 
     def test_a_data_loader(self):

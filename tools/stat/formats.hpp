@@ -1,6 +1,6 @@
 #pragma once
 
-// The forms of a report. docs/monitoring.md describes each. Every line ends with a newline.
+// The forms of a report. man/xprtrdma-stat.1.md describes each. Every line ends with a newline.
 
 #include "tools/stat/job.hpp"
 
