@@ -1,7 +1,6 @@
 #pragma once
 
-#include <semaphore.h>
-
+#include <array>
 #include <atomic>
 #include <functional>
 #include <mutex>
@@ -18,7 +17,8 @@ namespace xprtrdma::rpc {
 ///
 /// Of the threads that wait, one leads. It sleeps on the transport's descriptor, without the lock,
 /// and processes for all. Each of the others sleeps until its own call ends or the lead is free.
-/// They are woken only once the lock has been let go, so that none wakes just to wait for it.
+/// They are woken only once the lock has been let go, so that none wakes just to wait for it. Each
+/// sleeps on one bit of a futex that it shares with others, so one system call wakes a whole batch.
 /// Unless it is enabled, none of this takes a lock.
 ///
 /// A thread that is cancelled in its sleep takes the lock again, and passes on the lead.
@@ -26,16 +26,15 @@ class LeaderFollower : Immovable {
 public:
     class Waiter : public Linked, Immovable {
     public:
-        Waiter() noexcept { sem_init(&woken_, 0, 0); }
-        ~Waiter() { sem_destroy(&woken_); }
-
         /// Whether to wake it after each round of processing, since nobody else will.
         bool watches_all = false;
 
     private:
         friend class LeaderFollower;
         bool asleep_ = false;
-        sem_t woken_;
+        /// Where it sleeps: an index into `futexes_`, and its bit there.
+        std::size_t futex_ = 0;
+        std::uint32_t bit_ = 0;
     };
 
     /// Holds the lock, unless this thread has it already: callbacks run with it.
@@ -90,8 +89,13 @@ public:
     /// With the lock held, once what the waiter waits for has happened.
     void wake(Waiter& waiter) noexcept {
         if (std::exchange(waiter.asleep_, false)) {
-            to_wake_.push_back(waiters_.remove(waiter));
+            waiters_.remove(waiter);
             ++waking_;
+            // A changed value stops a thread that is only now going to sleep.
+            std::atomic<std::uint32_t>& futex = futexes_[waiter.futex_];
+            futex.store(futex.load(std::memory_order_relaxed) + 1, std::memory_order_relaxed);
+            bits_to_wake_[waiter.futex_] |= waiter.bit_;
+            any_to_wake_ = true;
         }
     }
     /// Whether a thread has been woken, and is yet to take the lock.
@@ -132,10 +136,10 @@ private:
     }
     void unlock() noexcept {
         holder_.store({}, std::memory_order_relaxed);
-        if (to_wake_.empty()) {
-            mutex_.unlock();
-        } else {
+        if (any_to_wake_) {
             unlock_and_wake();
+        } else {
+            mutex_.unlock();
         }
     }
     XPRTRDMA_SIDE_PATH void unlock_and_wake() noexcept;
@@ -163,8 +167,14 @@ private:
     /// Those that are asleep, and how many of them watch all.
     List<Waiter> waiters_;
     std::size_t watchers_ = 0;
-    List<Waiter> to_wake_;
     std::size_t waking_ = 0;
+
+    /// Followers take the 256 bits in turn. Two that share one wake each other for nothing.
+    std::array<std::atomic<std::uint32_t>, 8> futexes_{};
+    std::uint8_t next_bit_ = 0;
+    /// The followers to wake when the lock is let go.
+    std::array<std::uint32_t, 8> bits_to_wake_{};
+    bool any_to_wake_ = false;
 };
 
 }  // namespace xprtrdma::rpc
