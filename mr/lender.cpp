@@ -11,6 +11,9 @@ Lender::Lender(DeviceMemory& device, const Strategy& strategy, const Settings& s
       strategy_(strategy),
       counters_(counters),
       copy_limit_(strategy.copy_limit(settings)),
+      longest_quick_offer_(strategy.call_rights(Access::remote_write, true) == Access::none
+                               ? std::min(copy_limit_, longest_locked_copy)
+                               : 0),
       mw_room_(Mw::capacity_for(settings.max_payload) * page_size()),
       remote_invalidation_(remote_invalidation),
       page_lists_(domain_.protection_domain().maps_page_lists()),

@@ -77,6 +77,8 @@ public:
     Failure lend_pad(Loan& loan) noexcept;
 
     // For a call whose own thread does the slow work: see Loans.
+    /// There is never such work for an offer of up to so many bytes.
+    [[nodiscard]] std::size_t longest_quick_offer() const noexcept { return longest_quick_offer_; }
     /// Notes what lending this offer would copy or pin, and takes the buffer for that. False if
     /// there is no such work.
     bool reserve(Loan& loan, const Offer& offer) noexcept;
@@ -132,6 +134,7 @@ private:
     const Strategy& strategy_;
     Counters& counters_;
     std::size_t copy_limit_;
+    std::size_t longest_quick_offer_;
     std::size_t mw_room_;
     bool remote_invalidation_;
     bool page_lists_;

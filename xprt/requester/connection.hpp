@@ -86,6 +86,12 @@ public:
     /// The same for the receive buffer only. The call keeps its loans, and leaves the connection.
     void detach(Call& call) noexcept;
 
+    /// False if sending it here is sure to need no pinning and no long copy.
+    [[nodiscard]] bool may_be_slow_to_send(const Request& request) const noexcept {
+        const std::size_t length = request.message.length();
+        return length + request.max_reply + request.max_result > lender_->longest_quick_offer() &&
+               !needs_no_chunk(thresholds_, length, request.max_reply, request.max_result);
+    }
     /// Reserves in the call's loans what sending it here would have to copy or pin.
     void reserve(Call& call) noexcept;
     [[nodiscard]] bool is_device_of(const mr::Loans& loans) const noexcept {

@@ -22,8 +22,7 @@ bool Transport::reserve(Call& call) noexcept {
     // While memory is short, it goes to the calls in their order.
     const Path* const path = memory_wait_.active() ? nullptr : paths_.likeliest();
     if (path == nullptr || request.uses_dmabuf() ||
-        needs_no_chunk(path->connection()->thresholds(), request.message.length(),
-                       request.max_reply, request.max_result) ||
+        !path->connection()->may_be_slow_to_send(request) ||
         memory_.registry().hold(request.message, request.destination, call.holds)) {
         return false;
     }
