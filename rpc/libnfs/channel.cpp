@@ -34,7 +34,7 @@ void Channel::open(const std::string& server, int socket, int reconnects) {
     unfinished_.clear();
     end_replay();
     reconnects_ = reconnects;
-    count_failures_from_now();
+    earlier_failures_ = failures();
 }
 
 void Channel::leave_socket() noexcept {
@@ -85,7 +85,7 @@ void Channel::close_transport() noexcept {
     }
 }
 
-std::size_t Channel::send(const Scatter& bytes, Duration timeout, bool more) {
+XPRTRDMA_FAST_PATH std::size_t Channel::send(const Scatter& bytes, Duration timeout, bool more) {
     const CancelGuard no_cancel;
     const auto held = lock();
     if (out_of_reconnects_) {
@@ -139,7 +139,7 @@ std::size_t Channel::send_piecemeal(const Scatter& bytes, Duration timeout) {
     return size - before;
 }
 
-ssize_t Channel::receive(const Scatter& room) noexcept {
+XPRTRDMA_FAST_PATH ssize_t Channel::receive(const Scatter& room) noexcept {
     const auto held = lock();
     if (replaying_ == nullptr) {
         const CancelGuard no_cancel;
@@ -165,7 +165,7 @@ ssize_t Channel::receive(const Scatter& room) noexcept {
 }
 
 /// libnfs has read the last reply. `more` says whether it is sure to expect another.
-void Channel::finish_reading(bool more) noexcept {
+XPRTRDMA_SIDE_PATH void Channel::finish_reading(bool more) noexcept {
     const CancelGuard no_cancel;
     if (client_) {
         const rpc::Client::Use use(*client_, std::nothrow);
@@ -180,7 +180,7 @@ void Channel::finish_reading(bool more) noexcept {
 }
 
 /// What receive() returns when there is no reply to read.
-ssize_t Channel::report_no_reply() noexcept {
+XPRTRDMA_SIDE_PATH ssize_t Channel::report_no_reply() noexcept {
     if (end_of_file_due_ || out_of_reconnects_) {
         deliver_end_of_file();
         return 0;
@@ -199,21 +199,18 @@ void Channel::run_transport() noexcept {
     }
 }
 
-void Channel::count_failures_from_now() noexcept {
+/// The count that libnfs's autoreconnect limits.
+std::uint64_t Channel::failures() const {
     const Counters counters = client_->counters(XPRTRDMA_ALL);
-    earlier_failures_ = reconnects_ == 0 ? counters.connections_lost : counters.connect_failures;
+    return reconnects_ == 0 ? counters.connections_lost : counters.connect_failures;
 }
 
 // The transport reconnects for ever. A program that has set a limit is told when that is reached,
 // as it would be over TCP, whether or not it has a call to lose.
 void Channel::check_reconnects() {
-    const Counters counters = client_->counters(XPRTRDMA_ALL);
     if (reconnects_ > 0 && client_->status(XPRTRDMA_ALL).connected > 0) {
-        return count_failures_from_now();
-    }
-    const std::uint64_t failures =
-        reconnects_ == 0 ? counters.connections_lost : counters.connect_failures;
-    if (failures - earlier_failures_ >= static_cast<unsigned>(std::max(reconnects_, 1))) {
+        earlier_failures_ = failures();
+    } else if (failures() - earlier_failures_ >= static_cast<unsigned>(std::max(reconnects_, 1))) {
         out_of_reconnects_ = true;
         while (!in_transport_.empty()) {
             recall(in_transport_.front());

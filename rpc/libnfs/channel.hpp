@@ -79,11 +79,11 @@ private:
 
     // channel.cpp: the byte stream.
     void close_transport() noexcept;
-    std::size_t send_piecemeal(const Scatter& bytes, Duration timeout);
+    XPRTRDMA_SLOW_PATH std::size_t send_piecemeal(const Scatter& bytes, Duration timeout);
     ssize_t report_no_reply() noexcept;
-    void run_transport() noexcept;
+    [[gnu::noinline]] void run_transport() noexcept;
     void finish_reading(bool more) noexcept;
-    void count_failures_from_now() noexcept;
+    [[nodiscard]] std::uint64_t failures() const;
     void check_reconnects();
     bool start_replay() noexcept;
     void end_replay() noexcept;
@@ -92,26 +92,28 @@ private:
     // channel_calls.cpp: from libnfs's write until the reply is ready.
     [[nodiscard]] rpc::History first_history() const noexcept;
     void accept(const Scatter& message, Duration timeout);
-    void accept_again(Pdu& pdu, Time now, Duration timeout) noexcept;
+    XPRTRDMA_SLOW_PATH void accept_again(Pdu& pdu, Time now, Duration timeout) noexcept;
     void submit_queued() noexcept;
     [[nodiscard]] bool must_wait(const Pdu& pdu) const noexcept;
     bool submit(Pdu& pdu) noexcept;
     void withdraw_stale() noexcept;
     void complete(Pdu& pdu, const xprtrdma_reply& reply) noexcept;
     void conclude(Pdu& pdu, const xprtrdma_reply& reply);
-    void lose(Pdu& pdu) noexcept;
-    void recall(Pdu& pdu) noexcept;
-    void fail(Pdu& pdu) noexcept;
+    XPRTRDMA_SLOW_PATH void lose(Pdu& pdu) noexcept;
+    XPRTRDMA_SLOW_PATH void recall(Pdu& pdu) noexcept;
+    XPRTRDMA_SLOW_PATH void fail(Pdu& pdu) noexcept;
 
     // channel_states.cpp: the lists, and the life of a Pdu object.
     void apply(Pdu& pdu, PduEvent event) noexcept;
     [[nodiscard]] List<Pdu>* list_for(PduState state) noexcept;
+    XPRTRDMA_SLOW_PATH void add_pdu();
     Pdu& allocate();
     void withdraw(Pdu& pdu) noexcept;
+    XPRTRDMA_SLOW_PATH void cancel(std::uint32_t xid) noexcept;
     void retire(Pdu& pdu) noexcept;
 
     // channel_fork.cpp
-    [[gnu::cold]] void renew() noexcept;
+    XPRTRDMA_SLOW_PATH void renew() noexcept;
     void restart_in_child() noexcept;
 
     const rpc::Options& options_;

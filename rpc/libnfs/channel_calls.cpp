@@ -75,7 +75,7 @@ void Channel::accept_again(Pdu& pdu, Time now, Duration timeout) noexcept {
     apply(pdu, PduEvent::write);
 }
 
-void Channel::submit_queued() noexcept {
+XPRTRDMA_SIDE_PATH void Channel::submit_queued() noexcept {
     if (queued_.empty()) {
         return;
     }
@@ -167,7 +167,7 @@ void Channel::withdraw_stale() noexcept {
     }
 }
 
-void Channel::complete(Pdu& pdu, const xprtrdma_reply& reply) noexcept {
+XPRTRDMA_FAST_PATH void Channel::complete(Pdu& pdu, const xprtrdma_reply& reply) noexcept {
     pdu.history = pdu.pending.history();
     if (!in_transport(pdu.state)) {
         return;  // The channel itself is cancelling it.
@@ -213,8 +213,7 @@ void Channel::recall(Pdu& pdu) noexcept {
     const std::uint32_t xid = pdu.sent_xid();
     // The state changes first, so that complete() ignores the cancellation.
     lose(pdu);
-    const rpc::Client::Use use(*client_, std::nothrow);
-    client_->cancel(xid);
+    cancel(xid);
 }
 
 /// Fails the call with this thread's last error.

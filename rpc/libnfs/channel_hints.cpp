@@ -4,8 +4,9 @@
 
 namespace xprtrdma::libnfs {
 
-Pdu* Channel::watch(Hint::Callback* callback, void* context, std::span<const iovec> destination,
-                    Hint::Delivery delivery) noexcept {
+XPRTRDMA_FAST_PATH Pdu* Channel::watch(Hint::Callback* callback, void* context,
+                                       std::span<const iovec> destination,
+                                       Hint::Delivery delivery) noexcept {
     const auto held = lock();
     // A signed or encrypted payload cannot be placed. Under privacy libnfs also destroys a READ's
     // stream before it runs the callback, which would then find its hint gone.
@@ -37,7 +38,7 @@ void Channel::identify(Pdu& pdu, std::uint32_t xid) noexcept {
     }
 }
 
-void Channel::fence(Pdu& pdu) noexcept {
+XPRTRDMA_FAST_PATH void Channel::fence(Pdu& pdu) noexcept {
     const auto held = lock();
     withdraw(pdu);
     pdu.end_loan();
@@ -53,7 +54,7 @@ void Channel::recall_loans() noexcept {
     }
 }
 
-void Channel::forget(Pdu& pdu) noexcept {
+XPRTRDMA_FAST_PATH void Channel::forget(Pdu& pdu) noexcept {
     const auto held = lock();
     pdu.end_loan();
     pdu.hint.state = Hint::State::none;

@@ -10,22 +10,23 @@ constexpr std::size_t kept_pdus = 256;
 
 }  // namespace
 
-inline List<Pdu>* Channel::list_for(PduState state) noexcept {
-    static constexpr auto lists = [] {
-        using enum PduState;
-        std::array<List<Pdu> Channel::*, next_pdu_states.size()> all{};
-        const auto of = [&](PduState each) -> auto& {
-            return all[static_cast<std::size_t>(each)];
-        };
-        of(free) = &Channel::free_;
-        of(queued) = &Channel::queued_;
-        of(submitted) = of(orphaned) = &Channel::in_transport_;
-        of(lost) = of(held) = &Channel::parked_;
-        of(ready) = &Channel::ready_;
-        return all;
-    }();
-    const auto list = lists[static_cast<std::size_t>(state)];
-    return list != nullptr ? &(this->*list) : nullptr;
+List<Pdu>* Channel::list_for(PduState state) noexcept {
+    switch (state) {
+    case PduState::free:
+        return &free_;
+    case PduState::queued:
+        return &queued_;
+    case PduState::submitted:
+    case PduState::orphaned:
+        return &in_transport_;
+    case PduState::lost:
+    case PduState::held:
+        return &parked_;
+    case PduState::ready:
+        return &ready_;
+    default:
+        return nullptr;
+    }
 }
 
 void Channel::apply(Pdu& pdu, PduEvent event) noexcept {
@@ -58,13 +59,17 @@ void Channel::apply(Pdu& pdu, PduEvent event) noexcept {
     }
 }
 
+void Channel::add_pdu() {
+    by_xid_.reserve(pdus_.size() + 1);
+    const auto place = pdus_.emplace(pdus_.end(), *this);
+    place->place = place;
+    free_.push_back(*place);
+}
+
 /// Returns an idle Pdu. Throws std::bad_alloc.
 Pdu& Channel::allocate() {
     if (free_.empty()) {
-        by_xid_.reserve(pdus_.size() + 1);
-        const auto place = pdus_.emplace(pdus_.end(), *this);
-        place->place = place;
-        free_.push_back(*place);
+        add_pdu();
     }
     // The most recently used one is the likeliest to be in the cache.
     Pdu& pdu = free_.back();
@@ -74,13 +79,17 @@ Pdu& Channel::allocate() {
 
 /// Stops all work on a call. If the transport has it, this is the fence.
 void Channel::withdraw(Pdu& pdu) noexcept {
-    const bool cancel = in_transport(pdu.state);
+    const bool sent = in_transport(pdu.state);
     // The state changes first, so that complete() ignores the cancellation.
     apply(pdu, PduEvent::withdraw);
-    if (cancel) {
-        const rpc::Client::Use use(*client_, std::nothrow);
-        client_->cancel(pdu.sent_xid());
+    if (sent) {
+        cancel(pdu.sent_xid());
     }
+}
+
+void Channel::cancel(std::uint32_t xid) noexcept {
+    const rpc::Client::Use use(*client_, std::nothrow);
+    client_->cancel(xid);
 }
 
 /// Withdraws a call, and frees it unless libnfs still has it or is reading its reply.

@@ -47,13 +47,14 @@ public:
         return context_ != nullptr;
     }
     /// Takes the server's window from the results of a control call.
-    void note_window(Bytes results) noexcept;
+    XPRTRDMA_SLOW_PATH void note_window(Bytes results) noexcept;
     /// Whether one more call could make the server drop the unanswered call `oldest`, by
     /// overtaking it on another connection.
     [[nodiscard]] bool window_full(const GssCall& oldest) const noexcept;
     /// Gives the call a number that the server will accept, if the security context is known.
     /// Returns how many bytes it copied. Throws Error.
-    std::size_t renumber(const CallHeader& header, const Scatter& message, GssCall& call);
+    XPRTRDMA_SLOW_PATH std::size_t renumber(const CallHeader& header, const Scatter& message,
+                                            GssCall& call);
     /// The call has been submitted, so its number is spent.
     void spend(const GssCall& call) noexcept;
     /// This thread is giving libnfs the call's reply, whose verifier libnfs will check next.
@@ -71,7 +72,7 @@ public:
     [[nodiscard]] std::unique_lock<std::mutex> lock() { return std::unique_lock(mutex_); }
     /// Keeps what libnfs is encrypting, until start(). Hold the lock. Throws std::bad_alloc.
     void keep_plaintext(Bytes plaintext);
-    void forget_context() noexcept;
+    XPRTRDMA_SLOW_PATH void forget_context() noexcept;
 
 private:
     [[nodiscard]] bool acceptable(std::uint32_t sequence) const noexcept;

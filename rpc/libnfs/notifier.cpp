@@ -256,7 +256,7 @@ void Notifier::on_nothing_read(bool busy) noexcept {
     }
 }
 
-void Notifier::enter(State state) noexcept {
+XPRTRDMA_SIDE_PATH void Notifier::enter(State state) noexcept {
     const bool quiet = state_ == State::armed && one_shot_ && !one_shot_->fired();
     if (state != State::armed && quiet) {
         signal();
@@ -272,7 +272,7 @@ void Notifier::enter(State state) noexcept {
     shared_.load()->signalled = state == State::signalled;
 }
 
-void Notifier::signal() noexcept {
+XPRTRDMA_SIDE_PATH void Notifier::signal() noexcept {
     const CancelGuard no_cancel;
     eventfd_write(event_.get(), 1);
 }

@@ -98,22 +98,15 @@ inline constexpr auto pdu_transitions = [] {
     // clang-format on
 }();
 
-/// The same, indexed by state and event.
-inline constexpr auto next_pdu_states = [] {
-    constexpr std::size_t states = static_cast<std::size_t>(PduState::resent) + 1;
-    constexpr std::size_t events = static_cast<std::size_t>(PduEvent::release) + 1;
-    std::array<std::array<PduState, events>, states> next{};
-    for (std::size_t state = 0; state < states; ++state) {
-        next[state].fill(static_cast<PduState>(state));
-    }
-    for (const auto& [from, event, to] : pdu_transitions) {
-        next[static_cast<std::size_t>(from)][static_cast<std::size_t>(event)] = to;
-    }
-    return next;
-}();
-
 constexpr PduState next_state(PduState from, PduEvent event) noexcept {
-    return next_pdu_states[static_cast<std::size_t>(from)][static_cast<std::size_t>(event)];
+    // Each caller names its event, so the compiler keeps only the few rows that have it.
+#pragma GCC unroll 32
+    for (const PduTransition& row : pdu_transitions) {
+        if (row.event == event && row.from == from) {
+            return row.to;
+        }
+    }
+    return from;
 }
 
 constexpr bool in_transport(PduState state) noexcept {

@@ -32,7 +32,8 @@ public:
 
     /// The present piece's call, made from libnfs's, whose payload it does not copy. It is valid
     /// until the next. Throws std::bad_alloc.
-    std::span<const iovec> message(const CallHeader& header, const Scatter& whole);
+    XPRTRDMA_SLOW_PATH std::span<const iovec> message(const CallHeader& header,
+                                                      const Scatter& whole);
     /// Takes the present piece's result, and returns whether there is another piece. If not, done()
     /// is what all of them moved. Throws Error if there is more to read than `most`.
     bool advance(const rpc::nfs::IoResult& result);

@@ -45,9 +45,9 @@ public:
     void abandon_spares() noexcept;
 
 private:
-    void shrink_spares_to(std::size_t limit) noexcept;
-    void try_register(Buffer& buffer) noexcept;
-    void deregister(Buffer& buffer) noexcept;
+    XPRTRDMA_SLOW_PATH void shrink_spares_to(std::size_t limit) noexcept;
+    XPRTRDMA_SLOW_PATH void try_register(Buffer& buffer) noexcept;
+    XPRTRDMA_SLOW_PATH void deregister(Buffer& buffer) noexcept;
     void forget_registration(Buffer& buffer) noexcept;
 
     rpc::Client* client_ = nullptr;

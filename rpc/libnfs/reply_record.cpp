@@ -11,17 +11,19 @@ void ReplyRecord::assign(const CallHeader& call, const xprtrdma_reply& reply, co
     data_ = data;
     data_length_ = data.length();
 
-    reply_.resize(mark_size);
-    reply_.insert(reply_.end(), message.data(), message.data() + split);
-    data_at_ = reply_.size();
-    reply_.resize(data_at_ + padded(data_length_) - data_length_);
-    reply_.insert(reply_.end(), message.data() + split, message.data() + message.size());
-    if (!succeeded) {
-        // libnfs 6 reads a data length even from a READ that failed. If there is none, it
-        // reconnects and resends without end.
-        reply_.resize(reply_.size() + 4);
+    data_at_ = mark_size + split;
+    const std::size_t tail_at = data_at_ + padded(data_length_) - data_length_;
+    const std::size_t end = tail_at + message.size() - split;
+    if (reply_.size() < end + 4) {
+        reply_.resize(end + 4);
     }
-    bytes_ = reply_;
+    std::memcpy(&reply_[mark_size], message.data(), split);
+    store32(&reply_[data_at_], 0);  // The pad.
+    std::ranges::copy(message.subspan(split), &reply_[tail_at]);
+    // libnfs 6 reads a data length even from a READ that failed. If there is none, it reconnects
+    // and resends without end.
+    store32(&reply_[end], 0);
+    bytes_ = MutableBytes(reply_).first(succeeded ? end : end + 4);
 
     store32(bytes_.data(), last_fragment | static_cast<std::uint32_t>(size() - mark_size));
     if (reply.position > 0) {
