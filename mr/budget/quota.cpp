@@ -21,6 +21,10 @@ bool counts_against_memlock(const ProtectionDomain& domain, Charge charge) {
     return charge != Charge::dmabuf && domain.locks_memory();
 }
 
+/// The kernel's ENOTSUPP, for which the C library has no name and no words. NVIDIA's driver gives
+/// it when it refuses to attach a device to a dma-buf (nv-dmabuf.c).
+constexpr int attachment_refused = 524;
+
 const char* dmabuf_remedy(int code) {
     return code == EOPNOTSUPP
                ? "use a device whose driver takes dma-bufs, or read into the host's memory"
@@ -154,6 +158,13 @@ void Quota::explain(const Failure& failure, const ProtectionDomain& domain,
                          "cannot allocate a memory window on %s: %s; use strategy=fmr", device,
                          describe(failure.code));
     case dmabuf_refused:
+        if (failure.code == attachment_refused) {
+            return fault.set(EOPNOTSUPP,
+                             "cannot register %s of a dma-buf on %s: the GPU's driver will not let "
+                             "that device reach it (errno 524, ENOTSUPP); use an adapter on the "
+                             "GPU's PCIe switch (nvidia-smi topo -m), and check the kernel log",
+                             size.c_str(), device);
+        }
         return fault.set(failure.code, "cannot register %s of a dma-buf on %s: %s; %s",
                          size.c_str(), device, describe(failure.code), dmabuf_remedy(failure.code));
     case too_long:

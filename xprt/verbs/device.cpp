@@ -18,6 +18,7 @@ namespace {
 constexpr std::uint32_t rxe_vendor = 0xffffff;
 constexpr std::uint32_t siw_vendor = 0x626d74;
 constexpr std::uint32_t broadcom_vendor = 0x14e4;
+constexpr std::uint32_t mellanox_vendor = 0x02c9;
 
 Owned<ibv_context> open_context(ibv_device* listed) {
     errno = 0;
@@ -92,6 +93,10 @@ bool Device::posts_through_kernel() const noexcept {
 
 bool Device::enforces_window_bounds() const noexcept {
     return limits_.vendor_id != rxe_vendor;
+}
+
+bool Device::pages_dmabufs_on_demand() const noexcept {
+    return limits_.vendor_id == mellanox_vendor;
 }
 
 bool Device::refuses_this_thread() const noexcept {

@@ -40,6 +40,8 @@ public:
     }
     /// rxe checks a peer's access against the bounds of the region, and not those of the window.
     [[nodiscard]] bool enforces_window_bounds() const noexcept;
+    /// mlx5 maps a dma-buf on demand, so that its exporter can move it. The other drivers pin it.
+    [[nodiscard]] bool pages_dmabufs_on_demand() const noexcept;
     [[nodiscard]] bool is_iwarp() const noexcept {
         return listed()->transport_type == IBV_TRANSPORT_IWARP;
     }

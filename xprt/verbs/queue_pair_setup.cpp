@@ -13,6 +13,9 @@ namespace {
 
 // 3 bits on the wire. Linux's client asks for the same.
 constexpr std::uint8_t transport_retries = 6;
+// The most that is finite, since 7 would let us stall a server for ever. The connection manager
+// sets the wait between them to 655 ms.
+constexpr std::uint8_t rnr_retries = 6;
 
 /// A power of two, because siw rounds its Read queue up to one and would exceed any other.
 std::uint8_t read_depth(int device_limit) {
@@ -85,12 +88,15 @@ void VerbsQueuePair::connect(Bytes private_data) noexcept {
     if (state() != State::resolved) {
         return;
     }
-    // rnr_retry_count stays 0: credits ensure that a receive is posted (RFC 8166 §3.3.1), so a
-    // missing one is a fault to report at once.
     rdma_conn_param parameters{};
     parameters.private_data = private_data.data();
     parameters.private_data_len = static_cast<std::uint8_t>(private_data.size());
     parameters.retry_count = transport_retries;
+    // This is how often the peer tries again when we answer "receiver not ready". Credits ensure
+    // that a receive is posted (RFC 8166 §3.3.1), so a missing one is a fault to report at once.
+    // But an adapter gives the same answer while it pages in a dma-buf, and a client may register
+    // one at any time.
+    parameters.rnr_retry_count = !passive_ && device().pages_dmabufs_on_demand() ? rnr_retries : 0;
     parameters.qp_num = queues_->qp()->qp_num;
     const ibv_device_attr& limits = device().limits();
     if (passive_) {

@@ -49,6 +49,7 @@ EXPORTED int rdma_connect(rdma_cm_id* id, rdma_conn_param* parameters) {
     {
         const Lock lock;
         ++state().counts.connects;
+        state().counts.rnr_retries = parameters != nullptr ? parameters->rnr_retry_count : 0;
         state().connecting.insert(id);
         note_connection(id, parameters);
     }

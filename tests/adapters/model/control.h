@@ -78,6 +78,8 @@ struct adapter_profile {
     bool mlx5_queues;
     /* Whether ibv_reg_dmabuf_mr exists. The descriptor must be a memfd. */
     bool dmabuf;
+    /* If not 0, the errno with which a dma-buf's exporter refuses this adapter. */
+    int dmabuf_attach_error;
     /* Whether it takes IBV_ACCESS_MW_BIND, and if so, what becomes of a bind over that region. */
     bool dmabuf_bind_access;
     enum adapter_bind dmabuf_bind;
@@ -123,6 +125,8 @@ struct adapter_counts {
     uint64_t queue_bytes;
     /* The ACK timeout that a queue pair was last given. */
     uint64_t ack_timeout;
+    /* The RNR retries that the last rdma_connect asked of the peer. */
+    uint64_t rnr_retries;
     /* The completion queues that were made on each vector. */
     uint64_t queues_on_vector[ADAPTER_VECTORS];
 };

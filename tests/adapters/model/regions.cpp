@@ -53,7 +53,8 @@ int check_dmabuf(std::uint64_t offset, std::size_t length, std::uint64_t iova, i
     }
     const auto size = static_cast<std::uint64_t>(file.st_size);
     const bool memfd = fcntl(fd, F_GET_SEALS) >= 0;
-    return memfd && length > 0 && offset <= size && length <= size - offset ? 0 : EINVAL;
+    const bool valid = memfd && length > 0 && offset <= size && length <= size - offset;
+    return valid ? state().profile.dmabuf_attach_error : EINVAL;
 }
 
 }  // namespace
