@@ -4,6 +4,8 @@
 #include <unistd.h>
 
 #include <atomic>
+#include <cinttypes>
+#include <cstdio>
 #include <new>
 
 namespace xprtrdma {
@@ -17,6 +19,32 @@ std::size_t page_size() noexcept {
         known.store(size, std::memory_order_relaxed);
     }
     return size;
+}
+
+bool is_inaccessible(Bytes memory) noexcept {
+    // Not /proc/self, whose list is empty once the first thread has exited.
+    std::FILE* const maps = std::fopen("/proc/thread-self/maps", "re");
+    if (maps == nullptr) {
+        return false;
+    }
+    std::uint64_t unchecked = address_of(memory.data());
+    const std::uint64_t end = unchecked + memory.size();
+    std::uint64_t from = 0;
+    std::uint64_t to = 0;
+    char read = 0;
+    char write = 0;
+    // The mappings are listed in order of their addresses.
+    while (unchecked < end &&
+           std::fscanf(maps, "%" SCNx64 "-%" SCNx64 " %c%c%*[^\n]", &from, &to, &read, &write) ==
+               4 &&
+           from <= unchecked) {
+        if (to > unchecked && read == 'r' && write == 'w') {
+            unchecked = to;
+        }
+    }
+    const bool found = unchecked < end && std::ferror(maps) == 0;
+    (void)std::fclose(maps);
+    return found;
 }
 
 Pages::Pages(std::size_t length) {

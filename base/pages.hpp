@@ -8,6 +8,10 @@ namespace xprtrdma {
 
 std::size_t page_size() noexcept;
 
+/// Whether any of `memory` is unmapped, or mapped without the right to read and write it. It asks
+/// /proc and touches nothing. False if /proc cannot be read.
+bool is_inaccessible(Bytes memory) noexcept;
+
 /// Owns whole pages, which start zeroed and are shared with no other allocation.
 class Pages {
 public:

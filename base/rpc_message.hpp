@@ -19,10 +19,13 @@ constexpr std::uint32_t denied = 1;
 constexpr std::uint32_t success = 0;
 constexpr std::uint32_t prog_unavail = 1;
 constexpr std::uint32_t prog_mismatch = 2;
+constexpr std::uint32_t proc_unavail = 3;
+constexpr std::uint32_t garbage_args = 4;
 constexpr std::uint32_t system_err = 5;
 
 // reject_stat
 constexpr std::uint32_t rpc_mismatch = 0;
+constexpr std::uint32_t auth_error = 1;
 
 // auth_flavor
 constexpr std::uint32_t auth_none = 0;

@@ -41,7 +41,7 @@ static void check(bool good) {
 static void on_reply(void* context, const struct xprtrdma_reply* reply) {
     struct reader* reader = context;
     if (reply->error != 0 || reply->results == 0) {
-        errx(1, "READ failed: %s", reply->error != 0 ? reply->error_text : "the server refused it");
+        errx(1, "READ failed: %s", reply->error_text);
     }
     /* The data is in the block and not in the message, so only what precedes it is decoded. */
     XDR xdr;

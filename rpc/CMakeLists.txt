@@ -22,6 +22,7 @@ xprtrdma_layer(rpc USES xprtrdma_xprt SOURCES
     client/expectation.cpp
     client/leader_follower.cpp
     client/publisher.cpp
+    client/rejection.cpp
     client/result_item.cpp
     client/routes.cpp
     client/submission.cpp

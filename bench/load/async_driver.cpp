@@ -190,7 +190,7 @@ private:
             return slot.failed(reply.error_text, reply.error);
         }
         if (reply.results == 0) {
-            return slot.failed("the server refused the call; check that it serves NFSv3 to you");
+            return slot.failed(reply.error_text);
         }
         if (slot.request().op == Op::null) {
             return slot.replied(NFS3_OK, 0);

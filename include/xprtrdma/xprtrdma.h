@@ -96,16 +96,17 @@ struct xprtrdma_reply {
     /*
      * 0 if the server replied, else an errno: ETIMEDOUT, ECANCELED, ECONNRESET (the connection was
      * lost and the call is not one to resend), ENOMEM (it cannot be pinned), EMSGSIZE (the server
-     * could not use the chunks), EINVAL or EOPNOTSUPP (its dma-buf cannot be lent) or EPROTO.
+     * could not use the chunks), EINVAL or EOPNOTSUPP (its dma-buf cannot be lent), EIO or EPROTO.
      */
     int error;
+    /* The cause and the remedy, after an error or a reply whose `results` is 0. Otherwise "". */
     const char* error_text;
     /* With an error: 0 if the call was never sent, 1 if the server may have run it. */
     int may_have_run;
     /* The RPC reply, from its XID on. A placed item's bytes and XDR pad are left out. */
     const void* message;
     size_t length;
-    /* Where in `message` the procedure's results begin; 0 if the server did not run it. */
+    /* Where in `message` the procedure's results begin; 0 if the server rejected the call. */
     size_t results;
     /* How many bytes are in the call's destination, and where in `message` they belong. */
     size_t placed;
@@ -166,7 +167,8 @@ XPRTRDMA_API int xprtrdma_cancel(struct xprtrdma_transport* transport, uint32_t 
  * mapped until it is deregistered, or the transport and its clones are closed. This gives the
  * server no access: each call lends only its own payload. With strategy=prereg, however, the server
  * can read and write all of it at any time. Ranges must not overlap. It stays registered across
- * reconnects.
+ * reconnects. -EFAULT: the processor cannot read and write all of it, as with a GPU's pointer; for
+ * that, use xprtrdma_register_dmabuf().
  *
  * strategy=bounce, which auto takes on a device without memory windows, still copies payloads of up
  * to bounce_copy bytes, and pins longer ones for their calls.
@@ -184,13 +186,39 @@ XPRTRDMA_API int xprtrdma_register(struct xprtrdma_transport* transport, void* m
  *
  * It can hold a call's eligible item and a call's destination, which then travel in chunks whatever
  * their size. Whatever would need a copy fails: with EINVAL for any other part of a call, for a
- * reply that has no eligible item, and under krb5i and krb5p; with EPROTO if the server answers
- * inline. With a CLIENT, name the destination by clnt_rdma_set_destination(), and point the
- * result's data pointer at it. The item must be opaque, since xdr_string() itself reads and writes
- * a string. -EOPNOTSUPP: the device or the provider takes no dma-buf, or the transport is libnfs's.
+ * reply that has no eligible item, and under krb5i and krb5p. With a CLIENT, name the destination
+ * by clnt_rdma_set_destination(), and point the result's data pointer at it. The item must be
+ * opaque, since xdr_string() itself reads and writes a string.
+ *
+ * The library does not synchronise with the GPU. Before a call, wait for the GPU's work on that
+ * memory. Start the work that reads a result only after the call has ended.
+ *
+ * Except with strategy=prereg, each call registers its payload, and the kernel then maps the whole
+ * dma-buf. So export no more than the calls need.
+ *
+ * -EOPNOTSUPP: the device or the provider takes no dma-buf, the GPU's driver will not let this
+ * device reach it, or the transport is libnfs's.
  */
 XPRTRDMA_API int xprtrdma_register_dmabuf(struct xprtrdma_transport* transport, void* address,
                                           size_t length, int fd, uint64_t offset);
+
+/*
+ * Copies `length` bytes from the host's memory at `from` to the dma-buf at `to`, as cuMemcpyHtoD()
+ * does. Returns 0 once they are there; anything else fails the call with EIO. It runs as a callback
+ * just before the call ends, on any thread that is processing the transport or one of its clones.
+ */
+typedef int (*xprtrdma_copy_fn)(void* context, void* to, const void* from, size_t length);
+
+/*
+ * A server may send a result inside its reply although it was offered the dma-buf, as FreeBSD's
+ * does for a READ of less than 1 KiB. `copy` then delivers those bytes, and the call ends as if the
+ * server had placed them. Without it, such a call fails with EPROTO.
+ *
+ * `address` is what was registered. The function serves the clones too, until that is deregistered.
+ * -ENOENT: no registered dma-buf starts there.
+ */
+XPRTRDMA_API int xprtrdma_set_dmabuf_copy(struct xprtrdma_transport* transport, void* address,
+                                          xprtrdma_copy_fn copy, void* context);
 
 /*
  * `memory` is what was registered. -EBUSY: a call is using the registration, here or on a clone. A

@@ -7,6 +7,12 @@
 
 namespace xprtrdma::mr {
 
+/// The application's way to copy from the host's memory to a dma-buf; xprtrdma_copy_fn.
+struct DmabufCopy {
+    int (*function)(void* context, void* to, const void* from, std::size_t length) = nullptr;
+    void* context = nullptr;
+};
+
 /// A range of memory that the application registered: the host's, or part of a dma-buf.
 struct RegisteredMemory {
     /// For a dma-buf, these addresses only name the memory, and need not be mapped.

@@ -17,7 +17,7 @@ ServerMemory::ServerMemory(const ServerMemory& parents, LockedMemory& process)
       settings_(parents.settings_),
       quota_(settings_.max_pinned, process) {
     for (const auto& [start, entry] : parents.registered_) {
-        registered_.emplace(start, Entry{entry.memory});
+        registered_.emplace(start, Entry{entry.memory, entry.copy});
     }
 }
 
@@ -112,6 +112,25 @@ Bytes ServerMemory::dmabuf_under(Bytes piece) const noexcept {
     return {};
 }
 
+void ServerMemory::set_dmabuf_copy(const std::byte* start, DmabufCopy copy) {
+    const std::lock_guard lock(mutex_);
+    const auto found = registered_.find(start);
+    if (found == registered_.end() || !found->second.memory.dmabuf) {
+        throw Error(ENOENT,
+                    "cannot set a copy function for %p: no registered dma-buf starts there; give "
+                    "the address that xprtrdma_register_dmabuf was given",
+                    static_cast<const void*>(start));
+    }
+    const ForkLock fork_lock;
+    found->second.copy = copy;
+}
+
+DmabufCopy ServerMemory::dmabuf_copy(const std::byte* start) const noexcept {
+    const std::lock_guard lock(mutex_);
+    const auto found = registered_.find(start);
+    return found != registered_.end() ? found->second.copy : DmabufCopy{};
+}
+
 ServerMemory::Stretch ServerMemory::stretch_at(std::uint64_t address, const RegistryView& view) {
     const auto above = registered_.upper_bound(pointer_to(address));
     const std::uint64_t next = above != registered_.end() ? address_of(above->first) : UINT64_MAX;
@@ -171,7 +190,7 @@ Failure ServerMemory::back(const DomainRegions& device, const RegisteredMemory& 
                            Registration& into) noexcept {
     if (memory.dmabuf) {
         // Where no call uses this region, it still shows now whether the device takes the dma-buf,
-        // and keeps it pinned between calls.
+        // and keeps it attached between calls.
         const Access rights =
             device.strategy_.for_dmabuf().registered_rights() | Access::local_write;
         return quota_.pin(*device.domain_, memory.part(memory.range), rights, Charge::dmabuf, into);

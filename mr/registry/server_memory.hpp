@@ -85,6 +85,9 @@ public:
     }
     /// The range of the first dma-buf that `piece` overlaps; empty if there is none.
     [[nodiscard]] XPRTRDMA_SLOW_PATH Bytes dmabuf_under(Bytes piece) const noexcept;
+    /// Both take the start of a dma-buf's range. The first throws Error if it is none.
+    void set_dmabuf_copy(const std::byte* start, DmabufCopy copy);
+    [[nodiscard]] DmabufCopy dmabuf_copy(const std::byte* start) const noexcept;
 
     /// Rises with every add() and remove(). It is 0 until the first.
     [[nodiscard]] std::uint64_t generation() const noexcept { return generation_; }
@@ -96,6 +99,7 @@ private:
 
     struct Entry {
         RegisteredMemory memory;
+        DmabufCopy copy{};
         std::map<const RegistryView*, std::shared_ptr<HoldCount>> counts{};
     };
     /// A registered range or a gap, as one RegistryView knows it.

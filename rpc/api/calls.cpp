@@ -1,5 +1,6 @@
 // The public functions that open transports, make calls and register memory.
 
+#include "base/pages.hpp"
 #include "rpc/api/sized.hpp"
 #include "rpc/binding/declared.hpp"
 #include "rpc/client/client.hpp"
@@ -102,7 +103,16 @@ int xprtrdma_cancel(xprtrdma_transport* transport, uint32_t xid) {
 
 int xprtrdma_register(xprtrdma_transport* transport, void* memory, size_t length) {
     return with_client(transport, [&](Client& client) {
-        client.register_memory(range_to_register(memory, length));
+        const MutableBytes range = range_to_register(memory, length);
+        // Pinning would not show this: some strategies pin nothing yet, and with nvidia-peermem the
+        // device takes a GPU's pointer.
+        if (is_inaccessible(range)) {
+            throw Error(EFAULT,
+                        "cannot register %s at %p: the processor cannot read and write all of it; "
+                        "give writable memory, or for a GPU's use xprtrdma_register_dmabuf",
+                        SizeText(length).c_str(), memory);
+        }
+        client.register_memory(range);
     });
 }
 
@@ -110,6 +120,13 @@ int xprtrdma_register_dmabuf(xprtrdma_transport* transport, void* address, size_
                              uint64_t offset) {
     return with_client(transport, [&](Client& client) {
         client.register_dmabuf(range_to_register(address, length), fd, offset);
+    });
+}
+
+int xprtrdma_set_dmabuf_copy(xprtrdma_transport* transport, void* address, xprtrdma_copy_fn copy,
+                             void* context) {
+    return with_client(transport, [&](Client& client) {
+        client.set_dmabuf_copy(static_cast<const std::byte*>(address), copy, context);
     });
 }
 

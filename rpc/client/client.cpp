@@ -79,28 +79,36 @@ void Client::prepare_and_check(Submission& submission, const xprtrdma_call& call
 
 XPRTRDMA_FAST_PATH void Client::complete(xprt::Call& call) noexcept {
     auto& submission = static_cast<Submission&>(call);
+    // Concluding is inside too, since it may run the application's copy to a dma-buf.
+    loop().call_back([&] {
+        const xprtrdma_reply reply = conclude(submission);
+        submission.done(submission.context, &reply);
+    });
+}
+
+xprtrdma_reply Client::conclude(Submission& call) noexcept {
     Counters& counters = transport().own_counters();
     const bool failed_below = static_cast<bool>(call.outcome.fault);
-    const xprtrdma_reply reply = submission.conclude(counters.copied_bytes);
+    const xprtrdma_reply reply = call.conclude(counters.copied_bytes);
     if (reply.error != 0) {
         counters.bad_replies += failed_below ? 0 : 1;
         transport().report_failure(call);
     }
     // The libnfs front end divides what is too long, so libnfs may use the server's own limits.
-    if (const CallShape& shape = submission.shape;
+    if (const CallShape& shape = call.shape;
         shape.reports_limits && reply.results > 0 && !serves_libnfs_) {
         nfs::lower_limits(shape.version, shape.procedure, call.outcome.reply.subspan(reply.results),
                           options_.nfs_limits());
     }
     if (engine_->publisher) {
-        engine_->publisher->count(submission, reply);
+        engine_->publisher->count(call, reply);
     }
 
     // A staged call's thread reads its reply later, so its memory stays held until release().
     if (!call.request.staged || reply.error != 0) {
         call.holds.release();
     }
-    loop().call_back([&] { submission.done(submission.context, &reply); });
+    return reply;
 }
 
 void Client::finish(PendingCall call) noexcept {

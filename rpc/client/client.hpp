@@ -111,9 +111,12 @@ public:
 
     // ---- Memory ----
 
-    /// These three throw Error.
+    /// These four throw Error.
     void register_memory(MutableBytes memory) { transport().register_memory({memory}); }
     void register_dmabuf(MutableBytes addresses, int fd, std::uint64_t offset);
+    void set_dmabuf_copy(const std::byte* start, xprtrdma_copy_fn copy, void* context) {
+        engine_->memory->set_dmabuf_copy(start, {copy, context});
+    }
     void deregister_memory(const std::byte* start) { transport().deregister_memory(start); }
     [[nodiscard]] Dmabufs dmabufs() const noexcept {
         return Dmabufs(transport().memory().registry());
@@ -208,6 +211,7 @@ private:
     XPRTRDMA_SLOW_PATH void prepare_and_check(Submission& submission, const xprtrdma_call& call,
                                               Resend resend);
     void complete(xprt::Call& call) noexcept override;
+    xprtrdma_reply conclude(Submission& call) noexcept;
     void resume(xprt::Call& call) noexcept override {
         loop().threads().wake(*static_cast<Submission&>(call).waiter);
     }

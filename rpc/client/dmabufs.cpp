@@ -38,4 +38,30 @@ bool Dmabufs::hold_item_of(const Scatter& call, Bindings& bindings) const {
     return true;
 }
 
+void Dmabufs::fill(const Scatter& destination, const std::byte* source,
+                   Fault& fault) const noexcept {
+    destination.each([&](MutableBytes piece) {
+        const std::byte* const from = std::exchange(source, source + piece.size());
+        const Bytes dmabuf = under(piece);
+        if (dmabuf.empty()) {
+            std::memcpy(piece.data(), from, piece.size());
+            return true;
+        }
+        const mr::DmabufCopy copy = memory_->dmabuf_copy(dmabuf.data());
+        if (copy.function == nullptr) {
+            fault.set(EPROTO,
+                      "the server sent a result of %s inside its reply, and the library cannot "
+                      "copy that to a dma-buf; give it a function that can, with "
+                      "xprtrdma_set_dmabuf_copy",
+                      SizeText(destination.length()).c_str());
+        } else if (const int code = copy.function(copy.context, piece.data(), from, piece.size())) {
+            fault.set(EIO,
+                      "cannot copy %s of a result to the dma-buf at %p: the function given to "
+                      "xprtrdma_set_dmabuf_copy returned %d",
+                      SizeText(piece.size()).c_str(), static_cast<void*>(piece.data()), code);
+        }
+        return !fault;
+    });
+}
+
 }  // namespace xprtrdma::rpc

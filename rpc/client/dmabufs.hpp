@@ -30,6 +30,10 @@ public:
     /// Whether the call's eligible item lies in one, or partly so. Throws Error if any other part
     /// of the call does. It reads only the bytes that come before.
     [[nodiscard]] bool hold_item_of(const Scatter& call, Bindings& bindings) const;
+    /// As Scatter::fill_from, but the application's functions copy the pieces that lie in one. Sets
+    /// `fault` if a function is missing or fails.
+    XPRTRDMA_SLOW_PATH void fill(const Scatter& destination, const std::byte* source,
+                                 Fault& fault) const noexcept;
 
 private:
     [[nodiscard]] Bytes under(Bytes piece) const noexcept {

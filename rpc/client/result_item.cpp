@@ -79,7 +79,8 @@ void join_in_pool(xprt::Call& call, Parts parts, std::size_t length,
 
 }  // namespace
 
-Extent settle_result(const CallShape& shape, xprt::Call& call, std::uint64_t& copied) noexcept {
+Extent settle_result(const CallShape& shape, xprt::Call& call, const Dmabufs& dmabufs,
+                     std::uint64_t& copied) noexcept {
     xprt::Outcome& outcome = call.outcome;
     const std::optional<Extent> item = find_result(shape, outcome.reply);
     if (!item) {
@@ -97,18 +98,15 @@ Extent settle_result(const CallShape& shape, xprt::Call& call, std::uint64_t& co
                           call.request.max_result > 0 ? call.request.max_result : shape.max_result);
         return {};
     }
-    if (!placed && item->length > 0 && call.request.destination_in_dmabuf) {
-        outcome.fault.set(EPROTO,
-                          "the server sent the result of XID %#x inside its reply, from where it "
-                          "cannot be copied to a dma-buf; with this server, read into the host's "
-                          "memory",
-                          call.request.xid);
-        return {};
-    }
     Parts parts = cut(outcome.reply, item->offset, placed ? 0 : item->length);
     if (call.request.destination.length() > 0) {
         if (!placed) {
-            call.request.destination.slice(0, item->length).fill_from(parts.data.data());
+            const Scatter destination = call.request.destination.slice(0, item->length);
+            if (!call.request.destination_in_dmabuf) {
+                destination.fill_from(parts.data.data());
+            } else if (dmabufs.fill(destination, parts.data.data(), outcome.fault); outcome.fault) {
+                return {};
+            }
             copied += item->length;
             parts.data = parts.data.first(0);
         }

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "rpc/binding/binding.hpp"
+#include "rpc/client/dmabufs.hpp"
 #include "xprt/requester/call.hpp"
 
 namespace xprtrdma::rpc {
@@ -11,7 +12,8 @@ namespace xprtrdma::rpc {
 /// the reply is well-formed XDR.
 ///
 /// Returns the item's position and length if it is in the destination. Sets the call's fault if the
-/// item is not all there. Adds the payload bytes that it copies to `copied`.
-Extent settle_result(const CallShape& shape, xprt::Call& call, std::uint64_t& copied) noexcept;
+/// item is not all there, or cannot be copied. Adds the payload bytes that it copies to `copied`.
+Extent settle_result(const CallShape& shape, xprt::Call& call, const Dmabufs& dmabufs,
+                     std::uint64_t& copied) noexcept;
 
 }  // namespace xprtrdma::rpc

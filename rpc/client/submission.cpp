@@ -3,6 +3,7 @@
 #include <cerrno>
 
 #include "rpc/api/boundary.hpp"
+#include "rpc/client/rejection.hpp"
 #include "rpc/client/result_item.hpp"
 
 namespace xprtrdma::rpc {
@@ -87,6 +88,7 @@ void Submission::prepare_with_dmabufs(const xprtrdma_call& given, xprt::Resend r
         dmabufs.hold_item_of(
             keep(given.message, given.message_count, message_, "the call's message"), bindings);
     prepare(given, resend, bindings, options);
+    dmabufs_ = dmabufs;
     request.item_in_dmabuf = item_in_dmabuf;
     request.destination_in_dmabuf = dmabufs && destination_in_dmabuf(given, dmabufs);
 }
@@ -139,7 +141,7 @@ xprtrdma_reply Submission::conclude(std::uint64_t& copied) noexcept {
     reply.xid = request.xid;
     const bool has_work = request.max_result > 0 || outcome.reply.size() % 4 != 0;
     const Extent placed =
-        has_work && !outcome.fault ? settle_result(shape, *this, copied) : Extent{};
+        has_work && !outcome.fault ? settle_result(shape, *this, dmabufs_, copied) : Extent{};
     reply.error = outcome.fault.code();
     reply.error_text = outcome.fault.text();
     reply.may_have_run = may_have_run() ? 1 : 0;
@@ -149,6 +151,9 @@ xprtrdma_reply Submission::conclude(std::uint64_t& copied) noexcept {
         reply.results = find_results(outcome.reply);
         reply.placed = placed.length;
         reply.position = placed.offset;
+        if (reply.results == 0) {
+            explain_rejection(shape, outcome.reply, outcome.fault);
+        }
     }
     return reply;
 }

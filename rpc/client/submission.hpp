@@ -41,6 +41,8 @@ private:
 
     std::vector<iovec> message_;
     std::vector<iovec> destination_;
+    /// Needed only if the destination is in a dma-buf.
+    Dmabufs dmabufs_;
 };
 
 using mr::LockedMemory;

@@ -1,6 +1,7 @@
 // The non-blocking interface, and what it shows of itself.
 
 #include <poll.h>
+#include <sys/mman.h>
 
 #include <cstring>
 #include <deque>
@@ -65,6 +66,51 @@ BOOST_AUTO_TEST_CASE(a_call_held_back_for_one_that_is_refused_is_posted_all_the_
         BOOST_CHECK_LT(refusal(), 0);
         BOOST_REQUIRE_EQUAL(change["send_posts"], 1U);
         BOOST_CHECK(all_good());
+    }
+}
+
+BOOST_AUTO_TEST_CASE(a_call_that_the_server_rejects_has_a_text_and_no_error) {
+    std::string text;
+    const auto send = [&](Procedure procedure) -> const xprtrdma_reply& {
+        Echo& call = make_call(0, procedure);
+        call.then = [&] { text = call.reply.error_text; };
+        BOOST_REQUIRE_EQUAL(call.submit(transport), 0);
+        return finish(call).reply;
+    };
+    const xprtrdma_reply& rejected = send(refuse);
+    BOOST_CHECK(rejected.error == 0 && rejected.results == 0 && rejected.length == 20);
+    BOOST_CHECK_MESSAGE(contains(text, "rejected procedure 7") && contains(text, "AUTH_TOOWEAK"),
+                        text);
+    BOOST_CHECK_EQUAL(send(echo).results, 24U);
+    BOOST_CHECK_EQUAL(text, "");
+}
+
+BOOST_AUTO_TEST_CASE(memory_is_registered_only_if_the_processor_can_read_and_write_all_of_it) {
+    const std::size_t page = xprtrdma::page_size();
+    for (const char* options : {"", "strategy=fmr", "strategy=prereg", "strategy=bounce"}) {
+        open(options);
+        const xprtrdma::Pages pages(4 * page);
+        std::byte* const start = pages.memory().data();
+        const auto check_third_page_is_refused = [&] {
+            for (const auto& [from, to] :
+                 {std::pair{0UL, 4 * page}, {1, 2 * page + 1}, {3 * page - 1, 4 * page}}) {
+                BOOST_CHECK_EQUAL(xprtrdma_register(transport, start + from, to - from), -EFAULT);
+                BOOST_CHECK(contains(xprtrdma_last_error(), "xprtrdma_register_dmabuf"));
+            }
+        };
+        for (const int protection : {PROT_NONE, PROT_READ}) {
+            BOOST_REQUIRE_EQUAL(mprotect(start + 2 * page, page, protection), 0);
+            check_third_page_is_refused();
+        }
+        // The first two pages become two mappings.
+        BOOST_REQUIRE_EQUAL(madvise(start, page, MADV_DONTDUMP), 0);
+        BOOST_CHECK_EQUAL(xprtrdma_register(transport, start, 2 * page), 0);
+        BOOST_CHECK_EQUAL(xprtrdma_register(transport, start + 3 * page, page), 0);
+        BOOST_CHECK_EQUAL(xprtrdma_deregister(transport, start), 0);
+        BOOST_CHECK_EQUAL(xprtrdma_deregister(transport, start + 3 * page), 0);
+
+        BOOST_REQUIRE_EQUAL(munmap(start + 2 * page, page), 0);
+        check_third_page_is_refused();
     }
 }
 

@@ -36,6 +36,11 @@ struct Habits {
     bool needs_pad_room = false;
     /// Given a Reply chunk too, it leaves the Write chunk out and puts the item in the reply.
     bool ignores_write_chunk = false;
+    /// If not 0, a message of up to this size comes inline with no chunk lists, whatever was
+    /// offered. A longer reply never does.
+    std::size_t always_inline = 0;
+    /// A longer Read list makes it close the connection.
+    std::size_t longest_read_list = SIZE_MAX;
 };
 
 constexpr Habits linux_nfsd{};
@@ -63,5 +68,10 @@ constexpr Habits illumos{.name = "illumos",
                          .long_calls = LongCalls::first_segment_only,
                          .placed_pad = Pad::right,
                          .needs_pad_room = true};
+constexpr Habits freebsd{.name = "FreeBSD",
+                         .announced_kib = 0,
+                         .unannounced_size = 4096,
+                         .always_inline = 1024,
+                         .longest_read_list = 1 << 20};
 
 }  // namespace model

@@ -13,7 +13,7 @@ using namespace model;
 
 namespace {
 
-constexpr std::array all_servers{linux_nfsd, ganesha, vitastor, chimera, illumos};
+constexpr std::array all_servers{linux_nfsd, ganesha, vitastor, chimera, illumos, freebsd};
 constexpr std::uint32_t nfs = 100003;
 constexpr std::uint32_t undeclared = 0x20049012;
 
@@ -64,6 +64,10 @@ Rpc read4(std::uint32_t asked, std::uint32_t given, bool owner = false) {
              words({9, 0}) + bitmap + words({8, 4, 0x726f6f74})}};
 }
 
+Rpc write3(std::uint32_t length) {
+    return {nfs, 3, 7, opaque(8) + words({0, 0, length, 2}) + opaque(length), {words({0}), {}, {}}};
+}
+
 Rpc unbounded(std::uint32_t call_bytes, std::uint32_t reply_bytes) {
     return {undeclared, 1, 1, opaque(call_bytes), {opaque(reply_bytes), {}, {}}};
 }
@@ -74,6 +78,16 @@ struct Destination {
     std::size_t pieces = 1;
     bool in_dmabuf = false;
 };
+
+Data accepted_header() {
+    return words({1, 0, 0, 0, 0});
+}
+
+int copy_and_count(void* count, void* to, const void* from, std::size_t length) {
+    *static_cast<std::size_t*>(count) += length;
+    std::memcpy(to, from, length);
+    return 0;
+}
 
 class Mount : xprt::Upper {
 public:
@@ -103,7 +117,7 @@ public:
         const std::uint32_t xid = ++xid_;
         const Data head = words({xid, 0, 2, rpc.program, rpc.version, rpc.procedure, 0, 0, 0, 0});
         const std::array message{as_iovec(head), as_iovec(rpc.arguments)};
-        Results results{words({xid, 1, 0, 0, 0, 0}) + rpc.results.head, rpc.results.item,
+        Results results{words({xid}) + reply_header + rpc.results.head, rpc.results.item,
                         rpc.results.tail};
         server.program = [&](const Data& arrived) {
             MUST(arrived == head + rpc.arguments);
@@ -118,6 +132,10 @@ public:
         }
         transport->register_memory(
             {memory, destination.in_dmabuf ? std::make_shared<Descriptor>() : nullptr});
+
+        if (destination.in_dmabuf) {
+            transport->memory().server().set_dmabuf_copy(memory.data(), dmabuf_copy);
+        }
 
         submission.history = history;
         submission.prepare_with_dmabufs(
@@ -147,6 +165,9 @@ public:
     Server server;
     /// Changes each reply before it is sent.
     std::function<void(Message&)> change;
+    /// What follows each reply's XID.
+    Data reply_header = accepted_header();
+    mr::DmabufCopy dmabuf_copy;
     /// Every try of the last call, and the text of its error.
     std::vector<Message> sent;
     std::string text;
@@ -431,23 +452,90 @@ BOOST_AUTO_TEST_CASE(unanswered_long_call_names_the_option_that_avoids_it) {
     BOOST_CHECK_EQUAL(small.sent.at(0).proc, rdma_nomsg);
 }
 
-BOOST_AUTO_TEST_CASE(a_dmabuf_is_filled_in_place_by_every_server_that_uses_the_write_chunk) {
+BOOST_AUTO_TEST_CASE(freebsd_takes_the_longest_write_and_drops_a_longer_read_list) {
+    Mount mount(freebsd);
+    BOOST_CHECK_EQUAL(mount.call(write3(mib)), 0);
+    BOOST_CHECK_EQUAL(mount.call(write3(mib - 1)), 0);
+    BOOST_CHECK_EQUAL(mount.transport->counters().connects, 1);
+    BOOST_CHECK_EQUAL(mount.call(unbounded(mib, 0)), ECONNRESET);
+    BOOST_CHECK_EQUAL(mount.call(write3(mib)), 0);
+}
+
+BOOST_AUTO_TEST_CASE(a_dmabuf_is_filled_by_every_server_and_only_what_comes_inline_is_copied) {
+    // FreeBSD's 1024 bytes hold its own header of 28, the RPC header of 24 and 20 of results.
+    constexpr std::uint32_t longest_inline = 952;
     for (const Habits& habits : all_servers) {
-        Mount mount(habits);
-        for (const std::uint32_t length : {1U, 2U, 4U, 4099U}) {
-            BOOST_CHECK_EQUAL(mount.call(read3(5000, length), {5000, 1, true}), 0);
+        for (const std::size_t pieces : {1, habits.most_write_segments > 1 ? 3 : 1}) {
+            Mount mount(habits);
+            std::size_t by_function = 0;
+            mount.dmabuf_copy = {copy_and_count, &by_function};
+            for (const std::uint32_t length :
+                 {0U, 1U, 2U, 4U, longest_inline, longest_inline + 1, 1499U}) {
+                BOOST_TEST_INFO_SCOPE(habits.name << ", " << length);
+                by_function = 0;
+                const std::uint64_t before = mount.copied();
+                BOOST_CHECK_EQUAL(mount.call(read3(1500, length), {1500, pieces, true}), 0);
+                const bool came_inline = habits.always_inline > 0 && length <= longest_inline;
+                BOOST_CHECK_EQUAL(by_function, came_inline ? length : 0);
+                BOOST_CHECK_EQUAL(mount.copied() - before, by_function);
+            }
         }
-        BOOST_CHECK_EQUAL(mount.copied(), 0U);
     }
 }
 
-BOOST_AUTO_TEST_CASE(a_result_that_comes_inline_is_not_copied_to_a_dmabuf) {
+BOOST_AUTO_TEST_CASE(a_result_in_the_reply_chunk_reaches_a_dmabuf) {
     // The owner's name calls for a Reply chunk, and Ganesha then ignores the Write chunk.
     Mount mount(ganesha);
-    BOOST_CHECK_EQUAL(mount.call(read4(100, 100, true), {100, 1, true}), EPROTO);
-    BOOST_CHECK(mount.says("cannot be copied to a dma-buf"));
+    std::size_t by_function = 0;
+    mount.dmabuf_copy = {copy_and_count, &by_function};
+    BOOST_CHECK_EQUAL(mount.call(read4(100'000, 99'999, true), {100'000, 2, true}), 0);
+    BOOST_CHECK_EQUAL(by_function, 99'999U);
+}
+
+BOOST_AUTO_TEST_CASE(an_inline_result_fails_the_call_if_nothing_can_copy_it_to_the_dmabuf) {
+    Mount mount(freebsd);
+    BOOST_CHECK_EQUAL(mount.call(read3(5000, 100), {5000, 1, true}), EPROTO);
+    BOOST_CHECK_MESSAGE(mount.says("with xprtrdma_set_dmabuf_copy"), mount.text);
+    BOOST_CHECK_EQUAL(mount.call(read3(5000, 0), {5000, 1, true}), 0);
+    mount.dmabuf_copy.function = [](void*, void*, const void*, std::size_t) { return 201; };
+    BOOST_CHECK_EQUAL(mount.call(read3(5000, 100), {5000, 1, true}), EIO);
+    BOOST_CHECK_MESSAGE(mount.says("returned 201"), mount.text);
     BOOST_CHECK_EQUAL(mount.copied(), 0U);
-    BOOST_CHECK_EQUAL(mount.call(read4(100, 0, true), {100, 1, true}), 0);
+}
+
+BOOST_AUTO_TEST_CASE(a_rejected_call_has_no_error_and_a_text_that_says_why) {
+    // What follows the XID, from RFC 5531 §9.
+    const std::vector<std::pair<Data, const char*>> replies{
+        {words({1, 0, 0, 0, 1}), "PROG_UNAVAIL"},
+        {words({1, 0, 6, 5, 7, 7, 2, 4, 9}), "versions 4 to 9 of that program (PROG_MISMATCH)"},
+        {words({1, 0, 0, 0, 3}), "PROC_UNAVAIL"},
+        {words({1, 0, 0, 0, 4}), "GARBAGE_ARGS"},
+        {words({1, 0, 0, 0, 5}), "SYSTEM_ERR"},
+        {words({1, 1, 0, 3, 4}), "versions 3 to 4 of RPC (RPC_MISMATCH)"},
+        {words({1, 1, 1, 1}), "AUTH_BADCRED"},
+        {words({1, 1, 1, 2}), "AUTH_REJECTEDCRED"},
+        {words({1, 1, 1, 3}), "AUTH_BADVERF"},
+        {words({1, 1, 1, 4}), "AUTH_REJECTEDVERF"},
+        {words({1, 1, 1, 5}), "AUTH_TOOWEAK"},
+        {words({1, 1, 1, 7}), "authentication failed"},
+        {words({1, 1, 1, 13}), "RPCSEC_GSS_CREDPROBLEM"},
+        {words({1, 1, 1, 14}), "RPCSEC_GSS_CTXPROBLEM"},
+        {words({1, 0, 0, 0, 6}), "no valid RPC header"},
+        {words({1, 0, 0, 0, 2, 4}), "no valid RPC header"},
+        {words({1, 0, 0, 0xffffffff, 1}), "no valid RPC header"},
+        {words({1, 1, 2, 1}), "no valid RPC header"},
+        {words({1, 2, 1, 1}), "no valid RPC header"}};
+    Mount mount(linux_nfsd);
+    for (const auto& [header, reason] : replies) {
+        mount.reply_header = header;
+        BOOST_CHECK_EQUAL(mount.call({nfs, 3, 6, read3(100, 0).arguments}, {100}), 0);
+        BOOST_CHECK_MESSAGE(
+            mount.says("rejected procedure 6 of program 100003 version 3: ") && mount.says(reason),
+            reason << " is not in: " << mount.text);
+    }
+    mount.reply_header = accepted_header();
+    BOOST_CHECK_EQUAL(mount.call(read3(100, 100)), 0);
+    BOOST_CHECK_EQUAL(mount.text, "");
 }
 
 BOOST_AUTO_TEST_SUITE_END()

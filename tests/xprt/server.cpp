@@ -205,6 +205,12 @@ Message Server::run(const Call& call) {
     }
     const Results results = program(*whole);
 
+    if (habits.always_inline > 0) {
+        answer.body = results.with_item(habits.inline_pad);
+        if (answer.encode().size() <= habits.always_inline) {
+            return answer;
+        }
+    }
     if (!call.writes.empty() && !(call.reply && habits.ignores_write_chunk)) {
         Data item = results.item;
         const std::size_t with_pad =
@@ -217,8 +223,10 @@ Message Server::run(const Call& call) {
     } else {
         answer.body = results.with_item(habits.inline_pad);
     }
-    const bool fits = answer.encode().size() <=
-                      std::min(own_size(link, send_size), size_in(link.our_data, receive_size));
+    const std::size_t sendable =
+        habits.always_inline > 0 ? habits.always_inline : own_size(link, send_size);
+    const bool fits =
+        answer.encode().size() <= std::min(sendable, size_in(link.our_data, receive_size));
     if (call.reply && answer.body.size() <= total(*call.reply) && (!fits || prefers_reply_chunk)) {
         answer.proc = rdma_nomsg;
         answer.reply = fill(link, *call.reply, std::exchange(answer.body, {}));
@@ -239,6 +247,9 @@ std::optional<std::uint32_t> Server::key_to_invalidate(const Call& call) const {
 void Server::answer(const Call& call) {
     if (call.proc == rdma_nomsg && habits.long_calls == LongCalls::dropped) {
         return;
+    }
+    if (total(call.reads) > habits.longest_read_list) {
+        return call.link->cut();
     }
     const Message reply = run(call);
     if (reply.proc == rdma_error) {
