@@ -20,7 +20,8 @@ static inline nfs_fh3 find_file(const char* host, dirpath path, AUTH* auth) {
     mountproc3_umnt_3(&path, NULL, client); /* The handle stays good. */
     clnt_destroy(client);
     const fhandle3* handle = &result.mountres3_u.mountinfo.fhandle;
-    return (nfs_fh3){{handle->fhandle3_len, handle->fhandle3_val}};
+    const nfs_fh3 file = {{handle->fhandle3_len, handle->fhandle3_val}};
+    return file;
 }
 
 #endif

@@ -24,10 +24,17 @@ xprtrdma_suite(adapter_rules USES adapter_model
 target_compile_options(test_adapter_rules PRIVATE -Wno-missing-field-initializers)
 adapter_test(rules mlx5 $<TARGET_FILE:test_adapter_rules>)
 
+# The CUDA example with a stand-in for the driver, which needs neither the toolkit nor a GPU.
+add_executable(cuda_read_stand_in ../../examples/cuda/cuda_read.c cuda/driver.c)
+target_include_directories(cuda_read_stand_in PRIVATE cuda ${PROJECT_SOURCE_DIR}/examples)
+target_compile_definitions(cuda_read_stand_in PRIVATE _GNU_SOURCE)
+target_link_libraries(cuda_read_stand_in PRIVATE nfs3_stubs xprtrdma)
+xprtrdma_strict(cuda_read_stand_in)
+
 xprtrdma_suite(adapter_client SHARED USES adapter_model nfs3_stubs rpcbench_rpcbind
     SOURCES client_test.cpp dmabuf_test.cpp ../nfsd/server.cpp)
 set(with_nfsd ${PROJECT_SOURCE_DIR}/tests/nfsd/run)
-add_dependencies(test_adapter_client dmabuf_read)
+add_dependencies(test_adapter_client dmabuf_read cuda_read_stand_in)
 foreach(suite differences dmabuf unprivileged)
     adapter_test(client.${suite} mlx5 ${with_nfsd} rxe frwr strategy=auto
         $<TARGET_FILE:test_adapter_client> --run_test=${suite})

@@ -4,6 +4,7 @@
 #include <infiniband/verbs.h>
 #include <sys/mman.h>
 
+#include "base/descriptor.hpp"
 #include "tests/adapters/model/control.h"
 #include "tests/nfsd/server.hpp"
 // After <rpc/rpc.h>, which it needs.
@@ -50,6 +51,12 @@ public:
         Data data(length);
         BOOST_REQUIRE_EQUAL(pread(fd_, data.data(), length, offset + at), length);
         return data;
+    }
+    /// An xprtrdma_copy_fn, whose context is a Gpu.
+    static int copy(void* context, void* to, const void* from, std::size_t length) {
+        const Gpu& self = *static_cast<Gpu*>(context);
+        const off_t at = static_cast<char*>(to) - self.mapping_;
+        return pwrite(self.fd_, from, length, at) == static_cast<ssize_t>(length) ? 0 : 1;
     }
 
 private:
@@ -330,17 +337,117 @@ BOOST_AUTO_TEST_CASE(a_device_or_a_provider_that_takes_none_says_so) {
     }
 }
 
-BOOST_AUTO_TEST_CASE(the_example_fills_an_inherited_descriptor) {
-    const Data data = pattern(Gpu::size - 5, 9);
+BOOST_AUTO_TEST_CASE(a_refusal_by_the_gpus_driver_is_named) {
+    adapter_profile_in_force()->dmabuf_attach_error = 524;
+    BOOST_CHECK_EQUAL(gpu.register_with(open_transport().get()), -EOPNOTSUPP);
+    check_error_says("errno 524, ENOTSUPP");
+    check_error_says("PCIe switch");
+}
+
+BOOST_AUTO_TEST_CASE(a_gpus_pointer_is_refused_as_the_hosts_memory_with_every_strategy) {
+    for (const char* strategy : strategies) {
+        const Transport plain = open_transport(strategy);
+        BOOST_CHECK_EQUAL(xprtrdma_register(plain.get(), gpu.start(), Gpu::size), -EFAULT);
+        check_error_says("xprtrdma_register_dmabuf");
+        BOOST_CHECK_EQUAL(gpu.register_with(plain.get()), 0);
+    }
+}
+
+BOOST_AUTO_TEST_CASE(only_an_adapter_that_pages_on_demand_asks_for_rnr_retries) {
+    for (const std::string adapter : {"mlx5", "irdma"}) {
+        adapter_reset(adapter.c_str());
+        open_transport();
+        BOOST_CHECK_EQUAL(adapter_get_counts().rnr_retries, adapter == "mlx5" ? 6U : 0U);
+    }
+}
+
+BOOST_AUTO_TEST_CASE(a_copy_function_is_only_for_the_start_of_a_registered_dmabuf) {
+    connect_and_register();
+    Data host(100);
+    BOOST_REQUIRE_EQUAL(xprtrdma_register(transport, host.data(), host.size()), 0);
+    for (char* address : {host.data(), gpu.start() + 1}) {
+        BOOST_CHECK_EQUAL(xprtrdma_set_dmabuf_copy(transport, address, Gpu::copy, &gpu), -ENOENT);
+        check_error_says("no registered dma-buf starts there");
+    }
+    BOOST_CHECK_EQUAL(xprtrdma_deregister(transport, host.data()), 0);
+}
+
+BOOST_AUTO_TEST_CASE(the_example_fills_its_part_of_an_inherited_descriptor_and_no_more) {
+    const Data data = pattern(Gpu::size, 9);
     write(connect().get(), scratch.create("file"), 0, data);
-    const int inherited = dup(gpu.fd());
-    const std::string said = shell(XPRTRDMA_BINARY_DIR "/bin/dmabuf_read " + setting("SERVER") +
-                                   ' ' + scratch.path("file") + ' ' + std::to_string(inherited));
-    Data filled(data.size());
-    BOOST_CHECK_EQUAL(pread(inherited, filled.data(), filled.size(), 0), filled.size());
-    close(inherited);
-    BOOST_CHECK(contains(said, std::to_string(data.size()) + " bytes read"));
-    BOOST_CHECK(filled == data);
+    const xprtrdma::Descriptor inherited(dup(gpu.fd()));
+    const auto run = [&](std::size_t at, std::size_t length) {
+        return shell(XPRTRDMA_BINARY_DIR "/bin/dmabuf_read " + setting("SERVER") + ' ' +
+                     scratch.path("file") + ' ' + std::to_string(inherited.get()) + ' ' +
+                     std::to_string(Gpu::offset + at) + ' ' + std::to_string(length) +
+                     " 2>&1; echo status $?");
+    };
+    constexpr std::size_t at = 5001;
+    constexpr std::size_t length = 70'001;
+    BOOST_CHECK(contains(run(at, Gpu::size), "LENGTH must be a number from 1 to 199799"));
+    BOOST_CHECK_EQUAL(run(at, length), "70001 bytes read\nstatus 0\n");
+    Data expected(Gpu::size, filler);
+    std::copy_n(data.begin(), length, expected.begin() + at);
+    BOOST_CHECK(gpu.load(0, Gpu::size) == expected);
+}
+
+BOOST_AUTO_TEST_CASE(the_cuda_example_gives_back_the_file_through_a_stand_in_for_the_driver) {
+    const Data data = pattern(mib + 5, 10);
+    const Handle file = scratch.create("file");
+    const Clnt writer = connect();
+    write(writer.get(), file, 0, std::span(data).first(mib));
+    write(writer.get(), file, mib, std::span(data).subspan(mib));
+    for (const std::size_t length : {mib + 5000, std::size_t{4097}}) {
+        const std::string copy =
+            shell(XPRTRDMA_BINARY_DIR "/bin/cuda_read_stand_in " + setting("SERVER") + ' ' +
+                  scratch.path("file") + ' ' + std::to_string(length));
+        BOOST_CHECK(copy == std::string(data.data(), std::min(length, data.size())));
+    }
 }
 
 BOOST_AUTO_TEST_SUITE_END()
+
+// This runs against NFS-Ganesha. A GETATTR of the owner calls for a Reply chunk, and Ganesha then
+// puts a READ's data there and leaves the Write chunk empty.
+BOOST_FIXTURE_TEST_CASE(data_inside_ganeshas_reply_reaches_a_dmabuf_by_the_copy_function, WithGpu) {
+    enum : std::uint32_t { getattr = 9, lookup = 15, putrootfh = 24, read = 25, owner = 1 << 4 };
+    constexpr std::uint32_t length = 70'000;
+    const Data data = pattern(length, 11);
+    write(connect().get(), scratch.create("file"), 0, data);
+    const std::array<std::string, 3> path{setting("V4_PATH").substr(1), scratch.name(), "file"};
+
+    const auto arguments = [&](XDR* xdr) {
+        const auto put_lookup = [&](const std::string& name) {
+            return put(xdr, {lookup}) && put_opaque(xdr, name);
+        };
+        return put(xdr, {0, 0, 6, putrootfh}) && std::ranges::all_of(path, put_lookup) &&
+               put(xdr, {getattr, 2, 0, owner, read, 0, 0, 0, 0, 0, 0, length});
+    };
+    const auto results = [&](XDR* xdr) {
+        char* place = gpu.start() + 3;
+        u_int count = 0;
+        return expect(xdr, {0, 0, 6, putrootfh, 0, lookup, 0, lookup, 0, lookup, 0}) &&
+               expect(xdr, {getattr, 0, 2, 0, owner}) && skip(xdr, get(xdr)) &&
+               expect(xdr, {read, 0}) && skip(xdr, 4) && xdr_bytes(xdr, &place, &count, length) &&
+               count == length;
+    };
+    const auto read_to_gpu = [&] {
+        clnt_rdma_set_destination(client.get(), gpu.start() + 3, length);
+        return call(client.get(), 1, arguments, results);
+    };
+    for (const char* strategy : strategies) {
+        gpu.store(0, Data(Gpu::size, filler));
+        client = connect(strategy, 4);
+        transport = clnt_rdma_transport(client.get());
+        BOOST_REQUIRE_EQUAL(gpu.register_with(transport), 0);
+        BOOST_CHECK_EQUAL(read_to_gpu(), RPC_CANTRECV);
+        check_error_says("xprtrdma_set_dmabuf_copy");
+
+        BOOST_REQUIRE_EQUAL(xprtrdma_set_dmabuf_copy(transport, gpu.start(), Gpu::copy, &gpu), 0);
+        BOOST_CHECK_MESSAGE(read_to_gpu() == RPC_SUCCESS, xprtrdma_last_error());
+        Data expected(Gpu::size, filler);
+        std::ranges::copy(data, expected.begin() + 3);
+        BOOST_CHECK(gpu.load(0, Gpu::size) == expected);
+        BOOST_CHECK_EQUAL(counter(transport, "copied_bytes"), length);
+    }
+}

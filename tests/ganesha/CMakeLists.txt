@@ -20,6 +20,11 @@ endforeach()
 # Without micromamba there is no libnfs 6, and its tests are skipped, as in tests/libnfs.
 get_directory_property(with_6 DIRECTORY ../libnfs DEFINITION with_6)
 
+ganesha_test(dmabuf ${on_ganesha} ${PROJECT_SOURCE_DIR}/tests/adapters/run $<TARGET_FILE:adapter_model> mlx5
+    ${PROJECT_SOURCE_DIR}/tests/nfsd/run rxe frwr strategy=auto
+    env XPRTRDMA_TEST_EXPORT=/export/disk XPRTRDMA_TEST_V4_PATH=/disk
+    $<TARGET_FILE:test_adapter_client> --run_test=data_inside_ganeshas_*)
+
 foreach(strategy frwr fmr bounce)
     ganesha_test(interop.${strategy} ${on_ganesha} ${PROJECT_SOURCE_DIR}/scripts/interop
         --bin $<TARGET_FILE_DIR:test_nfsd> --v4-path /disk --seconds 0.01 nfs://192.0.2.1/export/disk

@@ -48,5 +48,7 @@ endforeach()
 xprtrdma_test(nfsd.port_down guest COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/mend-wire
     ${CMAKE_CURRENT_SOURCE_DIR}/run rxe frwr strategy=auto $<TARGET_FILE:test_nfsd>
     --run_test=a_port_that_goes_down_*)
+xprtrdma_test(nfsd.asio_example guest
+    COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/asio-example $<TARGET_FILE:asio_read>)
 nfsd_test(small_mtu rxe frwr strategy=auto large_calls_wait_*)
 nfsd_test(kerberos rxe frwr strategy=frwr kerberos)
