@@ -1,5 +1,6 @@
 #pragma once
 
+#include <chrono>
 #include <memory>
 #include <optional>
 #include <string>
@@ -216,7 +217,7 @@ public:
 
 struct DeviceInfo {
     std::string name;
-    /// "InfiniBand", "RoCE" or "iWARP".
+    /// "InfiniBand", "RoCE", "iWARP" or "other".
     const char* link = "";
     bool active = false;
     bool regions = false;
@@ -238,6 +239,8 @@ struct ProviderSettings {
     std::uint8_t ack_timeout = 0;
     /// Whether an adapter may reorder its writes to a payload across the PCIe bus.
     bool relaxed_ordering = true;
+    /// InfiniBand: how long the subnet manager may take to give a route.
+    std::chrono::milliseconds route_timeout{10'000};
 };
 
 }  // namespace xprtrdma::xprt

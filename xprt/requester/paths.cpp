@@ -204,6 +204,11 @@ void Paths::give_up_connecting(Path& path) noexcept {
     if (connection.state() == Connection::State::probing) {
         fault.set(ETIMEDOUT, "%s did not complete a request for a memory window within %g s",
                   connection.device_name(), limit);
+    } else if (connection.state() == Connection::State::resolving) {
+        fault.set(ETIMEDOUT,
+                  "cannot resolve the address and route of %s in %g s; check that it is up and "
+                  "answers ping, or raise connect_timeout if InfiniBand's subnet manager is busy",
+                  path.name(), limit);
     } else {
         fault.set(ETIMEDOUT,
                   "cannot connect to %s: no answer in %g s; check the network and that the "

@@ -9,7 +9,8 @@
 
 namespace xprtrdma::xprt::verbs {
 
-/// One lost ARP request is retried within this. The deadline for connecting is the caller's.
+/// One round of resolving an address. The kernel soon stops sending ARP requests, so rounds are
+/// short, and follow each other until the caller gives up connecting.
 constexpr int resolve_timeout_ms = 2000;
 
 /// An id of the connection manager with an event channel of its own, so that its events, and its

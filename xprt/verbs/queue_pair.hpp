@@ -107,6 +107,7 @@ private:
     // What the connection manager and the device report: queue_pair_events.cpp.
     XPRTRDMA_SLOW_PATH void read_events() noexcept;
     void handle(const rdma_cm_event& event) noexcept;
+    void resolve_route() noexcept;
     void unresolved(int code) noexcept;
     void rejected(int status) noexcept;
     void on_failure(ibv_event_type event) noexcept override;

@@ -21,10 +21,7 @@ void VerbsQueuePair::read_events() noexcept {
 void VerbsQueuePair::handle(const rdma_cm_event& event) noexcept {
     switch (event.event) {
     case RDMA_CM_EVENT_ADDR_RESOLVED:
-        if (state() == State::resolving &&
-            rdma_resolve_route(id_->get(), resolve_timeout_ms) != 0) {
-            unresolved(errno);
-        }
+        resolve_route();
         break;
     case RDMA_CM_EVENT_ROUTE_RESOLVED:
         if (state() == State::resolving) {
@@ -33,7 +30,15 @@ void VerbsQueuePair::handle(const rdma_cm_event& event) noexcept {
         break;
     case RDMA_CM_EVENT_ADDR_ERROR:
     case RDMA_CM_EVENT_ROUTE_ERROR:
-        unresolved(event.status < 0 ? -event.status : EHOSTUNREACH);
+        // The deadline is the caller's, so a step that has only timed out is begun again.
+        if (event.status != -ETIMEDOUT) {
+            unresolved(event.status < 0 ? -event.status : EHOSTUNREACH);
+        } else if (event.event == RDMA_CM_EVENT_ROUTE_ERROR) {
+            resolve_route();
+        } else if (rdma_resolve_addr(id_->get(), nullptr, const_cast<sockaddr*>(peer_.get()),
+                                     resolve_timeout_ms) != 0) {
+            unresolved(errno);
+        }
         break;
     case RDMA_CM_EVENT_CONNECT_RESPONSE:
         finish_handshake(event);
@@ -70,6 +75,13 @@ void VerbsQueuePair::handle(const rdma_cm_event& event) noexcept {
         break;
     default:
         break;
+    }
+}
+
+void VerbsQueuePair::resolve_route() noexcept {
+    const auto timeout_ms = static_cast<int>(shared_.settings.route_timeout.count());
+    if (state() == State::resolving && rdma_resolve_route(id_->get(), timeout_ms) != 0) {
+        unresolved(errno);
     }
 }
 

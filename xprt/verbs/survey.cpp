@@ -112,6 +112,19 @@ void try_window(ProtectionDomain& domain, const Port& port, MutableBytes memory)
     }
 }
 
+/// Throws Error unless the device has reliable connections, which AWS's EFA, for one, lacks.
+void try_queue_pair(const ProtectionDomain& domain) {
+    try {
+        Poller poller;
+        const Queues queues(domain, poller, QueueSizes{2, 1, 0});
+    } catch (const Error& error) {
+        if (error.fault().code() != EOPNOTSUPP) {
+            throw;
+        }
+        throw Error(EOPNOTSUPP, "it has no reliable connections (RC), which NFS over RDMA needs");
+    }
+}
+
 /// Fills in `info` as far as it gets. Throws Error at the first thing that the device cannot do.
 void examine(ibv_device* listed, DeviceInfo& info) {
     ProtectionDomain domain(std::make_shared<Device>(listed), false);
@@ -124,6 +137,7 @@ void examine(ibv_device* listed, DeviceInfo& info) {
         port.attributes.link_layer == IBV_LINK_LAYER_ETHERNET) {
         info.link = "RoCE";
     }
+    try_queue_pair(domain);
     std::array<std::byte, 64> memory{};
     mr::Region region;
     if (const int code = domain.register_region(
@@ -147,7 +161,9 @@ std::vector<DeviceInfo> devices() {
         prepare_for_fork();
         DeviceInfo& info = found.emplace_back();
         info.name = ibv_get_device_name(device);
-        info.link = device->transport_type == IBV_TRANSPORT_IWARP ? "iWARP" : "InfiniBand";
+        info.link = device->transport_type == IBV_TRANSPORT_IWARP ? "iWARP"
+                    : device->transport_type == IBV_TRANSPORT_IB  ? "InfiniBand"
+                                                                  : "other";
         try {
             examine(device, info);
         } catch (const Error& error) {
