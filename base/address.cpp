@@ -1,5 +1,7 @@
 #include "base/address.hpp"
 
+#include <ifaddrs.h>
+#include <net/if.h>
 #include <netdb.h>
 #include <netinet/in.h>
 
@@ -15,11 +17,6 @@
 namespace xprtrdma {
 namespace {
 
-struct HostAndPort {
-    std::string host;
-    std::uint16_t port;
-};
-
 /// What follows "rdma://", or else the whole name.
 std::string without_scheme(std::string_view name) {
     constexpr std::string_view scheme = "rdma://";
@@ -28,31 +25,6 @@ std::string without_scheme(std::string_view name) {
     }
     name.remove_prefix(scheme.size());
     return percent_decoded(name.substr(0, name.find_last_not_of('/') + 1));
-}
-
-HostAndPort split(std::string_view name, std::uint16_t port) {
-    std::string_view host = name;
-    std::string_view rest;
-    if (const auto close = name.find(']'); name.starts_with('[') && close != name.npos) {
-        host = name.substr(1, close - 1);
-        rest = name.substr(close + 1);
-    } else if (const auto colon = name.find(':'); colon != name.npos && colon == name.rfind(':')) {
-        host = name.substr(0, colon);
-        rest = name.substr(colon);
-    }
-    bool valid = !host.empty() && host.find('/') == host.npos;
-    if (!rest.empty()) {
-        const char* end = rest.data() + rest.size();
-        const auto parsed = std::from_chars(rest.data() + 1, end, port);
-        valid = valid && rest[0] == ':' && parsed.ec == std::errc() && parsed.ptr == end;
-    }
-    if (!valid) {
-        throw Error(EINVAL,
-                    "'%s' is not an address; write host, host:port or [IPv6]:port, with or without "
-                    "rdma://",
-                    shortened(name).c_str());
-    }
-    return {std::string(host), port};
 }
 
 }  // namespace
@@ -107,14 +79,48 @@ std::string Address::host() const {
 }
 
 std::string Address::text() const {
-    if (!*this) {
-        return "none";
+    return *this ? Endpoint{host(), port()}.text() : "none";
+}
+
+Endpoint Endpoint::parse(std::string_view text) {
+    const std::string whole = without_scheme(trimmed(text));
+    const std::string_view name = whole;
+    std::string_view host = name;
+    std::string_view rest;
+    if (const auto close = name.find(']'); name.starts_with('[') && close != name.npos) {
+        host = name.substr(1, close - 1);
+        rest = name.substr(close + 1);
+    } else if (const auto colon = name.find(':'); colon != name.npos && colon == name.rfind(':')) {
+        host = name.substr(0, colon);
+        rest = name.substr(colon);
     }
-    return (family() == AF_INET6 ? '[' + host() + "]:" : host() + ":") + std::to_string(port());
+    Endpoint endpoint{std::string(host), {}};
+    bool valid = !host.empty() && host.find_first_of("/[") == host.npos;
+    // A colon with no port is allowed, because mount's users write host:/dir.
+    if (!rest.empty() && rest != ":") {
+        const char* end = rest.data() + rest.size();
+        const auto parsed = std::from_chars(rest.data() + 1, end, endpoint.port.emplace());
+        valid = valid && rest[0] == ':' && parsed.ec == std::errc() && parsed.ptr == end;
+    }
+    if (!valid) {
+        throw Error(EINVAL, "'%s' is not an address; write host, host:port or [IPv6]:port",
+                    shortened(name).c_str());
+    }
+    return endpoint;
+}
+
+std::string Endpoint::text() const {
+    const std::string name = host.find(':') == host.npos ? host : '[' + host + ']';
+    return port ? name + ':' + std::to_string(*port) : name;
 }
 
 std::vector<Address> resolve(std::string_view name, std::uint16_t default_port) {
-    const auto [host, port] = split(without_scheme(trimmed(name)), default_port);
+    return resolve(Endpoint::parse(name), default_port);
+}
+
+std::vector<Address> resolve(const Endpoint& endpoint, std::uint16_t default_port) {
+    const std::string& host = endpoint.host;
+    const std::uint16_t port = endpoint.port.value_or(default_port);
     addrinfo hints{};
     hints.ai_socktype = SOCK_STREAM;
     hints.ai_flags = AI_NUMERICSERV;
@@ -130,6 +136,26 @@ std::vector<Address> resolve(std::string_view name, std::uint16_t default_port) 
     std::vector<Address> addresses;
     for (; found != nullptr; found = found->ai_next) {
         addresses.emplace_back(found->ai_addr);
+    }
+    return addresses;
+}
+
+std::vector<Address> resolve_local(const std::string& name) {
+    ifaddrs* found = nullptr;
+    if (if_nametoindex(name.c_str()) == 0 || getifaddrs(&found) != 0) {
+        return resolve(name, 0);
+    }
+    const std::unique_ptr<ifaddrs, decltype(&freeifaddrs)> owner(found, freeifaddrs);
+    std::vector<Address> addresses;
+    for (; found != nullptr; found = found->ifa_next) {
+        if (found->ifa_name == name && found->ifa_addr != nullptr && Address(found->ifa_addr)) {
+            addresses.emplace_back(found->ifa_addr);
+        }
+    }
+    if (addresses.empty()) {
+        throw Error(EADDRNOTAVAIL,
+                    "cannot connect from interface %s: it has no IP address; choose another",
+                    name.c_str());
     }
     return addresses;
 }

@@ -3,6 +3,7 @@
 #include <sys/socket.h>
 
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -36,8 +37,22 @@ private:
     sockaddr_storage storage_{};
 };
 
-/// The addresses of "host", "host:port", "v6" or "[v6]:port", each perhaps after "rdma://"; at
-/// least one. Throws Error.
+/// A host's name or address, and perhaps a port, as a user writes them.
+struct Endpoint {
+    std::string host;
+    std::optional<std::uint16_t> port;
+
+    /// Takes "host", "host:port", "v6" or "[v6]:port", each perhaps after "rdma://". Throws Error.
+    static Endpoint parse(std::string_view text);
+    [[nodiscard]] std::string text() const;
+};
+
+/// An endpoint's addresses; at least one. Both throw Error.
+std::vector<Address> resolve(const Endpoint& endpoint, std::uint16_t default_port);
 std::vector<Address> resolve(std::string_view name, std::uint16_t default_port);
+
+/// The addresses of a network interface, or else those of the host with this name; at least one.
+/// Throws Error.
+std::vector<Address> resolve_local(const std::string& name);
 
 }  // namespace xprtrdma

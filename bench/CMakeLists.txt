@@ -4,6 +4,13 @@ target_include_directories(rpcbench_rpcbind PUBLIC ${PROJECT_SOURCE_DIR})
 target_link_libraries(rpcbench_rpcbind PUBLIC PkgConfig::tirpc)
 xprtrdma_strict(rpcbench_rpcbind)
 
+# The library's own reading of addresses and options, so that rpcbench agrees with the launcher.
+set(options mount_options options table)
+list(TRANSFORM options REPLACE .+ ${PROJECT_SOURCE_DIR}/rpc/options/\\0.cpp)
+add_library(rpcbench_options STATIC ${options})
+target_link_libraries(rpcbench_options PUBLIC xprtrdma_base)
+xprtrdma_strict(rpcbench_options)
+
 # What reaches a server and makes a scratch file there.
 add_library(rpcbench_setup OBJECT
     load/pattern.cpp
@@ -11,8 +18,8 @@ add_library(rpcbench_setup OBJECT
     nfs/target.cpp
     support/child.cpp support/text.cpp)
 target_include_directories(rpcbench_setup PUBLIC ${PROJECT_SOURCE_DIR})
-target_link_libraries(rpcbench_setup PUBLIC xprtrdma rpcbench_rpcbind nfs3_stubs fmt::fmt
-    Threads::Threads)
+target_link_libraries(rpcbench_setup PUBLIC xprtrdma rpcbench_options rpcbench_rpcbind nfs3_stubs
+    fmt::fmt Threads::Threads)
 xprtrdma_strict(rpcbench_setup)
 
 add_executable(rpcbench

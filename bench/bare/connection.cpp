@@ -11,14 +11,14 @@ namespace {
 
 enum Id : std::uint8_t { send_id, receive_id, invalidate_id };
 
-VerbsPtr<rdma_cm_id> resolve(Endpoint server) {
+VerbsPtr<rdma_cm_id> resolve_route(Endpoint server) {
     server.port = server.port.value_or(nfs_rdma_port);
-    const auto address = look_up(server);
+    const auto address = look_up(server).front();
     rdma_cm_id* id = nullptr;
     require(rdma_create_id(nullptr, &id, nullptr, RDMA_PS_TCP) == 0, "open an RDMA device");
     VerbsPtr<rdma_cm_id> held(id);
     constexpr int timeout_ms = 5000;
-    require(rdma_resolve_addr(id, nullptr, address->ai_addr, timeout_ms) == 0 &&
+    require(rdma_resolve_addr(id, nullptr, const_cast<sockaddr*>(address.get()), timeout_ms) == 0 &&
                 rdma_resolve_route(id, timeout_ms) == 0,
             "reach the server over RDMA");
     return held;
@@ -33,7 +33,7 @@ void require(bool good, const char* what) {
 }
 
 VerbsConnection::VerbsConnection(const Endpoint& server, bool remote_invalidation)
-    : id_(resolve(server)) {
+    : id_(resolve_route(server)) {
     region_.reset(ibv_reg_mr(pd(), buffers_.data(), buffers_.size() * inline_size,
                              unsigned{IBV_ACCESS_LOCAL_WRITE}));
     require(region_ != nullptr, "register memory");

@@ -146,11 +146,13 @@ void measure(const std::vector<std::string_view>& words) {
         throw UsageError("usage: bare_verbs nfs://HOST/DIR frwr|fmr read|write BYTES CALLS");
     }
     const Target target = Target::parse(words[0]);
-    ScratchFile scratch(target, "");
-    const nfs::Export exported = nfs::mount(target, {});
+    ScratchFile scratch(target, target.options);
+    const nfs::Export exported = nfs::mount(target, target.server);
     nfs::require_auth_sys(target, exported.flavours);
-    const TestFile file = scratch.create(connect_client(target, "").get(), exported.handle);
-    Loop loop(target.server, file, static_cast<std::uint32_t>(*size), words[1] == "frwr");
+    const TestFile file =
+        scratch.create(connect_client(target, target.options).get(), exported.handle);
+    Loop loop({target.server.host, target.url_port}, file, static_cast<std::uint32_t>(*size),
+              words[1] == "frwr");
 
     // The warm-up shows that the loop moves the right bytes.
     const Pattern pattern(random_word(), 0);

@@ -20,17 +20,17 @@ namespace {
 constexpr rlim_t min_locked_memory = rlim_t{4} * mib;
 
 /// The address that packets to `peer` would leave from, or "" and an errno in `code`.
-std::string source_for(const addrinfo& peer, int& code) {
+std::string source_for(const xprtrdma::Address& peer, int& code) {
     sockaddr_storage storage{};
     auto* source = reinterpret_cast<sockaddr*>(&storage);
     socklen_t length = sizeof storage;
     // Connecting a datagram socket picks a route and sends nothing.
-    const int fd = socket(peer.ai_family, SOCK_DGRAM | SOCK_CLOEXEC, 0);
-    const bool routed = fd >= 0 && connect(fd, peer.ai_addr, peer.ai_addrlen) == 0 &&
+    const int fd = socket(peer.family(), SOCK_DGRAM | SOCK_CLOEXEC, 0);
+    const bool routed = fd >= 0 && connect(fd, peer.get(), peer.size()) == 0 &&
                         getsockname(fd, source, &length) == 0;
     code = errno;
     close(fd);
-    return routed ? numeric_host(source, length) : "";
+    return routed ? xprtrdma::Address(source).host() : "";
 }
 
 std::string mtu_advice(std::uint32_t size) {
@@ -46,7 +46,7 @@ public:
     Check(const Plan& plan, const Target& target)
         : plan_(plan),
           target_(target),
-          provider_(plan.option("provider").empty() ? "verbs" : plan.option("provider")),
+          provider_(plan.option("provider")),
           scratch_(target, plan.options_with("auto")) {}
 
     bool run() {
@@ -83,49 +83,87 @@ private:
     }
 
     bool server() {
+        if (plan_.nfs_version.starts_with('4')) {
+            return server_by_nfs4();
+        }
+        std::string refusal;
         try {
-            export_ = nfs::mount(target_, plan_.mount_port);
+            export_ = nfs::mount(target_, plan_.mount);
+            report("ok", "MOUNT", fmt::format("{} is exported to this host", target_.directory));
         } catch (const nfs::NoMountService& failure) {
-            return server_without_mount(failure.what());
+            if (plan_.nfs_version.empty()) {
+                return turn_to_nfs4(failure.what());
+            }
+            refusal = failure.what();
         } catch (const Failure& failure) {
-            report("FAIL", "MOUNT", failure.what());
+            refusal = failure.what();
+        }
+        // Linux runs mountd for NFSv4 too, so its answer does not show that there is NFSv3.
+        std::string unreachable;
+        try {
+            open_client();
+            if (plan_.nfs_version.empty() && nfs::lacks_version(client_.get())) {
+                return turn_to_nfs4("the RDMA port does not have that version");
+            }
+        } catch (const Failure& failure) {
+            unreachable = failure.what();
+        }
+        if (!refusal.empty() || !unreachable.empty()) {
+            report("FAIL", refusal.empty() ? "connection" : "MOUNT",
+                   refusal.empty() ? unreachable : refusal);
             return false;
         }
-        report("ok", "MOUNT", fmt::format("{} is exported to this host", target_.directory));
         return step("connection", [&] { return connection(); }) &&
                quiet_step("security", [&] { nfs::require_auth_sys(target_, export_.flavours); }) &&
                step("sizes", [&] { return sizes(nfs::limits(client_.get(), export_.handle)); }) &&
-               strategies() && step("round trip", [&] { return round_trip(); });
+               strategies() && quiet_step("round trip", [&] { round_trip(); });
     }
 
     /// NFSv4 needs neither rpcbind nor MOUNT, so their absence is a fault only if it is absent too.
-    bool server_without_mount(const std::string& cause) {
+    bool turn_to_nfs4(const std::string& cause) {
         report("note", "MOUNT", "trying NFSv4, which needs none. For NFSv3: " + cause);
+        return server_by_nfs4();
+    }
+
+    bool server_by_nfs4() {
         version_ = nfs4::version;
-        if (!step("connection", [&] { return connection(); })) {
-            return false;
-        }
         std::optional<nfs::TransferLimits> limits;
-        if (!quiet_step("export",
-                        [&] { limits = nfs4::look_up_directory(client_.get(), target_); })) {
-            return false;
+        const bool good = quiet_step("connection", [&] { open_client(); }) &&
+                          step("connection", [&] { return connection(); }) &&
+                          quiet_step("export", [&] { limits = nfs4_export(); }) &&
+                          (!limits || step("sizes", [&] { return sizes(*limits); })) &&
+                          strategies();
+        if (good) {
+            report("note", "round trip", "not tried: rpcbench reads and writes only by NFSv3");
         }
-        if (limits) {
+        return good;
+    }
+
+    /// None for a minor version in which a lookup needs a session.
+    std::optional<nfs::TransferLimits> nfs4_export() {
+        const std::string& wanted = plan_.nfs_version;
+        const bool any = wanted.size() < 3;
+        for (const std::uint32_t minor : {0U, 1U, 2U}) {
+            if ((!any && wanted != fmt::format("4.{}", minor)) ||
+                !nfs4::has_minor_version(client_.get(), minor)) {
+                continue;
+            }
+            if (minor > 0) {
+                report("note", "export",
+                       fmt::format("not looked up: the server has NFSv4.{}, for which a program "
+                                   "needs libnfs {} and version=4.{} in its URL",
+                                   minor, minor == 1 ? "8.1" : "8", minor));
+                return {};
+            }
+            const nfs::TransferLimits limits = nfs4::look_up_directory(client_.get(), target_);
             report("ok", "export", fmt::format("{} is exported to this host", target_.directory));
-        } else {
-            report("note", "export", "not looked up: the server has only NFSv4.1 or later");
+            return limits;
         }
-        if ((limits && !step("sizes", [&] { return sizes(*limits); })) || !strategies()) {
-            return false;
-        }
-        report("note", "round trip", "not tried: rpcbench reads and writes only by NFSv3");
-        return true;
+        throw Failure("the server does not have NFSv{}; enable it there, or choose another version",
+                      any ? "4.0, 4.1 or 4.2" : wanted);
     }
 
     [[nodiscard]] std::string device() const {
-        if (provider_ != "verbs" && provider_ != "iwarp") {
-            throw Failure("there is no provider '{}'; use verbs or iwarp", provider_);
-        }
         std::string usable;
         std::string unusable;
         for (const DeviceInfo& each : list_devices()) {
@@ -168,21 +206,26 @@ private:
     }
 
     [[nodiscard]] std::string route() const {
-        const auto addresses = look_up(target_.server);
+        const std::string given = plan_.option("addr");
+        const Endpoint server =
+            given.empty() ? target_.server : parse_endpoint(given.substr(0, given.find('+')));
         int code = 0;
-        for (const addrinfo* each = addresses.get(); each != nullptr; each = each->ai_next) {
-            if (const std::string source = source_for(*each, code); !source.empty()) {
-                return fmt::format("to {} from {}", numeric_host(each->ai_addr, each->ai_addrlen),
-                                   source);
+        for (const xprtrdma::Address& each : look_up(server)) {
+            if (const std::string source = source_for(each, code); !source.empty()) {
+                return fmt::format("to {} from {}", each.host(), source);
             }
         }
         throw Failure("cannot reach {}: {}; check the address, or add a route with ip route",
-                      target_.server.host, std::strerror(code));
+                      server.host, std::strerror(code));
+    }
+
+    void open_client() {
+        client_.reset();
+        client_ = connect_client(target_, plan_.options_with("auto"), version_);
+        require_rdma(client_.get());
     }
 
     std::string connection() {
-        client_ = connect_client(target_, plan_.options_with("auto"), version_);
-        require_rdma(client_.get());
         nfs::ping(client_.get());
         const xprtrdma_status status = status_of(clnt_rdma_transport(client_.get()));
         return fmt::format("{} answers on {}", status.server, status.device);
@@ -204,9 +247,8 @@ private:
 
     bool strategies() {
         std::vector<std::string> wanted = plan_.strategies;
-        if (const std::string option = plan_.option("strategy");
-            wanted.empty() && !option.empty()) {
-            wanted = {option};
+        if (wanted.empty()) {
+            wanted = {plan_.option("strategy")};
         }
         std::erase(wanted, "auto");
         if (wanted.empty()) {
@@ -236,8 +278,16 @@ private:
         return fmt::format("runs on {}", status.device);
     }
 
-    std::string round_trip() {
-        const TestFile file = scratch_.create(client_.get(), export_.handle);
+    void round_trip() {
+        if (plan_.option("ro") == "on") {
+            return report("note", "round trip", "not tried: the options say read-only");
+        }
+        TestFile file;
+        try {
+            file = scratch_.create(client_.get(), export_.handle);
+        } catch (const ReadOnlyExport&) {
+            return report("note", "round trip", "not tried: the export is read-only");
+        }
         client_.reset();
         for (const std::string& name : working_) {
             // The odd size travels inline, with an XDR pad.
@@ -256,7 +306,8 @@ private:
                 }
             }
         }
-        return fmt::format("wrote {}, read it back, and every byte matched", size_text(size_));
+        report("ok", "round trip",
+               fmt::format("wrote {}, read it back, and every byte matched", size_text(size_)));
     }
 
     const Plan& plan_;

@@ -2,10 +2,10 @@
 
 #include <algorithm>
 #include <cmath>
-#include <cstdlib>
 #include <span>
 
 #include "bench/support/text.hpp"
+#include "rpc/options/table.hpp"
 
 namespace rpcbench {
 namespace {
@@ -53,16 +53,9 @@ Number parse_count(std::string_view flag, std::string_view text) {
 }
 
 std::uint32_t parse_size(std::string_view flag, std::string_view text) {
-    const double bytes = parse_quantity(text, {{"b", 1},
-                                               {"k", kib},
-                                               {"kb", kib},
-                                               {"kib", kib},
-                                               {"m", mib},
-                                               {"mb", mib},
-                                               {"mib", mib}})
-                             .value_or(-1);
+    const std::uint64_t bytes = xprtrdma::parse_size(text).value_or(UINT64_MAX);
     // Sizes that are merely too large are refused later, with the server's own limit.
-    if (!whole_within(bytes, 0, UINT32_MAX)) {
+    if (bytes > UINT32_MAX) {
         reject(flag, text, "a number of bytes up to 4m, such as 512, 4k or 1m");
     }
     return static_cast<std::uint32_t>(bytes);
@@ -81,7 +74,7 @@ std::vector<Item> parse_list(std::string_view flag, const Arguments::Word& text,
                              Item (*parse)(std::string_view, std::string_view)) {
     std::vector<Item> items;
     if (text) {
-        for (const std::string& item : split_list(*text)) {
+        for (const std::string_view item : xprtrdma::list_items(*text, ',')) {
             items.push_back(parse(flag, item));
         }
         if (items.empty()) {
@@ -93,7 +86,7 @@ std::vector<Item> parse_list(std::string_view flag, const Arguments::Word& text,
 
 void refuse_contradictions(const Plan& plan, const Arguments& arguments) {
     const auto is = [&](Scheme scheme) { return plan.target && plan.target->scheme == scheme; };
-    if (plan.mount_port && !is(Scheme::nfs)) {
+    if (arguments.mount_port && !is(Scheme::nfs)) {
         throw UsageError("--mount-port is only for nfs:// targets; leave it out");
     }
     if (arguments.listen && plan.target) {
@@ -107,6 +100,29 @@ void refuse_contradictions(const Plan& plan, const Arguments& arguments) {
     }
 }
 
+/// The library prints its notes on the options when it gets them, so this need not.
+xprtrdma::rpc::Options read_options(const std::string& options) {
+    return xprtrdma::rpc::parse_options((options + ",log=off").c_str());
+}
+
+/// Takes what the options say about an nfs:// target, as the launcher would.
+void plan_mount(Plan& plan, const Target& target, const Arguments& arguments) {
+    const xprtrdma::rpc::Options options = read_options(plan.options);
+    plan.mount.host = options.mount_address.empty() ? target.server.host
+                                                    : parse_endpoint(options.mount_address).host;
+    const std::uint16_t port = arguments.mount_port ? parse_count<std::uint16_t, 65535>(
+                                                          "--mount-port", *arguments.mount_port)
+                               : options.mount_port != 0 ? options.mount_port
+                                                         : target.mount_port.value_or(0);
+    plan.mount.port = port != 0 ? std::optional(port) : std::nullopt;
+    plan.nfs_version = options.expected.nfs_version;
+    if (plan.nfs_version.starts_with('4') && plan.command != Command::check) {
+        throw UsageError(
+            "only check can use NFSv{}: rpcbench measures NFSv3; leave out the version",
+            plan.nfs_version);
+    }
+}
+
 }  // namespace
 
 std::string Plan::options_with(std::string_view strategy) const {
@@ -114,16 +130,16 @@ std::string Plan::options_with(std::string_view strategy) const {
 }
 
 std::string Plan::option(std::string_view name) const {
-    const char* overrides = secure_getenv("XPRTRDMA_OPTIONS");
-    std::string value;
-    for (const std::string& item : split_list(
-             lower_case(fmt::format("{},{}", options, overrides == nullptr ? "" : overrides)))) {
-        const std::size_t equals = item.find('=');
-        if (equals != item.npos && trimmed(item.substr(0, equals)) == name) {
-            value = trimmed(item.substr(equals + 1));
-        }
-    }
-    return value;
+    using xprtrdma::rpc::Option;
+    const auto table = xprtrdma::rpc::option_table();
+    return std::ranges::find(table, name, &Option::name)->value(read_options(options));
+}
+
+bool Plan::names_strategy() const {
+    const auto with_default = [&](const std::string& name) {
+        return read_options("strategy=" + name + ',' + options).transport.memory.strategy;
+    };
+    return with_default("frwr") == with_default("fmr");
 }
 
 Plan make_plan(const Arguments& arguments) {
@@ -151,21 +167,16 @@ Plan make_plan(const Arguments& arguments) {
         plan.limit = RunLimit{
             .count = parse_count<std::uint64_t, 1'000'000'000'000>("--count", *arguments.count)};
     }
-    plan.options = arguments.options.value_or("");
+    plan.options = (plan.target ? plan.target->options : "") + arguments.options.value_or("");
     if (arguments.provider) {
         plan.options.append(",provider=")
             .append(providers.at(word_index("--provider", *arguments.provider, providers)));
     }
-    if (arguments.mount_port) {
-        plan.mount_port = parse_count<std::uint16_t, 65535>("--mount-port", *arguments.mount_port);
-    } else if (plan.target && plan.target->scheme == Scheme::nfs) {
-        const std::string option = plan.option("mountport");
-        plan.mount_port = option.empty() || option == "0"
-                              ? plan.target->mount_port
-                              : parse_count<std::uint16_t, 65535>("mountport", option);
+    if (plan.target && plan.target->scheme == Scheme::nfs) {
+        plan_mount(plan, *plan.target, arguments);
     }
     if (arguments.listen) {
-        plan.listen = Endpoint::parse(*arguments.listen);
+        plan.listen = parse_endpoint(*arguments.listen);
     }
     refuse_contradictions(plan, arguments);
     return plan;

@@ -23,9 +23,12 @@ struct Plan {
     std::vector<Api> apis;
     std::vector<Memory> memories;
     std::optional<RunLimit> limit;
-    /// The library's option string, made from -o and then --provider.
+    /// The library's option string, made from the URL, -o and then --provider.
     std::string options;
-    std::optional<std::uint16_t> mount_port;
+    /// Where an nfs:// target's MOUNT service is.
+    Endpoint mount;
+    /// What the URL or vers= asks for, as "3" or "4.1"; or empty.
+    std::string nfs_version;
     Endpoint listen{"127.0.0.1", {}};
     bool verify = false;
     bool stable = false;
@@ -33,9 +36,10 @@ struct Plan {
 
     /// The options for one connection; an empty `strategy` leaves the choice to `options`.
     [[nodiscard]] std::string options_with(std::string_view strategy) const;
-    /// The value of the option `strategy` or `provider`, or "" if it is not set. XPRTRDMA_OPTIONS
-    /// overrides `options`, as it does in the library.
+    /// The value that the library will give one of its options, which may be the default.
     [[nodiscard]] std::string option(std::string_view name) const;
+    /// Whether the options or XPRTRDMA_OPTIONS name a strategy, even auto.
+    [[nodiscard]] bool names_strategy() const;
 };
 
 /// The command line's values as text, before they are parsed and checked.

@@ -44,7 +44,7 @@ void fill_in_defaults(Plan& plan) {
     default_to(plan.sizes, {4 * kib});
     default_to(plan.depths, {1U});
     default_to(plan.apis, {Api::async});
-    if (!plan.target && plan.option("strategy").empty()) {
+    if (!plan.target && !plan.names_strategy()) {
         default_to(plan.strategies, {std::string("frwr"), std::string("fmr")});
     }
     default_to(plan.strategies, {std::string()});
@@ -159,7 +159,7 @@ bool sweep_nfs(const Plan& plan, const Target& target, bool needs_rdma) {
             "proto=tcp is libtirpc's own TCP, with no strategy, async interface or registered "
             "memory; leave out --strategy, --api and --memory");
     }
-    const auto [directory, flavours] = nfs::mount(target, plan.mount_port);
+    const auto [directory, flavours] = nfs::mount(target, plan.mount);
     const bool needs_file = std::ranges::any_of(plan.ops, [](Op op) { return op != Op::null; });
     if (needs_file) {
         nfs::require_auth_sys(target, flavours);

@@ -68,9 +68,7 @@ class AsyncDriver final : public Driver {
 public:
     /// `transport` is null if it could not be opened.
     AsyncDriver(Owned<xprtrdma_transport> transport, const Target& target, TestFile file)
-        : file_(std::move(file)),
-          auth_(credentials_for(target.scheme)),
-          transport_(std::move(transport)) {
+        : file_(std::move(file)), auth_(credentials_for(target)), transport_(std::move(transport)) {
         if (!transport_) {
             throw Failure("{}", xprtrdma_last_error());
         }

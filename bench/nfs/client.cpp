@@ -1,43 +1,23 @@
 #include "bench/nfs/client.hpp"
 
-#include <netinet/tcp.h>
 #include <unistd.h>
 
 #include <array>
-#include <cerrno>
-#include <cstring>
+#include <climits>
 
 #include <nfs3.h>
 
+#include "base/tcp.hpp"
 #include "bench/support/text.hpp"
 
 namespace rpcbench {
 namespace {
 
-/// A connected socket, or -1 with errno set.
-int connect_socket(const addrinfo& address, bool reserved_port) {
-    const int fd = socket(address.ai_family, SOCK_STREAM | SOCK_CLOEXEC, 0);
-    if (fd < 0) {
-        return -1;
+Owned<AUTH> made(AUTH* auth) {
+    if (auth == nullptr) {
+        throw Failure("{}", clnt_spcreateerror("cannot make credentials"));
     }
-    if (reserved_port) {
-        // Failure is ignored: only root gets a reserved port, and only some servers need one.
-        sockaddr_storage any{};
-        any.ss_family = static_cast<sa_family_t>(address.ai_family);
-        bindresvport_sa(fd, reinterpret_cast<sockaddr*>(&any));
-    }
-    const int on = 1;
-    setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &on, sizeof on);
-    setsockopt(fd, SOL_SOCKET, SO_SNDTIMEO, &setup_timeout, sizeof setup_timeout);
-    if (connect(fd, address.ai_addr, address.ai_addrlen) != 0) {
-        const int code = errno == EINPROGRESS ? ETIMEDOUT : errno;
-        close(fd);
-        errno = code;
-        return -1;
-    }
-    const timeval forever{};
-    setsockopt(fd, SOL_SOCKET, SO_SNDTIMEO, &forever, sizeof forever);
-    return fd;
+    return Owned<AUTH>(auth);
 }
 
 }  // namespace
@@ -47,47 +27,53 @@ void Release::operator()(CLIENT* client) const {
     clnt_destroy(client);
 }
 
-Owned<addrinfo> look_up(const Endpoint& endpoint) {
-    addrinfo hints{};
-    hints.ai_socktype = SOCK_STREAM;
-    addrinfo* found = nullptr;
-    const std::string port = std::to_string(endpoint.port.value_or(0));
-    if (const int code = getaddrinfo(endpoint.host.c_str(), port.c_str(), &hints, &found)) {
-        throw Failure("cannot resolve '{}': {}; check the name, or give an address", endpoint.host,
-                      gai_strerror(code));
+std::vector<xprtrdma::Address> look_up(const Endpoint& endpoint) {
+    try {
+        return xprtrdma::resolve(endpoint, 0);
+    } catch (const xprtrdma::Error& error) {
+        throw Failure("{}", error.what());
     }
-    return Owned<addrinfo>(found);
 }
 
 Owned<AUTH> credentials_for(Scheme scheme) {
-    Owned<AUTH> auth(scheme == Scheme::nfs ? authunix_create_default() : authnone_create());
-    if (!auth) {
-        throw Failure("{}", clnt_spcreateerror("cannot make credentials"));
+    return made(scheme == Scheme::nfs ? authunix_create_default() : authnone_create());
+}
+
+Owned<AUTH> credentials_for(const Target& target) {
+    if (!target.uid && !target.gid) {
+        return credentials_for(target.scheme);
     }
-    return auth;
+    std::array<char, HOST_NAME_MAX + 1> host{};
+    gethostname(host.data(), HOST_NAME_MAX);
+    return made(authunix_create(host.data(), target.uid.value_or(geteuid()),
+                                target.gid.value_or(getegid()), 0, nullptr));
 }
 
 Owned<CLIENT> connect_tcp(const Endpoint& server, rpcprog_t program, rpcvers_t version,
-                          std::string_view remedy) {
-    const auto addresses = look_up(server);
-    for (const addrinfo* address = addresses.get(); address != nullptr;
-         address = address->ai_next) {
-        const int fd = connect_socket(*address, program == MOUNT_PROGRAM);
-        if (fd < 0) {
-            continue;
+                          const char* remedy) {
+    // Only root gets a reserved port, and only some servers need one.
+    const auto bind = [&](int fd) {
+        return program == MOUNT_PROGRAM ? bindresvport(fd, nullptr) : 0;
+    };
+    std::string cause;
+    for (const xprtrdma::Address& address : look_up(server)) {
+        try {
+            xprtrdma::Descriptor stream = xprtrdma::connect_tcp(
+                address, std::chrono::seconds(setup_timeout.tv_sec), remedy, bind);
+            netbuf peer{address.size(), address.size(), const_cast<sockaddr*>(address.get())};
+            Owned<CLIENT> client(clnt_vc_create(stream.get(), &peer, program, version,
+                                                tcp_record_size, tcp_record_size));
+            if (!client) {
+                throw Failure("{}", clnt_spcreateerror(server.text().c_str()));
+            }
+            stream.release();
+            clnt_control(client.get(), CLSET_FD_CLOSE, nullptr);
+            return client;
+        } catch (const xprtrdma::Error& error) {
+            cause = error.what();
         }
-        netbuf peer{address->ai_addrlen, address->ai_addrlen, address->ai_addr};
-        Owned<CLIENT> client(
-            clnt_vc_create(fd, &peer, program, version, tcp_record_size, tcp_record_size));
-        if (!client) {
-            close(fd);
-            throw Failure("{}", clnt_spcreateerror(server.text().c_str()));
-        }
-        clnt_control(client.get(), CLSET_FD_CLOSE, nullptr);
-        return client;
     }
-    const char* cause = std::strerror(errno);
-    throw Failure("cannot connect to {} over TCP: {}; {}", server.text(), cause, remedy);
+    throw Failure("{}", cause);
 }
 
 Owned<CLIENT> connect_client(const Target& target, const std::string& options, rpcvers_t version) {
@@ -112,7 +98,7 @@ Owned<CLIENT> connect_client(const Target& target, const std::string& options, r
             require_rdma(client.get());
         }
     }
-    client->cl_auth = credentials_for(target.scheme).release();
+    client->cl_auth = credentials_for(target).release();
     return client;
 }
 
@@ -130,12 +116,6 @@ xprtrdma_status status_of(xprtrdma_transport* transport) {
         throw Failure("{}", xprtrdma_last_error());
     }
     return status;
-}
-
-std::string numeric_host(const sockaddr* address, socklen_t length) {
-    std::array<char, NI_MAXHOST> host{};
-    getnameinfo(address, length, host.data(), NI_MAXHOST, nullptr, 0, NI_NUMERICHOST);
-    return host.data();
 }
 
 CLIENT* with_setup_timeout(CLIENT* client) {

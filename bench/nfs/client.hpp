@@ -1,7 +1,5 @@
 #pragma once
 
-#include <netdb.h>
-
 #include <memory>
 #include <string>
 
@@ -22,28 +20,27 @@ struct Release {
     void operator()(AUTH* auth) const { auth_destroy(auth); }
     void operator()(CLIENT* client) const;
     void operator()(xprtrdma_transport* transport) const { xprtrdma_close(transport); }
-    void operator()(addrinfo* addresses) const { freeaddrinfo(addresses); }
 };
 
 template <typename Type>
 using Owned = std::unique_ptr<Type, Release>;
 
 /// The functions that look up or connect throw Failure.
-Owned<addrinfo> look_up(const Endpoint& endpoint);
+std::vector<xprtrdma::Address> look_up(const Endpoint& endpoint);
 /// AUTH_SYS for an NFS server, and AUTH_NONE for rpcbench's own.
 Owned<AUTH> credentials_for(Scheme scheme);
+/// The same, with the uid and gid of the target's URL if it has any.
+Owned<AUTH> credentials_for(const Target& target);
 /// An NFS client, with credentials. That of an nfs:// target is on TCP if the options say
 /// proto=tcp.
 Owned<CLIENT> connect_client(const Target& target, const std::string& options,
                              rpcvers_t version = 3);
 /// If the connection fails, `remedy` is the last part of the error message.
 Owned<CLIENT> connect_tcp(const Endpoint& server, rpcprog_t program, rpcvers_t version,
-                          std::string_view remedy);
+                          const char* remedy);
 /// Throws Failure if the options left this client on TCP.
 void require_rdma(CLIENT* client);
 xprtrdma_status status_of(xprtrdma_transport* transport);
-
-std::string numeric_host(const sockaddr* address, socklen_t length);
 
 /// Makes setup_timeout override the 25 seconds of rpcgen's stubs. Returns its argument.
 CLIENT* with_setup_timeout(CLIENT* client);

@@ -26,7 +26,7 @@ Endpoint find_mount(const std::string& host) {
     }
     netbuf peer{};
     clnt_control(rpcbind.get(), CLGET_SVC_ADDR, &peer);
-    return {numeric_host(static_cast<const sockaddr*>(peer.buf), peer.len), found.port};
+    return {xprtrdma::Address(static_cast<const sockaddr*>(peer.buf)).host(), found.port};
 }
 
 Owned<CLIENT> connect_mount(const std::string& host, std::optional<std::uint16_t> port) {
@@ -52,12 +52,12 @@ std::string explain_mount_status(mountstat3 status) {
 
 }  // namespace
 
-Export mount(const Target& target, std::optional<std::uint16_t> port) {
+Export mount(const Target& target, const Endpoint& service) {
     if (target.directory.size() > MNTPATHLEN) {
         throw Failure("cannot mount a path of more than {} bytes; use a shorter one", MNTPATHLEN);
     }
-    const auto client = connect_mount(target.server.host, port);
-    client->cl_auth = credentials_for(Scheme::nfs).release();
+    const auto client = connect_mount(service.host, service.port);
+    client->cl_auth = credentials_for(target).release();
     std::string directory = target.directory;
     dirpath path = directory.data();
     Decoded<mountres3, xdr_mountres3> result;

@@ -18,8 +18,8 @@ struct Export {
     Flavours flavours;
 };
 
-/// Looks up the target's directory, by MOUNT over TCP. Without a port, rpcbind is asked for one.
-/// Throws Failure.
-Export mount(const Target& target, std::optional<std::uint16_t> port);
+/// Looks up the target's directory, by MOUNT over TCP at `service`. If that has no port, rpcbind is
+/// asked for one. Throws Failure.
+Export mount(const Target& target, const Endpoint& service);
 
 }  // namespace rpcbench::nfs

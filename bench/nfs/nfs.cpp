@@ -7,7 +7,7 @@
 
 namespace rpcbench {
 
-static_assert(wrong_pattern_status == NFS3ERR_IO);
+static_assert(wrong_pattern_status == NFS3ERR_IO && read_only_status == NFS3ERR_ROFS);
 
 std::string explain_nfs_status(std::uint32_t status) {
     switch (status) {
@@ -65,6 +65,10 @@ void ping(CLIENT* client) {
     require_reply(client, "NULL", status);
 }
 
+bool lacks_version(CLIENT* client) {
+    return nfsproc3_null_3(nullptr, nullptr, with_setup_timeout(client)) == RPC_PROGVERSMISMATCH;
+}
+
 void TransferLimits::require_read(std::uint32_t size) const {
     require_size(size, read, "READ");
 }
@@ -85,7 +89,7 @@ TransferLimits limits(CLIENT* client, std::string directory) {
 }
 
 std::optional<std::string> create(CLIENT* client, std::string directory, std::string name,
-                                  std::string& refusal) {
+                                  std::uint32_t& refusal) {
     // The mode is UNCHECKED because a GUARDED CREATE that is resent would fail on the file that its
     // first attempt made.
     CREATE3args arguments{{handle_of(directory), name.data()}, {UNCHECKED, {}}};
@@ -94,7 +98,7 @@ std::optional<std::string> create(CLIENT* client, std::string directory, std::st
     require_reply(client, "CREATE",
                   nfsproc3_create_3(&arguments, &created, with_setup_timeout(client)));
     if (created.status != NFS3_OK) {
-        refusal = explain_nfs_status(created.status);
+        refusal = created.status;
         return {};
     }
     // CREATE need not return the handle.

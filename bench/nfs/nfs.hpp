@@ -11,6 +11,8 @@ namespace rpcbench::nfs {
 
 /// NULL is the same in every version of NFS.
 void ping(CLIENT* client);
+/// Whether the server answers NULL by saying that it does not have the client's version.
+bool lacks_version(CLIENT* client);
 
 /// What FSINFO allows in one call.
 struct TransferLimits {
@@ -23,10 +25,10 @@ struct TransferLimits {
 
 TransferLimits limits(CLIENT* client, std::string directory);
 
-/// Returns the new file's handle, or none and the server's reason in `refusal`. After a Failure,
+/// Returns the new file's handle, or none and the server's status in `refusal`. After a Failure,
 /// the file may exist.
 std::optional<std::string> create(CLIENT* client, std::string directory, std::string name,
-                                  std::string& refusal);
+                                  std::uint32_t& refusal);
 
 /// A file that is gone already is no failure.
 void remove(CLIENT* client, std::string directory, std::string name);

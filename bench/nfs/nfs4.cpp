@@ -59,6 +59,14 @@ bool_t run_codec(XDR* xdr, Codec* codec) {
     return stream.good() ? TRUE : FALSE;
 }
 
+void compound(CLIENT* client, Codec encode, Codec decode) {
+    if (const clnt_stat failed =
+            clnt_call(client, compound_procedure, as_xdrproc(run_codec), &encode,
+                      as_xdrproc(run_codec), &decode, setup_timeout)) {
+        throw Failure("COMPOUND failed: {}", explain_call(client, failed));
+    }
+}
+
 struct CompoundStatus {
     std::uint32_t error = 0;
     /// How many operations ran, including one that failed.
@@ -70,7 +78,7 @@ struct CompoundStatus {
 CompoundStatus walk(CLIENT* client, std::span<const std::string> names, const Codec& arguments,
                     const Codec& results) {
     const auto operations = static_cast<std::uint32_t>(names.size() + 2);
-    Codec encode = [&](XdrStream& out) {
+    const auto encode = [&](XdrStream& out) {
         out.opaque();  // The tag.
         out.word(0);   // The minor version.
         out.word(operations);
@@ -82,7 +90,7 @@ CompoundStatus walk(CLIENT* client, std::span<const std::string> names, const Co
         arguments(out);
     };
     CompoundStatus status;
-    Codec decode = [&](XdrStream& in) {
+    const auto decode = [&](XdrStream& in) {
         status.error = in.word();
         in.opaque();
         status.operations = in.word();
@@ -94,11 +102,7 @@ CompoundStatus walk(CLIENT* client, std::span<const std::string> names, const Co
             results(in);
         }
     };
-    if (const clnt_stat failed =
-            clnt_call(client, compound_procedure, as_xdrproc(run_codec), &encode,
-                      as_xdrproc(run_codec), &decode, setup_timeout)) {
-        throw Failure("COMPOUND failed: {}", explain_call(client, failed));
-    }
+    compound(client, encode, decode);
     return status;
 }
 
@@ -144,7 +148,19 @@ nfs::TransferLimits decode_limits(XdrStream& in) {
 
 }  // namespace
 
-std::optional<nfs::TransferLimits> look_up_directory(CLIENT* client, const Target& target) {
+bool has_minor_version(CLIENT* client, std::uint32_t minor) {
+    // A COMPOUND without operations needs no session.
+    const auto encode = [&](XdrStream& out) {
+        out.opaque();
+        out.word(minor);
+        out.word(0);
+    };
+    std::uint32_t error = 0;
+    compound(client, encode, [&](XdrStream& in) { error = in.word(); });
+    return error != error_minor_version;
+}
+
+nfs::TransferLimits look_up_directory(CLIENT* client, const Target& target) {
     std::vector<std::string> names;
     for (const auto& name : std::filesystem::path(target.directory).relative_path()) {
         names.push_back(name);
@@ -160,8 +176,6 @@ std::optional<nfs::TransferLimits> look_up_directory(CLIENT* client, const Targe
     switch (status.error) {
     case 0:
         return limits;
-    case error_minor_version:
-        return {};
     case error_noent:
         throw Failure(
             "cannot look up {}: no such directory; give its NFSv4 path, which starts at the export "

@@ -9,6 +9,7 @@
 
 #include "bench/load/pattern.hpp"
 #include "bench/nfs/nfs.hpp"
+#include "bench/nfs/nfs_status.hpp"
 #include "bench/support/text.hpp"
 
 namespace rpcbench {
@@ -113,11 +114,16 @@ TestFile ScratchFile::create(CLIENT* client, const std::string& directory) {
     // A signal during the CREATE could make the child's REMOVE reach the server first.
     const BlockedSignals blocked;
     remover_.control().send(may_exist + directory);
-    std::string refusal;
+    std::uint32_t refusal = 0;
     const auto handle = nfs::create(client, directory, name_, refusal);
     if (!handle) {
         remover_.control().send({&never_made, 1});
-        throw Failure("cannot create a file in {}: {}", target_.text(), refusal);
+        const std::string sentence = fmt::format("cannot create a file in {}: {}", target_.text(),
+                                                 explain_nfs_status(refusal));
+        if (refusal == read_only_status) {
+            throw ReadOnlyExport("{}", sentence);
+        }
+        throw Failure("{}", sentence);
     }
     return {*handle, false};
 }

@@ -5,8 +5,13 @@
 #include "bench/load/workload.hpp"
 #include "bench/nfs/client.hpp"
 #include "bench/support/child.hpp"
+#include "bench/support/text.hpp"
 
 namespace rpcbench {
+
+struct ReadOnlyExport : Failure {
+    using Failure::Failure;
+};
 
 /// A file on an NFS server that does not outlast this process.
 ///

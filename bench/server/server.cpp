@@ -16,15 +16,15 @@ namespace {
 
 /// Null, with errno set, on failure.
 SVCXPRT* listen_tcp(const Endpoint& endpoint) {
-    const auto address = look_up(endpoint);
-    const int fd = socket(address->ai_family, SOCK_STREAM | SOCK_CLOEXEC, 0);
+    const auto address = look_up(endpoint).front();
+    const int fd = socket(address.family(), SOCK_STREAM | SOCK_CLOEXEC, 0);
     if (fd < 0) {
         return nullptr;
     }
     const int on = 1;
     setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &on, sizeof on);
     SVCXPRT* listener = nullptr;
-    if (bind(fd, address->ai_addr, address->ai_addrlen) == 0 && listen(fd, SOMAXCONN) == 0) {
+    if (bind(fd, address.get(), address.size()) == 0 && listen(fd, SOMAXCONN) == 0) {
         listener = svc_vc_create(fd, tcp_record_size, tcp_record_size);
     }
     if (listener == nullptr) {
@@ -36,8 +36,7 @@ SVCXPRT* listen_tcp(const Endpoint& endpoint) {
 }
 
 std::uint16_t port_of(const SVCXPRT& listener) {
-    static_assert(offsetof(sockaddr_in, sin_port) == offsetof(sockaddr_in6, sin6_port));
-    return ntohs(static_cast<const sockaddr_in*>(listener.xp_ltaddr.buf)->sin_port);
+    return xprtrdma::Address(static_cast<const sockaddr*>(listener.xp_ltaddr.buf)).port();
 }
 
 /// Runs in the child. Sends the parent the RDMA and TCP targets, or one error message, and serves.

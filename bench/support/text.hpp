@@ -10,7 +10,7 @@
 
 #include <fmt/format.h>
 
-#include "base/text.hpp"
+#include "base/quantity.hpp"
 
 namespace rpcbench {
 
@@ -36,10 +36,8 @@ void print_note(std::string_view sentence);
 void print_line(std::string_view line);
 
 using xprtrdma::lower_case;
+using xprtrdma::size_text;
 using xprtrdma::trimmed;
-
-/// The trimmed, non-empty items of a comma list.
-std::vector<std::string> split_list(std::string_view text);
 
 struct Unit {
     std::string_view name;
@@ -48,8 +46,5 @@ struct Unit {
 
 /// A decimal number, perhaps followed by one of `units` in any case.
 std::optional<double> parse_quantity(std::string_view text, std::initializer_list<Unit> units = {});
-
-/// Formats a size exactly, in a form that --size accepts: "4k", "1m" or "4097".
-std::string size_text(std::uint64_t bytes);
 
 }  // namespace rpcbench

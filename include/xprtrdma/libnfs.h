@@ -12,8 +12,8 @@
  *
  * In a child process, a context connects anew on first use, and leaves the parent's connections
  * alone. A call that the parent had begun fails there, unless it changes nothing. The context is
- * refused if another thread was using it during the fork. With Kerberos, only one of parent and
- * child may go on using it.
+ * refused if another thread was using it during the fork. With Kerberos, or NFSv4.1 or later, only
+ * one of parent and child may go on using it.
  */
 #ifndef XPRTRDMA_LIBNFS_H
 #define XPRTRDMA_LIBNFS_H
@@ -31,7 +31,9 @@ struct nfs_context;
 /*
  * Makes the context's NFS calls travel over RDMA. Call it after parsing any URL and before the
  * mount, which is what connects, while no other thread uses the context. `options` may be NULL, and
- * is copied. -ENOTSUP: libnfs is not a shared library, or its socket calls cannot be redirected.
+ * is copied. They decide the transport even if the URL says proto=rdma, as one of libnfs 8.1 may.
+ * -ENOTSUP: libnfs is not a shared library, or its socket calls cannot be redirected; or it is an
+ * unknown release in which the URL's port cannot be found, and the options give none.
  * -EISCONN: the context has connected. -EALREADY: it has been attached before.
  *
  * With proto=tcp the context stays on libnfs's own TCP. With fallback=tcp it does so if its first

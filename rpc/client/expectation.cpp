@@ -43,8 +43,8 @@ void check_version(const Expected& expected, const std::string& version) {
         throw Error(
             EINVAL,
             "vers=%s was given, but the program uses NFS version %s; the version belongs to "
-            "the program, so set it there (version= in a libnfs URL, which has 3 and 4.0), "
-            "or leave out vers=",
+            "the program, so set it there (version= in a libnfs URL; 4.2 needs libnfs 8, and 4.1 "
+            "needs 8.1), or leave out vers=",
             wanted.c_str(), version.c_str());
     }
 }

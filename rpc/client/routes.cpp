@@ -3,18 +3,23 @@
 #include <algorithm>
 #include <cerrno>
 
+#include "base/fork.hpp"
+
 namespace xprtrdma::rpc {
 namespace {
 
 using Addresses = std::vector<Address>;
 
-std::vector<Addresses> resolve_each(const std::vector<std::string>& names, std::uint16_t port) {
-    std::vector<Addresses> resolved;
-    resolved.reserve(names.size());
-    for (const std::string& name : names) {
-        resolved.push_back(resolve(name, port));
+/// Each of a name's addresses comes first for one path, which turns to the others if it is dead.
+/// The first is chosen at random, so that many clients together use all of a large pool.
+std::vector<Addresses> spread_over(Addresses pool) {
+    std::vector<Addresses> servers;
+    std::ranges::rotate(pool, pool.begin() + static_cast<long>(random_word() % pool.size()));
+    while (servers.size() < std::min<std::size_t>(pool.size(), most_connections)) {
+        servers.push_back(pool);
+        std::ranges::rotate(pool, pool.begin() + 1);
     }
-    return resolved;
+    return servers;
 }
 
 std::vector<xprt::Route> pair_up(const Addresses& servers, const Addresses& sources) {
@@ -37,9 +42,16 @@ std::vector<xprt::Route> pair_up(const Addresses& servers, const Addresses& sour
 }  // namespace
 
 std::vector<std::vector<xprt::Route>> plan_paths(const std::string& host, const Options& options) {
-    const auto servers = resolve_each(
-        options.addresses.empty() ? std::vector{host} : options.addresses, options.rdma_port());
-    auto sources = resolve_each(options.source_addresses, 0);
+    std::vector<Addresses> servers;
+    for (const std::string& name :
+         options.addresses.empty() ? std::vector{host} : options.addresses) {
+        servers.push_back(resolve(name, options.rdma_port()));
+    }
+    if (options.spread) {
+        servers = spread_over(servers.front());
+    }
+    std::vector<Addresses> sources;
+    std::ranges::transform(options.source_addresses, std::back_inserter(sources), resolve_local);
     if (sources.empty()) {
         sources.push_back({Address()});
     }

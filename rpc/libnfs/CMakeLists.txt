@@ -21,6 +21,7 @@ xprtrdma_layer(libnfs USES xprtrdma_rpc SOURCES
     read_buffers.cpp
     record.cpp
     reply_record.cpp
+    server_addresses.cpp
     socket_hooks.cpp
     tcp_socket.cpp
     tcp_socket_soft.cpp

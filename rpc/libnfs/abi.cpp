@@ -28,6 +28,7 @@ Abi abi_of(std::string_view soname) noexcept {
         return Abi::async;
     case 16:  // 6
     case 17:  // 7
+    case 18:  // 8
         return Abi::task;
     default:
         return Abi::unknown;
@@ -64,37 +65,24 @@ Field set_and_find(std::initializer_list<void*> blocks, std::uint32_t value, Set
     return found != fields.end() ? *found : Field{};
 }
 
-/// Whether it is known where a context keeps its settings: in itself or, from libnfs 5 on, in the
-/// block that its second pointer leads to. In libnfs 4 that pointer is null or an allocated string.
-bool has_known_settings() {
-    return loaded_abi() != Abi::unknown && Loaded::get().find<void()>("nfs_parse_url_dir");
-}
-
-void* second_pointer(nfs_context* nfs) noexcept {
-    return reinterpret_cast<void**>(nfs)[1];
+/// From libnfs 5 on, a context begins with pointers to its rpc_context and to its settings. In
+/// libnfs 4 the second is null or an allocated string. Null if the context does not look so.
+void* settings_of(nfs_context* nfs) {
+    void* const* const pointers = reinterpret_cast<void**>(nfs);
+    const bool usual = pointers[0] == Loaded::get().context_of(nfs) &&
+                       address_of(pointers[1]) % (2 * sizeof(void*)) == 0;
+    return usual ? pointers[1] : nullptr;
 }
 
 }  // namespace
 
-std::uint16_t replace_nfs_port(nfs_context* nfs, std::uint16_t port) {
-    const auto set = [&] { Loaded::get().set_port(nfs, "nfsport", port); };
-    if (!has_known_settings()) {
-        set();
-        return 0;
-    }
-    return static_cast<std::uint16_t>(set_and_find({nfs, second_pointer(nfs)}, port, set).before);
-}
-
-int autoreconnect_of(nfs_context* nfs) {
-    if (!has_known_settings()) {
-        return -1;
-    }
+std::optional<int> exchange_setting(nfs_context* nfs, const char* name, int value) {
     constexpr int probe = 0x7a7a7a7a;
-    const auto set = Loaded::get().need<void(nfs_context*, int)>("nfs_set_autoreconnect");
-    const Field field = set_and_find({nfs, second_pointer(nfs)}, probe, [&] { set(nfs, probe); });
-    const int count = field.place != nullptr ? static_cast<int>(field.before) : -1;
-    set(nfs, count);
-    return count;
+    const Loaded& libnfs = Loaded::get();
+    const Field field =
+        set_and_find({nfs, settings_of(nfs)}, probe, [&] { libnfs.set(nfs, name, probe); });
+    libnfs.set(nfs, name, value);
+    return field.place != nullptr ? std::optional(static_cast<int>(field.before)) : std::nullopt;
 }
 
 std::uint32_t* next_xid_of(rpc_context* rpc) {

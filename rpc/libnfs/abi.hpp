@@ -5,6 +5,7 @@
 
 #include <array>
 #include <cstdint>
+#include <optional>
 #include <string_view>
 
 struct nfs_context;
@@ -17,7 +18,7 @@ enum class Abi : std::uint8_t {
     unknown,
     /// libnfs 4 and 5. Calls start in rpc_*_async, and a READ's callback gets a pointer.
     async,
-    /// libnfs 6 and 7. Calls start in rpc_*_task, and a READ fills the application's buffer.
+    /// libnfs 6 to 8. Calls start in rpc_*_task, and a READ fills the application's buffer.
     task,
 };
 
@@ -27,13 +28,9 @@ Abi abi_of(std::string_view soname) noexcept;
 /// That of this process's libnfs. Throws Error if there is none.
 Abi loaded_abi();
 
-/// Sets a context's NFS port, and returns the other one that its URL had named; 0 if there was
-/// none, or if the release is unknown. Throws Error.
-std::uint16_t replace_nfs_port(nfs_context* nfs, std::uint16_t port);
-
-/// How often a context that has lost its connection tries for another; negative if for ever, or if
-/// the release is unknown. Throws Error.
-int autoreconnect_of(nfs_context* nfs);
+/// Sets "nfsport" or "autoreconnect", and returns what it was; none if this release keeps it where
+/// it cannot be found. Throws Error.
+std::optional<int> exchange_setting(nfs_context* nfs, const char* name, int value);
 /// Where a context keeps the XID of its next call; null if that cannot be found. Throws Error.
 std::uint32_t* next_xid_of(rpc_context* rpc);
 /// The most data that libnfs reads from its socket in one reply. Throws Error.

@@ -31,48 +31,18 @@ std::uint64_t key_of(int fd) noexcept {
     return static_cast<std::uint64_t>(fd);
 }
 
-/// Tells libnfs where to connect, and notes the URL's port in the options. Returns the port that
-/// libnfs will dial for NFS, or 0 if that is to stay on TCP.
-std::uint16_t set_ports(nfs_context* nfs, rpc::Options& options) {
-    const Loaded& libnfs = Loaded::get();
-    if (options.mount_port != 0) {
-        libnfs.set_port(nfs, "mountport", options.mount_port);
-    }
-    if (options.asks_for_tcp()) {
-        if (options.tcp_port() != 0) {
-            libnfs.set_port(nfs, "nfsport", options.tcp_port());
-        }
-        return 0;
-    }
-    // libnfs then asks portmap for no NFS port, and the port tells its NFS connection from others.
-    // The URL's port will not do for that, since MOUNT may have it too.
-    const std::uint16_t dialled = options.port != 0 ? options.port : rpc::nfs_rdma_port;
-    const std::uint16_t url_port = replace_nfs_port(nfs, dialled);
-    options.url_port = options.url_port != 0 ? options.url_port : url_port;
-    return dialled;
-}
-
-/// `peer` with the address that mountaddr= gives. Throws Error.
-Address with_mount_address(const Address& peer, const std::string& name) {
-    for (const Address& address : resolve(name, peer.port())) {
-        if (address.family() == peer.family()) {
-            return address;
-        }
-    }
-    throw Error(
-        EAFNOSUPPORT,
-        "cannot use mountaddr=%s: libnfs has a socket for the IP version of %s; leave it out",
-        name.c_str(), peer.host().c_str());
-}
-
 }  // namespace
 
 Attachment::Attachment(nfs_context* nfs, rpc::Options options)
     : nfs_(nfs),
       get_timeout_(Loaded::get().need<int(nfs_context*)>("nfs_get_timeout")),
       options_(std::move(options)),
-      nfs_port_(set_ports(nfs, options_)),
       xids_(next_xid_of(Loaded::get().context_of(nfs))) {
+    // With proto=rdma in its URL, libnfs 8.1 would use a transport of its own, and no socket.
+    if (Loaded::get().find<void()>("nfs_set_transport") != nullptr) {
+        Loaded::get().apply_query(nfs, "proto=tcp");
+    }
+    set_ports();
     // Every lost call is handed back, whatever its program, and libnfs decides whether to resend
     // it.
     options_.resend = true;
@@ -86,6 +56,39 @@ Attachment::Attachment(nfs_context* nfs, rpc::Options options)
         const bool idle = channel_.after_fork() && !tcp_.in_use();
         unusable_in_child_ = !xids_.after_fork() || !idle || unusable_in_child_;
     });
+}
+
+/// Tells libnfs where to connect, and notes the URL's port in the options.
+void Attachment::set_ports() {
+    const Loaded& libnfs = Loaded::get();
+    if (options_.mount_port != 0) {
+        libnfs.set(nfs_, "mountport", options_.mount_port);
+    }
+    if (options_.asks_for_tcp()) {
+        if (options_.tcp_port() != 0) {
+            libnfs.set(nfs_, "nfsport", options_.tcp_port());
+        }
+        settings_known_ = loaded_abi() != Abi::unknown;
+        return;
+    }
+    // libnfs then asks portmap for no NFS port, and the port tells its NFS connection from others.
+    // The URL's port will not do for that, since MOUNT may have it too.
+    nfs_port_ = options_.port != 0 ? options_.port : rpc::nfs_rdma_port;
+    const std::optional<int> url_port = exchange_setting(nfs_, "nfsport", nfs_port_);
+    settings_known_ = url_port.has_value();
+    if (!url_port && options_.port == 0 && options_.url_port == 0) {
+        throw Error(ENOTSUP,
+                    "cannot attach: %s is a release whose settings cannot be read, so a port in "
+                    "the URL would be lost; give the port for RDMA as port=, which is usually %u",
+                    libnfs.image().dlpi_name, rpc::nfs_rdma_port);
+    }
+    if (!url_port) {
+        Log(options_.transport.log)
+            .say(Level::warning, "ignoring any port or autoreconnect in the URL: %s hides them",
+                 libnfs.image().dlpi_name);
+    } else if (options_.url_port == 0 && *url_port != nfs_port_) {
+        options_.url_port = static_cast<std::uint16_t>(*url_port);
+    }
 }
 
 void Attachment::create(nfs_context* nfs, const char* options) {
@@ -143,7 +146,10 @@ bool Attachment::connect(int fd, Address& peer) {
         forget_socket(fd);
         by_socket.insert(key_of(fd), *this);
         fd_ = fd;
-        reconnects_ = autoreconnect_of(nfs_);
+        if (settings_known_) {
+            reconnects_ = exchange_setting(nfs_, "autoreconnect", -1).value_or(-1);
+            Loaded::get().set(nfs_, "autoreconnect", reconnects_);
+        }
     }
     if (refusal_) {
         throw Error(refusal_);
@@ -152,7 +158,7 @@ bool Attachment::connect(int fd, Address& peer) {
     if (outqueue_ != nullptr) {
         restore_queue_order(*outqueue_, *xids_.next());
     }
-    host_ = peer.host();
+    server_.note_connect(peer);
     const bool for_nfs = peer.port() == nfs_port_;
     unconnected_ = for_nfs;
     const bool opened = for_nfs && !fell_back_ && open_channel(fd);
@@ -163,22 +169,20 @@ bool Attachment::connect(int fd, Address& peer) {
     }
     if (for_nfs) {
         peer.set_port(options_.tcp_port() != 0 ? options_.tcp_port() : rpc::nfs_tcp_port);
-    } else if (!options_.mount_address.empty()) {
-        peer = with_mount_address(peer, options_.mount_address);
-        if (nfs_port_ == 0 && peer.host() != host_) {
-            throw Error(EINVAL,
-                        "cannot use mountaddr=%s with proto=tcp: libnfs dials MOUNT and NFS alike; "
-                        "leave it out",
-                        options_.mount_address.c_str());
-        }
     }
+    peer = for_nfs || options_.mount_address.empty() ? server_.for_tcp(fd, peer, options_)
+                                                     : server_.for_mount(peer, options_);
     return on_tcp() && tcp_.connect(fd, reconnects_ < 0);
 }
 
 /// False if it has fallen back to TCP instead. Only the first connection can.
 bool Attachment::open_channel(int fd) {
+    if (const std::string interface = bound_interface(fd);
+        !interface.empty() && options_.source_addresses.empty()) {
+        options_.source_addresses = {interface};
+    }
     try {
-        channel_.open(host_, fd, reconnects_);
+        channel_.open(server_.host(), fd, reconnects_);
     } catch (const Error& error) {
         if (was_on_channel_) {
             throw;
@@ -188,7 +192,7 @@ bool Attachment::open_channel(int fd) {
         }
         fallback_cause_ = error.fault();
         fell_back_ = true;
-        rpc::note_tcp(options_, host_, fallback_cause_);
+        rpc::note_tcp(options_, server_.host(), fallback_cause_);
         return false;
     }
     was_on_channel_ = true;
@@ -228,8 +232,8 @@ void Attachment::on_failure() noexcept {
     // fail for the same reason, and 6.0.2 would then free the root file handle twice.
     const auto get = Loaded::get().find<int(nfs_context*)>("nfs_get_version");
     const auto set = Loaded::get().find<int(nfs_context*, int)>("nfs_set_version");
-    if (get != nullptr && set != nullptr) {
-        set(nfs_, get(nfs_));
+    if (get != nullptr && set != nullptr && get(nfs_) == 3) {
+        set(nfs_, 3);
     }
 }
 
@@ -290,7 +294,7 @@ void Attachment::check_first_calls(const Scatter& call) {
         throw;
     }
     if (checked_ && options_.asks_for_tcp()) {
-        rpc::note_tcp(options_, host_, {});
+        rpc::note_tcp(options_, server_.host(), {});
     }
     if (!checked_) {
         return;

@@ -1,8 +1,8 @@
 #pragma once
 
-#include "base/address.hpp"
 #include "rpc/libnfs/abi.hpp"
 #include "rpc/libnfs/channel.hpp"
+#include "rpc/libnfs/server_addresses.hpp"
 #include "rpc/libnfs/tcp_socket.hpp"
 
 struct nfs_context;
@@ -30,7 +30,7 @@ public:
     static void forget_socket(int fd) noexcept;
 
     /// Puts something else in place of `fd` and returns true, or returns false if the socket is to
-    /// be connected to `peer` after all, whose port may have changed. Throws Error.
+    /// be connected to `peer` after all, which it may have changed. Throws Error.
     bool connect(int fd, Address& peer);
     void on_close() noexcept;
     /// Reports the exception being handled, which is about to fail a system call of libnfs's.
@@ -57,6 +57,7 @@ public:
 
 private:
     Attachment(nfs_context* nfs, rpc::Options options);
+    void set_ports();
     bool open_channel(int fd);
     void check_first_calls(const Scatter& call);
     void limit_transfers() const;
@@ -66,7 +67,9 @@ private:
     int (*get_timeout_)(nfs_context*);
     rpc::Options options_;
     /// The port by which libnfs's connect() for NFS is recognised; 0 under proto=tcp.
-    std::uint16_t nfs_port_;
+    std::uint16_t nfs_port_ = 0;
+    /// Whether exchange_setting() can read this context's settings.
+    bool settings_known_ = false;
     Xids xids_;
     /// The calls that libnfs 4 or 5 is yet to write; null in another release.
     PduQueue* outqueue_ = nullptr;
@@ -83,8 +86,7 @@ private:
     bool was_on_channel_ = false;
     /// Whether an NFS call has been seen to agree with the options.
     bool checked_ = false;
-    /// The host that libnfs last connected to.
-    std::string host_;
+    ServerAddresses server_;
     /// Why RDMA could not be used, if fallback=tcp has taken effect.
     Fault fallback_cause_;
     /// Set after that, for other threads.

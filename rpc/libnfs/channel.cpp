@@ -10,7 +10,8 @@ void Channel::open(const std::string& server, int socket, int reconnects) {
         throw Error(ESHUTDOWN, "cannot connect: the context has been detached; make a new one");
     }
     if (std::exchange(out_of_reconnects_, false)) {
-        throw Error(ECONNRESET,
+        // libnfs 8 would try again after ECONNRESET, or any other errno that a network may cause.
+        throw Error(ENOTCONN,
                     "cannot reconnect: autoreconnect=%d attempts have failed; leave it out to keep "
                     "trying",
                     reconnects);

@@ -76,17 +76,20 @@ void* Loaded::needed_address(const char* name) const {
     return function;
 }
 
-void Loaded::set_port(nfs_context* nfs, const char* which, int port) const {
-    const std::string name = which;
-    if (const auto set = find<void(nfs_context*, int)>(("nfs_set_" + name).c_str())) {
-        set(nfs, port);
-        return;
+void Loaded::set(nfs_context* nfs, const std::string& name, int value) const {
+    if (const auto setter = find<void(nfs_context*, int)>(("nfs_set_" + name).c_str())) {
+        setter(nfs, value);
+    } else {
+        apply_query(nfs, name + '=' + std::to_string(value));
     }
-    const std::string text = "nfs://server/path?" + name + '=' + std::to_string(port);
+}
+
+void Loaded::apply_query(nfs_context* nfs, const std::string& query) const {
+    const std::string text = "nfs://server/path?" + query;
     void* const url =
         need<void*(nfs_context*, const char*)>("nfs_parse_url_dir")(nfs, text.c_str());
     if (url == nullptr) {
-        throw Error(ENOMEM, "cannot attach: libnfs did not take %s=%d", which, port);
+        throw Error(ENOMEM, "cannot attach: libnfs did not take %s", query.c_str());
     }
     need<void(void*)>("nfs_destroy_url")(url);
 }

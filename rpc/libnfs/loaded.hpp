@@ -2,6 +2,8 @@
 
 #include <link.h>
 
+#include <string>
+
 struct nfs_context;
 struct rpc_context;
 
@@ -28,8 +30,10 @@ public:
     [[nodiscard]] rpc_context* context_of(nfs_context* nfs) const {
         return need<rpc_context*(nfs_context*)>("nfs_get_rpc_context")(nfs);
     }
-    /// Sets "nfsport" or "mountport" as a URL would. Throws Error.
-    void set_port(nfs_context* nfs, const char* which, int port) const;
+    /// Sets a number such as "nfsport" as a URL would. Throws Error.
+    void set(nfs_context* nfs, const std::string& name, int value) const;
+    /// Gives the context what follows a URL's question mark. Throws Error.
+    void apply_query(nfs_context* nfs, const std::string& query) const;
 
     [[nodiscard]] const dl_phdr_info& image() const noexcept { return image_; }
 

@@ -1,3 +1,4 @@
+#include <netdb.h>
 #include <poll.h>
 #include <sys/socket.h>
 
@@ -93,6 +94,11 @@ int on_poll(pollfd* waits, nfds_t count, int timeout_ms) {
     return undo_if_unwound([&] { return Notifier::poll(waits, count, timeout_ms); }, fence);
 }
 
+int on_getaddrinfo(const char* name, const char* service, const addrinfo* hints, addrinfo** found) {
+    ServerAddresses::note_lookup(name);
+    return ::getaddrinfo(name, service, hints, found);
+}
+
 int on_connect(int fd, const sockaddr* peer, socklen_t size) {
     Attachment* const attachment = Attachment::of_peer(peer);
     if (attachment == nullptr) {
@@ -149,7 +155,7 @@ void check_imports(const ImportTable& table) {
                              table.has("send") ? "send" : "writev"}) {
         if (!table.has(name)) {
             throw Error(ENOTSUP,
-                        "cannot attach: this libnfs has no import slot for %s; use libnfs 4 to 7",
+                        "cannot attach: this libnfs has no import slot for %s; use libnfs 4 to 8",
                         name);
         }
     }
@@ -160,7 +166,7 @@ void check_imports(const ImportTable& table) {
         if (table.has(name)) {
             throw Error(ENOTSUP,
                         "cannot attach: this libnfs uses %s, which cannot be redirected; use "
-                        "libnfs 4 to 7",
+                        "libnfs 4 to 8",
                         name);
         }
     }
@@ -170,12 +176,17 @@ void check_imports(const ImportTable& table) {
 
 void hook_sockets(const ImportTable& table) {
     check_imports(table);
-    const std::initializer_list<ImportTable::Hook> hooks{
-        {"free", on_free},         {"close", on_close},
-        {"send", on_send},         {"writev", on_writev},
-        {"recv", on_recv},         {"readv", on_readv},
-        {"connect", on_connect},   {"getsockopt", on_getsockopt},
-        {"strerror", on_strerror}, {"poll", on_poll}};
+    const std::initializer_list<ImportTable::Hook> hooks{{"free", on_free},
+                                                         {"close", on_close},
+                                                         {"send", on_send},
+                                                         {"writev", on_writev},
+                                                         {"recv", on_recv},
+                                                         {"readv", on_readv},
+                                                         {"connect", on_connect},
+                                                         {"getsockopt", on_getsockopt},
+                                                         {"strerror", on_strerror},
+                                                         {"poll", on_poll},
+                                                         {"getaddrinfo", on_getaddrinfo}};
     table.redirect(hooks);
 }
 

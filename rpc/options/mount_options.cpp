@@ -12,8 +12,6 @@
 namespace xprtrdma::rpc {
 namespace {
 
-/// As many as addr= and srcaddr= take.
-constexpr std::size_t most_addresses = 16;
 constexpr std::uint32_t longest_range = 1024;
 
 // The options of mount(8), nfs(5) and VAST's client that are not in our own table. An option is
@@ -31,7 +29,7 @@ constexpr std::string_view without_effect =
 constexpr std::string_view already_so =
     "ac nocto lookupcache=all rdirplus rdirplus=force forcerdirplus symfollow nofsc nomigration "
     "notrunkdiscovery nosoftreval fatal_neterrors=none retry=0 mountvers=3 mountprog=100005 "
-    "nfsprog=100003 xprtsec=none remoteports=dns spread_reads spread_writes localports_failover";
+    "nfsprog=100003 xprtsec=none spread_reads spread_writes localports_failover";
 
 /// These limit what a client may cache.
 constexpr std::string_view cache_limits =
@@ -104,10 +102,10 @@ std::vector<std::string> parse_ports(std::string_view item, std::string_view val
         refuse(item, "it takes addresses and ranges joined by ~, as in 192.0.2.1-192.0.2.8");
     }
     // A random part of a large pool, so that many clients together use all of it.
-    if (addresses.size() > most_addresses) {
+    if (addresses.size() > most_connections) {
         const auto start = static_cast<std::ptrdiff_t>(std::random_device()() % addresses.size());
         std::rotate(addresses.begin(), addresses.begin() + start, addresses.end());
-        addresses.resize(most_addresses);
+        addresses.resize(most_connections);
     }
     return addresses;
 }
@@ -156,6 +154,16 @@ std::string_view MountOptions::in_our_words(std::string_view item) {
             return ours;
         }
     }
+    // Vendors' own clients take more connections, and their lines ask for them.
+    const std::size_t equals = word.find('=');
+    if (equals != word.npos && trimmed(std::string_view(word).substr(0, equals)) == "nconnect") {
+        static_assert(most_connections == 16);
+        const std::string_view digits = trimmed(item.substr(equals + 1));
+        std::uint32_t count = 0;
+        const bool whole = std::from_chars(digits.begin(), digits.end(), count).ptr == digits.end();
+        excess_nconnect_ = whole && count > most_connections ? count : 0;
+        return excess_nconnect_ != 0 ? "nconnect=16" : item;
+    }
     return item;
 }
 
@@ -181,7 +189,7 @@ bool MountOptions::take(std::string_view item, Options& options) {
     } else if (name == "sec") {
         expected.securities = parse_securities(item, value);
     } else if (name == "remoteports") {
-        remote_ports_ = parse_ports(item, typed);
+        remote_ports_ = value == "dns" ? std::vector<std::string>() : parse_ports(item, typed);
     } else if (name == "localports") {
         local_ports_ = parse_ports(item, typed);
     } else if (name == "mountaddr" || name == "mounthost") {
@@ -204,8 +212,9 @@ bool MountOptions::take(std::string_view item, Options& options) {
 
 void MountOptions::finish(Options& options) const {
     // /proc/mounts has an addr= as well, and has it last.
-    if (!remote_ports_.empty()) {
-        options.addresses = remote_ports_;
+    if (remote_ports_) {
+        options.addresses = *remote_ports_;
+        options.spread = remote_ports_->empty();
     }
     if (!local_ports_.empty()) {
         options.source_addresses = local_ports_;
@@ -219,11 +228,14 @@ void MountOptions::finish(Options& options) const {
         options.mount_port = 0;
     }
     options.sync = options.sync || uncached_;
+    const Log log(options.transport.log);
+    if (excess_nconnect_ != 0 && options.nconnect == most_connections) {
+        log.say(Level::warning, "using %u connections, which is the most, in place of nconnect=%u",
+                most_connections, excess_nconnect_);
+    }
     if (!unused_.empty()) {
-        Log(options.transport.log)
-            .say(Level::info,
-                 "these options belong to the file system, and have no effect here: %s",
-                 unused_.c_str());
+        log.say(Level::info, "these options belong to the file system, and have no effect here: %s",
+                unused_.c_str());
     }
 }
 

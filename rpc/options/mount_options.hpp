@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <string_view>
 
 #include "rpc/options/options.hpp"
@@ -11,8 +12,9 @@ class MountOptions {
 public:
     /// Divides a line at its commas, except for those in quotes, as in an SELinux context.
     static std::vector<std::string_view> items_of(std::string_view line);
-    /// "proto=rdma" for "rdma", and so on. Any other item is returned as it is.
-    static std::string_view in_our_words(std::string_view item);
+    /// "proto=rdma" for "rdma", and "nconnect=16" for a larger number. Most items are returned as
+    /// they are.
+    std::string_view in_our_words(std::string_view item);
 
     /// False if mount does not know the item either. Throws Error if it asks for what cannot be.
     bool take(std::string_view item, Options& options);
@@ -20,12 +22,15 @@ public:
     void finish(Options& options) const;
 
 private:
-    std::vector<std::string> remote_ports_;
+    /// Empty for remoteports=dns.
+    std::optional<std::vector<std::string>> remote_ports_;
     std::vector<std::string> local_ports_;
     std::string minor_version_;
     bool mounts_by_udp_ = false;
     /// Whether noac was given, which implies sync.
     bool uncached_ = false;
+    /// What nconnect asked for, if that was too many; otherwise 0.
+    std::uint32_t excess_nconnect_ = 0;
     std::string unused_;
 };
 

@@ -2,10 +2,9 @@
 
 #include <cerrno>
 #include <charconv>
-#include <cmath>
 #include <cstdlib>
 
-#include "base/text.hpp"
+#include "base/quantity.hpp"
 #include "rpc/options/mount_options.hpp"
 #include "rpc/options/table.hpp"
 
@@ -28,28 +27,6 @@ Number parse_whole(std::string_view text) {
     const auto [end, error] =
         std::from_chars(text.begin() + (hex ? 2 : 0), text.end(), value, hex ? 16 : 10);
     return error == std::errc() && end == text.end() ? Number(value) : Number();
-}
-
-/// Takes digits, perhaps with a point, and leaves the unit in `text`.
-std::optional<double> take_decimal(std::string_view& text) {
-    const std::string_view digits = text.substr(0, text.find_first_not_of("0123456789."));
-    text = trimmed(text.substr(digits.size()));
-    double value = 0;
-    const auto [end, error] = std::from_chars(digits.begin(), digits.end(), value);
-    return error == std::errc() && end == digits.end() ? std::optional(value) : std::nullopt;
-}
-
-Number exactly(double value) {
-    constexpr double largest_exact = 0x1p53;
-    return value <= largest_exact && value == std::floor(value) ? Number(value) : Number();
-}
-
-Number parse_size(std::string_view text) {
-    const auto count = take_decimal(text);
-    // Three spellings to each power of 1024. As in mount, kB is 1024 too.
-    const Number unit =
-        text.empty() ? 0 : index_of(text, "b|byte|bytes|k|kb|kib|m|mb|mib|g|gb|gib");
-    return count && unit ? exactly(std::ldexp(*count, static_cast<int>(*unit / 3 * 10))) : Number();
 }
 
 Number parse_value(const Values& values, std::string_view text) {
@@ -141,8 +118,7 @@ Options parse_options(const char* text) {
     options.publish = secure_getenv(launcher_folder_variable) != nullptr;
     MountOptions mount;
     for (const std::string_view item : MountOptions::items_of(text == nullptr ? "" : text)) {
-        if (!apply_item(options, MountOptions::in_our_words(item), false) &&
-            !mount.take(item, options)) {
+        if (!apply_item(options, mount.in_our_words(item), false) && !mount.take(item, options)) {
             // The names take most of the room that a message has.
             throw Error(EINVAL, "unknown option '%s'; commas join any of %s",
                         shortened(item, 30).c_str(), known_names(false).c_str());
@@ -150,6 +126,8 @@ Options parse_options(const char* text) {
     }
     apply_environment(options);
     mount.finish(options);
+    options.provider_settings.route_timeout =
+        std::chrono::ceil<std::chrono::milliseconds>(options.transport.connect_timeout);
     return options;
 }
 

@@ -23,6 +23,9 @@ constexpr const char* launcher_folder_variable = "XPRTRDMA_RUN_FIGURES";
 constexpr std::uint16_t nfs_rdma_port = 20049;
 constexpr std::uint16_t nfs_tcp_port = 2049;
 
+/// The most connections of one transport, as in Linux's client.
+constexpr std::uint32_t most_connections = 16;
+
 /// What a message may hold beside the largest payload.
 constexpr std::size_t header_allowance = 4 * kib;
 
@@ -70,6 +73,9 @@ struct Options {
     std::uint32_t nconnect = 1;
     /// Dialled instead of the host, one path each.
     std::vector<std::string> addresses;
+    /// Whether each of the host's addresses gets a path, as remoteports=dns asks.
+    bool spread = false;
+    /// Addresses, or names of interfaces.
     std::vector<std::string> source_addresses;
     /// The Reply chunk of a call whose reply has no known bound; 0 means inline only.
     std::size_t max_reply = mib + 4 * kib;

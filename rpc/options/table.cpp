@@ -3,8 +3,7 @@
 #include <array>
 #include <charconv>
 
-#include "base/text.hpp"
-
+#include "base/quantity.hpp"
 #include "xprt/wire/private_data.hpp"
 
 namespace xprtrdma::rpc {
@@ -57,7 +56,7 @@ constexpr Place inline_size{
     }};
 
 constexpr Values flag{Form::flag};
-constexpr Values addresses{Form::addresses, 1, 16};
+constexpr Values addresses{Form::addresses, 1, most_connections};
 
 /// In the order of the enumeration that they name.
 constexpr Values words(std::string_view list) {
@@ -97,7 +96,7 @@ constexpr Option table[] = {
      "The server's addresses, dialled instead of the host."},
     {"srcaddr", addresses, {.list = &Options::source_addresses},
      "The local addresses to connect from."},
-    {"nconnect", number(1, 16), top<&Options::nconnect>,
+    {"nconnect", number(1, most_connections), top<&Options::nconnect>,
      "Connections to keep.", true},
     {"tos", number(0, 255), provider<&xprt::ProviderSettings::tos>,
      "The IP type of service; 0 leaves the system's.", true},
@@ -183,14 +182,7 @@ std::string text_of(Form form, std::uint64_t value) {
         const double seconds = static_cast<double>(value) / 1000;
         return {text.data(), std::to_chars(text.begin(), text.end(), seconds).ptr};
     }
-    std::string unit;
-    if (form == Form::size || form == Form::kibibytes) {
-        for (const char* next = "kmg"; *next != '\0' && value != 0 && value % kib == 0; ++next) {
-            value /= kib;
-            unit = *next;
-        }
-    }
-    return std::to_string(value) + unit;
+    return form == Form::size || form == Form::kibibytes ? size_text(value) : std::to_string(value);
 }
 
 }  // namespace

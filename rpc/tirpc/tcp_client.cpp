@@ -1,10 +1,8 @@
 #include "rpc/tirpc/tcp_client.hpp"
 
-#include <netinet/tcp.h>
-#include <sys/time.h>
-
 #include <csignal>
 
+#include "base/tcp.hpp"
 #include "rpc/api/boundary.hpp"
 #include "rpc/binding/declared.hpp"
 #include "rpc/binding/nfs/nfs.hpp"
@@ -55,35 +53,12 @@ std::uint16_t ask_rpcbind(const Address& server, rpcprog_t program, rpcvers_t ve
     return Address(reinterpret_cast<const sockaddr*>(&found)).port();
 }
 
-timeval as_timeval(Duration time) noexcept {
-    const long micros = std::chrono::ceil<std::chrono::microseconds>(time).count();
-    return {micros / 1'000'000, micros % 1'000'000};
-}
-
 /// Throws Error.
 Descriptor connect_over_tcp(const Address& server, const Options& options) {
-    Descriptor stream(socket(server.family(), SOCK_STREAM | SOCK_CLOEXEC, 0));
-    if (!stream) {
-        throw Error(errno, "cannot make a socket for %s: %s", server.text().c_str(),
-                    describe(errno));
-    }
     // As clnt_create does. Only root gets a reserved port, and only some servers ask for one.
-    bindresvport(stream.get(), nullptr);
-    const int on = 1;
-    setsockopt(stream.get(), IPPROTO_TCP, TCP_NODELAY, &on, sizeof on);
-    const auto limit_sends = [&](Duration time) {
-        const timeval value = as_timeval(time);
-        setsockopt(stream.get(), SOL_SOCKET, SO_SNDTIMEO, &value, sizeof value);
-    };
-    limit_sends(options.transport.connect_timeout);
-    if (connect(stream.get(), server.get(), server.size()) != 0) {
-        const int code = errno == EINPROGRESS ? ETIMEDOUT : errno;
-        throw Error(code,
-                    "cannot connect to %s over TCP: %s; start the server, or give its TCP port as "
-                    "nfsport=",
-                    server.text().c_str(), describe(code));
-    }
-    limit_sends(Duration::zero());
+    Descriptor stream = connect_tcp(server, options.transport.connect_timeout,
+                                    "start the server, or give its TCP port as nfsport=",
+                                    [](int fd) { bindresvport(fd, nullptr); });
     // A call's timeout covers only the wait for its reply, not the wait for room in the socket. If
     // a write merely timed out, later bytes would complete its record, so this ends the connection.
     if (!options.transport.hard) {

@@ -49,6 +49,49 @@ class Nfs4Only(ExportTest):
                             "only with sec=krb5i:krb5p, .*add sys")
 
 
+class SessionsOnly(ToolTest):
+    """The server has only NFSv4.1 and 4.2, and its mountd still answers."""
+
+    @classmethod
+    def setUpClass(cls) -> None:
+        cls.addClassCleanup(shell, "labctl nfsd-stop && echo +4.0 >/proc/fs/nfsd/versions && "
+                            "labctl nfsd-start")
+        shell("labctl nfsd-stop && rpc.nfsd --no-nfs-version 3 --no-nfs-version 4.0 8 && "
+              "echo rdma 20049 >/proc/fs/nfsd/portlist")
+
+    def test_check_passes_whether_or_not_mountd_knows_the_path(self) -> None:
+        for path in "/export", "/", "/?version=4.2":
+            self.assertRegex(self.succeeds(run(f"check {SERVER}{path}")).stdout,
+                             "ok +connection.*\nnote +export .*needs libnfs 8")
+
+    def test_check_fails_for_a_version_that_the_server_lacks(self) -> None:
+        self.check_stops_at(run(f"check {SERVER}/?version=4"), "export", "not have NFSv4.0")
+        self.check_stops_at(run(f"check {SERVER}/export?version=3"), "connection", "not in NFSv3")
+
+
+class LibnfsUrls(ExportTest):
+    def test_a_read_only_export_passes(self) -> None:
+        self.export("frozen", "ro")
+        for line in "export/frozen", "export -o ro", "export?readonly":
+            self.assertRegex(self.succeeds(run(f"check {SERVER}/{line}")).stdout,
+                             "note +round trip +not tried: .*read-only")
+
+    def test_uid_and_gid_are_those_of_the_calls(self) -> None:
+        self.export("private", "no_root_squash")
+        shell("chown 0:1234 /export/private && chmod 775 /export/private")
+        url = f"{SERVER}/export/private?autoreconnect=3&uid=1000"
+        done = self.succeeds(run(f"check '{url}&gid=1234' --size 4k"))
+        self.assertIn("ignored 'autoreconnect=3'", done.stderr)
+        self.assertRegex(run(f"check '{url}&gid=1235'").stdout, "FAIL +round trip .*permission")
+
+    def test_version_4_is_checked_by_nfsv4(self) -> None:
+        done = self.succeeds(run(f"check {SERVER}/?version=4"))
+        self.assertNotIn("MOUNT", done.stdout)
+        self.assertRegex(done.stdout, "ok +export")
+        self.refuses(run(f"{SERVER}/?version=4"), "only check can use NFSv4.0", 2)
+        self.refuses(run(f"check {SERVER}/?colour=red"), "no such setting", 2)
+
+
 class KerberosOnly(ExportTest):
     def test_the_flavours_are_named(self) -> None:
         self.export("kerberos3", "sec=krb5:krb5p")

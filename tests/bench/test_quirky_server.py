@@ -90,13 +90,12 @@ class Check(QuirkyTest):
                 (good.replace("good", "absent"), "MOUNT", "showmount -e"),
                 (good.replace(self.mount_port, self.closed_port()), "MOUNT", "mountd"),
                 (good.replace(self.port, self.closed_port()), "connection", "refused"),
-                (f"{good} -o speed=11", "connection", "unknown option"),
                 (f"{self.target('small')} --size 16k", "sizes", "max_block_size"),
                 (f"{good} --size 1m -o maxpayload=64k", "sizes", "maxpayload, which is 64k"),
-                (self.target("readonly"), "round trip", "export it with rw"),
                 (self.target("flip"), "round trip", "wrong data")):
             with self.subTest(line):
                 self.check_stops_at(run(f"check {line}"), step, pattern)
+        self.refuses(run(f"check {good} -o speed=11"), "unknown option")
         self.assertEqual(self.scratch_files(), [])
 
 

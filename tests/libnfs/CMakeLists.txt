@@ -15,7 +15,8 @@ target_link_libraries(later_poll PRIVATE ${CMAKE_DL_LIBS})
 xprtrdma_strict(later_poll)
 
 # stand_in(VARIANT SONAME_NUMBER [DEFINITION...]) builds VARIANT/libnfs.so for test_libnfs_stand_in.
-xprtrdma_suite(libnfs_stand_in SOURCES future_test.cpp kerberos_test.cpp USES PkgConfig::gssapi)
+xprtrdma_suite(libnfs_stand_in SOURCES future_test.cpp kerberos_test.cpp
+    USES PkgConfig::gssapi)
 function(stand_in variant number)
     set(target libnfs_${variant})
     add_library(${target} SHARED stand_in.cpp)
@@ -29,9 +30,12 @@ function(stand_in variant number)
     add_dependencies(test_libnfs_stand_in ${target})
 endfunction()
 stand_in(changed 99)
+stand_in(eight 18 LIBNFS8)
+stand_in(hidden 99 HIDDEN_PORT)
 stand_in(kerberos 17)
 stand_in(sendmsg 99 WITH_SENDMSG)
 xprtrdma_test(libnfs.future.changed native COMMAND test_libnfs_stand_in --run_test=future)
+xprtrdma_test(libnfs.future.hidden native COMMAND test_libnfs_stand_in --run_test=a_port_that_*)
 xprtrdma_test(libnfs.future.sendmsg native COMMAND test_libnfs_stand_in --run_test=another_way_*)
 xprtrdma_test(libnfs.kerberos guest COMMAND test_libnfs_stand_in --run_test=kerberos)
 
@@ -80,6 +84,8 @@ foreach(version 5 6)
     set_tests_properties(libnfs.${version}.build PROPERTIES
         FIXTURES_SETUP libnfs${version} SKIP_RETURN_CODE 77 RUN_SERIAL ON)
 endforeach()
+
+xprtrdma_test(libnfs.addresses guest COMMAND ${python} test_addresses ENVIRONMENT ${python_settings})
 
 add_executable(asio_client asio_client.cpp)
 target_link_libraries(asio_client PRIVATE PkgConfig::libnfs Boost::headers)

@@ -1,64 +1,27 @@
 #pragma once
 
-// An RPCSEC_GSS client (RFC 2203) on the stand-in. Like libnfs it numbers a call once, resends the
-// same bytes after an end of file, and checks a reply's verifier against its own number.
+// An RPCSEC_GSS client (RFC 2203) on the stand-in. Like libnfs it numbers a call once, and checks a
+// reply's verifier against its own number. A call's XID is that number.
 
 #include <gssapi/gssapi.h>
-#include <poll.h>
 
-#include <chrono>
-#include <map>
-#include <vector>
-
-#include "base/bytes.hpp"
-#include "tests/libnfs/load_stand_in.hpp"
-#include "xprtrdma/libnfs.h"
+#include "tests/libnfs/record_client.hpp"
 
 namespace test {
 
-/// XDR, written at the end and read from the start.
-struct Xdr {
-    std::string bytes;
-    std::size_t at = 0;
-
-    Xdr& put(std::initializer_list<std::uint32_t> words) {
-        for (const std::uint32_t word : words) {
-            bytes.resize(bytes.size() + 4);
-            xprtrdma::store32(reinterpret_cast<std::byte*>(&bytes[bytes.size() - 4]), word);
-        }
-        return *this;
-    }
-    Xdr& put_opaque(const std::string& data) {
-        put({static_cast<std::uint32_t>(data.size())});
-        bytes.append(data).resize(xprtrdma::padded(bytes.size()));
-        return *this;
-    }
-    std::string take(std::size_t length) {
-        BOOST_REQUIRE_LE(at + length, bytes.size());
-        return bytes.substr(std::exchange(at, at + xprtrdma::padded(length)), length);
-    }
-    std::uint32_t word() {
-        return xprtrdma::load32(reinterpret_cast<const std::byte*>(take(4).data()));
-    }
-    std::string opaque() { return take(word()); }
-};
-
 enum Service : std::uint32_t { krb5 = 1, krb5i, krb5p };
 
-class GssClient {
+class GssClient : public RecordClient {
 public:
-    GssClient(Service service, const std::string& options) : service_(service) {
+    GssClient(Service service, const std::string& options)
+        : RecordClient("kerberos"), service_(service) {
         BOOST_REQUIRE_EQUAL(xprtrdma_nfs_attach(nfs, options.c_str()), 0);
         BOOST_REQUIRE_MESSAGE(libnfs.connect(nfs) == 0, xprtrdma_last_error());
         establish();
         // A mount's first reply shows the library which security context is in use.
         call(4, 0, {});
     }
-    GssClient(const GssClient&) = delete;
-    ~GssClient() {
-        libnfs.gss_delete(&context_);
-        libnfs.destroy(nfs);
-    }
+    ~GssClient() { libnfs.gss_delete(&context_); }
 
     /// `stray` follows the call unprotected, as the data of libnfs's WRITEs does.
     void start(std::uint32_t version, std::uint32_t procedure, const Xdr& arguments,
@@ -102,26 +65,8 @@ public:
         return finish();
     }
 
-    /// A whole reply, unchecked. Its XID is its call's sequence number.
-    Xdr next_reply() {
-        Xdr reply{read(Xdr{read(4)}.word() & ~last_fragment)};
-        BOOST_REQUIRE_EQUAL(unanswered_.erase(Xdr(reply).word()), 1);
-        return reply;
-    }
-
-    [[nodiscard]] std::uint64_t counter(const char* name) const {
-        std::uint64_t value = 0;
-        BOOST_REQUIRE(
-            xprtrdma_get_counter(xprtrdma_nfs_transport(nfs), XPRTRDMA_ALL, name, &value) == 0);
-        return value;
-    }
-
-    const StandIn& libnfs = load_stand_in("kerberos");
-    nfs_context* const nfs = libnfs.create();
-
 private:
     static constexpr std::uint32_t rpcsec_gss = 6;
-    static constexpr std::uint32_t last_fragment = 0x80000000;
 
     static gss_buffer_desc buffer(const std::string& bytes) {
         return {bytes.size(), const_cast<char*>(bytes.data())};
@@ -181,41 +126,10 @@ private:
         gss_release_name(&minor, &name);
     }
 
-    void send(std::uint32_t xid, const Xdr& message) {
-        const auto length = static_cast<std::uint32_t>(message.bytes.size());
-        write(unanswered_[xid] = Xdr().put({last_fragment | length}).bytes + message.bytes);
-    }
-    void write(const std::string& record) const {
-        BOOST_REQUIRE_EQUAL(libnfs.write(nfs, record.data(), record.size()), record.size());
-    }
-    std::string read(std::size_t length) {
-        std::string bytes(length, '\0');
-        // The limit only keeps a call that the server drops from hanging the test.
-        const auto limit = std::chrono::steady_clock::now() + std::chrono::minutes(1);
-        for (std::size_t done = 0; done < length;) {
-            BOOST_REQUIRE_MESSAGE(std::chrono::steady_clock::now() < limit, "no reply came");
-            const ssize_t count = libnfs.read(nfs, &bytes[done], length - done);
-            if (count > 0) {
-                done += count;
-            } else if (count == 0) {
-                BOOST_REQUIRE_EQUAL(libnfs.connect(nfs), 0);
-                for (const auto& [xid, record] : unanswered_) {
-                    write(record);
-                }
-            } else {
-                BOOST_REQUIRE_EQUAL(errno, EAGAIN);
-                pollfd wait{libnfs.fd(nfs), POLLIN, 0};
-                poll(&wait, 1, 1000);
-            }
-        }
-        return bytes;
-    }
-
     Service service_;
     gss_ctx_id_t context_ = nullptr;
     std::string handle_;
     std::uint32_t sequence_ = 0;
-    std::map<std::uint32_t, std::string> unanswered_;
 };
 
 }  // namespace test

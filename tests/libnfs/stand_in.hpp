@@ -2,11 +2,15 @@
 
 // A stand-in for the builds of libnfs that no distribution has. It is a shared library with
 // libnfs's name, and it uses its socket as libnfs does. The test supplies the RPC messages.
+//
+// With LIBNFS8 it has the habits of libnfs 8.1. Those were read in its source, and not run.
 
 #include <gssapi/gssapi.h>
 #include <sys/types.h>
+#include <sys/uio.h>
 
 #include <cstddef>
+#include <cstdint>
 
 struct nfs_context;
 
@@ -25,6 +29,9 @@ struct StandIn {
     std::size_t (*readmax)(nfs_context*);
     std::size_t (*writemax)(nfs_context*);
 
+    /// Takes a URL's nfsport=, autoreconnect= and, with LIBNFS8, proto=.
+    void (*parse_url)(nfs_context*, const char* url);
+
     // These call the GSS library through the import table, and return its status.
     using GssFunction = OM_uint32(gss_ctx_id_t, gss_buffer_t, gss_buffer_t);
     GssFunction* gss_get_mic;
@@ -33,4 +40,13 @@ struct StandIn {
     GssFunction* gss_unwrap;
     OM_uint32 (*gss_release)(gss_buffer_t);
     OM_uint32 (*gss_delete)(gss_ctx_id_t*);
+
+    // Only with LIBNFS8.
+    /// Starts an NFSv4 READ into `destination`, or else a WRITE, as far as writing it.
+    void* (*start)(nfs_context*, std::uint32_t xid, const iovec* destination) = nullptr;
+    /// Frees such a call, after its callback unless it is cancelled.
+    void (*end)(void* call, bool cancelled) = nullptr;
+    /// Reconnects after an end of file. Returns 0, or -1 if it gives up, or 1 if it has put a pipe
+    /// in the socket's place and would try again a second later.
+    int (*reconnect)(nfs_context*) = nullptr;
 };

@@ -128,7 +128,9 @@ BOOST_AUTO_TEST_CASE(each_range_holds_its_edges_and_no_more) {
         }
         const std::uint64_t step = form == Form::kibibytes ? 1024 : 1;
         check_refused(typed(least - step), option.range());
-        check_refused(typed(most + step), option.range());
+        if (option.name != "nconnect") {
+            check_refused(typed(most + step), option.range());
+        }
         ++ranges;
     }
     BOOST_CHECK_EQUAL(ranges, 28);
@@ -198,7 +200,9 @@ BOOST_AUTO_TEST_CASE(a_line_of_mount_options_comes_to_ours) {
         {"remoteports=192.0.2.254-192.0.3.1~filer-b,localports=10.0.0.1~10.0.0.2,addr=192.0.2.254",
          "addr=192.0.2.254+192.0.2.255+192.0.3.0+192.0.3.1+filer-b,srcaddr=10.0.0.1+10.0.0.2"},
         {"remoteports=2001:db8::f-2001:db8::10", "addr=2001:db8::f+2001:db8::10"},
-        {"remoteports=dns,xprtsec=none", ""}};
+        {"NConnect = 34", "nconnect=16"},
+        {"nconnect=18,nconnect=2", "nconnect=2"},
+        {"remoteports=dns,xprtsec=none,addr=192.0.2.1", ""}};
     for (const auto& [pasted, ours] : lines) {
         BOOST_CHECK_EQUAL(summary(parse_options(pasted)), summary(parse_options(ours)));
     }

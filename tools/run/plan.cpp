@@ -7,6 +7,7 @@
 #include <iomanip>
 #include <sstream>
 
+#include "base/address.hpp"
 #include "base/text.hpp"
 #include "tools/run/preload/preload.hpp"
 
@@ -61,13 +62,10 @@ const ProgramPlan* Plan::find_program(std::uint32_t number) const {
 }
 
 std::string host_key(std::string_view host) {
-    host = trimmed(host);
-    if (host.starts_with('[') && host.ends_with(']')) {
-        host = host.substr(1, host.size() - 2);
-    } else if (host.ends_with('.')) {
-        host.remove_suffix(1);
+    std::string key = lower_case(Endpoint::parse(host).host);
+    if (key.ends_with('.')) {
+        key.pop_back();
     }
-    std::string key = lower_case(host);
     if (in6_addr address{}; inet_pton(AF_INET6, key.c_str(), &address) == 1) {
         std::array<char, INET6_ADDRSTRLEN> text{};
         return inet_ntop(AF_INET6, &address, text.data(), text.size());

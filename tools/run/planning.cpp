@@ -5,6 +5,7 @@
 #include <cerrno>
 #include <map>
 
+#include "base/address.hpp"
 #include "base/fault.hpp"
 #include "base/text.hpp"
 #include "rpc/options/options.hpp"
@@ -31,10 +32,7 @@ std::string parse_host(std::string_view text) {
         text.remove_prefix(scheme + 3);
     }
     text = text.substr(0, text.find('/'));
-    if (text.ends_with(':') && !text.ends_with("::")) {
-        text.remove_suffix(1);
-    }
-    if (std::ranges::count(text, ':') == 1 || text.find("]:") != text.npos) {
+    if (Endpoint::parse(text).port) {
         throw Error(EINVAL, "--server takes a host without a port, not '%s'; use HOST=port=N",
                     shortened(text).c_str());
     }
@@ -91,12 +89,11 @@ Plan make_plan(const std::string& common, const std::vector<std::string>& server
     std::map<std::string, std::string> options_by_host;
     for (const std::string& word : servers) {
         const auto [name, options] = split_at_equals(word);
-        const std::string host = parse_host(name);
-        if (host.empty() || trimmed(options).empty()) {
+        if (name.empty() || trimmed(options).empty()) {
             throw Error(EINVAL, "--server takes HOST=OPTIONS, as in filer=proto=tcp, not '%s'",
                         shortened(word).c_str());
         }
-        options_by_host[host].append(",").append(options);
+        options_by_host[parse_host(name)].append(",").append(options);
     }
     std::map<std::uint32_t, std::string> options_by_program{{nfs_program, ""}};
     for (const std::string& word : programs) {

@@ -4,7 +4,7 @@
 
 #include <algorithm>
 
-#include "tools/complain.hpp"
+#include "base/printable.hpp"
 #include "tools/stat/formats.hpp"
 
 namespace xprtrdma::stats {
@@ -41,7 +41,7 @@ std::string mount_block(const Job::Id& id, const Job& job, std::uint32_t version
         read += procedure.name() == "READ" ? row.bytes_received : 0;
         written += procedure.name() == "WRITE" ? row.bytes_sent : 0;
     }
-    std::string server = tools::printable(id.server);
+    std::string server = printable(id.server);
     std::ranges::replace(server, ' ', '_');
     // The lines from caps to events belong to a file system, which this is not.
     return fmt::format(

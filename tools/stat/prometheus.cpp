@@ -4,7 +4,7 @@
 #include <set>
 #include <sstream>
 
-#include "tools/complain.hpp"
+#include "base/printable.hpp"
 #include "tools/stat/formats.hpp"
 
 namespace xprtrdma::stats {
@@ -70,7 +70,7 @@ private:
 };
 
 std::string label_value(const std::string& text) {
-    return (std::ostringstream() << std::quoted(tools::printable(text))).str();
+    return (std::ostringstream() << std::quoted(printable(text))).str();
 }
 
 void add_connections(Metrics& metrics, const std::string& job_labels, const Job& job) {

@@ -5,13 +5,11 @@
 #include <iomanip>
 #include <sstream>
 
-#include "tools/complain.hpp"
+#include "base/printable.hpp"
 #include "tools/stat/formats.hpp"
 
 namespace xprtrdma::stats {
 namespace {
-
-using tools::printable;
 
 constexpr std::string_view connection_columns = "  {:<28} {:<10} {:>7} {:>9} {:>9}\n";
 constexpr std::string_view procedure_columns =

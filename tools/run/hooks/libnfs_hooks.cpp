@@ -6,6 +6,7 @@
 #include <map>
 #include <mutex>
 
+#include "base/address.hpp"
 #include "base/cancellation.hpp"
 #include "base/fault.hpp"
 #include "rpc/libnfs/loaded.hpp"
@@ -37,20 +38,6 @@ Mounted& mounted() {
     early_atfork([] { mounted().mutex.lock(); }, unlock, unlock);
 }
 
-/// libnfs 4 leaves the port of "nfs://host:port/dir" in the server's name, and cannot resolve that.
-struct ServerName {
-    explicit ServerName(const char* name) : host(name != nullptr ? name : "") {
-        const std::size_t colon = host.find(':');
-        if (colon != host.npos && colon == host.rfind(':')) {
-            port = host.substr(colon + 1);
-            host.resize(colon);
-        }
-    }
-
-    std::string host;
-    std::string port;
-};
-
 /// False if this context has been mounted from this host before. That is so when nfs_mount comes
 /// here again through nfs_mount_async.
 bool note_mount(nfs_context* nfs, const std::string& host, bool just_attached) {
@@ -68,13 +55,14 @@ bool note_mount(nfs_context* nfs, const std::string& host, bool just_attached) {
     return std::exchange(known->second, host) != host || added;
 }
 
-void attach(nfs_context* nfs, const ServerName& name) {
+void attach(nfs_context* nfs, const Endpoint& name) {
     const run::ServerPlan& server = run::plan().servers[run::server_index(name.host)];
-    const std::string options = server.options + (name.port.empty() ? "" : ",nfsport=" + name.port);
+    const std::string options =
+        server.options + (name.port ? ",nfsport=" + std::to_string(*name.port) : "");
     const int result = XPRTRDMA_LIBRARY(xprtrdma_nfs_attach)(nfs, options.c_str());
     // A program may attach by itself, and its own options then hold.
     if (result == -EALREADY && server.mount_port != 0) {
-        Loaded::get().set_port(nfs, "mountport", server.mount_port);
+        Loaded::get().set(nfs, "mountport", server.mount_port);
     } else if (result < 0 && result != -EALREADY) {
         throw Error(-result, "%s", XPRTRDMA_LIBRARY(xprtrdma_last_error)());
     }
@@ -96,7 +84,8 @@ int mount(const char* function, nfs_context* nfs, const char* server, Arguments.
         set_error = Loaded::get().find<void(nfs_context*, const char*, ...)>("nfs_set_error");
         void* const libnfs = dlopen(Loaded::get().image().dlpi_name, RTLD_LAZY | RTLD_NOLOAD);
         real = reinterpret_cast<Mount*>(xprtrdma_preload_dlsym(libnfs, function));
-        const ServerName name(server);
+        // libnfs 4 leaves the port of "nfs://host:port/dir" in the name, and cannot resolve that.
+        const Endpoint name = Endpoint::parse(server != nullptr ? server : "");
         attach(nfs, name);
         host = name.host;
     } catch (...) {
