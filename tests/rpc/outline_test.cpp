@@ -148,6 +148,17 @@ BOOST_AUTO_TEST_CASE(the_servers_limits_are_lowered_and_never_raised) {
     BOOST_CHECK(lowered(4, 1, session(big)).bytes == session(3000).bytes);
 }
 
+BOOST_AUTO_TEST_CASE(an_unstable_write_same_is_made_stable) {
+    const auto write_same = [](std::uint32_t how) {
+        return compound_of(
+            {{53, filler(32)}, put_handle, {70, any_stateid, how, filler(44), opaque(5)}});
+    };
+    const Xdr message = write_same(0);
+    BOOST_CHECK(outline_of(message).unstable);
+    outline_of(message, true);
+    BOOST_CHECK(message.bytes == write_same(2).bytes);
+}
+
 BOOST_AUTO_TEST_SUITE_END()
 
 }  // namespace xprtrdma::rpc::messages::outlines

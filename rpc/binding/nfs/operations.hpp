@@ -23,6 +23,7 @@ enum : std::uint32_t {
     op_create_session = 43,
     op_layoutget = 50,
     op_sequence = 53,
+    op_write_same = 70,
 };
 
 /// The last two attributes of a bitmap's first word.

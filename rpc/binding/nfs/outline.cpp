@@ -73,6 +73,7 @@ private:
                                                        : 0;
         if (procedure >= 32 || (harmless >> procedure & 1) == 0) {
             outline.effect = Effect::files;
+            outline.repeatable = version_ == 3 && procedure == proc_write;
         }
         const Io::Kind kind = procedure == proc_read     ? Io::Kind::read
                               : procedure == proc_write  ? Io::Kind::write
@@ -97,12 +98,19 @@ private:
                 break;
             }
             const Effect effect = effect_of(*operation, arguments_);
+            const auto at = static_cast<std::uint32_t>(arguments_.offset());
             take_operation(*operation);
+            if (operation->number == op_sequence && left == count && arguments_.ok()) {
+                outline.sequence_at = at;
+            } else if (effect != Effect::none && operation->number != op_write) {
+                outline.repeatable = false;
+            }
             outline.divisible = outline.divisible && left == 1 && outline.effect == Effect::none;
             outline.effect = std::max(outline.effect, effect);
         }
         if (!arguments_.ok()) {
             outline.effect = Effect::files;
+            outline.repeatable = false;
         }
     }
 
@@ -116,6 +124,12 @@ private:
             return take_io(operation.number == op_read ? Io::Kind::read : Io::Kind::write);
         case op_commit:
             return take_io(Io::Kind::commit);
+        case op_write_same: {
+            Cursor ahead = arguments_;
+            ahead.skip(stateid_size);
+            take_stability(ahead);
+            return skip_fields(arguments_, operation.arguments);
+        }
         default:
             skip_fields(arguments_, operation.arguments);
             // Of the operations that clients put before I/O, these leave the current file as it is.
@@ -131,17 +145,21 @@ private:
         arguments_.skip_padded(static_cast<std::uint32_t>(handle_.length));
     }
 
+    void take_stability(Cursor& cursor) noexcept {
+        const std::size_t stable_at = cursor.offset();
+        if (cursor.word() == unstable && cursor.ok()) {
+            outline.unstable = true;
+            on_unstable_(stable_at);
+        }
+    }
+
     void take_io(Io::Kind kind) noexcept {
         Io& io = outline.io = {.kind = kind, .handle = handle_, .offset_at = arguments_.offset()};
         const auto [high, low] = arguments_.words<2>();
         io.offset = std::uint64_t{high} << 32 | low;
         if (kind == Io::Kind::write) {
             arguments_.skip(version_ == 3 ? 4 : 0);  // NFSv3 gives the count twice.
-            const std::size_t stable_at = arguments_.offset();
-            if (arguments_.word() == unstable && arguments_.ok()) {
-                outline.unstable = true;
-                on_unstable_(stable_at);
-            }
+            take_stability(arguments_);
         }
         io.count_at = arguments_.offset();
         io.count = arguments_.word();
@@ -182,7 +200,7 @@ void seek_io_result(std::uint32_t version, Io::Kind kind, Cursor& results) noexc
 
 Outline outline(const CallHeader& header, Cursor arguments) noexcept {
     if (header.program == acl_program && header.procedure == acl_setacl) {
-        return {.effect = Effect::files, .io = {}};
+        return {.effect = Effect::files, .repeatable = false, .io = {}};
     }
     if (header.program != program || header.procedure == 0) {
         return {};

@@ -34,10 +34,15 @@ struct Io {
 
 struct Outline {
     Effect effect = Effect::none;
-    /// Whether it has a WRITE that the server need not put on stable storage.
+    /// Whether it has a WRITE or a WRITE_SAME that the server need not put on stable storage.
     bool unstable = false;
     /// Whether several calls, each for a part of `io`'s bytes, would do the same.
     bool divisible = false;
+    /// Whether running it twice does no harm, because it only reads, or writes a file's data.
+    bool repeatable = true;
+    /// Where the arguments of its SEQUENCE are, or 0 if it is in no session. A call in a session is
+    /// never divisible, since the server would take its second part for a resend of the first.
+    std::uint32_t sequence_at = 0;
     /// None unless the call has just one.
     Io io;
 };
