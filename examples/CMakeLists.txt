@@ -16,7 +16,7 @@ function(example name uses)
     endif()
 endfunction()
 
-example(asio_read "nfs3_stubs;Boost::headers;Threads::Threads" asio_read.cpp)
+example(asio_read "nfs3_stubs;xprtrdma_boost;Threads::Threads" asio_read.cpp)
 example(dmabuf_read nfs3_stubs)
 example(echo_client echo_client_stubs)
 example(echo_server echo_server_stubs)
