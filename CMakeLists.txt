@@ -42,10 +42,6 @@ if(XPRTRDMA_INSTALL)
     add_subdirectory(man)
 endif()
 
-if(PROJECT_IS_TOP_LEVEL)
-    include(cmake/Package.cmake)
-endif()
-
 if(PROJECT_IS_TOP_LEVEL AND BUILD_TESTING)
     enable_testing()
     add_subdirectory(tests)

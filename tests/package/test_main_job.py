@@ -1,4 +1,4 @@
-"""The Debian package, unpacked, does the main job against the lab's server."""
+"""An installed tree does the main job against the lab's server."""
 
 import difflib
 import os
@@ -10,17 +10,7 @@ from shipping import BUILD, PAYLOAD, SOURCE, ProjectTest, loaded_library, make_p
 LAB = SOURCE / "tests/lab/lab"
 
 
-class Package(ProjectTest):
-    def check_dependencies(self, package: Path, root: Path) -> None:
-        depends = {item.split()[0] for item in run("dpkg-deb", "-f", package, "Depends").split(",")}
-        self.assertLessEqual({"libc6", "libstdc++6", "libibverbs1", "librdmacm1", "libisal2",
-                              "libtirpc3", "ibverbs-providers"}, depends)
-        self.assertEqual([name for name in depends if re.search("boost|qemu|libnfs|xprtrdma", name)], [])
-        description = next(root.rglob("xprtrdma.pc")).read_text()
-        required = " ".join(re.findall(r"^Requires.*: (.*)", description, re.MULTILINE)).split()
-        self.assertIn("libtirpc", required)
-        self.assertLessEqual({f"{name}-dev" for name in required}, depends)
-
+class MainJob(ProjectTest):
     def check_tcp_form(self, project: Path, name: str) -> None:
         """Apart from comments, one statement and one #include differ."""
         tcp, rdma = ([line for line in (project / file).read_text().splitlines() if "/* TCP" not in line]
@@ -30,13 +20,10 @@ class Package(ProjectTest):
         self.assertEqual([line[0] for line in changes[2:]], ["-", "+"])
         self.assertIsNone(loaded_library(project / f"tcp_{name}"))
 
-    def test_the_package_alone_does_the_main_job(self) -> None:
+    def test_the_installed_tree_alone_does_the_main_job(self) -> None:
         top = self.scratch(inside=re.findall("^LAB_SHARE=(.*)", run(LAB, "env"), re.MULTILINE)[0])
-        run("cpack", "-G", "DEB", "--config", BUILD / "CPackConfig.cmake", "-B", top / "cpack")
-        (package,) = (top / "cpack").glob("xprtrdma_*.deb")
         root = top / "root"
-        run("dpkg-deb", "-x", package, root)
-        self.check_dependencies(package, root)
+        run("cmake", "--install", BUILD, "--prefix", root)
 
         project = make_project(top / "project")
         folder = next(root.rglob("xprtrdma.pc")).parent
@@ -47,4 +34,4 @@ class Package(ProjectTest):
         self.check_tcp_form(project, "echo_server")
 
         (project / "payload").write_bytes(PAYLOAD)
-        run(LAB, "run", "--", SOURCE / "tests/package/main-job", root / "usr/bin", project)
+        run(LAB, "run", "--", SOURCE / "tests/package/main-job", root / "bin", project)
