@@ -20,6 +20,15 @@ set(CMAKE_UNITY_BUILD_BATCH_SIZE 0)
 # GCC then takes each file for a header, and the types that are private to it for misplaced.
 add_compile_options($<$<COMPILE_LANG_AND_ID:CXX,GNU>:-Wno-subobject-linkage>)
 
+# The library calls other libraries without the PLT's extra jump, except on POWER. There GNU ld
+# rewrites thread-local variables for a stub in the PLT, and code that skips the stub crashes. A
+# packager's -fno-plt is overridden for that reason too.
+set(XPRTRDMA_PLT -fno-plt)
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "^(ppc|powerpc)")
+    set(XPRTRDMA_PLT -fplt)
+    add_compile_options(-fplt)
+endif()
+
 function(xprtrdma_strict target)
     target_compile_options(${target} PRIVATE
         -Wall -Wextra -Wpedantic -Wshadow -Wconversion -Wsign-conversion -Wformat=2 -Wvla
@@ -54,7 +63,7 @@ function(xprtrdma_layer name)
     target_include_directories(${target} PUBLIC ${PROJECT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/include)
     target_link_libraries(${target} PUBLIC ${arg_USES})
     xprtrdma_strict(${target})
-    target_compile_options(${target} PRIVATE -fno-plt)
+    target_compile_options(${target} PRIVATE ${XPRTRDMA_PLT})
     if(arg_SMALL_FRAMES)
         target_compile_options(${target} PRIVATE $<$<CONFIG:Release>:-Wframe-larger-than=1024>)
     endif()
