@@ -6,6 +6,7 @@
 
 #include "tests/nfsd/load.hpp"
 #include "tests/support/child.hpp"
+#include "tests/support/pages.hpp"
 
 using namespace test;
 
@@ -373,8 +374,9 @@ BOOST_AUTO_TEST_CASE(a_child_may_open_its_own_transport) {
     round_trip(8 * kib);
 }
 
-BOOST_AUTO_TEST_CASE(a_connection_pins_64_kib_and_at_most_2_mib_after_a_large_call) {
-    BOOST_CHECK_LE(counter(clnt_rdma_transport(connect().get()), "pinned_bytes"), 64 * kib);
+BOOST_AUTO_TEST_CASE(a_connection_pins_little_and_at_most_2_mib_after_a_large_call) {
+    BOOST_CHECK_LE(counter(clnt_rdma_transport(connect().get()), "pinned_bytes"),
+                   idle_connection_size());
     round_trip(mib, false);
     BOOST_CHECK_LE(counter(transport, "pinned_bytes"), 2 * mib);
     // The kernel's own account, which stays 0 with the software provider.
