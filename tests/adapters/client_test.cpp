@@ -306,6 +306,7 @@ BOOST_AUTO_TEST_CASE(prereg_parses_a_long_reply_where_the_server_cannot_write) {
     process_until(transport, [&] { return reply.size > 0; });
     BOOST_REQUIRE_GT(reply.length, 4 * kib);
     const auto address = reinterpret_cast<std::uintptr_t>(reply.message);
+    BOOST_REQUIRE(!live_regions().empty());
     for (const adapter_region& region : live_regions()) {
         BOOST_CHECK_GE(address - region.address, region.length);
     }

@@ -119,6 +119,7 @@ BOOST_AUTO_TEST_CASE(on_iwarp_only_each_clients_own_read_sinks_are_remotely_writ
         }
         BOOST_CHECK_EQUAL(domains.size(), clients.size());
         const std::vector others = seen.used_for(ADAPTER_USE_MESSAGE | ADAPTER_USE_WRITE_SOURCE);
+        BOOST_REQUIRE(!others.empty());
         BOOST_CHECK_EQUAL(count_with(others, IBV_ACCESS_REMOTE_WRITE), 0U);
         BOOST_CHECK_EQUAL(count_with(seen.used_for(~0U), IBV_ACCESS_REMOTE_READ), 0U);
     }

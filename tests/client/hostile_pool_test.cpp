@@ -216,8 +216,12 @@ BOOST_AUTO_TEST_CASE(ceaseless_rewriting_spoils_data_but_changes_none_after_its_
             std::this_thread::yield();
         }
     });
-    fetch_in_every_way(
-        10, [](const Seen& seen) { BOOST_CHECK(!seen.arrived || seen.after == seen.before); });
+    int arrived = 0;
+    fetch_in_every_way(10, [&](const Seen& seen) {
+        arrived += seen.arrived ? 1 : 0;
+        BOOST_CHECK(!seen.arrived || seen.after == seen.before);
+    });
+    BOOST_CHECK_GT(arrived, 0);
 }
 
 BOOST_AUTO_TEST_CASE(the_source_of_a_write_is_out_of_reach_at_any_size) {

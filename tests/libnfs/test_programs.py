@@ -111,4 +111,5 @@ class Users(NfsdTest):
         self.enterContext(patch.dict(os.environ, TOOLS_DIR=str(moved / "bin")))
         done = self.succeeds(self.launch(f"env LD_DEBUG=files nfs-cat {self.file}"))
         self.assertTrue(done.stdout == self.text)
+        self.assertIn(str(moved), done.stderr)
         self.assertNotIn(built, done.stderr)

@@ -44,7 +44,8 @@ class Threads(unittest.TestCase):
         for strategy in "frwr", "fmr", "prereg":
             printed = subprocess.run(self.warm_clones(strategy), check=True, text=True,
                                      stdout=subprocess.PIPE).stdout
-            for line in printed.splitlines()[1:]:
+            _mark, of_clone, of_original = printed.splitlines()
+            for line in of_clone, of_original:
                 cold, warm = map(int, line.split())
                 # The first call does take one, which shows that they are being counted.
                 self.assertTrue(cold > 0 and warm == 0, (strategy, printed))

@@ -237,7 +237,9 @@ pause()
         before = replies()
         containers[0].kill()
         wait_until(lambda: len(self.jobs()) == 1)
-        for name, value in replies().items():
+        after = replies()
+        self.assertTrue(after)
+        for name, value in after.items():
             self.assertGreaterEqual(value, before[name])
 
     @unittest.skipUnless(os.geteuid() == 0, "only root can give a file to another user")

@@ -59,4 +59,25 @@ BOOST_AUTO_TEST_CASE(overdue_call_is_neither_handed_back_nor_sent_again) {
     BOOST_CHECK(late.code == ETIMEDOUT && late.sends == 0 && late.says("may have run"));
 }
 
+// Under Kerberos, the upper layer gives each try a sequence number of its own.
+BOOST_AUTO_TEST_CASE(the_transport_never_repeats_a_call_that_is_not_its_to_resend) {
+    for (const bool by_err_chunk : {true, false}) {
+        for (const Resend resend : {Resend::transport, Resend::upper, Resend::nobody}) {
+            Rig rig;
+            rig.server.habits.most_write_segments = by_err_chunk ? 1 : 16;
+            rig.open();
+            const Job& job = rig.submit(
+                {.shape = {.result = 9000}, .pieces = 3, .registered = true, .resend = resend});
+            rig.settle();
+            if (!by_err_chunk) {
+                rig.link().cut();
+            }
+            rig.pass(1s, [&] { rig.serve(); });
+            BOOST_CHECK_EQUAL(job.sends, resend == Resend::transport ? 2U : 1U);
+            BOOST_CHECK_EQUAL(job.code == 0, resend == Resend::transport);
+            BOOST_CHECK_EQUAL(job.handed_back, resend == Resend::upper);
+        }
+    }
+}
+
 BOOST_AUTO_TEST_SUITE_END()

@@ -46,13 +46,6 @@ BOOST_AUTO_TEST_CASE(credits_of_abandoned_calls_are_reclaimed_only_where_that_fa
     BOOST_CHECK(!reclaims({.awaited = 1, .all_resendable = false, .overdue_abandoned = 9}, true));
 }
 
-// Under Kerberos, the upper layer gives each try a sequence number of its own.
-BOOST_AUTO_TEST_CASE(the_transport_never_repeats_a_call_that_is_not_its_to_resend) {
-    BOOST_CHECK(RetryPolicy::after_refused_segments(Resend::transport) == Verdict::resend);
-    BOOST_CHECK(RetryPolicy::after_refused_segments(Resend::upper) == Verdict::hand_back);
-    BOOST_CHECK(RetryPolicy::after_refused_segments(Resend::nobody) == Verdict::not_resendable);
-}
-
 BOOST_AUTO_TEST_CASE(reconnects_back_off_less_far_while_calls_wait) {
     BOOST_CHECK(RetryPolicy::reconnect_delay(0, false) == 0ms);
     BOOST_CHECK(RetryPolicy::reconnect_delay(3, false) == 40ms);
