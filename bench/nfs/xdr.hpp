@@ -1,14 +1,10 @@
 #pragma once
 
-#include <rpc/rpc.h>
+#include "base/xdrproc.hpp"
 
 namespace rpcbench {
 
-/// libtirpc calls every XDR routine through a variadic type.
-template <typename... Parameters>
-xdrproc_t as_xdrproc(bool_t (*routine)(Parameters...)) {
-    return reinterpret_cast<xdrproc_t>(reinterpret_cast<void (*)()>(routine));
-}
+using xprtrdma::as_xdrproc;
 
 /// A procedure's results, with whatever decoding them allocated.
 template <typename Results, bool_t (*routine)(XDR*, Results*)>

@@ -1,9 +1,11 @@
 #include "rpc/tirpc/result_tap.hpp"
 
+#include "base/xdrproc.hpp"
+
 namespace xprtrdma::rpc::tirpc {
 
 xdrproc_t ResultTap::routine() noexcept {
-    return reinterpret_cast<xdrproc_t>(reinterpret_cast<void (*)()>(run));
+    return as_xdrproc(run);
 }
 
 bool_t ResultTap::run(XDR* stream, ResultTap* tap) {

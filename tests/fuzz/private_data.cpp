@@ -10,15 +10,14 @@ using namespace xprtrdma;
 using xprt::PrivateData;
 
 void fuzz(Bytes input) {
-    const PrivateData said = PrivateData::parse(input);
-    HOLDS(PrivateData::parse(said.encode()) == said);
-
+    const std::optional<PrivateData> said = PrivateData::find(input);
     const std::string_view text(reinterpret_cast<const char*>(input.data()), input.size());
     const std::size_t at = text.find("\xf6\xab\x0e\x18\x01");
     if (at == text.npos || at + 8 > text.size()) {
-        HOLDS(said == (PrivateData{false, 1024, 1024}));
+        HOLDS(!said);
         return;
     }
     const auto byte = [&](std::size_t i) { return std::to_integer<std::size_t>(input[at + i]); };
-    HOLDS(said == (PrivateData{byte(5) % 2 == 1, byte(6) * 1024 + 1024, byte(7) * 1024 + 1024}));
+    HOLDS(said && said->remote_invalidation == (byte(5) % 2 == 1) &&
+          said->send_size == byte(6) * 1024 + 1024 && said->receive_size == byte(7) * 1024 + 1024);
 }

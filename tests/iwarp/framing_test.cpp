@@ -5,13 +5,14 @@
 
 #include "base/scatter.hpp"
 #include "tests/iwarp/engine.hpp"
+#include "tests/support/pattern.hpp"
 
 namespace xprtrdma::xprt::iwarp {
 
 using mr::Access;
+using test::pattern;
 using wire::be;
 using wire::hex;
-using wire::pattern;
 using wire::read_request;
 using wire::sink_offset;
 using wire::sink_stag;
@@ -91,7 +92,7 @@ BOOST_AUTO_TEST_CASE(input_cut_anywhere_gives_the_same_result) {
 }
 
 BOOST_AUTO_TEST_CASE(output_cut_anywhere_gives_the_same_bytes) {
-    const std::string data = pattern(300);
+    const std::string data = pattern<std::string>(300);
     const std::string expected =
         tagged(0xc140, 7, 8, data) + untagged(0x4144, 9, 0, 1, 0, "..") + wire::send(2, "");
     for (std::size_t cut = 1; cut < expected.size(); ++cut) {
@@ -109,7 +110,7 @@ BOOST_AUTO_TEST_CASE(output_cut_anywhere_gives_the_same_bytes) {
 BOOST_AUTO_TEST_CASE(a_mebibyte_takes_one_write_and_is_not_copied) {
     Engine from(mib, {});
     Engine to(mib + 8, {});
-    pattern(mib).copy(from.memory.data(), mib);
+    pattern<std::string>(mib).copy(from.memory.data(), mib);
     to.expect(mib, 8);
     from.post(Kind::write, from.local(0, mib), {to.lend(0, mib).key, to.at(0)});
     from.post(Kind::send, from.local(0, 8));
@@ -405,7 +406,7 @@ BOOST_AUTO_TEST_CASE(local_buffers_are_checked_against_their_keys) {
 }
 
 BOOST_AUTO_TEST_CASE(a_write_from_elsewhere_is_copied_only_if_its_flush_leaves_some_unsent) {
-    const std::string data = pattern(2 * mib);
+    const std::string data = pattern<std::string>(2 * mib);
     const auto drain = [](Engine& engine) {
         std::string output;
         while (!engine.transmitter.idle()) {

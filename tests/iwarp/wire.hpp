@@ -34,14 +34,6 @@ inline std::span<std::byte> bytes(std::string& text) {
     return std::as_writable_bytes(std::span(text));
 }
 
-inline std::string pattern(std::size_t size) {
-    std::string bytes(size, '\0');
-    for (std::size_t i = 0; i < size; ++i) {
-        bytes[i] = static_cast<char>(i % 251);
-    }
-    return bytes;
-}
-
 inline std::string crc32c(const std::string& bytes) {
     std::uint32_t crc = ~0U;
     for (const char byte : bytes) {

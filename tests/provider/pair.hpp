@@ -8,6 +8,7 @@
 #include <optional>
 #include <vector>
 
+#include "tests/support/pattern.hpp"
 #include "xprt/provider/providers.hpp"
 
 namespace xprtrdma::provider_test {
@@ -45,13 +46,9 @@ struct End : Immovable {
 
     /// Registers `size` bytes that follow a pattern chosen by `seed`; 0 gives zeros.
     MutableBytes allocate(std::size_t size, Access access, unsigned seed = 0) {
-        std::vector<std::byte>& memory = blocks.emplace_back(size);
-        for (std::size_t i = 0; seed != 0 && i < std::min<std::size_t>(size, 251); ++i) {
-            memory[i] = static_cast<std::byte>(1 + (i + seed) % 251);
-        }
-        for (std::size_t done = 251; seed != 0 && done < size; done *= 2) {
-            std::memcpy(&memory[done], memory.data(), std::min(done, size - done));
-        }
+        using Block = std::vector<std::byte>;
+        Block& memory =
+            blocks.emplace_back(seed != 0 ? ::test::pattern<Block>(size, seed) : Block(size));
         mr::Region region;
         BOOST_REQUIRE_EQUAL(qp->protection_domain().register_region(memory, access, region), 0);
         regions.push_back(region);

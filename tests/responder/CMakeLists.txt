@@ -1,4 +1,4 @@
-xprtrdma_suite(responder SOURCES chunks_test.cpp limits_test.cpp)
+xprtrdma_suite(responder USES test_model SOURCES chunks_test.cpp limits_test.cpp)
 target_link_options(test_responder PRIVATE LINKER:--wrap=_Znwm)
 xprtrdma_test(responder.wire native COMMAND test_responder)
 
@@ -11,7 +11,7 @@ xprtrdma_test(responder.kernel_client guest
     COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/kernel-client $<TARGET_FILE:one_file_nfs>)
 
 xprtrdma_rpcgen(mirror_service mirror.x CLIENT SERVER)
-xprtrdma_suite(svc SOURCES encoder_test.cpp svc_test.cpp USES mirror_service)
+xprtrdma_suite(svc SOURCES encoder_test.cpp svc_test.cpp USES mirror_service test_model)
 foreach(counted epoll_wait epoll_ctl timerfd_settime recv recvmsg send sendmsg)
     target_link_options(test_svc PRIVATE LINKER:--wrap=${counted})
 endforeach()

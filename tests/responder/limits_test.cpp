@@ -19,11 +19,11 @@ namespace {
 using namespace std::chrono_literals;
 
 Data plain(std::uint32_t xid, std::uint32_t credit = 8) {
-    return Wire{.xid = xid, .credit = credit}.bytes() + words({xid});
+    return Message{.xid = xid, .credit = credit}.encode() + words({xid});
 }
 
 Data long_call(Requester& requester, std::size_t size) {
-    return Wire{.proc = 1}.read(0, {requester.lend(words({7}) + Data(size - 4))}).bytes();
+    return Message{.proc = 1}.read(0, {requester.lend(words({7}) + Data(size - 4))}).encode();
 }
 
 /// A TCP connection that never sends its MPA request.
@@ -107,7 +107,7 @@ BOOST_AUTO_TEST_CASE(slow_calls_end_the_round_and_clients_take_turns) {
 BOOST_AUTO_TEST_CASE(unused_reply_buffer_receives_the_next_call) {
     Rig rig;
     Requester& client = rig.connect();
-    rig.ask(client, Wire{.reply = Segments{client.lend(Data(mib))}}.bytes() + words({7}));
+    rig.ask(client, Message{.reply = Pieces{client.lend(Data(mib))}}.encode() + words({7}));
     const std::uint64_t pins = rig.responder.counters().pins;
     const Data call = long_call(client, 100 * kib);
     BOOST_CHECK(rig.ask(client, call) == plain(7));
@@ -120,13 +120,14 @@ BOOST_AUTO_TEST_CASE(unused_reply_buffer_receives_the_next_call) {
 BOOST_AUTO_TEST_CASE(warm_calls_allocate_and_pin_nothing) {
     Rig rig;
     rig.xids.reserve(1000);
-    rig.results = opaque(pattern(20001));
+    rig.results = opaque(pattern<Data>(20001));
     rig.item = Extent{8, 20001};
     Requester& client = rig.connect();
-    const Segment sink = client.lend(Data(30000));
-    Wire wire{.proc = 1, .writes = {{sink}}};
-    wire.read(0, cut(client.lend(words({7}) + pattern(9000)), 1000));
-    const std::array calls{plain(7), wire.bytes(), Wire{.reply = {{sink}}}.bytes() + words({7})};
+    const Piece sink = client.lend(Data(30000));
+    Message wire{.proc = 1, .writes = {{sink}}};
+    wire.read(0, cut(client.lend(words({7}) + pattern<Data>(9000)), 1000));
+    const std::array calls{plain(7), wire.encode(),
+                           Message{.reply = {{sink}}}.encode() + words({7})};
 
     const auto cost = [&] {
         std::size_t made = 0;
@@ -167,10 +168,11 @@ BOOST_AUTO_TEST_CASE(maxmsg_bounds_calls_and_replies) {
     BOOST_CHECK(rig.ask(client, long_call(client, 64 * kib)) == plain(7));
     BOOST_CHECK(rig.ask(client, long_call(client, 64 * kib + 4)) == chunk_error);
 
-    const Segments sink{client.lend(Data(mib))};
-    const Data call = Wire{.reply = sink}.bytes() + words({7});
+    const Pieces sink{client.lend(Data(mib))};
+    const Data call = Message{.reply = sink}.encode() + words({7});
     rig.results = Data(64 * kib - 4);
-    BOOST_CHECK(rig.ask(client, call) == (Wire{.proc = 1, .reply = filled(sink, 65536)}.bytes()));
+    BOOST_CHECK(rig.ask(client, call) ==
+                (Message{.proc = 1, .reply = filled(sink, 65536)}.encode()));
     rig.results = Data(64 * kib);
     BOOST_CHECK(rig.ask(client, call) == chunk_error);
 }
@@ -186,13 +188,13 @@ BOOST_AUTO_TEST_CASE(maxconn_refuses_clients_and_a_silent_one_gives_way) {
     Rig rig("maxconn=2");
     Requester& first = rig.connect();
     const Descriptor silent = connect_silently(rig.responder.address());
-    rig.until([&] { return rig.responder.connections() == 2; });
+    rig.until([&] { return rig.connections() == 2; });
     BOOST_CHECK(rig.connect().connected());
     BOOST_CHECK(rig.connect().broken());
     BOOST_CHECK(rig.ask(first, plain(1)) == plain(1));
 
     rig.requesters.pop_front();
-    rig.until([&] { return rig.responder.connections() == 1; });
+    rig.until([&] { return rig.connections() == 1; });
     BOOST_CHECK(rig.connect().connected());
 }
 
@@ -200,13 +202,13 @@ BOOST_AUTO_TEST_CASE(unfinished_handshake_ends_at_connect_timeout_but_an_idle_cl
     Rig rig("connect_timeout=5");
     Requester& idle = rig.connect();
     const Descriptor silent = connect_silently(rig.responder.address());
-    rig.until([&] { return rig.responder.connections() == 2; });
+    rig.until([&] { return rig.connections() == 2; });
     rig.timer.time += 4999ms;
     rig.serve();
-    BOOST_CHECK_EQUAL(rig.responder.connections(), 2U);
+    BOOST_CHECK_EQUAL(rig.connections(), 2U);
     rig.timer.time += 1ms;
     rig.serve();
-    BOOST_CHECK_EQUAL(rig.responder.connections(), 1U);
+    BOOST_CHECK_EQUAL(rig.connections(), 1U);
     rig.timer.time += 24h;
     BOOST_CHECK(rig.ask(idle, plain(1)) == plain(1));
 }
@@ -222,7 +224,7 @@ BOOST_AUTO_TEST_CASE(stalled_client_holds_only_its_share_and_only_until_timeo) {
         rig.ask(stalled, plain(1, 64));
         const Data call = answers_no_reads
                               ? long_call(stalled, mib)
-                              : Wire{.reply = {{stalled.lend(Data(mib))}}}.bytes() + words({7});
+                              : Message{.reply = {{stalled.lend(Data(mib))}}}.encode() + words({7});
         stalled.stalled = true;
         rig.results = Data(mib - 4);
         for (int i = 0; i < 64; ++i) {
@@ -235,11 +237,11 @@ BOOST_AUTO_TEST_CASE(stalled_client_holds_only_its_share_and_only_until_timeo) {
 
         rig.timer.time += 9s;
         rig.serve();
-        BOOST_CHECK_EQUAL(rig.responder.connections(), 2U);
+        BOOST_CHECK_EQUAL(rig.connections(), 2U);
         // The socket may yet take a little more, which counts as progress.
         rig.until([&] {
             rig.timer.time += 1s;
-            return rig.responder.connections() == 1;
+            return rig.connections() == 1;
         });
         BOOST_CHECK_EQUAL(rig.responder.counters().timeouts, 1U);
         BOOST_CHECK_EQUAL(rig.responder.counters().pinned_bytes, baseline);

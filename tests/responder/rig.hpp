@@ -2,98 +2,26 @@
 
 // A responder, and requesters that send whatever words a test gives them, over iWARP on one thread.
 
+#include <algorithm>
 #include <boost/test/unit_test.hpp>
 #include <deque>
+#include <filesystem>
 #include <functional>
 
 #include "rpc/options/options.hpp"
+#include "tests/xprt/message.hpp"
 #include "xprt/responder/responder.hpp"
 
 namespace xprtrdma::xprt::test {
 
-using Data = std::vector<std::byte>;
-using Segments = std::vector<Segment>;
-
-inline Data words(std::initializer_list<std::uint32_t> values) {
-    Data data(values.size() * 4);
-    for (std::size_t i = 0; i < values.size(); ++i) {
-        store32(&data[i * 4], values.begin()[i]);
-    }
-    return data;
-}
-
-inline Data operator+(Data left, const Data& right) {
-    left.insert(left.end(), right.begin(), right.end());
-    return left;
-}
-
-/// Holds no zero, and does not repeat at any power of two.
-inline Data pattern(std::size_t size, std::size_t seed = 0) {
-    constexpr std::size_t period = 251;
-    Data data(size);
-    for (std::size_t i = 0; i < std::min(size, period); ++i) {
-        data[i] = static_cast<std::byte>((i + seed) % period + 1);
-    }
-    for (std::size_t done = period; done < size; done *= 2) {
-        std::memcpy(&data[done], data.data(), std::min(done, size - done));
-    }
-    return data;
-}
-
-inline Data length_word(const Data& item) {
-    return words({static_cast<std::uint32_t>(item.size())});
-}
-
-inline Data opaque(const Data& item) {
-    return length_word(item) + item + Data((4 - item.size() % 4) % 4);
-}
-
-inline Data encode(const Segment& segment) {
-    return words({segment.handle, segment.length, static_cast<std::uint32_t>(segment.offset >> 32),
-                  static_cast<std::uint32_t>(segment.offset)});
-}
-
-/// A header as RFC 8166 §4.1.2 lays it out.
-struct Wire {
-    std::uint32_t xid = 7;
-    std::uint32_t credit = 8;
-    std::uint32_t proc = 0;
-    std::vector<std::pair<std::uint32_t, Segment>> reads{};
-    std::vector<Segments> writes{};
-    std::optional<Segments> reply{};
-
-    Wire& read(std::uint32_t position, const Segments& chunk) {
-        for (const Segment& segment : chunk) {
-            reads.emplace_back(position, segment);
-        }
-        return *this;
-    }
-
-    [[nodiscard]] Data bytes() const {
-        Data data = words({xid, 1, credit, proc});
-        const auto add = [&](const Data& more) { data = std::move(data) + more; };
-        const auto add_chunk = [&](const Segments& chunk) {
-            add(words({1, static_cast<std::uint32_t>(chunk.size())}));
-            for (const Segment& segment : chunk) {
-                add(encode(segment));
-            }
-        };
-        for (const auto& [position, segment] : reads) {
-            add(words({1, position}) + encode(segment));
-        }
-        add(words({0}));
-        for (const Segments& chunk : writes) {
-            add_chunk(chunk);
-        }
-        add(words({0}));
-        reply ? add_chunk(*reply) : add(words({0}));
-        return data;
-    }
-};
+using namespace xdr_data;
+using model::Message;
+using model::Piece;
+using model::Pieces;
 
 /// Cuts a segment into pieces of `size` bytes, and a shorter last one.
-inline Segments cut(Segment whole, std::uint32_t size) {
-    Segments pieces;
+inline Pieces cut(Piece whole, std::uint32_t size) {
+    Pieces pieces;
     for (std::uint32_t at = 0; at < whole.length; at += size) {
         pieces.push_back({whole.handle, std::min(size, whole.length - at), whole.offset + at});
     }
@@ -101,15 +29,15 @@ inline Segments cut(Segment whole, std::uint32_t size) {
 }
 
 /// The chunk as a reply echoes it, once `length` bytes have been written to it.
-inline Segments filled(Segments chunk, std::size_t length) {
-    for (Segment& segment : chunk) {
+inline Pieces filled(Pieces chunk, std::size_t length) {
+    for (Piece& segment : chunk) {
         segment.length = static_cast<std::uint32_t>(std::min<std::size_t>(segment.length, length));
         length -= segment.length;
     }
     return chunk;
 }
 
-inline Data contents(const Segment& segment) {
+inline Data contents(const Piece& segment) {
     return {pointer_to(segment.offset), pointer_to(segment.offset) + segment.length};
 }
 
@@ -140,11 +68,11 @@ public:
     [[nodiscard]] bool broken() const { return queue_pair_->state() == QueuePair::State::broken; }
 
     /// Memory that the responder may read and write, under a key that it cannot invalidate.
-    Segment lend(Data data) {
+    Piece lend(Data data) {
         const Kept kept = keep(std::move(data), mr::Access::local_write | remote);
         return {kept.region.rkey, kept.length(), address_of(kept.memory.data())};
     }
-    Segment lend_window(Data data) {
+    Piece lend_window(Data data) {
         const Kept kept = keep(std::move(data), mr::Access::local_write | mr::Access::bind);
         mr::Window window;
         BOOST_REQUIRE_EQUAL(queue_pair_->protection_domain().allocate_window(window), 0);
@@ -277,6 +205,23 @@ public:
                 BOOST_FAIL("nothing more happens");
             }
         }
+    }
+
+    /// How many sockets the responder has accepted and not closed.
+    [[nodiscard]] std::size_t connections() const {
+        const auto is_accepted = [&](const std::filesystem::directory_entry& entry) {
+            const int fd = std::stoi(entry.path().filename());
+            int listens = 0;
+            socklen_t int_size = sizeof listens;
+            sockaddr_storage local{};
+            socklen_t size = sizeof local;
+            auto* const name = reinterpret_cast<sockaddr*>(&local);
+            return getsockopt(fd, SOL_SOCKET, SO_ACCEPTCONN, &listens, &int_size) == 0 &&
+                   listens == 0 && getsockname(fd, name, &size) == 0 &&
+                   local.ss_family == AF_INET && Address(name).port() == responder.address().port();
+        };
+        return std::ranges::count_if(std::filesystem::directory_iterator("/proc/self/fd"),
+                                     is_accepted);
     }
 
     /// The next message that a requester gets.

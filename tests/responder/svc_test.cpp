@@ -8,6 +8,7 @@
 #include <boost/test/unit_test.hpp>
 #include <thread>
 
+#include "base/xdrproc.hpp"
 #include "tests/responder/rig.hpp"
 
 extern "C" void mirror_program_1(svc_req* request, SVCXPRT* transport);
@@ -22,10 +23,7 @@ std::atomic<unsigned> unanswered;
 thread_local const void* latest_result = nullptr;
 std::atomic<unsigned> sent_in_place;
 
-template <typename Routine>
-xdrproc_t routine(Routine* typed) {
-    return reinterpret_cast<xdrproc_t>(reinterpret_cast<void (*)()>(typed));
-}
+using xprtrdma::as_xdrproc;
 
 std::string argument(int index, const char* otherwise) {
     const auto& suite = boost::unit_test::framework::master_test_suite();
@@ -38,8 +36,8 @@ struct Destroy {
 using Client = std::unique_ptr<CLIENT, Destroy>;
 
 bool echoes(const Client& client, decltype(mirror_whole_1) stub, std::size_t size) {
-    auto bytes = xprtrdma::xprt::test::pattern(size, size);
-    blob sent{static_cast<u_int>(size), reinterpret_cast<char*>(bytes.data())};
+    auto bytes = test::pattern(size, size);
+    blob sent{static_cast<u_int>(size), bytes.data()};
     blob got{};
     std::string destination(size, '\0');
     if (stub == mirror_placed_1 && clnt_rdma_transport(client.get()) != nullptr) {
@@ -48,7 +46,7 @@ bool echoes(const Client& client, decltype(mirror_whole_1) stub, std::size_t siz
     const bool same =
         stub(&sent, &got, client.get()) == RPC_SUCCESS &&
         std::string_view(got.blob_val, got.blob_len) == std::string_view(sent.blob_val, size);
-    xdr_free(routine(xdr_blob), &got);
+    xdr_free(as_xdrproc(xdr_blob), &got);
     return same;
 }
 
@@ -58,7 +56,7 @@ clnt_stat act(const Client& client, outcome wanted) {
 }
 
 clnt_stat ping(const Client& client, rpcproc_t procedure = MIRROR_NULL) {
-    return clnt_call(client.get(), procedure, routine(xdr_void), nullptr, routine(xdr_void),
+    return clnt_call(client.get(), procedure, as_xdrproc(xdr_void), nullptr, as_xdrproc(xdr_void),
                      nullptr, (timeval{60, 0}));
 }
 
@@ -263,7 +261,7 @@ BOOST_AUTO_TEST_CASE(call_without_a_reply_runs_before_the_next) {
     unanswered = 0;
     outcome wanted = NO_REPLY;
     for (int i = 0; i < 5; ++i) {
-        BOOST_CHECK_EQUAL(clnt_call(client.get(), MIRROR_ACT, routine(xdr_outcome), &wanted,
+        BOOST_CHECK_EQUAL(clnt_call(client.get(), MIRROR_ACT, as_xdrproc(xdr_outcome), &wanted,
                                     nullptr, nullptr, timeval{}),
                           RPC_SUCCESS);
     }
@@ -331,7 +329,7 @@ BOOST_AUTO_TEST_CASE(unreadable_call_gets_err_chunk_and_a_stray_reply_nothing,
     Requester& raw = rig.requesters.emplace_back(xprtrdma::resolve(target(), 0).front(),
                                                  xprtrdma::xprt::PrivateData{});
     rig.until([&] { return raw.connected(); });
-    const Data header = Wire{}.bytes();
+    const Data header = Message{}.encode();
     const Data chunk_error = words({7, 1, 8, 4, 2});
     const Data call = words({7, 0, 2, MIRROR_PROGRAM, 1, 0, 0, 0, 0, 0});
     for (std::size_t size = 0; size < call.size(); ++size) {

@@ -7,12 +7,16 @@
 #include <vector>
 
 #include "rpc/binding/binding.hpp"
+#include "tests/support/xdr_data.hpp"
 
 namespace xprtrdma::rpc::messages {
+
+using xdr_data::opaque;
 
 struct Xdr {
     Xdr() = default;
     Xdr(std::uint32_t word) : bytes(4) { store32(bytes.data(), word); }
+    Xdr(xdr_data::Data data) : bytes(std::move(data)) {}
     /// Joins its parts.
     Xdr(std::initializer_list<Xdr> parts) {
         for (const Xdr& part : parts) {
@@ -30,10 +34,6 @@ inline Xdr filler(std::size_t length) {
     xdr.bytes.assign(length, std::byte{0xa5});
     xdr.bytes.resize((length + 3) / 4 * 4);
     return xdr;
-}
-
-inline Xdr opaque(std::uint32_t length) {
-    return {length, filler(length)};
 }
 
 inline const Xdr u32 = filler(4);

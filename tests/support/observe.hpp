@@ -8,24 +8,14 @@
 #include <string>
 #include <vector>
 
+#include "base/xdrproc.hpp"
+#include "tests/support/pattern.hpp"
 #include "xprtrdma/tirpc.h"
 
 namespace test {
 
 using Data = std::vector<char>;
-
-/// Bytes that differ with the seed and with their position.
-inline Data pattern(std::size_t length, std::uint64_t seed) {
-    Data data((length + 7) / 8 * 8);
-    std::uint64_t word = seed * 0x9e3779b97f4a7c15U + 1;
-    for (char *at = data.data(), *end = at + data.size(); at != end; at += 8) {
-        word = word * 6364136223846793005U + 1442695040888963407U;
-        const std::uint64_t mixed = word ^ (word >> 29);
-        __builtin_memcpy(at, &mixed, 8);
-    }
-    data.resize(length);
-    return data;
-}
+using xprtrdma::as_xdrproc;
 
 inline bool contains(const std::string& text, const std::string& part) {
     return text.find(part) != std::string::npos;
@@ -83,11 +73,6 @@ struct CloseTransport {
     void operator()(xprtrdma_transport* transport) const { xprtrdma_close(transport); }
 };
 using Transport = std::unique_ptr<xprtrdma_transport, CloseTransport>;
-
-template <typename Object>
-xdrproc_t as_xdrproc(bool_t (*routine)(XDR*, Object*)) {
-    return reinterpret_cast<xdrproc_t>(reinterpret_cast<void (*)()>(routine));
-}
 
 /// clnt_call with functions of an XDR stream for the arguments and the results.
 using Routine = std::function<bool(XDR*)>;

@@ -71,6 +71,12 @@ std::size_t true_size(std::size_t reads, std::size_t writes, std::size_t replies
         .size();
 }
 
+bool reads_as(Bytes data, const PrivateData& wanted) {
+    const std::optional<PrivateData> said = PrivateData::find(data);
+    return said && said->remote_invalidation == wanted.remote_invalidation &&
+           said->send_size == wanted.send_size && said->receive_size == wanted.receive_size;
+}
+
 Parsed verdict(const Data& bytes) {
     Header header;
     return parse_header(bytes, header);
@@ -176,14 +182,13 @@ BOOST_AUTO_TEST_CASE(private_data_is_laid_out_as_in_rfc_8797) {
     BOOST_CHECK(std::ranges::equal(PrivateData{true, 4096, 262144}.encode(),
                                    words({0xf6ab0e18, 0x010103ff})));
     // Behind another layer's bytes, with reserved bits set, and filled out with zeros.
-    BOOST_CHECK((PrivateData::parse(words({0xf6, 0xab0e1801, 0xfe000700, 0})) ==
-                 PrivateData{false, 1024, 8192}));
+    BOOST_CHECK(reads_as(words({0xf6, 0xab0e1801, 0xfe000700, 0}), {false, 1024, 8192}));
     for (const Data& silent : {Data{}, words({0xf6ab0e18}), words({0xf6ab0e18, 0x02010303})}) {
-        BOOST_CHECK((PrivateData::parse(silent) == PrivateData{false, 1024, 1024}));
+        BOOST_CHECK(!PrivateData::find(silent));
     }
     for (std::size_t size = 1; size <= 256; ++size) {
         const PrivateData said{size % 2 == 0, size * kib, (257 - size) * kib};
-        BOOST_REQUIRE(PrivateData::parse(said.encode()) == said);
+        BOOST_REQUIRE(reads_as(said.encode(), said));
     }
 }
 

@@ -1,7 +1,7 @@
 #pragma once
 
-// A provider, a device and a clock that do only what a test tells them, and that hold their user to
-// the contracts of xprt/queue_pair.hpp and mr/protection_domain.hpp.
+// A provider and a clock that do only what a test tells them, and that hold their user to the
+// contract of xprt/queue_pair.hpp.
 
 #include <deque>
 #include <functional>
@@ -10,18 +10,14 @@
 
 #include "base/timer.hpp"
 #include "mr/registry/server_memory.hpp"
+#include "tests/xprt/nic.hpp"
 #include "xprt/queue_pair.hpp"
-
-/// Aborts, since most promises are checked inside noexcept functions.
-#define MUST(promise) ((promise) ? void() : ::model::breach(__FILE__, __LINE__, #promise))
 
 namespace model {
 
 using namespace xprtrdma;
 using namespace std::chrono_literals;
 using Data = std::vector<std::byte>;
-
-[[noreturn]] void breach(const char* file, int line, const char* promise);
 
 class Clock final : public Timer {
 public:
@@ -38,68 +34,6 @@ private:
 };
 
 class Fabric;
-class Link;
-
-/// A protection domain's key table.
-class Nic final : public mr::ProtectionDomain {
-public:
-    struct Entry {
-        std::uint32_t key = 0;
-        bool window = false;
-        MutableBytes memory{};
-        mr::Access access = mr::Access::none;
-        /// A bound window's region and queue pair.
-        std::uint32_t region = 0;
-        const Link* link = nullptr;
-        /// It counts against no limit.
-        bool dmabuf = false;
-
-        [[nodiscard]] bool remote() const {
-            return allows(access, mr::Access::remote_read | mr::Access::remote_write);
-        }
-        /// Only a standing key lends in both directions.
-        [[nodiscard]] bool standing() const {
-            return allows(access, mr::Access::remote_read) &&
-                   allows(access, mr::Access::remote_write);
-        }
-        [[nodiscard]] bool covers(std::uint64_t address, std::size_t length) const {
-            const std::uint64_t offset = address - address_of(memory.data());
-            return offset <= memory.size() && length <= memory.size() - offset;
-        }
-    };
-
-    explicit Nic(Fabric& fabric) : fabric_(fabric) {}
-    ~Nic() override { MUST(entries_.empty()); }
-
-    [[nodiscard]] const char* name() const noexcept override { return "model0"; }
-    [[nodiscard]] bool lost() const noexcept override { return removed; }
-    [[nodiscard]] bool enforces_window_bounds() const noexcept override;
-    int register_region(MutableBytes memory, mr::Access access,
-                        mr::Region& region) noexcept override;
-    int register_dmabuf(const mr::DmabufRange& range, mr::Access access,
-                        mr::Region& region) noexcept override;
-    int deregister_region(const mr::Region& region) noexcept override;
-    int allocate_window(mr::Window& window) noexcept override;
-    void free_window(const mr::Window& window) noexcept override;
-
-    void bind(const mr::Bind& bind, const Link& link);
-    /// False unless `key` is that of a window bound on `link`.
-    bool invalidate(std::uint32_t key, const Link& link);
-    [[nodiscard]] const Entry* find(std::uint32_t key) const;
-    void check_local(const xprt::Local& buffer) const;
-
-    bool removed = false;
-    /// It refuses every region that is not for sends and receives, and every window.
-    bool cannot_lend = false;
-
-private:
-    int add_region(const Entry& wanted, mr::Region& region);
-    void unbind(Entry& window);
-
-    Fabric& fabric_;
-    /// By the upper 24 bits of the key, which no two entries of a fabric ever share.
-    std::map<std::uint32_t, Entry> entries_;
-};
 
 /// What is at the far end of every link.
 class Remote {
@@ -159,6 +93,10 @@ public:
 
     [[nodiscard]] bool alive() const { return far_state_ == State::established; }
     [[nodiscard]] bool readable() const { return fired_; }
+    /// Whether the requester's private data has the R bit (RFC 8797 §4).
+    [[nodiscard]] bool offers_invalidation() const {
+        return (our_data.at(5) & std::byte{1}) != std::byte{};
+    }
     /// Receives whose completion has not been polled.
     [[nodiscard]] std::size_t receives() const { return receives_.size() + received_.size(); }
     [[nodiscard]] bool uses(std::uint32_t region) const;
@@ -206,14 +144,12 @@ private:
     std::deque<std::pair<xprt::Completion, Bytes>> received_;
 };
 
-enum class Step : std::uint8_t { dial, resolve, create, connect, post, bind, pin, window };
-
 inline bool may_use_standing_keys(const mr::Settings& settings) {
     return settings.strategy != mr::StrategyWanted::frwr &&
            settings.strategy != mr::StrategyWanted::fmr;
 }
 
-class Fabric final : public xprt::Provider {
+class Fabric final : public xprt::Provider, public Host {
 public:
     explicit Fabric(Remote& far) : remote(far) {}
     ~Fabric() override {
@@ -229,22 +165,16 @@ public:
 
     /// Its operations fail from now on. Each of its links learns why at its next work().
     void remove_device(unsigned index);
+    [[nodiscard]] bool has_request_in(std::uint32_t region) const override;
 
     Remote& remote;
-    /// An errno with which to fail a step, or 0. `port` is 0 for steps of the device.
-    std::function<int(Step, unsigned port)> fail = [](Step, unsigned) { return 0; };
     /// Which of a link's two queues the next completion is taken from.
     std::function<bool()> sends_first = [] { return false; };
     /// Whether there is locked memory for these queues.
     std::function<bool(const xprt::QueueSizes&)> queues_fit = [](const auto&) { return true; };
     xprt::QueueSizes limits{1024, 1024, 256};
-    std::size_t pin_limit = SIZE_MAX;
     /// Connection requests get no answer.
     bool black_hole = false;
-    /// Whether the strategy may come to bounce or prereg.
-    bool allows_standing_keys = false;
-    /// If not, as on Soft-RoCE, a window's key opens all of its region.
-    bool checks_window_bounds = true;
     /// Binds never complete, and nor does anything behind them.
     bool silent_binds = false;
     /// What the peer says when it accepts.
@@ -253,13 +183,7 @@ public:
     std::vector<std::weak_ptr<Nic>> devices{1};
 
     std::vector<Link*> links;
-    /// What a peer can reach now, by key, apart from what it can under standing keys.
-    std::map<std::uint32_t, const Nic::Entry*> exposed;
-    std::map<std::uint32_t, const Nic::Entry*> standing;
-    std::size_t pinned = 0;
-    std::uint32_t last_index = 0;
     unsigned attempts = 0;
-    unsigned registrations = 0;
     /// One word for each post to a send queue: b binds, i invalidates, s sends, n sends inline, and
     /// a capital is signalled.
     std::string posts;

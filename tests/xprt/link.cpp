@@ -277,4 +277,22 @@ bool Link::uses(std::uint32_t region) const {
     return std::ranges::any_of(receives_, [&](const auto& each) { return each.lkey == region; });
 }
 
+std::unique_ptr<xprt::QueuePair> Fabric::connect(const xprt::Route& route) {
+    ++attempts;
+    if (const int code = fail(Step::dial, route.server.port())) {
+        throw Error(code, "cannot dial");
+    }
+    return std::make_unique<Link>(*this, route);
+}
+
+void Fabric::remove_device(unsigned index) {
+    if (const auto nic = std::exchange(devices.at(index), {}).lock()) {
+        nic->removed = true;
+    }
+}
+
+bool Fabric::has_request_in(std::uint32_t region) const {
+    return std::ranges::any_of(links, [&](const Link* link) { return link->uses(region); });
+}
+
 }  // namespace model

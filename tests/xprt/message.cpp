@@ -4,11 +4,7 @@ namespace model {
 namespace {
 
 void put(Data& out, std::initializer_list<std::uint32_t> list) {
-    for (const std::uint32_t word : list) {
-        for (const int shift : {24, 16, 8, 0}) {
-            out.push_back(static_cast<std::byte>(word >> shift));
-        }
-    }
+    out = std::move(out) + words(list);
 }
 
 void put_piece(Data& out, const Piece& piece) {
@@ -48,26 +44,13 @@ Pieces get_chunk(Bytes& in) {
     return chunk;
 }
 
-/// Appends bytes that differ with `salt` and with their place, and then a pad.
-void put_pattern(Data& out, std::uint64_t salt, std::size_t length) {
-    const std::size_t start = out.size();
-    out.resize(start + round_up(length, 8));
-    std::uint64_t value = salt * 0x9e3779b97f4a7c15;
-    for (std::size_t at = start; at < out.size(); at += 8) {
-        value += 0x0b1d2f4153657789;
-        std::memcpy(&out[at], &value, 8);
-    }
-    out.resize(start + length);
-    out.resize(start + padded(length));
+/// Appends a pattern, and then a pad.
+void put_pattern(Data& out, std::uint64_t seed, std::size_t length) {
+    out = std::move(out) + pattern<Data>(length, seed);
+    out.resize(padded(out.size()));
 }
 
 }  // namespace
-
-Data words(std::initializer_list<std::uint32_t> list) {
-    Data out;
-    put(out, list);
-    return out;
-}
 
 std::size_t total(const Pieces& chunk) {
     std::size_t sum = 0;
@@ -75,6 +58,13 @@ std::size_t total(const Pieces& chunk) {
         sum += piece.length;
     }
     return sum;
+}
+
+Message& Message::read(std::uint32_t position, const Pieces& chunk) {
+    for (const Piece& piece : chunk) {
+        reads.emplace_back(piece).position = position;
+    }
+    return *this;
 }
 
 Data Message::encode() const {
@@ -138,9 +128,7 @@ Data Shape::call_bytes(std::uint32_t xid) const {
 }
 
 Results Shape::results(std::uint32_t xid) const {
-    Results out{words({xid, 1}), {}, {}};
-    put_pattern(out.item, xid * 7ULL, result);
-    out.item.resize(result);
+    Results out{words({xid, 1}), pattern<Data>(result, xid * 7ULL), {}};
     put_pattern(out.tail, xid * 11ULL, reply - 8);
     return out;
 }

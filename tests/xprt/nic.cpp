@@ -1,9 +1,10 @@
+#include "tests/xprt/nic.hpp"
+
 #include <algorithm>
 #include <cstdio>
 #include <cstdlib>
 
 #include "base/pages.hpp"
-#include "tests/xprt/fabric.hpp"
 
 namespace model {
 
@@ -14,7 +15,7 @@ namespace {
 std::size_t charge(const Nic::Entry& region) {
     const std::size_t length =
         address_of(region.memory.data()) % page_size() + region.memory.size();
-    return region.dmabuf ? 0 : round_up(length, page_size());
+    return region.dmabuf_offset ? 0 : round_up(length, page_size());
 }
 
 }  // namespace
@@ -25,39 +26,51 @@ void breach(const char* file, int line, const char* promise) {
 }
 
 bool Nic::enforces_window_bounds() const noexcept {
-    return fabric_.checks_window_bounds;
+    return host_.checks_window_bounds;
 }
 
 int Nic::register_region(MutableBytes memory, Access access, mr::Region& region) noexcept {
     return add_region({.memory = memory, .access = access}, region);
 }
 
+int Nic::register_pages(const mr::PageList& pages, Access access, mr::Region& region) noexcept {
+    MUST(has_page_lists);
+    return register_region({pointer_to(pages.io_address()), pages.length}, access, region);
+}
+
 int Nic::register_dmabuf(const mr::DmabufRange& range, Access access, mr::Region& region) noexcept {
     MUST(!allows(access, Access::bind));
-    return add_region({.memory = range.addresses, .access = access, .dmabuf = true}, region);
+    if (!has_dmabuf) {
+        return EOPNOTSUPP;
+    }
+    return add_region({.memory = range.addresses, .access = access, .dmabuf_offset = range.offset},
+                      region);
 }
 
 int Nic::add_region(const Entry& wanted, mr::Region& region) {
     const Access access = wanted.access;
     MUST(!wanted.memory.empty());
     MUST(!allows(access, Access::remote_write) || allows(access, Access::local_write));
-    if (const int code = removed ? EIO : fabric_.fail(Step::pin, 0)) {
+    if (const int code = removed ? EIO : host_.fail(Step::pin, 0)) {
         return code;
+    }
+    if (wanted.memory.data() == unpinnable) {
+        return EFAULT;
     }
     if (cannot_lend && !allows(access, Access::ordered)) {
         return EIO;
     }
-    if (fabric_.pinned + charge(wanted) > fabric_.pin_limit) {
+    if (host_.pinned + charge(wanted) > host_.pin_limit) {
         return ENOMEM;
     }
-    fabric_.pinned += charge(wanted);
-    ++fabric_.registrations;
-    const std::uint32_t key = ++fabric_.last_index << 8;
+    host_.pinned += charge(wanted);
+    ++host_.registrations;
+    const std::uint32_t key = ++host_.last_index << 8;
     Entry& entry = entries_[key >> 8] = wanted;
     entry.key = key;
     if (entry.remote()) {
-        MUST(!entry.standing() || fabric_.allows_standing_keys);
-        (entry.standing() ? fabric_.standing : fabric_.exposed)[key] = &entry;
+        MUST(!entry.standing() || host_.allows_standing_keys);
+        (entry.standing() ? host_.standing : host_.exposed)[key] = &entry;
     }
     region = {&entry, key, key};
     return 0;
@@ -66,26 +79,27 @@ int Nic::add_region(const Entry& wanted, mr::Region& region) {
 int Nic::deregister_region(const mr::Region& region) noexcept {
     const Entry* entry = find(region.lkey);
     MUST(entry != nullptr && entry == region.handle && !entry->window);
+    if (keeps_regions) {
+        return EIO;
+    }
     if (!entry->remote()) {
-        for (const auto& [key, window] : fabric_.exposed) {
+        for (const auto& [key, window] : host_.exposed) {
             MUST(window->region != region.lkey);
         }
-        for (const Link* link : fabric_.links) {
-            MUST(!link->uses(region.lkey));
-        }
+        MUST(!host_.has_request_in(region.lkey));
     }
-    fabric_.pinned -= charge(*entry);
-    fabric_.exposed.erase(region.lkey);
-    fabric_.standing.erase(region.lkey);
+    host_.pinned -= charge(*entry);
+    host_.exposed.erase(region.lkey);
+    host_.standing.erase(region.lkey);
     entries_.erase(region.lkey >> 8);
     return 0;
 }
 
 int Nic::allocate_window(mr::Window& window) noexcept {
-    if (const int code = removed || cannot_lend ? EIO : fabric_.fail(Step::window, 0)) {
+    if (const int code = removed || cannot_lend ? EIO : host_.fail(Step::window, 0)) {
         return code;
     }
-    const std::uint32_t key = ++fabric_.last_index << 8 | 0xfe;
+    const std::uint32_t key = ++host_.last_index << 8 | 0xfe;
     window = {&(entries_[key >> 8] = {key, true}), key};
     return 0;
 }
@@ -106,7 +120,7 @@ void Nic::bind(const mr::Bind& bind, const Link& link) {
     MUST(!bind.memory.empty() &&
          region->covers(address_of(bind.memory.data()), bind.memory.size()));
     found->second = {bind.window.key, true, bind.memory, bind.access, region->key, &link};
-    fabric_.exposed[bind.window.key] = &found->second;
+    host_.exposed[bind.window.key] = &found->second;
 }
 
 bool Nic::invalidate(std::uint32_t key, const Link& link) {
@@ -118,7 +132,7 @@ bool Nic::invalidate(std::uint32_t key, const Link& link) {
 }
 
 void Nic::unbind(Entry& window) {
-    fabric_.exposed.erase(window.key);
+    host_.exposed.erase(window.key);
     window = {window.key, true};
 }
 
@@ -127,24 +141,14 @@ const Nic::Entry* Nic::find(std::uint32_t key) const {
     return found != entries_.end() && found->second.key == key ? &found->second : nullptr;
 }
 
+std::size_t Nic::live_windows() const {
+    return std::ranges::count_if(entries_, [](const auto& each) { return each.second.window; });
+}
+
 void Nic::check_local(const xprt::Local& buffer) const {
     const Entry* region = find(buffer.lkey);
     MUST(region != nullptr && !region->window && !region->remote());
     MUST(region->covers(address_of(buffer.memory.data()), buffer.memory.size()));
-}
-
-std::unique_ptr<xprt::QueuePair> Fabric::connect(const xprt::Route& route) {
-    ++attempts;
-    if (const int code = fail(Step::dial, route.server.port())) {
-        throw Error(code, "cannot dial");
-    }
-    return std::make_unique<Link>(*this, route);
-}
-
-void Fabric::remove_device(unsigned index) {
-    if (const auto nic = std::exchange(devices.at(index), {}).lock()) {
-        nic->removed = true;
-    }
 }
 
 }  // namespace model

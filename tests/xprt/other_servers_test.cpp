@@ -17,25 +17,6 @@ constexpr std::array all_servers{linux_nfsd, ganesha, vitastor, chimera, illumos
 constexpr std::uint32_t nfs = 100003;
 constexpr std::uint32_t undeclared = 0x20049012;
 
-Data operator+(Data front, const Data& back) {
-    front.insert(front.end(), back.begin(), back.end());
-    return front;
-}
-
-/// With no zero in it, so that it cannot be taken for a pad.
-Data contents(std::size_t length) {
-    Data data(length);
-    std::size_t next = 0;
-    for (std::byte& each : data) {
-        each = static_cast<std::byte>(1 + next++ % 251);
-    }
-    return data;
-}
-
-Data opaque(std::uint32_t length) {
-    return Results{words({length}), contents(length), {}}.with_item(Pad::right);
-}
-
 /// A call, and the results that the server is to answer it with.
 struct Rpc {
     std::uint32_t program = nfs;
@@ -50,7 +31,7 @@ Rpc read3(std::uint32_t asked, std::uint32_t given) {
             3,
             6,
             opaque(8) + words({0, 0, asked}),
-            {words({0, 0, given, 1, given}), contents(given), {}}};
+            {words({0, 0, given, 1, given}), pattern<Data>(given), {}}};
 }
 
 /// A READ and then a GETATTR, of the size or else of the owner, whose bound is over 1 KiB.
@@ -60,7 +41,7 @@ Rpc read4(std::uint32_t asked, std::uint32_t given, bool owner = false) {
             4,
             1,
             words({0, 0, 2, 25, 0, 0, 0, 0, 0, 0, asked, 9}) + bitmap,
-            {words({0, 0, 2, 25, 0, 1, given}), contents(given),
+            {words({0, 0, 2, 25, 0, 1, given}), pattern<Data>(given),
              words({9, 0}) + bitmap + words({8, 4, 0x726f6f74})}};
 }
 
@@ -319,11 +300,11 @@ BOOST_AUTO_TEST_CASE(read_with_no_destination_gets_a_write_chunk_and_is_not_copi
 BOOST_AUTO_TEST_CASE(reply_beyond_its_bound_is_still_joined_with_its_data_if_it_fits) {
     Mount mount(linux_nfsd);
     Rpc rpc = read4(mib, mib);
-    rpc.results.tail = rpc.results.tail + contents(3700);
+    rpc.results.tail = rpc.results.tail + pattern<Data>(3700);
     BOOST_CHECK_MESSAGE(mount.call(rpc) == 0, mount.text);
     BOOST_CHECK_EQUAL(mount.copied(), mib);
     Mount roomy(vitastor, "inline=8k");
-    rpc.results.tail = rpc.results.tail + contents(1000);
+    rpc.results.tail = rpc.results.tail + pattern<Data>(1000);
     BOOST_CHECK_EQUAL(roomy.call(rpc), EPROTO);
 }
 

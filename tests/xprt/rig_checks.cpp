@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "tests/xprt/rig.hpp"
-#include "xprt/wire/private_data.hpp"
 
 namespace model {
 
@@ -64,7 +63,7 @@ void Rig::check_dmabuf(const Job& job, const Link& on, const Message& message) {
     MUST(!request.item_in_dmabuf || in_place(message.reads));
     MUST(!request.destination_in_dmabuf ||
          (!message.writes.empty() && in_place(message.writes[0])));
-    MUST(!request.uses_dmabuf() || !xprt::PrivateData::parse(on.our_data).remote_invalidation);
+    MUST(!request.uses_dmabuf() || !on.offers_invalidation());
 }
 
 /// A connection that works is dropped only for a reason that the manual gives.

@@ -238,7 +238,7 @@ Message Server::run(const Call& call) {
 }
 
 std::optional<std::uint32_t> Server::key_to_invalidate(const Call& call) const {
-    const bool allowed = (call.link->our_data.at(5) & std::byte{1}) != std::byte{};
+    const bool allowed = call.link->offers_invalidation();
     const Pieces pieces = call.pieces();
     return invalidates && allowed && !pieces.empty() ? std::optional(pieces[0].handle)
                                                      : std::nullopt;

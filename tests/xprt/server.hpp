@@ -1,46 +1,15 @@
 #pragma once
 
-// A responder that moves only when told to. It is written from RFC 8166, without the library's
-// codec, and checks each call against what the call says of itself.
+// A responder that moves only when told to. It is written from RFC 8166, and
+// checks each call against what the call says of itself.
 
 #include <set>
 
 #include "tests/xprt/fabric.hpp"
 #include "tests/xprt/habits.hpp"
+#include "tests/xprt/message.hpp"
 
 namespace model {
-
-Data words(std::initializer_list<std::uint32_t> list);
-
-struct Piece {
-    std::uint32_t handle = 0;
-    std::uint32_t length = 0;
-    std::uint64_t offset = 0;
-    /// In a Read list.
-    std::uint32_t position = 0;
-};
-using Pieces = std::vector<Piece>;
-
-std::size_t total(const Pieces& chunk);
-
-enum : std::uint32_t { rdma_msg = 0, rdma_nomsg = 1, rdma_error = 4 };
-
-struct Message {
-    std::uint32_t xid = 0;
-    std::uint32_t version = 1;
-    std::uint32_t credit = 1;
-    std::uint32_t proc = rdma_msg;
-    Pieces reads{};
-    std::vector<Pieces> writes{};
-    std::optional<Pieces> reply{};
-    /// What follows the lists; RDMA_ERROR has none.
-    Data body{};
-
-    [[nodiscard]] Data encode() const;
-    static Message decode(Bytes bytes);
-    [[nodiscard]] Pieces pieces() const;
-    [[nodiscard]] bool is_call() const;
-};
 
 /// An RPC reply, cut on both sides of the bytes of its eligible item.
 struct Results {

@@ -29,7 +29,6 @@ public:
     [[nodiscard]] Listener& listener() noexcept { return *listener_; }
     [[nodiscard]] Address address() const noexcept { return listener_->address(); }
     [[nodiscard]] Counters counters() const noexcept;
-    [[nodiscard]] std::size_t connections() const noexcept { return connections_.size(); }
 
     void begin_round() noexcept;
     /// False also once the round has had its share of the thread.

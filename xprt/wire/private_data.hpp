@@ -21,8 +21,6 @@ struct PrivateData {
     [[nodiscard]] std::array<std::byte, 8> encode() const noexcept;
     /// None if the peer said nothing that is recognised.
     static std::optional<PrivateData> find(Bytes data) noexcept;
-    static PrivateData parse(Bytes data) noexcept { return find(data).value_or(PrivateData{}); }
-    bool operator==(const PrivateData&) const = default;
 };
 
 }  // namespace xprtrdma::xprt
