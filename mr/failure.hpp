@@ -6,6 +6,10 @@
 
 namespace xprtrdma::mr {
 
+constexpr const char* unproven_payload_remedy =
+    "the server has not shown that it can carry more, and NFS-Ganesha aborts if it is tried, so "
+    "ask for less, or raise maxpayload if you know that yours can";
+
 /// Why memory could not be allocated, pinned or lent; false if it could. It is small enough to
 /// return from every step of a call. Quota::explain() puts it into words.
 struct [[nodiscard]] Failure {
@@ -25,6 +29,8 @@ struct [[nodiscard]] Failure {
         window_refused,
         dmabuf_refused,
         too_long,
+        /// The payload is over maxpayload, and this server has not shown that it can carry that.
+        too_long_for_server,
         too_scattered,
         /// Only a copy would do, and the processor may not touch the memory.
         not_copyable,
@@ -49,8 +55,8 @@ struct [[nodiscard]] Failure {
     }
     /// Whether the same request will always fail.
     [[nodiscard]] bool is_permanent() const noexcept {
-        return cause == Cause::too_long || cause == Cause::too_scattered ||
-               cause == Cause::not_copyable;
+        return cause == Cause::too_long || cause == Cause::too_long_for_server ||
+               cause == Cause::too_scattered || cause == Cause::not_copyable;
     }
 };
 

@@ -14,11 +14,11 @@ Lender::Lender(DeviceMemory& device, const Strategy& strategy, const Settings& s
       longest_quick_offer_(strategy.call_rights(Access::remote_write, true) == Access::none
                                ? std::min(copy_limit_, longest_locked_copy)
                                : 0),
-      mw_room_(Mw::capacity_for(settings.max_payload) * page_size()),
+      mw_room_(Mw::capacity_for(settings.longest_loan()) * page_size()),
       remote_invalidation_(remote_invalidation),
       page_lists_(domain_.protection_domain().maps_page_lists()),
       any_thread_may_pin_(domain_.protection_domain().any_thread_may_register()),
-      pool_(domain_, strategy, settings.max_payload, counters) {}
+      pool_(domain_, strategy, settings.longest_loan(), counters) {}
 
 XPRTRDMA_FAST_PATH Failure Lender::lend(Loan& loan, const Scatter& memory, Access access,
                                         Terms terms) noexcept {

@@ -14,7 +14,7 @@ std::size_t Mw::capacity_for(std::size_t max_payload) noexcept {
 Mw::Mw(std::size_t max_payload)
     : page_size_(page_size()),
       capacity_(capacity_for(max_payload)),
-      physaddrs_(std::make_unique<std::uint64_t[]>(capacity_)) {}
+      physaddrs_(std::make_unique_for_overwrite<std::uint64_t[]>(capacity_)) {}
 
 std::size_t Mw::append(Bytes memory, bool may_scatter) noexcept {
     const std::uint64_t start = address_of(memory.data());

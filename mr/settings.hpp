@@ -8,6 +8,9 @@ namespace xprtrdma::mr {
 
 enum class StrategyWanted : std::uint8_t { automatic, frwr, fmr, prereg, bounce };
 
+/// The top of the range of maxpayload.
+constexpr std::size_t largest_payload = 4 * mib;
+
 /// What the options say to mr/.
 struct Settings {
     StrategyWanted strategy = StrategyWanted::automatic;
@@ -20,6 +23,13 @@ struct Settings {
     /// Under `bounce`, registered ones are too.
     std::size_t bounce_copy = 256 * kib;
     bool remote_invalidation = true;
+    /// Whether NFS calls may have up to largest_payload, where the server can carry that.
+    bool payload_may_grow = false;
+
+    /// The most that one key may have to cover.
+    [[nodiscard]] std::size_t longest_loan() const noexcept {
+        return payload_may_grow ? largest_payload : max_payload;
+    }
 };
 
 }  // namespace xprtrdma::mr

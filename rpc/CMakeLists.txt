@@ -21,6 +21,7 @@ xprtrdma_layer(rpc USES xprtrdma_xprt SOURCES
     client/event_loop.cpp
     client/expectation.cpp
     client/leader_follower.cpp
+    client/payload_limit.cpp
     client/publisher.cpp
     client/rejection.cpp
     client/result_item.cpp

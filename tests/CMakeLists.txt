@@ -32,7 +32,7 @@ endfunction()
 #   native: needs no lab, and also runs under the sanitizers
 #   guest:  runs inside the lab
 #   host:   runs here while the lab is up
-# There are two guests, and each has one test at a time. The variable `lab` says which a folder uses.
+# There are three guests, and each has one test at a time. The variable `lab` says which a folder uses.
 # A command that exits with 77 is reported as skipped.
 function(xprtrdma_test name place)
     cmake_parse_arguments(PARSE_ARGV 2 arg "" TIMEOUT "COMMAND;ENVIRONMENT")
@@ -57,7 +57,8 @@ endfunction()
 
 set(environment_of_lab XPRTRDMA_LAB_GUEST=)
 set(environment_of_lab2 XPRTRDMA_LAB_GUEST=2)
-foreach(lab lab lab2)
+set(environment_of_newest XPRTRDMA_LAB_GUEST=newest)
+foreach(lab lab lab2 newest)
     add_test(NAME ${lab}.up COMMAND ${XPRTRDMA_LAB} up)
     add_test(NAME ${lab}.down COMMAND ${XPRTRDMA_LAB} down)
     set_tests_properties(${lab}.up ${lab}.down PROPERTIES ENVIRONMENT ${environment_of_${lab}})
@@ -89,3 +90,6 @@ add_subdirectory(soak)
 add_subdirectory(ganesha)
 add_subdirectory(adapters)
 add_subdirectory(docs)
+
+set(lab newest)
+add_subdirectory(newest)

@@ -309,6 +309,10 @@ struct xprtrdma_status {
     uint32_t in_flight;
     /* Calls that wait for a credit, a connection or memory, on the whole transport. */
     uint32_t queued;
+    /*
+     * The largest payload to use now. Unless the option maxpayload is given, it rises from 1 MiB
+     * once an NFS server has shown that it can carry more, while locked memory has room.
+     */
     uint32_t max_payload;
     /* With XPRTRDMA_ALL, the next four describe the first connection that is up. */
     uint32_t call_threshold;

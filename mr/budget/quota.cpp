@@ -169,6 +169,9 @@ void Quota::explain(const Failure& failure, const ProtectionDomain& domain,
                          size.c_str(), device, describe(failure.code), dmabuf_remedy(failure.code));
     case too_long:
         return fault.set(EMSGSIZE, "cannot buffer a message of %s", size.c_str());
+    case too_long_for_server:
+        return fault.set(EMSGSIZE, "cannot carry %zu bytes in one call: maxpayload is 1.0 MiB; %s",
+                         failure.size, unproven_payload_remedy);
     case too_scattered:
         return fault.set(EMSGSIZE,
                          "a chunk needs more segments than servers take; raise maxpayload");

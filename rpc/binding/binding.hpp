@@ -27,10 +27,16 @@ struct CallShape {
     /// Whether max_result is the length that this call asks for, so that a shorter destination is
     /// the caller's mistake. Otherwise it is only a ceiling, which a destination may lower.
     bool result_requested = false;
+    /// How many bytes of data or of directory entries the call asks for, in all.
+    std::size_t requested = 0;
     /// RPCSEC_GSS integrity, privacy or control: neither the arguments nor the results are plain.
     bool gss_wrapped = false;
     /// Whether the reply can say how much the server takes in one call, as NFSv3's FSINFO does.
     bool reports_limits = false;
+    /// Whether it is NFSv4.1's EXCHANGE_ID, and whether it is the CREATE_SESSION that confirms one.
+    /// Linux's server refuses the second unless it comes from the address of the first.
+    bool introduces_client = false;
+    bool confirms_client = false;
     /// The longest RPC reply, header included, without the bytes and pad of that item.
     /// None if there is no known bound.
     std::optional<std::size_t> max_reply;

@@ -44,7 +44,7 @@ Submission& Client::draft(const xprtrdma_call& call, Resend resend, const Histor
     if (unchecked_ || dmabufs()) {
         prepare_and_check(submission, call, resend);
     } else {
-        submission.prepare(call, resend, engine.bindings, options_);
+        submission.prepare(call, resend, engine.bindings, options_, payload_limit_);
     }
     return engine.idle.pop();
 }
@@ -66,7 +66,7 @@ PendingCall Client::refuse(Submission& submission, int code) {
 }
 
 void Client::prepare_and_check(Submission& submission, const xprtrdma_call& call, Resend resend) {
-    submission.prepare_with_dmabufs(call, resend, bindings(), options_, dmabufs());
+    submission.prepare_with_dmabufs(call, resend, bindings(), options_, payload_limit_, dmabufs());
     const Scatter& message = submission.request.message;
     // The libnfs front end does this itself, and can also see into its encrypted calls.
     const bool read_only = options_.read_only && !serves_libnfs_;
@@ -94,11 +94,8 @@ xprtrdma_reply Client::conclude(Submission& call) noexcept {
         counters.bad_replies += failed_below ? 0 : 1;
         transport().report_failure(call);
     }
-    // The libnfs front end divides what is too long, so libnfs may use the server's own limits.
-    if (const CallShape& shape = call.shape;
-        shape.reports_limits && reply.results > 0 && !serves_libnfs_) {
-        nfs::lower_limits(shape.version, shape.procedure, call.outcome.reply.subspan(reply.results),
-                          options_.nfs_limits());
+    if (call.shape.reports_limits && reply.results > 0) {
+        take_limits(call.shape, call.outcome.reply.subspan(reply.results));
     }
     if (engine_->publisher) {
         engine_->publisher->count(call, reply);
@@ -109,6 +106,19 @@ xprtrdma_reply Client::conclude(Submission& call) noexcept {
         call.holds.release();
     }
     return reply;
+}
+
+void Client::take_limits(const CallShape& shape, MutableBytes results) noexcept {
+    const std::size_t payload = if_there_is_room(
+        payload_limit_.note_limits(nfs::stated_limits(shape.version, shape.procedure, results)));
+    // The libnfs front end divides what is too long, so libnfs may use the server's own limits.
+    if (serves_libnfs_) {
+        return;
+    }
+    nfs::lower_limits(shape.version, shape.procedure, results, options_.nfs_limits(payload));
+    if (payload > payload_limit_.usual()) {
+        PayloadLimit::note_offer();
+    }
 }
 
 void Client::finish(PendingCall call) noexcept {
@@ -158,6 +168,9 @@ void Client::watch_connections(xprtrdma_connection_fn changed, void* context) no
 }
 
 void Client::connection_changed(std::size_t path, bool up) noexcept {
+    if (up) {
+        payload_limit_.note_connection(transport().paths()[path].connection()->has_private_data());
+    }
     if (up && engine_->publisher) {
         engine_->publisher->note_connected(transport(), path);
     }

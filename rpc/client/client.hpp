@@ -141,6 +141,10 @@ public:
     /// `connection` is an index or XPRTRDMA_ALL. Both throw Error if there is no such connection.
     [[nodiscard]] xprtrdma_status status(int connection) const;
     [[nodiscard]] Counters counters(int connection) const;
+    /// The payload to use now: the option, or more if the server and locked memory allow it.
+    [[nodiscard]] std::size_t max_payload() const noexcept {
+        return if_there_is_room(payload_limit_.proven());
+    }
     /// The address of the first path that has worked.
     [[nodiscard]] Address server_address() const noexcept;
 
@@ -148,9 +152,6 @@ public:
     /// In a child, does what its first Use would. Throws Error.
     void connect_anew_if_inherited() { own_engine(); }
     [[nodiscard]] const Options& options() const noexcept { return options_; }
-    [[nodiscard]] std::size_t max_payload() const noexcept {
-        return options_.transport.memory.max_payload;
-    }
     /// Whether this is a child process that has not yet used it.
     [[nodiscard]] bool inherited() const noexcept { return fork_guard_.inherited(); }
 
@@ -205,6 +206,9 @@ private:
     [[nodiscard]] xprt::Transport& transport() const noexcept { return engine_->transport; }
     [[nodiscard]] std::span<const xprt::Path> chosen_paths(int connection) const;
     [[nodiscard]] bool in_callback() const noexcept;
+    /// `payload`, or the option's value if locked memory is too short for more.
+    [[nodiscard]] std::size_t if_there_is_room(std::size_t payload) const noexcept;
+    XPRTRDMA_SLOW_PATH void take_limits(const CallShape& shape, MutableBytes results) noexcept;
 
     Submission& draft(const xprtrdma_call& call, Resend resend, const History& history);
     XPRTRDMA_SLOW_PATH PendingCall refuse(Submission& submission, int code);
@@ -225,6 +229,7 @@ private:
     const Kind kind_;
     /// What a clone dials. It does not change once the client is open.
     xprt::RoutePlan routes_;
+    PayloadLimit payload_limit_{options_};
     bool serves_libnfs_ = false;
     /// Whether the next call has to be checked against ro, or against a pasted vers= or sec=.
     bool unchecked_ = options_.read_only || options_.expected;

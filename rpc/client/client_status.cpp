@@ -53,6 +53,18 @@ xprtrdma_status Client::status(int connection) const {
     return status;
 }
 
+std::size_t Client::if_there_is_room(std::size_t payload) const noexcept {
+    const std::span<const xprt::Path> paths = transport().paths();
+    const auto up = std::ranges::find_if(paths, &xprt::Path::up);
+    if (payload == payload_limit_.usual() || up == paths.end()) {
+        return payload_limit_.usual();
+    }
+    const mr::Domain& domain = up->connection()->domain();
+    return domain.quota().has_room(domain.protection_domain(), PayloadLimit::room_wanted)
+               ? payload
+               : payload_limit_.usual();
+}
+
 Counters Client::counters(int connection) const {
     return connection == XPRTRDMA_ALL ? transport().counters()
                                       : chosen_paths(connection).front().counters;

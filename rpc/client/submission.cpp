@@ -3,6 +3,7 @@
 #include <cerrno>
 
 #include "rpc/api/boundary.hpp"
+#include "rpc/binding/nfs/nfs.hpp"
 #include "rpc/client/rejection.hpp"
 #include "rpc/client/result_item.hpp"
 
@@ -40,17 +41,34 @@ Scatter with_room_for_pad(const Scatter& destination, std::size_t length) {
     return destination.slice(0, has_room ? padded(length) : std::min(length, destination.length()));
 }
 
-[[noreturn]] void too_large(std::size_t size, std::size_t max_payload) {
-    throw Error(EMSGSIZE,
-                "cannot carry %zu bytes in one call: maxpayload is %s; raise it or ask for less",
-                size, SizeText(max_payload).c_str());
+[[noreturn]] void too_large(std::size_t size, std::size_t max_payload, const CallShape& shape,
+                            const Options& options) {
+    const char* remedy = "raise it or ask for less";
+    if (size > mr::largest_payload) {
+        remedy = "ask for less, since it cannot be over 4 MiB";
+    } else if (shape.program == nfs::program && options.transport.memory.payload_may_grow) {
+        remedy = mr::unproven_payload_remedy;
+    }
+    throw Error(EMSGSIZE, "cannot carry %zu bytes in one call: maxpayload is %s; %s", size,
+                SizeText(max_payload).c_str(), remedy);
+}
+
+/// The default of maxreply allows for a payload of 1 MiB. A call that may ask for a larger one gets
+/// room for that, unless the option has been lowered.
+std::size_t room_for_unbounded(const CallShape& shape, const Options& options,
+                               std::size_t max_payload) noexcept {
+    const bool was_raised = max_payload > options.transport.memory.max_payload;
+    const std::size_t payload =
+        shape.gss_wrapped && was_raised ? max_payload : std::min(shape.requested, max_payload);
+    return options.max_reply < mib + header_allowance
+               ? options.max_reply
+               : std::max(options.max_reply, payload + header_allowance);
 }
 
 }  // namespace
 
 void Submission::prepare(const xprtrdma_call& given, xprt::Resend resend, Bindings& bindings,
-                         const Options& options) {
-    const std::size_t max_payload = options.transport.memory.max_payload;
+                         const Options& options, const PayloadLimit& limit) {
     request.message = keep(given.message, given.message_count, message_, "the call's message");
     const std::size_t length = request.message.length();
     if (length % 4 != 0 || !bindings.describe(request.message, shape) ||
@@ -60,15 +78,20 @@ void Submission::prepare(const xprtrdma_call& given, xprt::Resend resend, Bindin
                     "record mark, and include every XDR pad",
                     length);
     }
+    const std::size_t max_payload = limit.for_call(shape, length);
     if (shape.item.length > max_payload) {
-        too_large(shape.item.length, max_payload);
+        too_large(shape.item.length, max_payload, shape, options);
     }
     if (length > max_payload + header_allowance) {
-        too_large(length, max_payload);
+        too_large(length, max_payload, shape, options);
     }
     request.xid = shape.xid;
     request.item = shape.item;
-    plan_reply(given, options);
+    plan_reply(given, options, max_payload);
+    request.oversized = max_payload > limit.usual() ? limit.oversized(shape, length) : 0;
+    request.affinity = shape.introduces_client ? xprt::Affinity::leads
+                       : shape.confirms_client ? xprt::Affinity::follows
+                                               : xprt::Affinity::none;
     request.item_in_dmabuf = false;
     request.destination_in_dmabuf = false;
 
@@ -81,22 +104,23 @@ void Submission::prepare(const xprtrdma_call& given, xprt::Resend resend, Bindin
 }
 
 void Submission::prepare_with_dmabufs(const xprtrdma_call& given, xprt::Resend resend,
-                                      Bindings& bindings, const Options& options, Dmabufs dmabufs) {
+                                      Bindings& bindings, const Options& options,
+                                      const PayloadLimit& limit, Dmabufs dmabufs) {
     // This comes first, because prepare() reads the message.
     const bool item_in_dmabuf =
         dmabufs &&
         dmabufs.hold_item_of(
             keep(given.message, given.message_count, message_, "the call's message"), bindings);
-    prepare(given, resend, bindings, options);
+    prepare(given, resend, bindings, options, limit);
     dmabufs_ = dmabufs;
     request.item_in_dmabuf = item_in_dmabuf;
     request.destination_in_dmabuf = dmabufs && destination_in_dmabuf(given, dmabufs);
 }
 
-void Submission::plan_reply(const xprtrdma_call& given, const Options& options) {
-    const std::size_t max_payload = options.transport.memory.max_payload;
+void Submission::plan_reply(const xprtrdma_call& given, const Options& options,
+                            std::size_t max_payload) {
     if (shape.result_requested && shape.max_result > max_payload) {
-        too_large(shape.max_result, max_payload);
+        too_large(shape.max_result, max_payload, shape, options);
     }
     std::size_t result = std::min(shape.max_result, max_payload);
     request.destination = {};
@@ -114,7 +138,7 @@ void Submission::plan_reply(const xprtrdma_call& given, const Options& options) 
     request.max_result = request.destination.length() > 0 || shape.result_requested ? result : 0;
     const std::size_t wanted = shape.max_reply
                                    ? *shape.max_reply + padded(result - request.max_result)
-                                   : options.max_reply;
+                                   : room_for_unbounded(shape, options, max_payload);
     // A count in the call, such as READDIR's, can allow far more than any server sends.
     const std::size_t ceiling = std::max(options.max_reply, max_payload + header_allowance);
     request.max_reply = std::min({wanted, ceiling, mr::max_segments * max_payload});

@@ -8,7 +8,7 @@
 #include "rpc/binding/binding.hpp"
 #include "rpc/client/dmabufs.hpp"
 #include "rpc/client/leader_follower.hpp"
-#include "rpc/options/options.hpp"
+#include "rpc/client/payload_limit.hpp"
 #include "xprt/requester/call.hpp"
 #include "xprtrdma/xprtrdma.h"
 
@@ -19,11 +19,16 @@ namespace xprtrdma::rpc {
 struct Submission : xprt::Call, Stacked {
     /// Needs the history. Throws Error if the message cannot be sent.
     void prepare(const xprtrdma_call& given, xprt::Resend resend, Bindings& bindings,
-                 const Options& options);
+                 const Options& options, const PayloadLimit& limit);
     /// The same, for a client that may have registered a dma-buf.
     XPRTRDMA_SLOW_PATH void prepare_with_dmabufs(const xprtrdma_call& given, xprt::Resend resend,
                                                  Bindings& bindings, const Options& options,
-                                                 Dmabufs dmabufs);
+                                                 const PayloadLimit& limit, Dmabufs dmabufs);
+    /// For a caller that knows nothing of its server.
+    void prepare_with_dmabufs(const xprtrdma_call& given, xprt::Resend resend, Bindings& bindings,
+                              const Options& options, Dmabufs dmabufs) {
+        prepare_with_dmabufs(given, resend, bindings, options, PayloadLimit(options), dmabufs);
+    }
 
     /// Checks the placed result against the reply, or places one that came inline. Sets the
     /// outcome's fault if they disagree. Adds what it copies to `copied`.
@@ -36,7 +41,7 @@ struct Submission : xprt::Call, Stacked {
     LeaderFollower::Waiter* waiter = nullptr;
 
 private:
-    void plan_reply(const xprtrdma_call& given, const Options& options);
+    void plan_reply(const xprtrdma_call& given, const Options& options, std::size_t max_payload);
     bool destination_in_dmabuf(const xprtrdma_call& given, Dmabufs dmabufs);
 
     std::vector<iovec> message_;

@@ -55,7 +55,7 @@ void Channel::accept(const Scatter& message, Duration timeout) {
         if (client_) {
             pdu.history = first_history();
             copied_ +=
-                pdu.take_call(message, filter_, header.numbered() && gss_.can_sign(), options_);
+                pdu.take_call(message, filter_, header.numbered() && gss_.can_sign(), *client_);
         }
     } catch (...) {
         report_failure(options_);

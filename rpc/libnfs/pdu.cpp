@@ -7,8 +7,22 @@ namespace xprtrdma::libnfs {
 
 using rpc::nfs::Io;
 
+namespace {
+
+/// Only a call that is longer than the usual payload takes the client's lock, to ask for more.
+rpc::nfs::Limits limits_for(const Io& io, rpc::Client& client) {
+    const rpc::Options& options = client.options();
+    if (io.count <= options.transport.memory.max_payload) {
+        return options.nfs_limits();
+    }
+    const rpc::Client::Use use(client);
+    return options.nfs_limits(client.max_payload());
+}
+
+}  // namespace
+
 std::size_t Pdu::take_call(const Scatter& message, CallFilter& filter, bool can_sign,
-                           const rpc::Options& options) {
+                           rpc::Client& client) {
     if (header.flavor == rpc_message::auth_tls) {
         throw Error(EPROTONOSUPPORT,
                     "cannot use TLS over RDMA: it needs a TCP connection; remove xprtsec=");
@@ -29,7 +43,7 @@ std::size_t Pdu::take_call(const Scatter& message, CallFilter& filter, bool can_
     // Data that libnfs gets through a pointer does not pass through its socket.
     const bool limited = reads && hint.delivery == Hint::Delivery::stream;
     const std::size_t most = limited ? longest_read() : SIZE_MAX;
-    const rpc::nfs::Limits limits = options.nfs_limits();
+    const rpc::nfs::Limits limits = limits_for(io, client);
     pieces_.start(io, reads ? limits.read : limits.write, most);
 
     const std::size_t length = reads ? std::min<std::size_t>(io.count, most) : 0;

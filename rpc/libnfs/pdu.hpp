@@ -58,7 +58,7 @@ public:
     /// says whether a Kerberos call could be signed again. Returns how many bytes it copied. Throws
     /// Error.
     std::size_t take_call(const Scatter& message, CallFilter& filter, bool can_sign,
-                          const rpc::Options& options);
+                          rpc::Client& client);
     /// How long a READ buffer the call still needs before it can be submitted; 0 for none.
     [[nodiscard]] std::size_t buffer_needed() const noexcept {
         return buffer.empty() ? buffer_length_ : 0;

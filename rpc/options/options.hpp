@@ -41,7 +41,7 @@ struct Expected {
 };
 
 struct Options {
-    xprt::Settings transport;
+    xprt::Settings transport{.memory{.payload_may_grow = true}};
     xprt::ProviderKind provider = xprt::ProviderKind::verbs;
     xprt::ProviderSettings provider_settings;
 
@@ -89,7 +89,10 @@ struct Options {
     bool batch = false;
 
     [[nodiscard]] nfs::Limits nfs_limits() const noexcept {
-        const std::size_t most = transport.memory.max_payload;
+        return nfs_limits(transport.memory.max_payload);
+    }
+    /// For payloads of up to `most` bytes.
+    [[nodiscard]] nfs::Limits nfs_limits(std::size_t most) const noexcept {
         const auto within = [&](std::size_t size) {
             return static_cast<std::uint32_t>(size != 0 ? std::clamp(size, kib, most) : most);
         };

@@ -55,6 +55,14 @@ constexpr Place inline_size{
         options.transport.inline_size = options.transport.unagreed_receive_size = size;
     }};
 
+/// Whoever names a size gets that size, whatever the server could carry.
+constexpr Place max_payload{
+    [](const Options& options) { return std::uint64_t{options.transport.memory.max_payload}; },
+    [](Options& options, std::uint64_t size) {
+        options.transport.memory.max_payload = size;
+        options.transport.memory.payload_may_grow = false;
+    }};
+
 constexpr Values flag{Form::flag};
 constexpr Values addresses{Form::addresses, 1, most_connections};
 
@@ -133,7 +141,7 @@ constexpr Option table[] = {
     {"peer_inline", {Form::kibibytes, xprt::min_inline_size, xprt::max_inline_size},
      transport<&Settings::peer_inline_size>,
      "The size of the server's buffers, if it does not say; inline is still the limit."},
-    {"maxpayload", size(4 * kib, 4 * mib), memory<&mr::Settings::max_payload>,
+    {"maxpayload", size(4 * kib, mr::largest_payload), max_payload,
      "The largest payload of one call."},
     {"rsize", size(0, gib), top<&Options::read_size>,
      "The size to which NFS READs over RDMA are kept, from 1k to maxpayload; 0 means maxpayload."},

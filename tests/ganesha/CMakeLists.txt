@@ -37,3 +37,6 @@ foreach(strategy frwr fmr bounce)
     endforeach()
     set_property(TEST ganesha.libnfs6.${strategy} APPEND PROPERTY FIXTURES_REQUIRED libnfs6)
 endforeach()
+
+ganesha_test(payloads ${on_ganesha} ${PROJECT_SOURCE_DIR}/tests/nfsd/run rxe frwr strategy=auto
+    env XPRTRDMA_TEST_EXPORT=/export/disk $<TARGET_FILE:test_nfsd> --run_test=one_mib:no_private_data)

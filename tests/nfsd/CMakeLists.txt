@@ -4,7 +4,8 @@ if(XPRTRDMA_SANITIZER)
 endif()
 
 xprtrdma_suite(nfsd SHARED USES nfs3_stubs rpcbench_rpcbind PkgConfig::rdma
-    SOURCES server.cpp nfs3_test.cpp nfs4_test.cpp faults_test.cpp kerberos_test.cpp)
+    SOURCES server.cpp nfs3_test.cpp nfs4_test.cpp faults_test.cpp kerberos_test.cpp
+        callbacks_test.cpp payloads_test.cpp sessions_test.cpp)
 
 function(nfsd_test name device strategy options cases)
     set(place guest)
@@ -51,4 +52,5 @@ xprtrdma_test(nfsd.port_down guest COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/mend-wire
 xprtrdma_test(nfsd.asio_example guest
     COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/asio-example $<TARGET_FILE:asio_read>)
 nfsd_test(small_mtu rxe frwr strategy=auto large_calls_wait_*)
+nfsd_test(sessions rxe frwr strategy=auto sessions:one_mib)
 nfsd_test(kerberos rxe frwr strategy=frwr kerberos)

@@ -20,18 +20,6 @@ constexpr const char* wire = "198.51.100.2";
 constexpr const char* spare = "203.0.113.129";
 constexpr const char* impatient = "timeo=10,connect_timeout=2";
 
-/// Runs a command when a test ends, however it does, so that the next finds the lab whole.
-struct Mend {
-    std::string command;
-    ~Mend() {
-        try {
-            labctl(command);
-        } catch (const std::exception& error) {
-            BOOST_ERROR(error.what());
-        }
-    }
-};
-
 /// The sum of `rdma resource show` for each kind of resource. It leaves out rxeb, where only the
 /// server is, since that keeps a connection for minutes if the disconnect fell into a black hole.
 /// It also leaves out the requests that the server strands as it stops; see docs/lab.md.

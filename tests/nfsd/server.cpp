@@ -91,6 +91,14 @@ std::string labctl(const std::string& command) {
                  command);
 }
 
+Mend::~Mend() {
+    try {
+        labctl(command);
+    } catch (const std::exception& error) {
+        BOOST_ERROR(error.what());
+    }
+}
+
 Clnt connect(const std::string& options, rpcvers_t version) {
     const std::string all = setting("OPTIONS") + "," + options;
     CLIENT* client = clnt_rdma_create(setting("SERVER").c_str(), NFS_PROGRAM, version, all.c_str());
@@ -181,14 +189,14 @@ Data Scratch::own_copy(const std::string& file, const Handle& handle) {
     return whole;
 }
 
-std::size_t largest_transfer(CLIENT* client, const Handle& directory) {
+std::size_t largest_transfer(CLIENT* client, const Handle& directory, std::size_t most) {
     FSINFO3args arguments{directory.get()};
     FSINFO3res result{};
     BOOST_REQUIRE_MESSAGE(nfsproc3_fsinfo_3(&arguments, &result, client) == RPC_SUCCESS,
                           clnt_sperror(client, xprtrdma_last_error()));
     BOOST_REQUIRE_EQUAL(result.status, NFS3_OK);
     const FSINFO3resok& limits = result.FSINFO3res_u.resok;
-    return std::min<std::size_t>({limits.rtmax, limits.wtmax, mib});
+    return std::min<std::size_t>({limits.rtmax, limits.wtmax, most});
 }
 
 void write(CLIENT* client, const Handle& file, std::uint64_t offset, std::span<const char> data) {

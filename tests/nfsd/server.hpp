@@ -23,6 +23,12 @@ bool server_is_linux();
 std::string shell(const std::string& command);
 std::string labctl(const std::string& command);
 
+/// Runs labctl when a test ends, however it does, so that the next finds the lab whole.
+struct Mend {
+    std::string command;
+    ~Mend();
+};
+
 /// Over RDMA with AUTH_SYS. The options follow those of the environment.
 Clnt connect(const std::string& options = "", rpcvers_t version = 3);
 Transport open_transport(const std::string& options = "",
@@ -65,8 +71,8 @@ private:
     std::vector<std::string> files_;
 };
 
-/// The most that one READ or WRITE can move, by FSINFO; at most 1 MiB.
-std::size_t largest_transfer(CLIENT* client, const Handle& directory);
+/// The most that one READ or WRITE can move, by FSINFO; no more than `most`.
+std::size_t largest_transfer(CLIENT* client, const Handle& directory, std::size_t most = mib);
 
 void write(CLIENT* client, const Handle& file, std::uint64_t offset, std::span<const char> data);
 

@@ -11,6 +11,14 @@ namespace xprtrdma::xprt {
 
 class Connection;
 
+/// Some pairs of calls have to reach the server from one address.
+enum class Affinity : std::uint8_t {
+    none,
+    leads,
+    /// It takes the path of the latest call that led, if that path is up.
+    follows,
+};
+
 /// What the upper layer asks for. Its memory stays valid until the call is completed.
 struct Request {
     std::uint32_t xid = 0;
@@ -36,6 +44,10 @@ struct Request {
     /// Whether a thread waits for it, and does its copying, pinning and unpinning without the lock.
     /// transport_staging.cpp has the steps.
     bool staged = false;
+    /// The length of a payload that is over maxpayload, or else 0. Such a call is sent only to a
+    /// server that has sent private data.
+    std::size_t oversized = 0;
+    Affinity affinity = Affinity::none;
 
     [[nodiscard]] bool uses_dmabuf() const noexcept {
         return item_in_dmabuf || destination_in_dmabuf;

@@ -129,6 +129,7 @@ public:
         }
     }
     [[nodiscard]] const Thresholds& thresholds() const noexcept { return thresholds_; }
+    [[nodiscard]] bool has_private_data() const noexcept { return has_private_data_; }
     /// These two need it to have been `ready`.
     [[nodiscard]] mr::Domain& domain() const noexcept { return device_->domain(); }
     [[nodiscard]] const char* device_name() const noexcept {

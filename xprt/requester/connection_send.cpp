@@ -122,6 +122,10 @@ void Connection::reserve(Call& call) noexcept {
 
 mr::Failure Connection::lend(Call& call, Form& form) noexcept {
     const Request& request = call.request;
+    // The call may be older than this connection, which need not lead to the same server.
+    if (request.oversized > 0 && !has_private_data_) {
+        return {mr::Failure::Cause::too_long_for_server, EMSGSIZE, request.oversized};
+    }
     const ChunkPlan plan = plan_for(call);
     mr::Failure failure =
         memory_.registry().renew(request.message, request.destination, call.holds);

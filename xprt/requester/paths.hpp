@@ -43,6 +43,17 @@ public:
         Path& only = paths_.front();
         return only.up() && only.connection()->room() > 0 ? &only : nullptr;
     }
+    /// The same for one call, whose affinity may name the path.
+    Path* choose(Affinity affinity) noexcept {
+        if (affinity == Affinity::follows && led_ != nullptr && led_->up()) {
+            return led_->connection()->room() > 0 ? led_ : nullptr;
+        }
+        Path* const path = choose();
+        if (affinity == Affinity::leads) {
+            led_ = path;
+        }
+        return path;
+    }
     /// The path that choose() would give, or else any that is up; null if none is.
     [[nodiscard]] const Path* likeliest() noexcept;
     /// Makes choose() take this path next, if its connection is new.
@@ -86,6 +97,8 @@ private:
     bool changed_ = true;
     /// Where the search for room begins, so that equal connections take turns.
     std::size_t turn_ = 0;
+    /// The path of the latest call with Affinity::leads.
+    Path* led_ = nullptr;
     /// While opening, until when an attempt that lacked locked memory is repeated.
     Time wait_for_memory_until_ = never;
 };

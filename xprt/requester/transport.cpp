@@ -172,7 +172,8 @@ XPRTRDMA_SIDE_PATH bool Transport::post() noexcept {
 void Transport::dispatch() noexcept {
     Time now = never;
     while (calls_.waiting() > 0) {
-        Path* const path = paths_.choose();
+        Call& call = calls_.first_waiting();
+        Path* const path = paths_.choose(call.request.affinity);
         if (path == nullptr) {
             return paths_.hurry();
         }
@@ -180,7 +181,6 @@ void Transport::dispatch() noexcept {
         if (!connection.can_send()) {
             return;
         }
-        Call& call = calls_.first_waiting();
         mr::Failure failure = connection.send();
         if (failure) {
             failure = send_after_failure(*path, failure);

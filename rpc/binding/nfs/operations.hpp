@@ -20,6 +20,7 @@ enum : std::uint32_t {
     op_read = 25,
     op_readlink = 27,
     op_write = 38,
+    op_exchange_id = 42,
     op_create_session = 43,
     op_layoutget = 50,
     op_sequence = 53,

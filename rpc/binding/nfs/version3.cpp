@@ -77,7 +77,7 @@ public:
         std::uint64_t results = max_results[shape.procedure];
         switch (shape.procedure) {
         case proc_read:
-            shape.max_result = word_after_handle(arguments, 8);
+            shape.max_result = shape.requested = word_after_handle(arguments, 8);
             shape.result_requested = arguments.ok();
             break;
         case proc_readlink:
@@ -95,10 +95,10 @@ public:
             shape.item = arguments.item();
             break;
         case proc_readdir:
-            results += word_after_handle(arguments, 16);
-            break;
         case proc_readdirplus:
-            results += word_after_handle(arguments, 20);
+            shape.requested =
+                word_after_handle(arguments, shape.procedure == proc_readdir ? 16 : 20);
+            results += shape.requested;
             break;
         default:
             shape.reports_limits = shape.procedure == proc_fsinfo;

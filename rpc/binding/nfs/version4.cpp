@@ -53,7 +53,11 @@ private:
         }
         results_ += operation->max_results;
         bounded_ = bounded_ && operation->bounded;
-        shape_.reports_limits = shape_.reports_limits || operation->number == op_create_session;
+        if (operation->number == op_exchange_id) {
+            shape_.introduces_client = true;
+        } else if (operation->number == op_create_session) {
+            shape_.confirms_client = shape_.reports_limits = true;
+        }
         if (operation->number == op_readlink || (reads_ == 0 && !operation->walkable)) {
             placeable_ = false;
         }
@@ -74,11 +78,11 @@ private:
             break;
         case Kind::read_count:
             add_padded(read_count_);
-            read_count_ = arguments_.word();
+            read_count_ = take_count();
             ++reads_;
             break;
         case Kind::max_count:
-            add_padded(std::uint64_t{arguments_.word()} * field.size);
+            add_padded(std::uint64_t{take_count()} * field.size);
             break;
         case Kind::state_protection:
             results_ += std::uint64_t{skip_state_protection(arguments_)} * (4 + max_auth_bytes);
@@ -95,6 +99,12 @@ private:
         default:
             skip_field(arguments_, field);
         }
+    }
+
+    std::uint32_t take_count() noexcept {
+        const std::uint32_t count = arguments_.word();
+        shape_.requested += count;
+        return count;
     }
 
     void take_item() noexcept {
