@@ -235,10 +235,17 @@ private:
         const xprtrdma_status status = status_of(clnt_rdma_transport(client_.get()));
         size_ = plan_.sizes.empty() ? std::min({limits.read, limits.write, status.max_payload, mib})
                                     : std::ranges::max(plan_.sizes);
-        // This comes first, because the library lowers the server's limits to maxpayload.
-        require_payload(size_, status.max_payload);
-        limits.require_read(size_);
-        limits.require_write(size_);
+        if (size_ > std::min(limits.read, limits.write)) {
+            // The library may have lowered those, so this finds out whose limit it is.
+            const auto client = connect_client(
+                target_, plan_.options_with("auto") + nfs::unlowered_limits, version_);
+            const nfs::TransferLimits own = version_ == nfs4::version
+                                                ? nfs4::look_up_directory(client.get(), target_)
+                                                : nfs::limits(client.get(), export_.handle);
+            own.require_read(size_);
+            own.require_write(size_);
+            plan_.require_sizes(size_, size_);
+        }
         return fmt::format("READ {}, WRITE {}, maxpayload {}; inline {} out, {} in; {} credits",
                            size_text(limits.read), size_text(limits.write),
                            size_text(status.max_payload), size_text(status.call_threshold),
@@ -327,6 +334,7 @@ bool check(const Plan& plan) {
     if (!plan.target || plan.target->scheme != Scheme::nfs) {
         throw UsageError("check needs an NFS server; write rpcbench check nfs://host/dir");
     }
+    std::ranges::for_each(plan.sizes, require_possible);
     return Check(plan, *plan.target).run();
 }
 

@@ -4,6 +4,7 @@
 #include <cmath>
 #include <span>
 
+#include "bench/load/measure.hpp"
 #include "bench/support/text.hpp"
 #include "rpc/options/table.hpp"
 
@@ -140,6 +141,15 @@ bool Plan::names_strategy() const {
         return read_options("strategy=" + name + ',' + options).transport.memory.strategy;
     };
     return with_default("frwr") == with_default("fmr");
+}
+
+void Plan::require_sizes(std::uint32_t read, std::uint32_t write) const {
+    const xprtrdma::rpc::Options given = read_options(options);
+    const std::size_t most = given.transport.memory.longest_loan();
+    const auto limits = given.nfs_limits(most);
+    require_option(std::max(read, write), "maxpayload", static_cast<std::uint32_t>(most));
+    require_option(read, "rsize", limits.read);
+    require_option(write, "wsize", limits.write);
 }
 
 Plan make_plan(const Arguments& arguments) {

@@ -40,6 +40,8 @@ struct Plan {
     [[nodiscard]] std::string option(std::string_view name) const;
     /// Whether the options or XPRTRDMA_OPTIONS name a strategy, even auto.
     [[nodiscard]] bool names_strategy() const;
+    /// Throws Failure if an option forbids NFS READs or WRITEs of these sizes over RDMA.
+    void require_sizes(std::uint32_t read, std::uint32_t write) const;
 };
 
 /// The command line's values as text, before they are parsed and checked.

@@ -52,7 +52,8 @@ void fill_in_defaults(Plan& plan) {
     if (!plan.target) {
         plan.options.insert(0, "provider=iwarp,");
     }
-    if (largest_of(plan) > mib) {
+    // Not for NFS, where the library finds out whether the server can carry more.
+    if (largest_of(plan) > mib && (!plan.target || plan.target->scheme != Scheme::nfs)) {
         plan.options.insert(0, fmt::format("maxpayload={},", largest_size));
     }
 }
@@ -63,10 +64,6 @@ public:
 
     /// Either target may be null. Returns whether every call succeeded.
     bool run(const Target* rdma, const Target* tcp) {
-        if (largest_of(plan_) > largest_size) {
-            throw UsageError("--size {} is more than one call can carry; the most is {}",
-                             size_text(largest_of(plan_)), size_text(largest_size));
-        }
         if (plan_.command == Command::crossover) {
             if (rdma == nullptr) {
                 throw UsageError(
@@ -152,7 +149,7 @@ private:
 bool sweep_nfs(const Plan& plan, const Target& target, bool needs_rdma) {
     const std::string options = plan.options_with(plan.strategies.front());
     ScratchFile scratch(target, options);
-    auto client = connect_client(target, options);
+    auto client = connect_client(target, options + nfs::unlowered_limits);
     const bool on_tcp = clnt_rdma_transport(client.get()) == nullptr;
     if (on_tcp && needs_rdma) {
         throw UsageError(
@@ -166,8 +163,12 @@ bool sweep_nfs(const Plan& plan, const Target& target, bool needs_rdma) {
     }
     const nfs::TransferLimits limits = nfs::limits(client.get(), directory);
     // A READ workload first writes its file, and a verified WRITE is read back.
-    limits.require_read(plan.verify ? largest_of(plan) : largest_for(plan, Op::read));
+    const std::uint32_t largest_read = plan.verify ? largest_of(plan) : largest_for(plan, Op::read);
+    limits.require_read(largest_read);
     limits.require_write(largest_of(plan));
+    if (!on_tcp) {
+        plan.require_sizes(largest_read, largest_of(plan));
+    }
     const TestFile file = needs_file ? scratch.create(client.get(), directory) : TestFile{};
     client.reset();  // Its pinned memory would count against the rows' locked-memory limit.
     const bool clean =
@@ -182,6 +183,7 @@ bool sweep(Plan plan) {
     const bool needs_rdma = !beside_tcp || std::ranges::count(plan.apis, Api::async) != 0 ||
                             std::ranges::count(plan.memories, Memory::registered) != 0;
     fill_in_defaults(plan);
+    require_possible(largest_of(plan));
     if (!plan.target) {
         const ChildServer server(plan.listen, plan.options);
         const ServerTargets& targets = server.targets();

@@ -86,10 +86,17 @@ void prepare(Lanes& lanes, Slot::Phase phase, std::uint64_t count, Measurement& 
 
 }  // namespace
 
-void require_payload(std::uint32_t size, std::uint32_t max_payload) {
-    if (size > max_payload) {
-        throw Failure("--size {} is more than maxpayload, which is {}; raise that with -o",
-                      size_text(size), size_text(max_payload));
+void require_possible(std::uint32_t size) {
+    if (size > largest_size) {
+        throw UsageError("--size {} is more than one call can carry; the most is {}",
+                         size_text(size), size_text(largest_size));
+    }
+}
+
+void require_option(std::uint32_t size, std::string_view name, std::uint32_t value) {
+    if (size > value) {
+        throw Failure("--size {} is more than {}, which is {}; raise that with -o", size_text(size),
+                      name, size_text(value));
     }
 }
 
@@ -105,7 +112,10 @@ Measurement measure(const Target& target, const std::string& options, const Test
         result.strategy = status.strategy;
         result.provider = status.provider;
         result.device = status.device;
-        require_payload(workload.size, status.max_payload);
+        // An NFS transport carries more than it reports until it has seen the server's limits.
+        if (target.scheme != Scheme::nfs) {
+            require_option(workload.size, "maxpayload", status.max_payload);
+        }
         if (workload.memory == Memory::registered && workload.size != 0) {
             lanes.register_buffers();
         }

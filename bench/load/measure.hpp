@@ -44,8 +44,10 @@ struct PinFailure : Failure {
     using Failure::Failure;
 };
 
-/// Throws Failure if `size` is over a transport's limit.
-void require_payload(std::uint32_t size, std::uint32_t max_payload);
+/// Throws UsageError if no option could let one call carry `size`.
+void require_possible(std::uint32_t size);
+/// Throws Failure if `size` is over the value of the library's option of this name.
+void require_option(std::uint32_t size, std::string_view name, std::uint32_t value);
 
 /// Runs one workload on connections of its own: fills the file, warms up, then measures. Calls
 /// that fail are counted; anything that leaves nothing to measure throws Failure.

@@ -14,6 +14,10 @@ void ping(CLIENT* client);
 /// Whether the server answers NULL by saying that it does not have the client's version.
 bool lacks_version(CLIENT* client);
 
+/// After a client's other options, these keep the library from lowering the server's limits to less
+/// than the largest --size.
+constexpr const char* unlowered_limits = ",maxpayload=4m,rsize=0,wsize=0";
+
 /// What FSINFO allows in one call.
 struct TransferLimits {
     std::uint32_t read = 0;

@@ -60,6 +60,10 @@ class Measuring(QuirkyTest):
 
     def test_refusals_give_the_remedy(self) -> None:
         self.refuses(run(f"{self.target('small')} --size 4k,9k"), "9k.*largest READ, which is 8k")
+        self.refuses(run(f"{self.target('good')} --size 1m -o maxpayload=64k"),
+                     "more than maxpayload, which is 64k")
+        for command in "", "check":
+            self.refuses(run(f"{command} {self.target('good')} --size 5m"), "the most is 4m", 2)
         self.refuses(run(self.target("readonly")), "read-only; export it with rw")
         self.refuses(run(self.target("full")), "cannot fill.*no room")
 
