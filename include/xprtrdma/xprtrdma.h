@@ -361,7 +361,7 @@ struct xprtrdma_device {
     size_t size;
     const char* name;
     const char* provider;
-    /* "InfiniBand", "RoCE" or "iWARP". */
+    /* "InfiniBand", "RoCE", "iWARP" or "other". */
     const char* link;
     /* Whether a port is up, and which strategies can run. Where fmr can, so can all but frwr. */
     int active;

@@ -155,6 +155,17 @@ BOOST_AUTO_TEST_CASE(windows_that_are_not_advertised_are_not_used) {
     BOOST_CHECK_EQUAL(adapter_get_counts().binds, 0U);
 }
 
+BOOST_AUTO_TEST_CASE(a_device_without_reliable_connections_is_listed_with_no_strategy) {
+    adapter_profile_in_force()->lacks_reliable_connections = true;
+    const auto check = [](void* /*context*/, const xprtrdma_device* device) {
+        if (device->provider == std::string("verbs")) {
+            BOOST_CHECK(device->fmr == 0 && device->frwr == 0);
+            BOOST_CHECK(contains(device->note, "no reliable connections"));
+        }
+    };
+    BOOST_CHECK_GT(xprtrdma_list_devices(check, nullptr), 1);
+}
+
 BOOST_AUTO_TEST_CASE(a_window_that_binds_only_once_is_found_by_the_probe) {
     adapter_profile_in_force()->bind = ADAPTER_BIND_FAILS;
     adapter_profile_in_force()->good_binds = 1;

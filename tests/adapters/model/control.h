@@ -47,6 +47,8 @@ struct adapter_profile {
     uint32_t vendor_id;
     /* The IBV_DEVICE_MEM_WINDOW bits of device_cap_flags. */
     unsigned window_flags;
+    /* ibv_create_qp refuses IBV_QPT_RC with EOPNOTSUPP, as providers/efa/verbs.c does. */
+    bool lacks_reliable_connections;
     /* Whether ibv_alloc_mw succeeds. */
     bool allocates_windows;
     enum adapter_bind bind;

@@ -133,6 +133,9 @@ EXPORTED int ibv_destroy_cq(ibv_cq* cq) {
 
 EXPORTED ibv_qp* ibv_create_qp(ibv_pd* pd, ibv_qp_init_attr* attributes) {
     const Lock lock;
+    if (state().profile.lacks_reliable_connections && attributes->qp_type == IBV_QPT_RC) {
+        return fail_with(EOPNOTSUPP);
+    }
     const std::optional<QueueLayout> layout = lay_out_queue_pair(attributes->cap);
     if (!layout) {
         return fail_with(state().profile.leaves_errno ? errno : EINVAL);
