@@ -6,14 +6,35 @@ namespace xprtrdma::libnfs {
 
 using rpc::nfs::Io;
 
+// libnfs asks the server to keep no reply, so this is the usual answer after a lost connection
+// (RFC 8881 §2.10.6.1.3). libnfs would pass it on as an I/O error.
+bool AdmittedCall::renew(const CallHeader& header, const Scatter& bytes,
+                         Bytes results) const noexcept {
+    constexpr std::uint32_t nfs4err_retry_uncached_rep = 10068;
+    if (!has_slot(header.xid) || !outline.repeatable || !header.plain() ||
+        rpc::Cursor(results).word() != nfs4err_retry_uncached_rep) {
+        return false;
+    }
+    ++slot->given;
+    slot->sent = false;
+    return SessionSlots::stamp(*slot, bytes, outline.sequence_at);
+}
+
 void CallFilter::admit(const CallHeader& header, const Scatter& bytes, const rpc::Cursor& arguments,
                        bool can_sign, AdmittedCall& call) {
     call.outline = rpc::nfs::outline(header, arguments);
-    call.changed = false;
+    const std::size_t sequence_at = call.outline.sequence_at;
+    call.slot = sequence_at != 0 ? &slots_.take(header.xid, bytes, sequence_at) : nullptr;
+    call.changed = call.slot != nullptr && SessionSlots::stamp(*call.slot, bytes, sequence_at);
     call.file.clear();
     check_owner(header.xid, call);
     if (options_.read_only) {
         rpc::check_read_only(header, call.outline);
+    }
+    if (call.changed && !header.plain() && !can_sign) {
+        throw Error(EPROTONOSUPPORT,
+                    "cannot go on with the session after a call that was not sent, because "
+                    "Kerberos has signed the next; mount again");
     }
 
     // A WRITE is left unstable only if a loss of its data would be noticed.
@@ -44,6 +65,9 @@ void CallFilter::check_owner(std::uint32_t xid, const AdmittedCall& call) {
                     "did not go on with a call that the parent process had begun before fork: it "
                     "may change something, and the parent may have finished it; make the call "
                     "again if it is this process's to make");
+    }
+    if (call.slot != nullptr && !call.has_slot(xid)) {
+        throw Error(ECANCELED, "did not send a call that libnfs has given up on");
     }
 }
 

@@ -2,6 +2,7 @@
 
 #include "rpc/client/client.hpp"
 #include "rpc/libnfs/record.hpp"
+#include "rpc/libnfs/session_slots.hpp"
 #include "rpc/libnfs/unstable_writes.hpp"
 #include "rpc/libnfs/xids.hpp"
 
@@ -14,7 +15,30 @@ struct AdmittedCall {
                outline.effect == rpc::nfs::Effect::none;
     }
 
+    // The call, which has this XID, has been given to the transport; and that try has ended.
+    void begin_try(std::uint32_t xid) const noexcept {
+        if (has_slot(xid)) {
+            slot->submitted = true;
+        }
+    }
+    void end_try(std::uint32_t xid, bool sent) const noexcept {
+        if (has_slot(xid)) {
+            slot->submitted = false;
+            slot->sent = slot->sent || sent;
+        }
+    }
+    [[nodiscard]] bool has_slot(std::uint32_t xid) const noexcept {
+        return slot != nullptr && slot->xid == xid;
+    }
+    /// For a call that has been resent. If its reply says only that the server has run it and kept
+    /// no result, and running it again does no harm, this makes `bytes` a new call in the same slot
+    /// and returns true.
+    [[nodiscard]] bool renew(const CallHeader& header, const Scatter& bytes,
+                             Bytes results) const noexcept;
+
     rpc::nfs::Outline outline;
+    /// Null unless it is in a session.
+    SessionSlots::Slot* slot = nullptr;
     /// Whether its arguments were changed, so that a signed call has to be signed again.
     bool changed = false;
     /// The file's handle, if check_result() has to see the reply; otherwise empty.
@@ -22,8 +46,9 @@ struct AdmittedCall {
     std::uint64_t commit_number = 0;
 };
 
-/// Applies ro, sync and async to a context's calls, and keeps a child process from repeating its
-/// parent's. It serves RDMA and TCP alike, under the lock of whichever carries the calls.
+/// Applies ro, sync and async to a context's calls, keeps its session's slots in step, and keeps a
+/// child process from repeating its parent's calls. It serves RDMA and TCP alike, under the lock of
+/// whichever carries the calls.
 class CallFilter : Immovable {
 public:
     /// Both outlive it.
@@ -34,7 +59,8 @@ public:
     /// call must not be sent.
     void admit(const CallHeader& header, const Scatter& bytes, const rpc::Cursor& arguments,
                bool can_sign, AdmittedCall& call);
-    /// Throws Error if this is a child process, and the call is its parent's and is not a READ.
+    /// Throws Error if this is a child process, and the call is its parent's and is not a READ; or
+    /// if libnfs has given its slot to a later call.
     void check_owner(std::uint32_t xid, const AdmittedCall& call);
     /// For a call that has a `file`, and has succeeded; a WRITE at this offset. Throws Error if
     /// the program must be told that it failed.
@@ -44,6 +70,7 @@ public:
 private:
     const rpc::Options& options_;
     Xids& xids_;
+    SessionSlots slots_;
     UnstableWrites unstable_writes_;
 };
 

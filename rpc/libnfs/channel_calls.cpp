@@ -136,6 +136,7 @@ bool Channel::submit(Pdu& pdu) noexcept {
         if (pdu.header.numbered()) {
             gss_.spend(pdu.gss);
         }
+        pdu.admitted.begin_try(pdu.header.xid);
         apply(pdu, PduEvent::submit);
         first_stale_ = std::min(first_stale_, pdu.stale_at);
     } catch (...) {
@@ -169,6 +170,7 @@ void Channel::withdraw_stale() noexcept {
 
 XPRTRDMA_FAST_PATH void Channel::complete(Pdu& pdu, const xprtrdma_reply& reply) noexcept {
     pdu.history = pdu.pending.history();
+    pdu.admitted.end_try(pdu.header.xid, pdu.pending.sent());
     if (!in_transport(pdu.state)) {
         return;  // The channel itself is cancelling it.
     }

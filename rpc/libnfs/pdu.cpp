@@ -109,6 +109,10 @@ xprtrdma_call Pdu::call(GssSession& session, rpc::Client& client) {
 bool Pdu::take_reply(const xprtrdma_reply& reply, CallFilter& filter, rpc::Client& client) {
     const Io& io = admitted.outline.io;
     const Bytes message(static_cast<const std::byte*>(reply.message), reply.length);
+    if (history.lost && reply.results > 0 &&
+        admitted.renew(header, Scatter(message_), message.subspan(reply.results))) {
+        return false;
+    }
     const bool reads = io.kind == Io::Kind::read;
     const bool may_go_on = in_pieces() || (divisible_ && reads && reply.placed < io.count);
     const auto result = may_go_on || !admitted.file.empty()

@@ -71,7 +71,8 @@ public:
     /// What the pieces so far have read is no longer kept.
     void start_again() noexcept { pieces_.rewind(); }
 
-    /// Returns false if the reply was to one piece, and the next is to be submitted. Throws Error.
+    /// Returns false if the call is to be submitted again: for its next piece, or with a new
+    /// sequence ID. Throws Error.
     bool take_reply(const xprtrdma_reply& reply, CallFilter& filter, rpc::Client& client);
     void take_failure(int code) noexcept;
     /// The data that was left out of the record, for Hint::Delivery::pointer.

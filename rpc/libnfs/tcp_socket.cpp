@@ -98,6 +98,7 @@ bool TcpSocket::admit(const Scatter& message) {
         calls_.erase(call.header.xid);
         return false;
     }
+    call.admitted.end_try(call.header.xid, !refused && !standing_in_);
     if (refused || call.deadline != never || !call.admitted.file.empty()) {
         calls_.insert_or_assign(call.header.xid, std::move(call));
     }

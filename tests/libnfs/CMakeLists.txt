@@ -15,7 +15,7 @@ target_link_libraries(later_poll PRIVATE ${CMAKE_DL_LIBS})
 xprtrdma_strict(later_poll)
 
 # stand_in(VARIANT SONAME_NUMBER [DEFINITION...]) builds VARIANT/libnfs.so for test_libnfs_stand_in.
-xprtrdma_suite(libnfs_stand_in SOURCES future_test.cpp kerberos_test.cpp
+xprtrdma_suite(libnfs_stand_in SOURCES future_test.cpp kerberos_test.cpp libnfs8_test.cpp
     USES PkgConfig::gssapi)
 function(stand_in variant number)
     set(target libnfs_${variant})
@@ -38,6 +38,7 @@ xprtrdma_test(libnfs.future.changed native COMMAND test_libnfs_stand_in --run_te
 xprtrdma_test(libnfs.future.hidden native COMMAND test_libnfs_stand_in --run_test=a_port_that_*)
 xprtrdma_test(libnfs.future.sendmsg native COMMAND test_libnfs_stand_in --run_test=another_way_*)
 xprtrdma_test(libnfs.kerberos guest COMMAND test_libnfs_stand_in --run_test=kerberos)
+xprtrdma_test(libnfs.8.stand_in guest COMMAND test_libnfs_stand_in --run_test=libnfs8)
 
 # It replaces malloc, which the sanitizers also do.
 if(NOT XPRTRDMA_SANITIZER)
