@@ -1,6 +1,6 @@
 #pragma once
 
-// How other servers differ from RFC 8166 and from Linux's. docs/servers.md describes each.
+// How other servers differ from RFC 8166 and from Linux's. docs/hardware.md describes each.
 
 #include <cstddef>
 #include <cstdint>
