@@ -7,6 +7,7 @@
 
 #include "tests/fuzz/fuzz.hpp"
 #include "tests/iwarp/wire.hpp"
+#include "tests/support/pattern.hpp"
 #include "xprt/iwarp/mpa.hpp"
 #include "xprt/iwarp/receiver.hpp"
 #include "xprt/iwarp/transmitter.hpp"
@@ -76,7 +77,7 @@ public:
             const std::size_t which = byte(2) % keys_.size();
             const std::uint64_t address =
                 byte(3) == 0xff ? UINT64_MAX : address_of(area(which).data()) + byte(3) % 128 - 8;
-            std::string payload = wire::pattern(byte(4));
+            std::string payload = test::pattern<std::string>(byte(4));
             if ((control & 0x800f) == 1) {
                 payload = wire::read_request(1, keys_[which], address, byte(4)).substr(20, 28);
                 payload.resize(payload.size() + byte(7) / 64 - byte(7) / 32 % 2);
