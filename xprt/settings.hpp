@@ -17,8 +17,6 @@ struct Settings {
     mr::Settings memory;
     /// The inline threshold that is offered, for both directions; a multiple of 1 KiB.
     std::size_t inline_size = 8 * kib;
-    /// The size of receive buffers for a peer that does not say how much it may send.
-    std::size_t unagreed_receive_size = usual_buffer_size;
     /// Credits: what a requester asks for on each connection, and what a responder grants.
     std::uint32_t slots = 128;
     Duration connect_timeout = std::chrono::seconds(10);

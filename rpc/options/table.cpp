@@ -48,13 +48,6 @@ constexpr Place soft{[](const Options& options) { return std::uint64_t{!options.
 constexpr Place async{[](const Options& options) { return std::uint64_t{!options.sync}; },
                       [](Options& options, std::uint64_t on) { options.sync = on == 0; }};
 
-/// Whoever names a size may know that a peer which says nothing sends that much.
-constexpr Place inline_size{
-    [](const Options& options) { return std::uint64_t{options.transport.inline_size}; },
-    [](Options& options, std::uint64_t size) {
-        options.transport.inline_size = options.transport.unagreed_receive_size = size;
-    }};
-
 /// Whoever names a size gets that size, whatever the server could carry.
 constexpr Place max_payload{
     [](const Options& options) { return std::uint64_t{options.transport.memory.max_payload}; },
@@ -136,7 +129,7 @@ constexpr Option table[] = {
     {"maxqueue", number(1, 1048576), transport<&Settings::max_queue>,
      "Unfinished calls, sent or not."},
     {"inline", {Form::kibibytes, xprt::min_inline_size, xprt::max_inline_size},
-     inline_size,
+     transport<&Settings::inline_size>,
      "The longest message to send or receive without chunks, if the peer agrees.", true},
     {"peer_inline", {Form::kibibytes, xprt::min_inline_size, xprt::max_inline_size},
      transport<&Settings::peer_inline_size>,

@@ -433,6 +433,12 @@ BOOST_AUTO_TEST_CASE(unanswered_long_call_names_the_option_that_avoids_it) {
     BOOST_CHECK_EQUAL(small.sent.at(0).proc, rdma_nomsg);
 }
 
+BOOST_AUTO_TEST_CASE(peer_inline_makes_room_for_the_replies_of_a_server_that_announces_nothing) {
+    Mount mount({.announced_kib = 0, .unannounced_size = 16 * kib}, "inline=16k,peer_inline=16k");
+    BOOST_CHECK_EQUAL(mount.call(read3(12'000, 12'000), {12'000}), 0);
+    BOOST_CHECK(mount.sent.at(0).pieces().empty());
+}
+
 BOOST_AUTO_TEST_CASE(freebsd_takes_the_longest_write_and_drops_a_longer_read_list) {
     Mount mount(freebsd);
     BOOST_CHECK_EQUAL(mount.call(write3(mib)), 0);

@@ -135,8 +135,7 @@ std::size_t Connection::settle_thresholds() noexcept {
     has_private_data_ = said.has_value();
     thresholds_ = {std::min(settings.inline_size, theirs.receive_size),
                    std::min(settings.inline_size, theirs.send_size)};
-    return settings.buffer_size(said ? thresholds_.reply
-                                     : std::max(thresholds_.reply, settings.unagreed_receive_size));
+    return settings.buffer_size(thresholds_.reply);
 }
 
 // Receives can wait until their size is known, because a server sends nothing before the first

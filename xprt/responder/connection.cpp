@@ -58,15 +58,14 @@ void Connection::poll() noexcept {
 void Connection::accept() noexcept {
     const Settings& settings = common_.settings;
     peer_ = queue_pair_->peer_address();
-    const std::optional<PrivateData> said = PrivateData::find(queue_pair_->peer_private_data());
-    const std::size_t receive_size =
-        settings.buffer_size(said ? said->send_size : settings.unagreed_receive_size);
+    const PrivateData said =
+        PrivateData::find(queue_pair_->peer_private_data()).value_or(PrivateData{});
+    const std::size_t receive_size = settings.buffer_size(said.send_size);
     try {
         const QueueSizes sizes = create_queues(
             *queue_pair_, {send_queue_size, settings.slots + ReceiveRing::batch, inline_data_size},
             least_queues, [&] { return common_.buffers.trim(); });
-        pipeline_ = std::make_unique<Pipeline>(*queue_pair_, sizes, said.value_or(PrivateData{}),
-                                               receive_size, common_);
+        pipeline_ = std::make_unique<Pipeline>(*queue_pair_, sizes, said, receive_size, common_);
     } catch (const std::exception& error) {
         ++common_.counters.connect_failures;
         say(Level::error, "was refused", error.what());
