@@ -19,6 +19,8 @@ lint_within(lint_library ${layers})
 lint_within(rpcbench rpcbench_setup)
 lint_within(test_histogram test_main)
 set_target_properties(libnfs_cat_static PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
+# Asio's coroutines do not compile with the delay that scripts/lint asks for.
+target_compile_options(asio_read PRIVATE -fno-delayed-template-parsing)
 
 get_property(stubs GLOBAL PROPERTY XPRTRDMA_STUBS)
 set_target_properties(${stubs} PROPERTIES EXPORT_COMPILE_COMMANDS OFF)

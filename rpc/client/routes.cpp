@@ -14,10 +14,11 @@ using Addresses = std::vector<Address>;
 /// The first is chosen at random, so that many clients together use all of a large pool.
 std::vector<Addresses> spread_over(Addresses pool) {
     std::vector<Addresses> servers;
-    std::ranges::rotate(pool, pool.begin() + static_cast<long>(random_word() % pool.size()));
+    std::rotate(pool.begin(), pool.begin() + static_cast<long>(random_word() % pool.size()),
+                pool.end());
     while (servers.size() < std::min<std::size_t>(pool.size(), most_connections)) {
         servers.push_back(pool);
-        std::ranges::rotate(pool, pool.begin() + 1);
+        std::rotate(pool.begin(), pool.begin() + 1, pool.end());
     }
     return servers;
 }
