@@ -191,6 +191,7 @@ bool BlockingCall::accepted(XDR* xdr) noexcept {
         error_.re_status = RPC_CANTDECODERES;
     } else if (error_.re_status != RPC_SUCCESS) {
         refused_ = true;
+        fault_.set(EPROTO, "%s", reply_.error_text);
     } else if (AUTH_VALIDATE(invocation_.auth, &header_.acpted_rply.ar_verf) == 0) {
         error_.re_status = RPC_AUTHERROR;
         error_.re_why = AUTH_INVALIDRESP;

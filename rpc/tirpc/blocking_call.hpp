@@ -43,7 +43,7 @@ public:
     /// While it is pending.
     [[nodiscard]] bool sent() const noexcept { return pending_.sent(); }
     [[nodiscard]] const rpc_err& error() const noexcept { return error_; }
-    /// Why the transport failed it; not set by an error that the server replied with.
+    /// Why the transport failed it, or the server rejected it.
     [[nodiscard]] const Fault& fault() const noexcept { return fault_; }
     /// The reply's header, if the server refused the call; for AUTH_REFRESH.
     [[nodiscard]] rpc_msg* refusal() noexcept { return refused_ ? &header_ : nullptr; }

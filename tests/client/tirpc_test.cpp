@@ -117,7 +117,7 @@ BOOST_AUTO_TEST_CASE(credentials_and_refusals_are_as_over_tcp) {
     clnt_geterr(client.get(), &error);
     BOOST_CHECK_EQUAL(error.re_why, AUTH_TOOWEAK);
     BOOST_CHECK_EQUAL(call(client.get(), count, {}, {}), RPC_CANTDECODEARGS);
-    BOOST_CHECK(contains(xprtrdma_last_error(), clnt_sperrno(RPC_CANTDECODEARGS)));
+    BOOST_CHECK(contains(xprtrdma_last_error(), "(GARBAGE_ARGS); check their XDR"));
     BOOST_CHECK_EQUAL(call(client.get(), count, [](XDR*) { return false; }, {}),
                       RPC_CANTENCODEARGS);
     BOOST_CHECK(contains(xprtrdma_last_error(), clnt_sperrno(RPC_CANTENCODEARGS)));
