@@ -1,6 +1,7 @@
 #pragma once
 
-// The library's hints to the compiler. docs/performance.md says what they are worth.
+// The library's hints to the compiler. Without them a NULL call on iWARP takes about a quarter
+// more instructions, by bench/compare --only instructions.
 
 /// For the few functions through which every call passes. The compiler inlines all that such a
 /// function calls, and all that those call, until it meets one of the two marks below.

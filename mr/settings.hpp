@@ -16,7 +16,9 @@ struct Settings {
     StrategyWanted strategy = StrategyWanted::automatic;
     std::size_t max_payload = mib;
     std::size_t max_pinned = 256 * mib;
-    /// Unregistered payloads up to this size are copied through the pool.
+    /// Unregistered payloads up to this size are copied through the pool. At 10 GB/s a copy of
+    /// 256 KiB takes 26 us, which is about the least that a registration costs on an adapter.
+    /// `fmr` registers a pool buffer for each call too, so there a copy only adds to the cost.
     std::size_t frwr_copy = 256 * kib;
     std::size_t fmr_copy = 0;
     std::size_t prereg_copy = 256 * kib;

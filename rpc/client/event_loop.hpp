@@ -28,7 +28,8 @@ public:
     /// As xprtrdma_process. Throws Error inside a callback.
     std::size_t process(int timeout_ms, CancelPoint cancel = {});
     /// As process(0), when the descriptor is known to be readable. It may leave some of the work
-    /// for the next call, and the descriptor readable.
+    /// for the next call, and the descriptor readable. Guessing what is ready saves libnfs a system
+    /// call, and a tenth or more of the time of a small READ at depth 1.
     std::size_t process_readable();
     /// Processes without sleeping, until a call completes or busy_poll or the timeout has passed.
     std::size_t spin(int timeout_ms) noexcept;

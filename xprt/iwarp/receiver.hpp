@@ -68,6 +68,7 @@ private:
     static constexpr std::size_t max_lookahead = 16 * kib;
     static constexpr std::size_t bulk_size = 2 * kib;
 
+    /// A short path for the common case. Without it a NULL call takes 7% more instructions.
     std::size_t take_whole_send(Bytes input) noexcept;
     // Each of these returns false to stop: for want of bytes, or because the stream has ended.
     bool take_fpdu(Bytes& input) noexcept;
