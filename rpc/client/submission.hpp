@@ -24,11 +24,6 @@ struct Submission : xprt::Call, Stacked {
     XPRTRDMA_SLOW_PATH void prepare_with_dmabufs(const xprtrdma_call& given, xprt::Resend resend,
                                                  Bindings& bindings, const Options& options,
                                                  const PayloadLimit& limit, Dmabufs dmabufs);
-    /// For a caller that knows nothing of its server.
-    void prepare_with_dmabufs(const xprtrdma_call& given, xprt::Resend resend, Bindings& bindings,
-                              const Options& options, Dmabufs dmabufs) {
-        prepare_with_dmabufs(given, resend, bindings, options, PayloadLimit(options), dmabufs);
-    }
 
     /// Checks the placed result against the reply, or places one that came inline. Sets the
     /// outcome's fault if they disagree. Adds what it copies to `copied`.

@@ -52,6 +52,7 @@ void check_outline(Bytes call, Bytes reply) {
         HOLDS(!nfs::outline(header, arguments_of(header, message)).unstable);
     }
     std::vector<std::byte> results(reply.data() + find_results(reply), reply.data() + reply.size());
+    nfs::stated_limits(header.version, header.procedure, results);
     nfs::lower_limits(header.version, header.procedure, results, {1, 2, 3});
 }
 

@@ -122,7 +122,8 @@ public:
         submission.prepare_with_dmabufs(
             {sizeof(xprtrdma_call), message.data(), message.size(), pieces.data(), pieces.size(), 0,
              0, [](void*, const xprtrdma_reply*) {}, nullptr},
-            resend, bindings_, options_, rpc::Dmabufs(transport->memory().registry()));
+            resend, bindings_, options_, rpc::PayloadLimit(options_),
+            rpc::Dmabufs(transport->memory().registry()));
         error_.reset();
         BOOST_REQUIRE_EQUAL(transport->submit(submission, false), 0);
         for (int turn = 0; !error_; ++turn) {
