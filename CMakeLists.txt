@@ -13,21 +13,9 @@ option(XPRTRDMA_INSTALL "Install the library, its headers and its manual" ${PROJ
 option(XPRTRDMA_WERROR "Treat warnings as errors" OFF)
 
 include(GNUInstallDirs)
-include(cmake/Layers.cmake)
+include(cmake/Compiling.cmake)
 include(cmake/Dependencies.cmake)
 include(cmake/Rpcgen.cmake)
-
-# From the bottom up: a layer includes only those before it.
-add_subdirectory(base)
-add_subdirectory(mr)
-add_subdirectory(xprt)
-add_subdirectory(xprt/responder)
-add_subdirectory(xprt/iwarp)
-add_subdirectory(xprt/verbs)
-add_subdirectory(xprt/provider)
-add_subdirectory(rpc)
-add_subdirectory(rpc/tirpc)
-add_subdirectory(rpc/libnfs)
 
 include(cmake/Library.cmake)
 

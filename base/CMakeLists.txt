@@ -1,4 +1,4 @@
-xprtrdma_layer(base USES xprtrdma_boost SOURCES
+target_sources(xprtrdma_base PRIVATE
     address.cpp
     counters.cpp
     fault.cpp

@@ -1,6 +1,22 @@
-# The shared and the static library, both made of every layer's objects.
+# The shared and the static library, which are made of the same objects.
 
-get_property(objects GLOBAL PROPERTY XPRTRDMA_OBJECTS)
+# The tools and the tests use base/ too. All the other layers are one target, and so one unit. A call
+# takes 8% more instructions if each layer is a unit of its own.
+foreach(target xprtrdma_base xprtrdma_layers)
+    add_library(${target} OBJECT)
+    target_include_directories(${target} PUBLIC ${PROJECT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/include)
+    target_link_libraries(${target} PUBLIC xprtrdma_boost)
+    target_compile_options(${target} PRIVATE ${XPRTRDMA_PLT})
+    xprtrdma_strict(${target})
+endforeach()
+target_link_libraries(xprtrdma_layers PRIVATE PkgConfig::rdma PkgConfig::isal PkgConfig::tirpc)
+
+# From the bottom up: a layer includes only those before it.
+foreach(layer base mr xprt xprt/responder xprt/iwarp xprt/verbs xprt/provider rpc rpc/tirpc rpc/libnfs)
+    add_subdirectory(${layer})
+endforeach()
+
+set(objects $<TARGET_OBJECTS:xprtrdma_base> $<TARGET_OBJECTS:xprtrdma_layers>)
 add_library(xprtrdma SHARED ${objects})
 add_library(xprtrdma_static STATIC ${objects})
 add_library(xprtrdma::xprtrdma ALIAS xprtrdma)

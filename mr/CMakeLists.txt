@@ -1,4 +1,4 @@
-xprtrdma_layer(mr SMALL_FRAMES USES xprtrdma_base SOURCES
+target_sources(xprtrdma_layers PRIVATE
     bounce.cpp
     fmr.cpp
     frwr.cpp

@@ -1,4 +1,4 @@
-xprtrdma_layer(rpc USES xprtrdma_xprt SOURCES
+target_sources(xprtrdma_layers PRIVATE
     api/boundary.cpp
     api/calls.cpp
     api/sized.cpp

@@ -1,4 +1,4 @@
-xprtrdma_layer(xprt SMALL_FRAMES USES xprtrdma_mr SOURCES
+target_sources(xprtrdma_layers PRIVATE
     receive_ring.cpp
     requester/call.cpp
     requester/call_queue.cpp

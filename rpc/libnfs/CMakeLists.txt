@@ -1,4 +1,4 @@
-xprtrdma_layer(libnfs USES xprtrdma_rpc SOURCES
+target_sources(xprtrdma_layers PRIVATE
     abi.cpp
     api.cpp
     attachment.cpp

@@ -1,4 +1,4 @@
-xprtrdma_layer(tirpc USES xprtrdma_rpc PkgConfig::tirpc SOURCES
+target_sources(xprtrdma_layers PRIVATE
     blocking_call.cpp
     call_encoder.cpp
     caller.cpp

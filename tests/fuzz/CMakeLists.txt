@@ -4,15 +4,13 @@ if(NOT XPRTRDMA_SANITIZER STREQUAL address AND NOT XPRTRDMA_LINT)
 endif()
 
 # Only the parsers report coverage, so that the other tests do not pay for it.
-function(guide_by layer)
-    list(TRANSFORM ARGN PREPEND ${PROJECT_SOURCE_DIR}/)
-    set_property(SOURCE ${ARGN} TARGET_DIRECTORY xprtrdma_${layer}
-        APPEND PROPERTY COMPILE_OPTIONS -fsanitize=fuzzer-no-link)
-endfunction()
-guide_by(xprt xprt/wire/header.cpp xprt/wire/private_data.cpp)
-guide_by(iwarp xprt/iwarp/protection_domain.cpp xprt/iwarp/mpa.cpp xprt/iwarp/receiver.cpp xprt/iwarp/terminate.cpp)
-guide_by(rpc rpc/binding/binding.cpp rpc/binding/cursor.cpp rpc/binding/nfs/fields.cpp rpc/binding/nfs/operations.cpp
+set(parsers xprt/wire/header.cpp xprt/wire/private_data.cpp
+    xprt/iwarp/protection_domain.cpp xprt/iwarp/mpa.cpp xprt/iwarp/receiver.cpp xprt/iwarp/terminate.cpp
+    rpc/binding/binding.cpp rpc/binding/cursor.cpp rpc/binding/nfs/fields.cpp rpc/binding/nfs/operations.cpp
     rpc/binding/nfs/version3.cpp rpc/binding/nfs/version4.cpp rpc/options/options.cpp)
+list(TRANSFORM parsers PREPEND ${PROJECT_SOURCE_DIR}/)
+set_property(SOURCE ${parsers} TARGET_DIRECTORY xprtrdma_layers
+    APPEND PROPERTY COMPILE_OPTIONS -fsanitize=fuzzer-no-link)
 
 foreach(name header private_data iwarp bindings options)
     add_executable(fuzz_${name} ${name}.cpp)

@@ -2,11 +2,8 @@ if(XPRTRDMA_SANITIZER)
     return()
 endif()
 
-# abidw reads the interface from the debug information of the layers that define the public
-# functions. Asking for that changes none of their code.
-foreach(layer rpc tirpc libnfs)
-    target_compile_options(xprtrdma_${layer} PRIVATE -g $<$<CXX_COMPILER_ID:GNU>:-fno-var-tracking>)
-endforeach()
+# abidw reads the interface from the debug information. Asking for that changes none of the code.
+target_compile_options(xprtrdma_layers PRIVATE -g $<$<CXX_COMPILER_ID:GNU>:-fno-var-tracking>)
 
 # Only the linter builds it here. test_released.py builds it against each release's headers.
 add_executable(released EXCLUDE_FROM_ALL released.c)

@@ -20,8 +20,7 @@ def describe(library: Path, headers: Path) -> str:
     described = {found.get("elf-symbol-id", "").split("@")[0] for found in corpus.iter("function-decl")}
     bare = {symbol.attrib["name"] for symbol in corpus.iter("elf-symbol")} - described
     if bare:
-        raise LookupError(f"{sorted(bare)} have no debug information; name their layer in "
-                          "tests/package/CMakeLists.txt")
+        raise LookupError(f"{sorted(bare)} have no debug information; use the release preset")
     return text
 
 

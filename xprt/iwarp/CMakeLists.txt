@@ -1,4 +1,4 @@
-xprtrdma_layer(iwarp SMALL_FRAMES USES xprtrdma_base PkgConfig::isal SOURCES
+target_sources(xprtrdma_layers PRIVATE
     handshake.cpp
     iwarp.cpp
     listener.cpp

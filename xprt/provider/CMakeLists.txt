@@ -1,1 +1,1 @@
-xprtrdma_layer(provider USES xprtrdma_base SOURCES providers.cpp)
+target_sources(xprtrdma_layers PRIVATE providers.cpp)

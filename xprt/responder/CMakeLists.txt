@@ -1,4 +1,4 @@
-xprtrdma_layer(responder SMALL_FRAMES USES xprtrdma_xprt SOURCES
+target_sources(xprtrdma_layers PRIVATE
     buffer_share.cpp
     connection.cpp
     pipeline.cpp

@@ -1,4 +1,4 @@
-xprtrdma_layer(verbs SMALL_FRAMES USES xprtrdma_base PkgConfig::rdma SOURCES
+target_sources(xprtrdma_layers PRIVATE
     abandoned_attempts.cpp
     borrowed_descriptors.cpp
     cm_id.cpp

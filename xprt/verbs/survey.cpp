@@ -116,7 +116,7 @@ void try_window(ProtectionDomain& domain, const Port& port, MutableBytes memory)
 void try_queue_pair(const ProtectionDomain& domain) {
     try {
         Poller poller;
-        const Queues queues(domain, poller, QueueSizes{2, 1, 0});
+        const auto queues = std::make_unique<Queues>(domain, poller, QueueSizes{2, 1, 0});
     } catch (const Error& error) {
         if (error.fault().code() != EOPNOTSUPP) {
             throw;

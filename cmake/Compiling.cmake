@@ -1,4 +1,4 @@
-# How the project's own code is compiled, and the layers that make up the library.
+# How the project's own code is compiled.
 
 set(CMAKE_CXX_STANDARD 20)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)
@@ -12,7 +12,7 @@ set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
 set(CMAKE_ARCHIVE_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
 
 # The files of each target are compiled as one unit, unless -DCMAKE_UNITY_BUILD=OFF. That reads the
-# headers once, and lets the compiler inline the path of a call across a layer's small files.
+# headers once, and lets the compiler inline the path of a call across the library's small files.
 if(NOT DEFINED CMAKE_UNITY_BUILD)
     set(CMAKE_UNITY_BUILD ON)
 endif()
@@ -52,21 +52,4 @@ function(xprtrdma_release_only)
     if(XPRTRDMA_SANITIZER)
         set_target_properties(${ARGN} PROPERTIES EXCLUDE_FROM_ALL TRUE)
     endif()
-endfunction()
-
-# xprtrdma_layer(NAME SOURCES ... [USES ...] [SMALL_FRAMES]) makes the target xprtrdma_NAME.
-# SMALL_FRAMES holds its functions to 1 KiB of stack in release builds.
-function(xprtrdma_layer name)
-    cmake_parse_arguments(PARSE_ARGV 1 arg SMALL_FRAMES "" "SOURCES;USES")
-    set(target xprtrdma_${name})
-    add_library(${target} OBJECT ${arg_SOURCES})
-    target_include_directories(${target} PUBLIC ${PROJECT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/include)
-    target_link_libraries(${target} PUBLIC ${arg_USES})
-    xprtrdma_strict(${target})
-    target_compile_options(${target} PRIVATE ${XPRTRDMA_PLT})
-    if(arg_SMALL_FRAMES)
-        target_compile_options(${target} PRIVATE $<$<CONFIG:Release>:-Wframe-larger-than=1024>)
-    endif()
-    set_property(GLOBAL APPEND PROPERTY XPRTRDMA_OBJECTS $<TARGET_OBJECTS:${target}>)
-    set_property(GLOBAL APPEND PROPERTY XPRTRDMA_LAYERS ${target})
 endfunction()
