@@ -11,7 +11,7 @@ build:
   number: 0
   skip: not linux
   script:
-    - mkdir preprocessor && ln -s "$CPP" preprocessor/cpp
+    - mkdir preprocessor && ln -s "$BUILD_PREFIX/bin/$HOST-cpp" preprocessor/cpp
     - >-
       cmake -B objects -G Ninja $CMAKE_ARGS -DCMAKE_BUILD_TYPE=None -DBUILD_TESTING=OFF
       -DRPCGEN="$PREFIX/$HOST/sysroot/usr/bin/rpcgen;-Y;$PWD/preprocessor"

@@ -53,7 +53,7 @@ calls of running programs, and rpcbench checks and measures a server.
 
 %build
 %cmake -DCMAKE_BUILD_TYPE=None -DBUILD_TESTING=OFF -DCMAKE_SKIP_INSTALL_RPATH=ON
-%cmake_build
+%cmake_build --target rpcbench xprtrdma-run xprtrdma-stat
 
 %install
 %cmake_install
