@@ -68,7 +68,6 @@ rm %{buildroot}%{_datadir}/doc/xprtrdma/copyright
 %doc CHANGELOG.md README.md
 %{_libdir}/libxprtrdma.so.0
 %{_libdir}/libxprtrdma.so.%{version}
-%{_mandir}/man7/*.7*
 
 %files devel
 %{_includedir}/xprtrdma/
@@ -84,6 +83,7 @@ rm %{buildroot}%{_datadir}/doc/xprtrdma/copyright
 %{_bindir}/xprtrdma-stat
 %{_libdir}/xprtrdma/
 %{_mandir}/man1/*.1*
+%{_mandir}/man7/*.7*
 
 %changelog
 * Thu Dec 31 2026 The xprtrdma authors <xprtrdma@example.org> - 0.2.0-1
