@@ -15,7 +15,7 @@ build:
     - >-
       cmake -B objects -G Ninja $CMAKE_ARGS -DCMAKE_BUILD_TYPE=None -DBUILD_TESTING=OFF
       -DRPCGEN="$PREFIX/$HOST/sysroot/usr/bin/rpcgen;-Y;$PWD/preprocessor"
-    - cmake --build objects --parallel "$CPU_COUNT"
+    - cmake --build objects --parallel "$CPU_COUNT" --target rpcbench xprtrdma-run xprtrdma-stat
     - cmake --install objects
 
 requirements:
@@ -37,6 +37,8 @@ requirements:
     - rdma-core
     # Only for its rpcgen, which conda-forge has in no other package.
     - sysroot_${{ target_platform }} 2.17.*
+  run:
+    - libtirpc
   run_exports:
     - ${{ pin_subpackage('xprtrdma', upper_bound='x') }}
 
