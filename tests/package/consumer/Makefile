@@ -13,6 +13,7 @@ stubs: echo.h echo_xdr.c echo_clnt.c echo_svc.c nfs3.h nfs3_xdr.c nfs3_clnt.c
 echo_client tcp_echo_client: echo_clnt.o echo_xdr.o
 echo_server tcp_echo_server: echo_svc.o echo_xdr.o
 dmabuf_read epoll_read nfs_copy threads_read: nfs3_clnt.o nfs3_xdr.o
+threads_read: LDLIBS += -pthread
 libnfs_cat libnfs_many: LDLIBS += $(shell pkg-config --libs libnfs)
 
 # An example as it was before its move: the line that its comment gives, and nothing of xprtrdma.
