@@ -106,7 +106,7 @@ PduQueue& outqueue_of(std::uint32_t* next_xid) noexcept {
 
 std::size_t longest_read() {
     // libnfs 6 brought that function, and raised its limit on a record from 1 MiB and 4 KiB.
-    static const bool is_recent = Loaded::get().find<void()>("rpc_nfs3_readv_task") != nullptr;
+    static const bool is_recent = Loaded::get().find<void()>("rpc_nfs4_readv_task") != nullptr;
     return is_recent ? 8 * mib - 4 * kib : mib;
 }
 

@@ -15,9 +15,16 @@ bool AdmittedCall::renew(const CallHeader& header, const Scatter& bytes,
         rpc::Cursor(results).word() != nfs4err_retry_uncached_rep) {
         return false;
     }
-    ++slot->given;
-    slot->sent = false;
-    return SessionSlots::stamp(*slot, bytes, outline.sequence_at);
+    take_next_id(header.xid, bytes);
+    return true;
+}
+
+void AdmittedCall::take_next_id(std::uint32_t xid, const Scatter& bytes) const noexcept {
+    if (has_slot(xid)) {
+        ++slot->given;
+        slot->sent = false;
+        SessionSlots::stamp(*slot, bytes, outline.sequence_at);
+    }
 }
 
 void CallFilter::admit(const CallHeader& header, const Scatter& bytes, const rpc::Cursor& arguments,

@@ -30,6 +30,8 @@ struct AdmittedCall {
     [[nodiscard]] bool has_slot(std::uint32_t xid) const noexcept {
         return slot != nullptr && slot->xid == xid;
     }
+    /// In a session, makes `bytes` a new call in the same slot. The server has run the last one.
+    void take_next_id(std::uint32_t xid, const Scatter& bytes) const noexcept;
     /// For a call that has been resent. If its reply says only that the server has run it and kept
     /// no result, and running it again does no harm, this makes `bytes` a new call in the same slot
     /// and returns true.

@@ -36,12 +36,16 @@ void Channel::restart_in_child() noexcept {
     while (!in_transport_.empty()) {
         lose(in_transport_.front());
     }
-    // libnfs would act on the replies that have come already.
     for (List<Pdu>* list : {&ready_, &parked_}) {
         for (Pdu& pdu : *list) {
-            if (pdu.state != PduState::lost &&
-                rpc::guarded([&] { filter_.check_owner(pdu.header.xid, pdu.admitted); }) < 0) {
+            const auto check_owner = [&] { filter_.check_owner(pdu.header.xid, pdu.admitted); };
+            if (pdu.state != PduState::lost && rpc::guarded(check_owner) < 0) {
+                // libnfs would act on a reply that has come already.
                 fail(pdu);
+            } else if (pdu.state == PduState::lost && !pdu.buffer.empty()) {
+                // It is abandoned below, with the spares.
+                buffers_.give_back(pdu.buffer);
+                pdu.start_again();
             }
         }
     }

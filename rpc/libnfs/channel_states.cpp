@@ -30,11 +30,12 @@ List<Pdu>* Channel::list_for(PduState state) noexcept {
 }
 
 void Channel::apply(Pdu& pdu, PduEvent event) noexcept {
-    const PduState next = next_state(pdu.state, event);
-    if (next == pdu.state) {
+    const PduState last = pdu.state;
+    const PduState next = pdu.state = next_state(last, event);
+    if (next == last) {
         return;
     }
-    List<Pdu>* const from = list_for(std::exchange(pdu.state, next));
+    List<Pdu>* const from = list_for(last);
     List<Pdu>* const to = list_for(next);
     if (from == to) {
         return;
@@ -50,10 +51,9 @@ void Channel::apply(Pdu& pdu, PduEvent event) noexcept {
     } else if (to == &ready_) {
         notifier_->notify();
     }
-    // These states are past the fence and have no reply, so they need no READ buffer, except
-    // between the pieces of a call.
-    if (next == PduState::free || next == PduState::lost ||
-        (next == PduState::queued && event != PduEvent::advance)) {
+    // A call that is freed, written anew or lost needs no READ buffer. But a call in pieces goes on
+    // from the piece that was lost, since a session's resend has to be the same call.
+    if (last == PduState::idle || (next == PduState::lost && !pdu.under_way())) {
         buffers_.give_back(pdu.buffer);
         pdu.start_again();
     }

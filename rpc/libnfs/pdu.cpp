@@ -126,6 +126,7 @@ bool Pdu::take_reply(const xprtrdma_reply& reply, CallFilter& filter, rpc::Clien
         throw Error(EPROTO, "the server's reply to a part of a long READ gives two lengths");
     }
     if (is_piece && pieces_.advance(*result)) {
+        admitted.take_next_id(header.xid, Scatter(message_));
         return false;
     }
 

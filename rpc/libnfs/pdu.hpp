@@ -68,6 +68,8 @@ public:
     [[nodiscard]] xprtrdma_call call(GssSession& session, rpc::Client& client);
     /// The XID by which the transport knows that try.
     [[nodiscard]] std::uint32_t sent_xid() const noexcept { return pieces_.xid(header.xid); }
+    /// Whether any of its pieces has been answered.
+    [[nodiscard]] bool under_way() const noexcept { return pieces_.done() > 0; }
     /// What the pieces so far have read is no longer kept.
     void start_again() noexcept { pieces_.rewind(); }
 

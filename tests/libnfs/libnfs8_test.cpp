@@ -11,7 +11,7 @@
 namespace test::eight {
 namespace {
 
-enum Status : std::uint32_t { ok = 0, io_error = 5, read_only = 30 };
+enum Status : std::uint32_t { ok = 0, read_only = 30 };
 constexpr std::uint32_t file_sync = 2;
 
 /// A session with two slots, and a file. As libnfs does, it spends a sequence ID on every call that
@@ -21,7 +21,7 @@ public:
     Session(std::uint32_t minor, const std::string& options, const std::string& url = "")
         : RecordClient("eight"), minor_(minor) {
         arc4random_buf(initial.data(), initial.size());
-        std::ofstream(path_) << initial;
+        store(initial);
         std::filesystem::permissions(path_, std::filesystem::perms::all);
         libnfs.parse_url(nfs, url.c_str());
         BOOST_REQUIRE_EQUAL(xprtrdma_nfs_attach(nfs, options.c_str()), 0);
@@ -72,6 +72,10 @@ public:
         Xdr bind = Xdr().put({41});
         bind.bytes += id_;
         alone(bind.put({1, 0}));
+    }
+    void store(const std::string& data) {
+        initial = data;
+        std::ofstream(path_) << initial;
     }
     [[nodiscard]] std::string stored() const {
         std::ifstream file(path_);
@@ -162,13 +166,41 @@ BOOST_AUTO_TEST_CASE(ro_refuses_what_nfs42_can_change_and_the_slot_goes_on) {
     }
 }
 
-// A second piece in the same slot would be taken for a resend of the first, and not be run.
-BOOST_AUTO_TEST_CASE(a_call_beyond_maxpayload_fails_whole_and_the_slot_goes_on) {
+// A second piece with the same sequence ID would be taken for a resend of the first, and not be
+// run.
+BOOST_AUTO_TEST_CASE(a_call_beyond_maxpayload_is_carried_whole_and_the_slot_goes_on) {
     Session session(2, "addr=192.0.2.1,maxpayload=64k");
-    BOOST_CHECK_EQUAL(session.call(Session::write(std::string(100000, 'x'))), io_error);
-    BOOST_CHECK_EQUAL(session.call(Session::read(100000)), io_error);
+    std::string data(200001, '\0');
+    arc4random_buf(data.data(), data.size());
+    BOOST_REQUIRE_EQUAL(session.call(Session::write(data)), ok);
+    BOOST_CHECK_EQUAL(session.results.word(), data.size());
+    BOOST_CHECK(session.stored() == data);
+    session.initial = data;
+    BOOST_CHECK(session.read_back() == data);
+    BOOST_CHECK_EQUAL(session.counter("calls"), 2 + 4 + 4);
+}
+
+// The server gives 1 MiB and no end of file.
+BOOST_AUTO_TEST_CASE(a_read_that_the_server_cuts_short_is_continued) {
+    Session session(1, "addr=192.0.2.1,maxpayload=4m");
+    session.store(std::string((1 << 20) + 5000, 'x') + "end");
     BOOST_CHECK(session.read_back() == session.initial);
-    BOOST_CHECK(session.stored() == session.initial);
+    BOOST_CHECK_EQUAL(session.counter("calls"), 2 + 2);
+}
+
+BOOST_FIXTURE_TEST_CASE(a_call_in_pieces_goes_on_from_the_piece_that_was_lost, Relayed) {
+    Session session(2, "provider=iwarp,rsize=1024", url);
+    session.store(session.initial.substr(0, 3000));
+    session.start(Session::read(3000));
+    pollfd first_reply{xprtrdma_fd(xprtrdma_nfs_transport(session.nfs)), POLLIN, 0};
+    BOOST_REQUIRE_EQUAL(poll(&first_reply, 1, 60000), 1);
+    relay->cut_at_next_reply();
+    BOOST_REQUIRE_EQUAL(session.finish(), ok);
+    session.results.word();
+    BOOST_CHECK(session.results.opaque() == session.initial);
+    BOOST_CHECK_EQUAL(session.counter("connections_lost"), 1);
+    // The session's two, the three pieces, and the server's word that it has run the second.
+    BOOST_CHECK_EQUAL(session.counter("replies"), 2 + 3 + 1);
 }
 
 BOOST_FIXTURE_TEST_CASE(a_call_whose_reply_was_lost_is_run_again_only_if_that_is_harmless,

@@ -124,7 +124,8 @@ BOOST_AUTO_TEST_CASE(a_compound_is_divided_only_if_repeating_the_rest_of_it_is_h
     const Xdr read{25, any_stateid, u64, 9};
     BOOST_CHECK(outline_of(compound_of({put_handle, read})).divisible);
     BOOST_CHECK(outline_of(compound_of({{24}, {15, opaque(5)}, read})).divisible);
-    BOOST_CHECK(!outline_of(compound_of({{53, filler(32)}, put_handle, read})).divisible);
+    BOOST_CHECK(outline_of(compound_of({{53, filler(32)}, put_handle, read})).divisible);
+    BOOST_CHECK(!outline_of(compound_of({put_handle, {28, opaque(5)}, read})).divisible);
     BOOST_CHECK(!outline_of(compound_of({put_handle, read, {4, u32, any_stateid}})).divisible);
     BOOST_CHECK(!outline_of(compound_of({put_handle, read, read})).divisible);
 }

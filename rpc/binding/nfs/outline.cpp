@@ -105,7 +105,7 @@ private:
             } else if (effect != Effect::none && operation->number != op_write) {
                 outline.repeatable = false;
             }
-            outline.divisible = outline.divisible && left == 1 && outline.effect == Effect::none;
+            outline.divisible = outline.divisible && left == 1 && outline.repeatable;
             outline.effect = std::max(outline.effect, effect);
         }
         if (!arguments_.ok()) {

@@ -40,8 +40,7 @@ struct Outline {
     bool divisible = false;
     /// Whether running it twice does no harm, because it only reads, or writes a file's data.
     bool repeatable = true;
-    /// Where the arguments of its SEQUENCE are, or 0 if it is in no session. A call in a session is
-    /// never divisible, since the server would take its second part for a resend of the first.
+    /// Where the arguments of its SEQUENCE are, or 0 if it is in no session.
     std::uint32_t sequence_at = 0;
     /// None unless the call has just one.
     Io io;
