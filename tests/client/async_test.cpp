@@ -374,9 +374,11 @@ BOOST_AUTO_TEST_CASE(a_wait_without_limit_still_ends_at_the_calls_deadline) {
     BOOST_CHECK_EQUAL(call.reply.error, ETIMEDOUT);
 }
 
-BOOST_AUTO_TEST_CASE(a_payload_of_256_scattered_pages_is_one_key_each_way_and_is_not_copied) {
+BOOST_AUTO_TEST_CASE(a_payload_of_many_scattered_pages_is_one_key_each_way_and_is_not_copied) {
     const std::size_t page = xprtrdma::page_size();
-    const auto length = static_cast<std::uint32_t>(256 * page);
+    // A payload is at most 4 MiB.
+    const std::size_t count = std::min<std::size_t>(256, 4 * mib / page);
+    const auto length = static_cast<std::uint32_t>(count * page);
     for (const std::string strategy :
          {"strategy=frwr", "strategy=fmr", "strategy=prereg", "strategy=bounce"}) {
         open(strategy + ",maxpayload=" + std::to_string(length));
@@ -387,8 +389,8 @@ BOOST_AUTO_TEST_CASE(a_payload_of_256_scattered_pages_is_one_key_each_way_and_is
         Echo& call = make_call(length);
         std::vector<iovec> message{{call.head.data(), call.head.size()}};
         std::vector<iovec> destination;
-        for (std::size_t i = 0; i < 256; ++i) {
-            char* const group = start + 3 * page * (i * 77 % 256);
+        for (std::size_t i = 0; i < count; ++i) {
+            char* const group = start + 3 * page * (i * 77 % count);
             std::memcpy(group, &call.out[i * page], page);
             message.push_back({group, page});
             destination.push_back({group + page, page});
@@ -405,7 +407,7 @@ BOOST_AUTO_TEST_CASE(a_payload_of_256_scattered_pages_is_one_key_each_way_and_is
         const Change change(transport);
         BOOST_REQUIRE_EQUAL(xprtrdma_submit(transport, &given), 0);
         finish(call);
-        for (std::size_t i = 0; i < 256; ++i) {
+        for (std::size_t i = 0; i < count; ++i) {
             const char* const filled = static_cast<char*>(destination[i].iov_base);
             std::memcpy(&call.in[i * page], filled, page);
             BOOST_REQUIRE_EQUAL(std::count(filled + page, filled + 2 * page, 0), page);

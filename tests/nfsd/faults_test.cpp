@@ -309,8 +309,10 @@ BOOST_AUTO_TEST_CASE(an_unprivileged_user_with_8_mib_does_1_mib_io_at_depth_32) 
         return put_opaque(xdr, file.bytes) && put(xdr, {0, 0, mib});
     };
     BOOST_CHECK_EQUAL(call(client.get(), NFSPROC3_READ, too_large, {}), RPC_CANTSEND);
-    BOOST_CHECK_EQUAL(
-        xprtrdma_last_error(),
-        "cannot pin 1.0 MiB on rxe0: locked-memory limit is 1.0 MiB; raise it with ulimit -l");
+    // The buffer is a page longer than the READ.
+    const std::string size = sysconf(_SC_PAGESIZE) < 65536 ? "1.0" : "1.1";
+    BOOST_CHECK_EQUAL(xprtrdma_last_error(),
+                      "cannot pin " + size +
+                          " MiB on rxe0: locked-memory limit is 1.0 MiB; raise it with ulimit -l");
     BOOST_CHECK_EQUAL(call(client.get(), NFSPROC3_NULL, {}, {}), RPC_SUCCESS);
 }

@@ -303,10 +303,12 @@ BOOST_AUTO_TEST_CASE(reply_beyond_its_bound_is_still_joined_with_its_data_if_it_
     Rpc rpc = read4(mib, mib);
     rpc.results.tail = rpc.results.tail + pattern<Data>(3700);
     BOOST_CHECK_MESSAGE(mount.call(rpc) == 0, mount.text);
-    BOOST_CHECK_EQUAL(mount.copied(), mib);
+    // The buffer is a page longer than the data. A larger page has room for both these replies.
+    const bool tight = page_size() == 4 * kib;
+    BOOST_CHECK_EQUAL(mount.copied(), tight ? mib : 0);
     Mount roomy(vitastor, "inline=8k");
     rpc.results.tail = rpc.results.tail + pattern<Data>(1000);
-    BOOST_CHECK_EQUAL(roomy.call(rpc), EPROTO);
+    BOOST_CHECK_EQUAL(roomy.call(rpc), tight ? EPROTO : 0);
 }
 
 BOOST_AUTO_TEST_CASE(pad_has_room_wherever_that_costs_no_copy) {
