@@ -1,6 +1,7 @@
 // usage: stock_libnfs_client SERVER EXPORT STEP...
 // Takes the steps in order, and prints the name of each when it has worked.
 
+#include <dlfcn.h>
 #include <fcntl.h>
 #include <pthread.h>
 #include <sys/time.h>
@@ -46,6 +47,15 @@ bool mount_during_fork(const char* server, const char* path) {
     return mounted;
 }
 
+/// Asks libnfs's own handle for the function, as a binding for another language does.
+bool mount_by_dlsym(nfs_context* nfs, const char* server, const char* path) {
+    Dl_info libnfs{};
+    dladdr(reinterpret_cast<void*>(nfs_init_context), &libnfs);
+    void* const mount = dlsym(dlopen(libnfs.dli_fname, RTLD_LAZY), "nfs_mount");
+    return mount != nullptr &&
+           reinterpret_cast<decltype(&nfs_mount)>(mount)(nfs, server, path) == 0;
+}
+
 bool take(std::string_view step, nfs_context* nfs, const char* server, const char* path) {
     if (step == "atfork") {
         return lock_for_each_fork();
@@ -55,6 +65,9 @@ bool take(std::string_view step, nfs_context* nfs, const char* server, const cha
     }
     if (step == "mount") {
         return nfs_mount(nfs, server, path) == 0;
+    }
+    if (step == "dlsym") {
+        return mount_by_dlsym(nfs, server, path);
     }
     if (step == "stat") {
         nfs_stat_64 status{};
