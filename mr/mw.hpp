@@ -31,10 +31,6 @@ public:
 
     /// What is mapped. User space sees no physical addresses, so the entries are virtual ones.
     [[nodiscard]] const PageList& pages() const noexcept { return pages_; }
-    [[nodiscard]] std::span<const std::uint64_t> physaddrs() const noexcept {
-        return pages_.physaddrs;
-    }
-    [[nodiscard]] std::size_t capacity() const noexcept { return capacity_; }
     /// The same as one run, for a device that takes no page list. Needs `needs_page_list` false.
     [[nodiscard]] MutableBytes memory() const noexcept {
         return {pointer_to(pages_.io_address()), pages_.length};

@@ -1,4 +1,5 @@
-xprtrdma_suite(mr SOURCES allocations.cpp registry_view_test.cpp physaddrs_test.cpp pools_test.cpp
+xprtrdma_suite(mr USES test_model SOURCES
+    allocations.cpp registry_view_test.cpp physaddrs_test.cpp pools_test.cpp
     registered_memory_test.cpp strategies_test.cpp)
 # So that any allocation of the library can be counted, and made to fail.
 foreach(symbol _Znwm _Znam _ZdlPv _ZdlPvm _ZdaPv mmap munmap)

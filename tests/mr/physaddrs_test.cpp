@@ -9,7 +9,7 @@ namespace {
 /// Runs `build` with each of its allocations failing in turn, until it has enough.
 int fail_each_step(const std::function<Failure(Domain&, Counters&)>& build) {
     for (int step = 0;; ++step) {
-        Books device;
+        Device device;
         Counters counters;
         Unlimited process;
         Quota quota(256 * mib, process);
@@ -32,7 +32,7 @@ int fail_each_step(const std::function<Failure(Domain&, Counters&)>& build) {
         const auto leaked = heap_blocks - blocks;
         BOOST_REQUIRE_EQUAL(leaked, 0);
         BOOST_REQUIRE_EQUAL(mappings, mapped);
-        BOOST_REQUIRE_EQUAL(device.live_regions + device.live_windows, 0);
+        BOOST_REQUIRE_EQUAL(device.live_regions() + device.live_windows(), 0U);
         BOOST_REQUIRE_EQUAL(quota.used() + counters.pinned_bytes, 0U);
         if (built) {
             return step;
@@ -45,9 +45,9 @@ int fail_each_step(const std::function<Failure(Domain&, Counters&)>& build) {
 BOOST_AUTO_TEST_SUITE(physaddrs)
 
 BOOST_AUTO_TEST_CASE(has_one_entry_more_than_the_largest_payload_has_pages) {
-    BOOST_CHECK_EQUAL(Mw(64 * page).capacity(), 65U);
-    BOOST_CHECK_EQUAL(Mw(64 * page + 1).capacity(), 66U);
-    BOOST_CHECK_EQUAL(Mw(4 * mib).capacity(), 4 * mib / page + 1);
+    BOOST_CHECK_EQUAL(Mw::capacity_for(64 * page), 65U);
+    BOOST_CHECK_EQUAL(Mw::capacity_for(64 * page + 1), 66U);
+    BOOST_CHECK_EQUAL(Mw::capacity_for(4 * mib), 4 * mib / page + 1);
 }
 
 BOOST_AUTO_TEST_CASE(records_each_page_that_an_unaligned_run_touches) {
@@ -57,7 +57,7 @@ BOOST_AUTO_TEST_CASE(records_each_page_that_an_unaligned_run_touches) {
     BOOST_CHECK_EQUAL(mw.append(pages.memory().subspan(page - 1, 2)), 2U);
     BOOST_CHECK_EQUAL(mw.append(pages.memory().subspan(page + 1, page)), page);
     const std::vector<std::uint64_t> expected{base, base + page, base + 2 * page};
-    BOOST_TEST(mw.physaddrs() == expected, boost::test_tools::per_element());
+    BOOST_TEST(mw.pages().physaddrs == expected, boost::test_tools::per_element());
     BOOST_CHECK_EQUAL(address_of(mw.memory().data()), base + page - 1);
     BOOST_CHECK_EQUAL(mw.memory().size(), page + 2);
     BOOST_CHECK_EQUAL(mw.append(pages.memory().subspan(2 * page + 2, 1)), 0U);
@@ -80,7 +80,7 @@ BOOST_AUTO_TEST_CASE(the_largest_payload_is_one_key_at_any_alignment) {
         for (const std::size_t offset : {0UL, 1UL, page - 1}) {
             BOOST_REQUIRE(rig.lend({rig.piece(offset, 4 * mib)}));
             BOOST_TEST(rig.segments() == (Sizes{offset, 4 * mib}));
-            BOOST_CHECK_EQUAL(rig.loan.mws().front().physaddrs().size(),
+            BOOST_CHECK_EQUAL(rig.loan.mws().front().pages().physaddrs.size(),
                               4 * mib / page + (offset > 0));
             rig.give_back();
         }
@@ -101,7 +101,7 @@ BOOST_AUTO_TEST_CASE(more_than_16_segments_are_copied) {
         BOOST_REQUIRE(rig.lend(parts));
         BOOST_CHECK_EQUAL(rig.loan.segments(), count == 16 ? 16U : 1U);
         BOOST_CHECK_EQUAL(rig.counters.copied_bytes, count == 16 ? 0U : 17U);
-        BOOST_CHECK_EQUAL(rig.device.live_regions, static_cast<int>(rig.loan.segments()));
+        BOOST_CHECK_EQUAL(rig.device.live_regions(), rig.loan.segments());
         BOOST_CHECK(count == 16 ||
                     std::equal(expected.begin(), expected.end(), rig.loan.buffer().data()));
     }
@@ -119,7 +119,7 @@ BOOST_AUTO_TEST_CASE(scattered_pages_are_one_segment_where_the_device_maps_page_
         }
         BOOST_REQUIRE(rig.lend(parts));
         BOOST_REQUIRE_EQUAL(rig.loan.segments(), 1U);
-        BOOST_TEST(rig.loan.mws().front().physaddrs() == expected,
+        BOOST_TEST(rig.loan.mws().front().pages().physaddrs == expected,
                    boost::test_tools::per_element());
         rig.give_back();
 
@@ -136,9 +136,9 @@ BOOST_AUTO_TEST_CASE(a_failure_at_any_step_of_building_a_pool_leaks_nothing) {
                        MwPool pool(domain, frwr(), mib, counters);
                        const Failure failure = pool.provide();
                        // Whole or not at all, even before the pool is destroyed.
-                       const auto& books = static_cast<Books&>(domain.protection_domain());
-                       const int whole = failure ? 0 : static_cast<int>(MwPool::batch);
-                       return books.live_windows == whole ? failure
+                       const auto& nic = static_cast<Device&>(domain.protection_domain());
+                       const std::size_t whole = failure ? 0 : MwPool::batch;
+                       return nic.live_windows() == whole ? failure
                                                           : Failure{Failure::Cause::too_long};
                    }),
                    3 * static_cast<int>(MwPool::batch));

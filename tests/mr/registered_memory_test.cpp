@@ -25,25 +25,25 @@ BOOST_AUTO_TEST_CASE(is_pinned_once_for_each_device_and_cannot_overlap) {
         BOOST_CHECK_THROW(add({memory.memory().subspan(start, 10)}), Error);
     }
     add({memory.memory().first(10)});
-    BOOST_CHECK(server.attach(books).get() == &on_device.device());
-    BOOST_CHECK_EQUAL(device.made, 2U);
+    BOOST_CHECK(server.attach(nic).get() == &on_device.device());
+    BOOST_CHECK_EQUAL(device.registrations, 2U);
 
-    const auto later = std::make_shared<Books>();
+    const auto later = std::make_shared<Device>();
     {
         DeviceMemory second(view, quota, later, server.attach(later));
-        BOOST_CHECK_EQUAL(later->made, 0U);
+        BOOST_CHECK_EQUAL(later->registrations, 0U);
         for (int use = 0; use < 2; ++use) {
             BOOST_CHECK(second.find(memory.memory().first(10)).region != nullptr);
-            BOOST_CHECK_EQUAL(later->made, 1U);
+            BOOST_CHECK_EQUAL(later->registrations, 1U);
         }
     }
-    BOOST_CHECK_EQUAL(later->live_regions, 0);
-    BOOST_CHECK_EQUAL(device.live_regions, 2);
+    BOOST_CHECK_EQUAL(later->live_regions(), 0U);
+    BOOST_CHECK_EQUAL(device.live_regions(), 2U);
 }
 
 BOOST_AUTO_TEST_CASE(that_a_later_device_refuses_is_reported) {
     add({memory.memory()});
-    const auto later = std::make_shared<Books>();
+    const auto later = std::make_shared<Device>();
     later->unpinnable = memory.memory().data();
     DeviceMemory second(view, quota, later, server.attach(later));
     BOOST_CHECK(second.find(memory.memory()).region == nullptr);
@@ -60,14 +60,14 @@ BOOST_AUTO_TEST_CASE(in_a_dmabuf_is_lent_in_place_with_no_window_and_counts_agai
         BOOST_REQUIRE(!rig.lender.lend_dmabuf(rig.loan, Scatter({&part, 1}), Access::remote_write));
         Lender::post(rig.loan, rig.queue);
         BOOST_CHECK(rig.loan.in_place() && rig.queue.binds.empty());
-        const Books::Pinned& pinned = rig.device.regions.at(rig.loan.mws().front().key);
+        const Device::Entry& pinned = rig.device.region(rig.loan.mws().front().key);
         const bool standing = strategy == &prereg();
         BOOST_CHECK(pinned.dmabuf_offset == 3 * page + (standing ? 0 : 7));
         BOOST_CHECK_EQUAL(pinned.memory.size(), standing ? 5 * mib : 1);
         BOOST_CHECK_EQUAL(allows(pinned.access, Access::remote_read), standing);
         BOOST_CHECK_EQUAL(rig.quota.used(), 0U);
         rig.give_back();
-        BOOST_CHECK_EQUAL(rig.device.live_regions, 1);
+        BOOST_CHECK_EQUAL(rig.device.live_regions(), 1U);
     }
 }
 
@@ -88,7 +88,7 @@ BOOST_AUTO_TEST_CASE(in_a_dmabuf_is_never_copied) {
 
 BOOST_AUTO_TEST_CASE(in_a_dmabuf_is_refused_by_a_device_that_takes_none) {
     add_as_dmabuf(*this, 0);
-    const auto later = std::make_shared<Books>();
+    const auto later = std::make_shared<Device>();
     later->has_dmabuf = false;
     DeviceMemory second(view, quota, later, server.attach(later));
     Lender other(second, frwr(), {}, false, counters);
@@ -99,7 +99,7 @@ BOOST_AUTO_TEST_CASE(in_a_dmabuf_is_refused_by_a_device_that_takes_none) {
     server.remove(memory.memory().data());
     BOOST_CHECK_THROW(add_as_dmabuf(*this, 0), Error);
     BOOST_CHECK(!server.has_dmabuf());
-    BOOST_CHECK_EQUAL(device.live_regions, 0);
+    BOOST_CHECK_EQUAL(device.live_regions(), 0U);
 }
 
 BOOST_AUTO_TEST_SUITE_END()

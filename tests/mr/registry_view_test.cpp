@@ -69,7 +69,7 @@ BOOST_AUTO_TEST_CASE(a_dmabuf_that_was_deregistered_is_not_taken_for_the_hosts_m
     const iovec part = piece(0, page);
     const Failure refusal = lender.lend_dmabuf(loan, Scatter({&part, 1}), Access::remote_write);
     BOOST_CHECK(refusal.cause == Failure::Cause::not_copyable);
-    BOOST_CHECK_EQUAL(device.made, 0U);
+    BOOST_CHECK_EQUAL(device.registrations, 0U);
 }
 
 BOOST_AUTO_TEST_CASE(a_clone_that_proves_frwr_too_late_follows_the_one_that_fell_back) {

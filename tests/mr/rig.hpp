@@ -3,11 +3,11 @@
 // A Lender and all that it needs, on a device that only keeps books.
 
 #include <boost/test/unit_test.hpp>
-#include <optional>
 
 #include "mr/lender.hpp"
 #include "mr/pools/transport_memory.hpp"
 #include "tests/mr/allocations.hpp"
+#include "tests/xprt/nic.hpp"
 
 namespace mr_test {
 
@@ -17,68 +17,24 @@ using namespace xprtrdma::mr;
 
 inline const std::size_t page = page_size();
 
-/// Its books are fixed arrays, so that it adds no allocation of its own.
-struct Books final : ProtectionDomain {
-    struct Pinned {
-        MutableBytes memory;
-        Access access = Access::none;
-        /// If it is part of a dma-buf, where in that it begins.
-        std::optional<std::uint64_t> dmabuf_offset{};
-    };
+/// The model's device, alone in its host. Each region and window counts as an allocation.
+struct Device final : model::Host, model::Nic {
+    Device() : Nic(static_cast<Host&>(*this)) {
+        allows_standing_keys = true;
+        fail = [this](model::Step step, unsigned /*port*/) {
+            if (step == model::Step::window && !has_windows) {
+                return EOPNOTSUPP;
+            }
+            return may_allocate() ? 0 : ENOMEM;
+        };
+    }
 
-    [[nodiscard]] const char* name() const noexcept override { return "books0"; }
-    int register_region(MutableBytes memory, Access access, Region& region) noexcept override {
-        if (!may_allocate() || memory.data() == unpinnable) {
-            return memory.data() == unpinnable ? EFAULT : ENOMEM;
-        }
-        Pinned& pinned = regions.at(++made);
-        pinned = {memory, access};
-        region = {&pinned, made, made};
-        ++live_regions;
-        return 0;
+    [[nodiscard]] const Entry& region(std::uint32_t key) const {
+        BOOST_REQUIRE(find(key) != nullptr);
+        return *find(key);
     }
-    [[nodiscard]] bool maps_page_lists() const noexcept override { return has_page_lists; }
-    [[nodiscard]] bool enforces_window_bounds() const noexcept override { return checks_windows; }
-    int register_pages(const PageList& pages, Access access, Region& region) noexcept override {
-        return register_region({pointer_to(pages.io_address()), pages.length}, access, region);
-    }
-    int register_dmabuf(const DmabufRange& range, Access access, Region& region) noexcept override {
-        if (!has_dmabuf || allows(access, Access::bind)) {
-            return has_dmabuf ? EINVAL : EOPNOTSUPP;
-        }
-        const int code = register_region(range.addresses, access, region);
-        regions.at(made).dmabuf_offset = range.offset;
-        return code;
-    }
-    int deregister_region(const Region& region) noexcept override {
-        if (gone) {
-            return EIO;
-        }
-        *static_cast<Pinned*>(region.handle) = {};
-        --live_regions;
-        return 0;
-    }
-    int allocate_window(Window& window) noexcept override {
-        if (!has_windows || !may_allocate()) {
-            return has_windows ? ENOMEM : EOPNOTSUPP;
-        }
-        window = {this, ++windows_made << 8};
-        ++live_windows;
-        return 0;
-    }
-    void free_window(const Window& /*window*/) noexcept override { --live_windows; }
 
-    std::array<Pinned, 256> regions{};
-    std::uint32_t made = 0;
-    std::uint32_t windows_made = 0;
-    int live_regions = 0;
-    int live_windows = 0;
     bool has_windows = true;
-    bool checks_windows = true;
-    bool has_page_lists = false;
-    bool has_dmabuf = true;
-    bool gone = false;
-    const std::byte* unpinnable = nullptr;
 };
 
 struct Requests final : WindowQueue {
@@ -104,16 +60,16 @@ inline Settings with(const Strategy& strategy, Settings settings) {
 struct Rig {
     explicit Rig(const Strategy& strategy = frwr(), const Settings& settings = {},
                  bool page_lists = false)
-        : books(std::make_shared<Books>()),
+        : nic(std::make_shared<Device>()),
           server(with(strategy, settings), process),
           quota(settings.max_pinned, process),
-          on_device(view, quota, books, attach(page_lists)),
+          on_device(view, quota, nic, attach(page_lists)),
           lender(on_device, strategy, settings, strategy.allows_remote_invalidation(), counters) {}
     ~Rig() { give_back(); }
 
     std::shared_ptr<ServerMemory::DomainRegions> attach(bool page_lists) {
         device.has_page_lists = page_lists;
-        return server.attach(books);
+        return server.attach(nic);
     }
     void add(const RegisteredMemory& range) {
         server.add(range);
@@ -155,8 +111,8 @@ struct Rig {
     }
 
     Pages memory{5 * mib};
-    std::shared_ptr<Books> books;
-    Books& device = *books;
+    std::shared_ptr<Device> nic;
+    Device& device = *nic;
     Requests queue;
     Counters counters;
     FaultLog log;
