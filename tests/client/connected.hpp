@@ -21,6 +21,11 @@ inline bool on_iwarp() {
     return contains(site().options, "iwarp");
 }
 
+/// On verbs, such a test is reported as skipped.
+inline boost::unit_test::precondition only_on_iwarp() {
+    return boost::unit_test::precondition([](auto) { return on_iwarp(); });
+}
+
 inline Clnt connect_to(const EchoServer& server, const std::string& more = "",
                        std::uint32_t program = declared_program) {
     const std::string options = site().options + "," + more;

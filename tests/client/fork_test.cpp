@@ -163,10 +163,7 @@ BOOST_AUTO_TEST_CASE(exec_keeps_no_descriptor_of_a_client_or_a_server) {
     svc_destroy(service);
 }
 
-BOOST_AUTO_TEST_CASE(on_iwarp_parent_and_child_both_accept_clients) {
-    if (!on_iwarp()) {
-        return;
-    }
+BOOST_AUTO_TEST_CASE(on_iwarp_parent_and_child_both_accept_clients, *only_on_iwarp()) {
     const EchoServer shared(site([] {
         if (fork_bound() == 0) {
             svc_run();

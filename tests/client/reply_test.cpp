@@ -44,10 +44,8 @@ BOOST_AUTO_TEST_CASE(a_reply_outlives_svc_destroy_and_exit) {
     }
 }
 
-BOOST_AUTO_TEST_CASE(on_iwarp_the_server_goes_on_without_a_client_that_takes_no_replies) {
-    if (!on_iwarp()) {
-        return;
-    }
+BOOST_AUTO_TEST_CASE(on_iwarp_the_server_goes_on_without_a_client_that_takes_no_replies,
+                     *only_on_iwarp()) {
     Site where = site();
     where.options += ",maxmsg=4100k";
     const EchoServer server(where);
