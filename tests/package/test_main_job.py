@@ -13,7 +13,8 @@ LAB = SOURCE / "tests/lab/lab"
 class MainJob(ProjectTest):
     def check_tcp_form(self, project: Path, name: str) -> None:
         """Apart from comments, one statement and one #include differ."""
-        tcp, rdma = ([line for line in (project / file).read_text().splitlines() if "/* TCP" not in line]
+        tcp, rdma = ([line for line in (project / file).read_text().splitlines()
+                      if "/* TCP" not in line]
                      for file in (f"tcp_{name}.c", f"{name}.c"))
         changes = [line for line in difflib.ndiff(tcp, rdma) if line[0] in "+-"]
         self.assertEqual(changes[:2], ["- #include <rpc/rpc.h>", "+ #include <xprtrdma/tirpc.h>"])
