@@ -12,7 +12,8 @@ using mr::largest_payload;
 /// Linux's limit for a session is its payload and one of its pages, which can be 64 KiB.
 constexpr std::size_t longest_session_message = largest_payload + 64 * kib;
 
-/// For the whole process, since a program may ask on one client and read on another.
+// These are for the whole process, since a program may ask on one client and read on another.
+std::atomic<bool> larger_payloads_proven = false;
 std::atomic<bool> larger_payloads_offered = false;
 
 }  // namespace
@@ -23,7 +24,13 @@ std::size_t PayloadLimit::note_limits(const nfs::StatedLimits& stated) noexcept 
         const std::size_t shown =
             stated.most_transfer <= largest_payload ? stated.least_transfer : 0;
         stated_ = std::max({stated_, shown, usual_});
+        if (has_private_data_ && shown > mib) {
+            larger_payloads_proven = true;
+        }
         return proven();
+    }
+    if (stated.message > header_allowance) {
+        in_session_ = stated.message - header_allowance;
     }
     // A session is made before maxread can be asked for. A server may simply agree to the sizes
     // that the client proposed, so they prove nothing for later replies.
@@ -41,15 +48,14 @@ std::size_t PayloadLimit::oversized(const CallShape& shape, std::size_t length) 
     return payload > usual_ ? payload : length > usual_ + header_allowance ? length : 0;
 }
 
-// The server need not have stated its limits to this client, since the program may have them from
-// another, or from another process.
 std::size_t PayloadLimit::for_long_call(const CallShape& shape, std::size_t length) const noexcept {
-    if (shape.program != nfs::program || is_ruled_out()) {
+    const bool is_shown = stated_ > 0 || larger_payloads_proven || larger_payloads_offered;
+    if (shape.program != nfs::program || is_ruled_out() || !is_shown) {
         return usual_;
     }
-    // A count that no server could meet means "any amount", and is no reason to pin more.
-    const bool asks =
-        shape.requested > usual_ && shape.requested <= largest_payload + header_allowance;
+    // A count beyond what was offered means "any amount", and is no reason to pin more.
+    const bool asks = larger_payloads_offered && shape.requested > usual_ &&
+                      shape.requested <= largest_payload + header_allowance;
     // What RPCSEC_GSS has wrapped could be a READ of as much as the program was offered.
     const bool may_ask =
         shape.gss_wrapped && larger_payloads_offered &&

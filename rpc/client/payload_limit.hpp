@@ -26,7 +26,7 @@ public:
           may_grow_(options.transport.memory.payload_may_grow) {}
 
     void note_connection(bool has_private_data) noexcept {
-        may_grow_ = may_grow_ && has_private_data;
+        has_private_data_ = has_private_data_ && has_private_data;
     }
     /// Returns the payload that the limits in this reply can stand for.
     std::size_t note_limits(const nfs::StatedLimits& stated) noexcept;
@@ -37,7 +37,7 @@ public:
     [[nodiscard]] std::size_t usual() const noexcept { return usual_; }
     /// The most that the server has shown that it can carry.
     [[nodiscard]] std::size_t proven() const noexcept {
-        return may_grow_ ? std::max(stated_, usual_) : usual_;
+        return is_ruled_out() ? usual_ : std::max(std::min(stated_, in_session_), usual_);
     }
     /// The limit for a call of `length` bytes. It is the usual one unless the call needs more.
     [[nodiscard]] std::size_t for_call(const CallShape& shape, std::size_t length) const noexcept {
@@ -50,14 +50,19 @@ public:
                                                            std::size_t length) const noexcept;
 
 private:
-    [[nodiscard]] bool is_ruled_out() const noexcept { return !may_grow_ || stated_ == usual_; }
+    [[nodiscard]] bool is_ruled_out() const noexcept {
+        return !may_grow_ || !has_private_data_ || stated_ == usual_;
+    }
     [[nodiscard]] XPRTRDMA_SLOW_PATH std::size_t for_long_call(const CallShape& shape,
                                                                std::size_t length) const noexcept;
 
     std::size_t usual_;
     bool may_grow_;
+    bool has_private_data_ = true;
     /// The payload that the server's limits for READ and WRITE allow; 0 until it has stated them.
     std::size_t stated_ = 0;
+    /// The payload that the latest session allows.
+    std::size_t in_session_ = SIZE_MAX;
 };
 
 }  // namespace xprtrdma::rpc

@@ -27,6 +27,13 @@ struct Payloads {
         BOOST_CHECK_EQUAL(read(client.get(), file, 0, in, placed).count, size);
         BOOST_CHECK(in == out);
     }
+    clnt_stat list(const Clnt& client, std::uint32_t count) const {
+        const Routine arguments = [&](XDR* xdr) {
+            return put_opaque(xdr, scratch.handle().bytes) && put(xdr, {0, 0, 0, 0, count});
+        };
+        return call(client.get(), NFSPROC3_READDIR, arguments,
+                    [](XDR* xdr) { return expect(xdr, {NFS3_OK}); });
+    }
     void check_refused_unsent(const Clnt& client, std::uint32_t size) {
         const Change change(clnt_rdma_transport(client.get()));
         const Data data(size);
@@ -52,6 +59,8 @@ BOOST_FIXTURE_TEST_SUITE(one_mib, Payloads)
 
 BOOST_AUTO_TEST_CASE(the_offer_is_1_mib_and_more_is_refused_unsent) {
     const Clnt client = connect();
+    // Before the server has stated its limits, and afterwards.
+    check_refused_unsent(client, mib + 4);
     BOOST_REQUIRE_EQUAL(offered(client), mib);
     BOOST_CHECK_EQUAL(status_of(clnt_rdma_transport(client.get())).max_payload, mib);
     check_refused_unsent(client, mib + 4);
@@ -93,8 +102,9 @@ BOOST_AUTO_TEST_CASE(a_client_is_offered_4_mib_and_moves_them_in_one_call) {
     check_refused_unsent(client, 4 * mib + 1);
 }
 
-// A program may have the server's limits from another transport, or from another process.
+// A program may have the server's limits from another transport.
 BOOST_AUTO_TEST_CASE(a_non_blocking_transport_that_never_asked_moves_4_mib_in_each_call) {
+    BOOST_REQUIRE_EQUAL(offered(connect()), 4 * mib);
     const Transport transport = open_transport("nconnect=2");
     const ServerCounts server;
     Load load(transport.get(), file, 2, 4 * mib);
@@ -111,12 +121,7 @@ BOOST_AUTO_TEST_CASE(calls_that_need_no_more_pin_no_more) {
     const Clnt client = connect();
     BOOST_REQUIRE_EQUAL(offered(client), 4 * mib);
     write_and_read(client, mib, false);
-    const Routine list_everything = [&](XDR* xdr) {
-        return put_opaque(xdr, scratch.handle().bytes) && put(xdr, {0, 0, 0, 0, ~0U});
-    };
-    BOOST_CHECK_EQUAL(call(client.get(), NFSPROC3_READDIR, list_everything,
-                           [](XDR* xdr) { return expect(xdr, {NFS3_OK}); }),
-                      RPC_SUCCESS);
+    BOOST_CHECK_EQUAL(list(client, ~0U), RPC_SUCCESS);
     BOOST_CHECK_LE(counter(clnt_rdma_transport(client.get()), "pinned_bytes"), 2 * mib);
 }
 
@@ -153,13 +158,14 @@ BOOST_AUTO_TEST_CASE(the_offer_is_4_mib_only_while_the_locked_memory_limit_has_r
     BOOST_REQUIRE(setgid(65534) == 0 && setuid(65534) == 0);
     Payloads payloads;
     for (const auto& [allowed, expected] :
-         {std::pair{256 * mib, 4 * mib}, {64 * mib, mib}, {8 * mib, mib}, {2 * mib, mib}}) {
+         {std::pair{2 * mib, mib}, {8 * mib, mib}, {64 * mib, mib}, {256 * mib, 4 * mib}}) {
         BOOST_TEST_INFO_SCOPE("ulimit -l " << allowed / kib);
         limit.rlim_cur = allowed;
         BOOST_REQUIRE_EQUAL(setrlimit(RLIMIT_MEMLOCK, &limit), 0);
         const Clnt client = connect();
         BOOST_CHECK_EQUAL(payloads.offered(client), expected);
         BOOST_CHECK_EQUAL(status_of(clnt_rdma_transport(client.get())).max_payload, expected);
+        BOOST_CHECK_EQUAL(payloads.list(client, 4 * mib), RPC_SUCCESS);
         payloads.write_and_read(client, expected);
     }
 }

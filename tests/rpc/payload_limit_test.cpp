@@ -62,6 +62,14 @@ BOOST_AUTO_TEST_CASE(a_session_may_be_large_but_proves_nothing) {
     BOOST_CHECK_EQUAL(connected(false).note_limits({.message = 4 * mib + 4 * kib}), mib);
 }
 
+BOOST_AUTO_TEST_CASE(a_payload_keeps_within_its_session) {
+    for (const std::size_t payload : {mib, 2 * mib, 4 * mib}) {
+        PayloadLimit limit = connected(true);
+        limit.note_limits({.message = payload + 4 * kib});
+        BOOST_CHECK_EQUAL(limit.note_limits({4 * mib, 4 * mib}), payload);
+    }
+}
+
 BOOST_AUTO_TEST_CASE(one_connection_without_private_data_ends_the_trust) {
     PayloadLimit limit = connected(true);
     BOOST_CHECK_EQUAL(limit.note_limits({4 * mib, 4 * mib}), 4 * mib);
