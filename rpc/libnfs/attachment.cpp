@@ -182,7 +182,7 @@ bool Attachment::open_channel(int fd) {
         options_.source_addresses = {interface};
     }
     try {
-        channel_.open(server_.host(), fd, reconnects_);
+        channel_.open(server_, fd, reconnects_);
     } catch (const Error& error) {
         if (was_on_channel_) {
             throw;

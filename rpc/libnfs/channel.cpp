@@ -4,7 +4,7 @@
 
 namespace xprtrdma::libnfs {
 
-void Channel::open(const std::string& server, int socket, int reconnects) {
+void Channel::open(const ServerAddresses& server, int socket, int reconnects) {
     const auto held = lock();
     if (shut_) {
         throw Error(ESHUTDOWN, "cannot connect: the context has been detached; make a new one");
@@ -19,12 +19,12 @@ void Channel::open(const std::string& server, int socket, int reconnects) {
     if (!notifier_) {
         notifier_.emplace();
     }
-    if (!client_ || server != server_) {
+    if (!client_ || server.all() != addresses_) {
         close_transport();
-        client_ = rpc::Client::open(server.c_str(), options_, rpc::Client::Kind::shared);
+        client_ = rpc::Client::open(server.host().c_str(), options_, rpc::Client::Kind::shared);
         client_->dedicate_to_libnfs();
         open_client_ = client_.get();
-        server_ = server;
+        addresses_ = server.all();
         buffers_.bind(*client_, rpc::Client::locked_memory());
     }
     const CancelGuard no_cancel;

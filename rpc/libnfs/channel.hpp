@@ -5,6 +5,7 @@
 
 #include "rpc/libnfs/notifier.hpp"
 #include "rpc/libnfs/pdu_table.hpp"
+#include "rpc/libnfs/server_addresses.hpp"
 
 namespace xprtrdma::libnfs {
 
@@ -32,9 +33,9 @@ public:
     /// Whether after_fork() has returned false.
     [[nodiscard]] bool torn() const noexcept { return torn_; }
 
-    /// Connects, unless it has a transport to this server. Puts a descriptor for libnfs to
+    /// Connects, unless it has a transport to these addresses. Puts a descriptor for libnfs to
     /// poll in place of `socket`. `reconnects` is libnfs's autoreconnect. Throws Error.
-    void open(const std::string& server, int socket, int reconnects);
+    void open(const ServerAddresses& server, int socket, int reconnects);
     /// Null unless it is open.
     [[nodiscard]] rpc::Client* client() const noexcept { return open_client_; }
     /// libnfs has put another socket in the place of ours, and is about to connect that.
@@ -154,7 +155,7 @@ private:
     /// The earliest stale_at of the calls that the transport has not sent yet, or an earlier time.
     Time first_stale_ = never;
 
-    std::string server_;
+    std::set<std::string> addresses_;
     /// None until it is first opened.
     std::optional<Notifier> notifier_;
     rpc::Client::Owner client_;

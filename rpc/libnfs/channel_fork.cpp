@@ -34,16 +34,21 @@ void Channel::restart_in_child() noexcept {
     earlier_failures_ = 0;
     // The replies to these go to the parent.
     while (!in_transport_.empty()) {
-        lose(in_transport_.front());
+        Pdu& pdu = in_transport_.front();
+        pdu.history.lost = pdu.history.lost || pdu.pending.sent();
+        pdu.admitted.end_try(pdu.header.xid, pdu.pending.sent());
+        lose(pdu);
     }
     for (List<Pdu>* list : {&ready_, &parked_}) {
         for (Pdu& pdu : *list) {
-            const auto check_owner = [&] { filter_.check_owner(pdu.header.xid, pdu.admitted); };
-            if (pdu.state != PduState::lost && rpc::guarded(check_owner) < 0) {
+            if (pdu.state != PduState::lost &&
+                rpc::guarded([&] { filter_.check_owner(pdu.header.xid, pdu.admitted); }) < 0) {
                 // libnfs would act on a reply that has come already.
                 fail(pdu);
-            } else if (pdu.state == PduState::lost && !pdu.buffer.empty()) {
-                // It is abandoned below, with the spares.
+            } else if (pdu.state == PduState::lost && !pdu.buffer.empty() &&
+                       pdu.admitted.slot == nullptr) {
+                // The buffer is abandoned below, with the spares. A call in a session cannot start
+                // again, because its sequence ID is that of a later piece.
                 buffers_.give_back(pdu.buffer);
                 pdu.start_again();
             }

@@ -47,15 +47,19 @@ void ServerAddresses::note_connect(const Address& peer) {
     host_ = dialled_ = peer.host();
     answered_ = {};
     if (succeeds([&] { addresses_ = resolve(name, 0); }) && addresses_.size() > 1 &&
-        has(dialled_)) {
+        all().contains(dialled_)) {
         host_ = name;
     } else {
         addresses_ = {peer};
     }
 }
 
-bool ServerAddresses::has(const std::string& address) const {
-    return std::ranges::find(addresses_, address, &Address::host) != addresses_.end();
+std::set<std::string> ServerAddresses::all() const {
+    std::set<std::string> hosts;
+    for (const Address& address : addresses_) {
+        hosts.insert(address.host());
+    }
+    return hosts;
 }
 
 Address ServerAddresses::for_tcp(int fd, const Address& peer, const rpc::Options& options) {
@@ -83,7 +87,7 @@ Address ServerAddresses::for_mount(const Address& peer, const rpc::Options& opti
     const std::string& name = options.mount_address;
     for (const Address& address : resolve(name, 0)) {
         if (const Address usable = in_place_of(peer, address)) {
-            if (options.asks_for_tcp() && !has(address.host())) {
+            if (options.asks_for_tcp() && !all().contains(address.host())) {
                 throw Error(EINVAL,
                             "cannot use mountaddr=%s with proto=tcp: libnfs dials MOUNT and NFS "
                             "alike; leave it out",

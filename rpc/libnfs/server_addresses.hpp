@@ -1,5 +1,7 @@
 #pragma once
 
+#include <set>
+
 #include "base/address.hpp"
 #include "rpc/client/client.hpp"
 
@@ -16,6 +18,8 @@ public:
 
     /// The server's name if that has several addresses, or else the one address.
     [[nodiscard]] const std::string& host() const noexcept { return host_; }
+    /// They change if libnfs looks the name up again, after the server has moved.
+    [[nodiscard]] std::set<std::string> all() const;
     /// Where libnfs's socket `fd` is to go in place of `peer`: the first of the server's addresses
     /// that has answered over TCP. It may wait for each in turn.
     Address for_tcp(int fd, const Address& peer, const rpc::Options& options);
@@ -23,8 +27,6 @@ public:
     [[nodiscard]] Address for_mount(const Address& peer, const rpc::Options& options) const;
 
 private:
-    [[nodiscard]] bool has(const std::string& address) const;
-
     /// The address that libnfs dials.
     std::string dialled_;
     std::string host_;

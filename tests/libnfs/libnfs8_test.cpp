@@ -7,11 +7,12 @@
 
 #include "tests/libnfs/record_client.hpp"
 #include "tests/libnfs/relay.hpp"
+#include "tests/support/child.hpp"
 
 namespace test::eight {
 namespace {
 
-enum Status : std::uint32_t { ok = 0, read_only = 30 };
+enum Status : std::uint32_t { ok = 0, io_error = 5, read_only = 30 };
 constexpr std::uint32_t file_sync = 2;
 
 /// A session with two slots, and a file. As libnfs does, it spends a sequence ID on every call that
@@ -220,6 +221,23 @@ BOOST_FIXTURE_TEST_CASE(a_call_whose_reply_was_lost_is_run_again_only_if_that_is
     BOOST_CHECK_EQUAL(session.call(Session::on_file(62).put({0, 4})), retry_uncached_rep);
     BOOST_CHECK(session.read_back().starts_with(std::string(4, '\0') + "ten"));
     BOOST_CHECK_EQUAL(session.counter("connections_lost"), 3);
+}
+
+// As after daemon(). The WRITE waits for the only credit, so the server never sees its ID.
+BOOST_AUTO_TEST_CASE(a_child_goes_on_with_the_calls_and_the_slots_of_its_parent) {
+    Session session(2, "addr=192.0.2.1,slots=1");
+    session.start(Session::read(1000));
+    session.start(Session::write("the parent's"), 1);
+    pollfd reply{xprtrdma_fd(xprtrdma_nfs_transport(session.nfs)), POLLIN, 0};
+    BOOST_REQUIRE_EQUAL(poll(&reply, 1, 60000), 1);
+    BOOST_CHECK(in_child([&] {
+        // The WRITE is refused at once, and the READ has to be run again.
+        BOOST_CHECK_EQUAL(session.finish(), io_error);
+        BOOST_REQUIRE_EQUAL(session.finish(), ok);
+        session.results.word();
+        BOOST_CHECK(session.results.opaque() == session.initial.substr(0, 1000));
+        return session.read_back(1) == session.initial;
+    }));
 }
 
 BOOST_AUTO_TEST_CASE(a_call_that_is_cancelled_unsent_leaves_no_gap_in_its_slot) {

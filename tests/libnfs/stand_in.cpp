@@ -21,6 +21,7 @@ struct nfs_context {
 #endif
     int reconnects;
     int retries_left;
+    std::uint32_t next_xid;
     /// Whether it uses libnfs 8.1's own RDMA transport, which has no socket.
     bool own_rdma;
     std::size_t readmax;
@@ -72,6 +73,9 @@ void nfs_set_writemax(nfs_context* nfs, std::size_t size) {
 }
 
 #ifdef LIBNFS8
+void rpc_set_next_xid(nfs_context* nfs, std::uint32_t xid) {
+    nfs->next_xid = xid;
+}
 int nfs_set_transport(nfs_context* nfs, int transport) {
     nfs->own_rdma = transport != 0;
     return 0;
