@@ -19,7 +19,8 @@ cp "$build"/*.deb "$scratch/using/work"
 user_project "$scratch/using/work/project"
 debian_root "$suite" - --format=tar --customize-hook="copy-in $scratch/using/work /" \
     "$(inside 'apt-get -y install ./libxprtrdma0_* ./xprtrdma-tools_*; rpcbench')" \
-    "$(inside 'apt-get -y install ./libxprtrdma-dev_* gcc libnfs-dev libnfs-utils make netbase pkgconf rpcsvc-proto')" \
+    "$(inside 'apt-get -y install ./libxprtrdma-dev_* gcc libc6-dev make pkgconf rpcsvc-proto')" \
+    "$(inside 'apt-get -y install libnfs-dev libnfs-utils netbase')" \
     "$(inside "cd project; $make_examples")" |
     tar -x -C "$scratch/root" --no-same-owner --exclude='./dev/*'
 
