@@ -39,6 +39,15 @@ class Released(ProjectTest):
                 "LDLIBS=" + " ".join(libraries))
             self.check_examples(project, BUILD.resolve())
 
+    def test_every_package_has_the_version_of_a_release(self):
+        stated = {name: some(re.findall(pattern, (SOURCE / name).read_text(), re.M))[0]
+                  for name, pattern in (("CMakeLists.txt", r"^project.* VERSION (\S+)"),
+                                        ("debian/changelog", r"^xprtrdma \((\S+)\)"),
+                                        ("packaging/xprtrdma.spec", r"^Version: +(\S+)"),
+                                        ("packaging/recipe.yaml", r"^  version: (\S+)"))}
+        self.assertEqual(len(set(stated.values())), 1, stated)
+        self.assertIn(stated["CMakeLists.txt"], [release.name for release in RELEASES])
+
     def test_every_sized_struct(self):
         self.check_program(*SHARED)
 
