@@ -21,7 +21,7 @@ package_test(manual native)
 package_test(installed native)
 package_test(fetched native)
 package_test(setup native)
-package_test(main_job host)
+package_test(debian host)
 
 # Outside a git checkout it skips its one case, after which unittest exits as if it had passed.
 set_tests_properties(package.fetched PROPERTIES SKIP_REGULAR_EXPRESSION "OK \\(skipped=1\\)")
