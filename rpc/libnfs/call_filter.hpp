@@ -11,8 +11,7 @@ namespace xprtrdma::libnfs {
 /// What the filter keeps of one call until its reply.
 struct AdmittedCall {
     [[nodiscard]] bool only_reads() const noexcept {
-        return outline.io.kind == rpc::nfs::Io::Kind::read &&
-               outline.effect == rpc::nfs::Effect::none;
+        return outline.io.kind == rpc::nfs::Io::Kind::read && outline.repeatable;
     }
 
     // The call, which has this XID, has been given to the transport; and that try has ended.
