@@ -1,5 +1,7 @@
 #include "rpc/tirpc/reply_encoder.hpp"
 
+#include <utility>
+
 #include "base/rpc_message.hpp"
 
 namespace xprtrdma::rpc::tirpc {

@@ -5,6 +5,7 @@
 #include <cerrno>
 #include <map>
 #include <mutex>
+#include <utility>
 
 #include "base/address.hpp"
 #include "base/cancellation.hpp"
