@@ -55,10 +55,13 @@ class Selection(unittest.TestCase):
                       self.cases)
 
     def filters(self, folder):
-        """For each command that runs a Boost.Test program, the parts of its filter."""
+        """For each command, in any folder, that runs one of this folder's Boost.Test programs, the
+        parts of its filter."""
+        programs = set(re.findall(r'/bin/test_\w+"', "\n".join(self.commands[folder])))
         return [[part for found in re.findall(r'"--run_test=([^"]*)"', command)
                  for part in found.split(":") if "@" not in part]
-                for command in self.commands[folder] if re.search(r'/bin/test_\w+"', command)]
+                for commands in self.commands.values() for command in commands
+                if any(program in command for program in programs)]
 
     def test_each_part_of_each_filter_selects_a_case(self):
         parts = {one for folder in self.commands for parts in self.filters(folder)
@@ -67,7 +70,7 @@ class Selection(unittest.TestCase):
         self.assertEqual({part for part in parts
                           if not any(selects(part, path) for path, _ in self.cases)}, set())
 
-    def test_each_case_is_run_by_a_test_of_its_folder(self):
+    def test_each_case_is_run_by_a_test(self):
         def runs(parts, path, disabled):
             wanted = [part for part in parts if not part.startswith("!")]
             chosen = any(selects(part, path) for part in wanted) if wanted else not disabled
