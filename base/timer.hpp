@@ -1,6 +1,7 @@
 #pragma once
 
 #include <chrono>
+#include <ctime>
 
 #include "base/descriptor.hpp"
 #include "base/poller.hpp"
@@ -11,6 +12,13 @@ using Time = std::chrono::steady_clock::time_point;
 using Duration = std::chrono::steady_clock::duration;
 
 constexpr Time never = Time::max();
+
+/// As Time::clock::now(), which would be one more call.
+inline Time read_clock() noexcept {
+    timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return Time(std::chrono::seconds(now.tv_sec) + std::chrono::nanoseconds(now.tv_nsec));
+}
 
 /// The clock, and one timer that is only ever brought forward. An owner with many deadlines gives
 /// it each one, and looks at them all when it expires. A deadline later than the earliest therefore
@@ -49,7 +57,7 @@ class SystemTimer final : public Timer {
 public:
     explicit SystemTimer(Poller& poller);
 
-    [[nodiscard]] Time now() const noexcept override { return std::chrono::steady_clock::now(); }
+    [[nodiscard]] Time now() const noexcept override { return read_clock(); }
     /// While this is on, the descriptor is readable whether or not the timer has expired.
     void keep_readable(bool on) noexcept;
 

@@ -174,7 +174,7 @@ private:
         --busy_;
     }
 
-    static void done(void* context, const xprtrdma_reply* reply) {
+    XPRTRDMA_FAST_PATH static void done(void* context, const xprtrdma_reply* reply) {
         // Only closing the transport cancels a call, and by then the slot's meter has been
         // destroyed.
         if (reply->error != ECANCELED) {

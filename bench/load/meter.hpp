@@ -4,6 +4,7 @@
 #include <mutex>
 #include <string>
 
+#include "base/inlining.hpp"
 #include "bench/load/histogram.hpp"
 #include "bench/load/workload.hpp"
 
@@ -73,7 +74,7 @@ public:
     [[nodiscard]] const Totals& totals() const noexcept { return totals_; }
 
 private:
-    void show_progress() noexcept;
+    XPRTRDMA_SLOW_PATH void show_progress() noexcept;
 
     RunLimit limit_;
     std::uint64_t max_errors_;

@@ -42,7 +42,7 @@ public:
     }
 
     /// `code` is an errno, or 0.
-    bool failed(std::string_view cause, int code = 0);
+    XPRTRDMA_SLOW_PATH bool failed(std::string_view cause, int code = 0);
 
     [[nodiscard]] const Request& request() const noexcept { return request_; }
     /// Whether WRITEs in this phase are FILE_SYNC.
@@ -52,8 +52,8 @@ public:
     [[nodiscard]] std::span<char> buffer() const noexcept { return buffer_; }
 
 private:
-    bool check_reply(std::uint32_t status, std::uint32_t count);
-    void prepare_pattern() noexcept;
+    [[gnu::noinline]] bool check_reply(std::uint32_t status, std::uint32_t count);
+    [[gnu::noinline]] void prepare_pattern() noexcept;
 
     bool next(Clock::time_point now) noexcept {
         if (remaining_ == 0 || !meter_->may_begin(now)) {

@@ -24,11 +24,11 @@ struct CallShape {
     /// The longest that the reply's eligible item can be. 0 unless the reply can hold exactly one,
     /// which find_result() will find.
     std::size_t max_result = 0;
+    /// How many bytes of data or of directory entries the call asks for, in all.
+    std::size_t requested = 0;
     /// Whether max_result is the length that this call asks for, so that a shorter destination is
     /// the caller's mistake. Otherwise it is only a ceiling, which a destination may lower.
     bool result_requested = false;
-    /// How many bytes of data or of directory entries the call asks for, in all.
-    std::size_t requested = 0;
     /// RPCSEC_GSS integrity, privacy or control: neither the arguments nor the results are plain.
     bool gss_wrapped = false;
     /// Whether the reply can say how much the server takes in one call, as NFSv3's FSINFO does.

@@ -55,7 +55,7 @@ public:
     /// Throws Error inside a callback, where waiting would be waiting for oneself.
     void check_may_wait() const;
 
-    [[nodiscard]] static Time now() noexcept { return std::chrono::steady_clock::now(); }
+    [[nodiscard]] static Time now() noexcept { return read_clock(); }
     /// As a timeout for process().
     [[nodiscard]] static int milliseconds_to(Time until) noexcept;
 

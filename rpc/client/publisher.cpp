@@ -20,13 +20,6 @@ std::int64_t nanoseconds_of(Time time) noexcept {
     return time.time_since_epoch().count();
 }
 
-/// As Time::clock::now(), which would be one more call into another library.
-Time read_clock() noexcept {
-    timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return Time(std::chrono::seconds(now.tv_sec) + std::chrono::nanoseconds(now.tv_nsec));
-}
-
 std::uint32_t procedure_of(const CallShape& shape) noexcept {
     if (shape.version != 4 || shape.program != nfs::program) {
         return shape.procedure;

@@ -139,9 +139,12 @@ void Submission::plan_reply(const xprtrdma_call& given, const Options& options,
     const std::size_t wanted = shape.max_reply
                                    ? *shape.max_reply + padded(result - request.max_result)
                                    : room_for_unbounded(shape, options, max_payload);
+    request.max_reply = wanted;
     // A count in the call, such as READDIR's, can allow far more than any server sends.
-    const std::size_t ceiling = std::max(options.max_reply, max_payload + header_allowance);
-    request.max_reply = std::min({wanted, ceiling, mr::max_segments * max_payload});
+    if (wanted > max_payload) {
+        const std::size_t ceiling = std::max(options.max_reply, max_payload + header_allowance);
+        request.max_reply = std::min({wanted, ceiling, mr::max_segments * max_payload});
+    }
 }
 
 /// Whether the destination that plan_reply() kept lies in a dma-buf, or partly so.
