@@ -63,7 +63,13 @@ public:
 
 private:
     void set(Time when) noexcept override;
-    bool take_expiry() noexcept override;
+    bool take_expiry() noexcept override {
+        if (!watch_.take() || now() < due_) {
+            return false;
+        }
+        set(never);
+        return true;
+    }
     void arm() noexcept;
 
     Time due_ = never;

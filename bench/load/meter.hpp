@@ -5,6 +5,7 @@
 #include <string>
 
 #include "base/inlining.hpp"
+#include "base/timer.hpp"
 #include "bench/load/histogram.hpp"
 #include "bench/load/workload.hpp"
 
@@ -46,7 +47,7 @@ public:
         if (threaded_) {
             lock.lock();
         }
-        const auto now = Clock::now();
+        const auto now = xprtrdma::read_clock();
         ++totals_.calls;
         totals_.longest_gap = std::max(totals_.longest_gap, now - totals_.latest);
         totals_.latest = now;
