@@ -33,6 +33,14 @@ void SystemTimer::set(Time when) noexcept {
     }
 }
 
+bool SystemTimer::take_expiry() noexcept {
+    if (!watch_.take() || now() < due_) {
+        return false;
+    }
+    set(never);
+    return true;
+}
+
 /// The descriptor stops being readable, until the time that it is now set for.
 void SystemTimer::arm() noexcept {
     itimerspec setting{};

@@ -63,13 +63,7 @@ public:
 
 private:
     void set(Time when) noexcept override;
-    bool take_expiry() noexcept override {
-        if (!watch_.take() || now() < due_) {
-            return false;
-        }
-        set(never);
-        return true;
-    }
+    bool take_expiry() noexcept override;
     void arm() noexcept;
 
     Time due_ = never;
