@@ -12,7 +12,7 @@ target_link_libraries(queue_cost PRIVATE test_model)
 
 xprtrdma_suite(xprt USES test_model SOURCES
     adapters_test.cpp call_queue_test.cpp calls_test.cpp cancel_test.cpp codec_test.cpp handed_back_test.cpp
-    other_servers_test.cpp
+    dmabuf_results_test.cpp other_servers_test.cpp rejections_test.cpp
     pressure_test.cpp recovery_test.cpp retry_policy_test.cpp simulation_test.cpp suspects_test.cpp
     timeout_test.cpp)
 xprtrdma_test(xprt.requester native COMMAND test_xprt --run_test=!simulation)
