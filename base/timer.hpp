@@ -13,7 +13,7 @@ using Duration = std::chrono::steady_clock::duration;
 
 constexpr Time never = Time::max();
 
-/// As Time::clock::now(), which would be one more call.
+/// Reads the clock of Time::clock::now() directly, which saves a call into libstdc++.
 inline Time read_clock() noexcept {
     timespec now;
     clock_gettime(CLOCK_MONOTONIC, &now);

@@ -13,14 +13,17 @@ using mr::largest_payload;
 constexpr std::size_t longest_session_message = largest_payload + 64 * kib;
 
 // These are for the whole process, since a program may ask on one client and read on another.
+/// Whether any server has shown that it carries more than 1 MiB.
 std::atomic<bool> larger_payloads_proven = false;
+/// Whether the program has been told that it may use more than maxpayload's default.
 std::atomic<bool> larger_payloads_offered = false;
 
 }  // namespace
 
 std::size_t PayloadLimit::note_limits(const nfs::StatedLimits& stated) noexcept {
     if (stated.most_transfer > 0) {
-        // It never falls, since the program may go on using what it was told before.
+        // The stated limit is never lowered, since the program may go on using what it was told
+        // before.
         const std::size_t shown =
             stated.most_transfer <= largest_payload ? stated.least_transfer : 0;
         stated_ = std::max({stated_, shown, usual_});

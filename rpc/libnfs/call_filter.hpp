@@ -14,18 +14,20 @@ struct AdmittedCall {
         return outline.io.kind == rpc::nfs::Io::Kind::read && outline.repeatable;
     }
 
-    // The call, which has this XID, has been given to the transport; and that try has ended.
+    /// Tells its session slot that the transport has taken the call with this XID.
     void begin_try(std::uint32_t xid) const noexcept {
         if (has_slot(xid)) {
             slot->submitted = true;
         }
     }
+    /// Tells the slot that the transport is done with it, and whether it was sent.
     void end_try(std::uint32_t xid, bool sent) const noexcept {
         if (has_slot(xid)) {
             slot->submitted = false;
             slot->sent = slot->sent || sent;
         }
     }
+    /// False if it is in no session, or if libnfs has given its slot to a later call.
     [[nodiscard]] bool has_slot(std::uint32_t xid) const noexcept {
         return slot != nullptr && slot->xid == xid;
     }

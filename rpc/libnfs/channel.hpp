@@ -82,6 +82,7 @@ private:
     void close_transport() noexcept;
     XPRTRDMA_SLOW_PATH std::size_t send_piecemeal(const Scatter& bytes, Duration timeout);
     ssize_t report_no_reply() noexcept;
+    /// Not inlined, or receive() would hold a copy of the whole event loop.
     [[gnu::noinline]] void run_transport() noexcept;
     void finish_reading(bool more) noexcept;
     [[nodiscard]] std::uint64_t failures() const;

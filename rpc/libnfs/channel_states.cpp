@@ -79,10 +79,10 @@ Pdu& Channel::allocate() {
 
 /// Stops all work on a call. If the transport has it, this is the fence.
 void Channel::withdraw(Pdu& pdu) noexcept {
-    const bool sent = in_transport(pdu.state);
+    const bool was_in_transport = in_transport(pdu.state);
     // The state changes first, so that complete() ignores the cancellation.
     apply(pdu, PduEvent::withdraw);
-    if (sent) {
+    if (was_in_transport) {
         cancel(pdu.sent_xid());
     }
 }
